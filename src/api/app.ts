@@ -1,0 +1,83 @@
+import Fastify, {
+  type FastifyError,
+  type FastifyInstance,
+  type FastifyReply,
+  type FastifyServerOptions,
+} from 'fastify';
+import type { Phase } from '../model/change.js';
+import { GatewayError } from '../model/errors.js';
+import type { Logger } from '../model/logger.js';
+import { quoted } from '../model/text.js';
+import { formatBytes } from '../model/units.js';
+import { splitQuery } from '../url/normalize.js';
+import { renderError } from './render-error.js';
+import { VERSION } from './version.js';
+
+const MOST_BODY_BYTES = 64 * 1024;
+
+const NOT_READY: Record<Exclude<Phase, 'ready'>, string> = {
+  syncing: 'the gateway is still reading its sources',
+  probing: 'the first round of probes is under way',
+  stopping: 'the gateway is stopping',
+};
+
+export interface AppOptions {
+  logger: Logger;
+  phase(): Phase;
+  /** What a 404 tells the caller to try. */
+  hint: string;
+}
+
+export function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {
+  const { headers, body } = renderError(error, reply.request);
+  for (let i = 0; i < headers.length; i += 2) reply.header(headers[i] as string, headers[i + 1]);
+  return reply.code(error.code).send(Buffer.from(body));
+}
+
+function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
+  if (error instanceof GatewayError) return error;
+  const { statusCode = 500, message } = error;
+  if (statusCode === 413)
+    return new GatewayError('RequestEntityTooLarge', `the body is larger than ${formatBytes(MOST_BODY_BYTES)}`);
+  if (statusCode < 500) return new GatewayError('BadRequest', message);
+  logger.error({ err: error }, 'a request failed inside the gateway');
+  return new GatewayError('InternalError', `the gateway failed: ${message}`);
+}
+
+/** What both listeners have: the health routes, `/version`, and `Status` errors. Bodies reach routes as text. */
+export function createApp({ logger, phase, hint }: AppOptions, server: FastifyServerOptions = {}): FastifyInstance {
+  const notFound = (method: string, url: string): GatewayError =>
+    new GatewayError(
+      'NotFound',
+      `the server could not find the requested resource: ${method} ${quoted(splitQuery(url)[0])}; ${hint}`,
+    );
+  const app = Fastify({
+    ...server,
+    bodyLimit: MOST_BODY_BYTES,
+    routerOptions: { ignoreTrailingSlash: true, maxParamLength: 400 },
+    frameworkErrors: (_, request, reply) => sendError(reply as FastifyReply, notFound(request.method, request.url)),
+  });
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
+  app.setErrorHandler((error: FastifyError, _, reply) => sendError(reply, asGatewayError(error, logger)));
+  app.setNotFoundHandler((request, reply) => sendError(reply, notFound(request.method, request.url)));
+
+  for (const path of ['/healthz', '/livez']) app.get(path, () => 'ok');
+  app.get('/readyz', () => {
+    const now = phase();
+    if (now !== 'ready') throw new GatewayError('ServiceUnavailable', `not ready: ${NOT_READY[now]}`);
+    return 'ok';
+  });
+  const [major, minor] = VERSION.split('.');
+  const platform = `${process.platform}/${process.arch}`;
+  app.get('/version', () => ({
+    name: 'slashgate',
+    version: VERSION,
+    major,
+    minor,
+    gitVersion: `v${VERSION}`,
+    nodeVersion: process.version,
+    platform,
+  }));
+  return app;
+}

@@ -1,0 +1,85 @@
+import type { IncomingMessage } from 'node:http';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { GatewayError } from '../model/errors.js';
+import type { Logger } from '../model/logger.js';
+import type { Route } from '../model/route.js';
+import type { Client } from '../proxy/client.js';
+import type { FrontDoor } from '../proxy/front-door.js';
+import type { PipelineOptions } from '../proxy/pipeline.js';
+import type { Table } from '../upstream/table.js';
+import { createApp } from './app.js';
+import { byName, linksTo } from './links.js';
+import type { ProbeEndpoint, ProbeReport } from './probe-endpoint.js';
+
+/** Fastify's router would decode a probe's path and refuse some, so it is shown only this. */
+const PROBE_PATH = '/probe';
+
+export interface OwnRoutesOptions {
+  table: Table;
+  frontDoor: FrontDoor;
+  probes: ProbeEndpoint;
+  logger: Logger;
+}
+
+export async function answerProbe(
+  reply: FastifyReply,
+  probe: (signal: AbortSignal) => Promise<ProbeReport>,
+): Promise<FastifyReply> {
+  const left = new AbortController();
+  reply.raw.once('close', () => left.abort());
+  const report = await probe(left.signal);
+  return reply
+    .code(report.result === 'failure' ? 503 : 200)
+    .header('Cache-Control', 'no-store')
+    .send(report);
+}
+
+/** The traffic listener's routes that are not proxied. The pipeline has checked access before they are reached. */
+export async function createOwnRoutes({
+  table,
+  frontDoor,
+  probes,
+  logger,
+}: OwnRoutesOptions): Promise<PipelineOptions['serveOwn']> {
+  const visits = new WeakMap<IncomingMessage, { client: Client; route: Route | undefined }>();
+  const visitOf = ({ raw }: FastifyRequest): { client: Client; route: Route | undefined } =>
+    visits.get(raw) as ReturnType<typeof visitOf>;
+  const hint = 'a service is at /namespaces/NAMESPACE/services/NAME:PORT/proxy/, and GET / lists them';
+  const app = createApp({ logger, phase: () => table.phase, hint });
+
+  app.get('/', (request) => {
+    const site = frontDoor.vantage(visitOf(request).client, false);
+    const services = table.services.all().sort((a, b) => byName(a.spec, b.spec));
+    return {
+      services: services.map((service) => ({
+        namespace: service.spec.namespace,
+        name: service.spec.name,
+        ports: linksTo(service, site),
+      })),
+    };
+  });
+
+  app.route({
+    method: ['GET', 'POST'],
+    url: PROBE_PATH,
+    handler: (request, reply) => {
+      const { route } = visitOf(request);
+      if (!route) return reply.callNotFound();
+      return answerProbe(reply, (signal) =>
+        request.method === 'POST' ? probes.post(route, `${request.body ?? ''}`, signal) : probes.get(route, signal),
+      );
+    },
+  });
+
+  await app.ready();
+  return (client, route, url) => {
+    if (route && !['GET', 'HEAD', 'POST'].includes(client.method)) {
+      throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
+    }
+    client.delegate((request, response) => {
+      visits.set(request, { client, route });
+      request.url = route ? PROBE_PATH : url;
+      app.routing(request, response);
+    });
+  };
+}

@@ -1,0 +1,147 @@
+import { setMaxListeners } from 'node:events';
+import { runProbe } from '../health/run-probe.js';
+import { joinHostPort } from '../model/address.js';
+import { GatewayError } from '../model/errors.js';
+import { headerValue } from '../model/headers.js';
+import { type Action, type HttpGetAction, PROBE_DEFAULTS, type ProbeOutcome } from '../model/probe.js';
+import type { Route, Scheme } from '../model/route.js';
+import { showPort } from '../model/service.js';
+import { fixedHost } from '../model/settings.js';
+import type { Network } from '../model/transport.js';
+import type { Destination } from '../upstream/destination.js';
+import type { Endpoint } from '../upstream/endpoint.js';
+import { noEndpoints, resolve } from '../upstream/resolve.js';
+import type { Table } from '../upstream/table.js';
+import { declaredTarget, normalizeTarget } from '../url/normalize.js';
+import type { PostedProbe } from './posted-probe.js';
+import { RateLimit } from './rate-limit.js';
+
+/** How many of one call's endpoints are probed at a time. */
+const CONCURRENCY = 16;
+
+export interface ProbeReport {
+  result: ProbeOutcome['result'];
+  /** Absent for `tcpSocket` and `grpc`. */
+  target?: string | undefined;
+  /** Says why there are no endpoints. */
+  message?: string | undefined;
+  endpoints: (ProbeOutcome & { address: string })[];
+}
+
+export interface ProbeEndpointOptions {
+  table: Table;
+  network: Network;
+  probesPerSecond: number;
+  allowedHosts: readonly string[];
+}
+
+/** An `httpGet` that speaks to the endpoint as the service's own traffic would. */
+function asServicePort(
+  given: Pick<HttpGetAction, 'path' | 'headers'>,
+  scheme: Scheme,
+  { owner, protocol }: Destination,
+  endpoint: Endpoint,
+): HttpGetAction {
+  const { port, tls, http2 } = endpoint.peer(scheme, protocol.http2, owner.settings);
+  const host = headerValue(given.headers, 'host') ? [] : ['Host', fixedHost(owner.settings) ?? endpoint.authority];
+  return { kind: 'httpGet', path: given.path, headers: [...given.headers, ...host], scheme, port, tls, http2 };
+}
+
+/** `GET …/probe/PATH` and `POST …/probe`. They change no readiness, and never show a backend's body. */
+export class ProbeEndpoint {
+  readonly #options: ProbeEndpointOptions;
+  readonly #rate: RateLimit;
+
+  constructor(options: ProbeEndpointOptions) {
+    this.#options = options;
+    this.#rate = new RateLimit(options.probesPerSecond);
+  }
+
+  async get(route: Route, signal: AbortSignal): Promise<ProbeReport> {
+    const destination = resolve(this.#options.table, route);
+    const target = normalizeTarget(route.rest);
+    const scheme = route.scheme ?? destination.protocol.scheme;
+    const actionFor = (endpoint: Endpoint): Action =>
+      asServicePort({ path: target, headers: [] }, scheme, destination, endpoint);
+    return this.#probeAll(
+      route,
+      destination,
+      { actionFor, target, timeoutSeconds: PROBE_DEFAULTS.timeoutSeconds },
+      signal,
+    );
+  }
+
+  async post(route: Route, body: string, signal: AbortSignal): Promise<ProbeReport> {
+    if (!/^\/?(\?|$)/.test(route.rest)) {
+      throw new GatewayError(
+        'MethodNotAllowed',
+        'POST goes to …/probe with no path after it; the path belongs in httpGet.path',
+      );
+    }
+    const { readPostedProbe } = await import('./posted-probe.js');
+    const destination = resolve(this.#options.table, route);
+    const posted = readPostedProbe(body, this.#options.allowedHosts);
+    for (const endpoint of destination.endpoints) this.#checkPort(posted, destination, endpoint);
+    const { action, namesScheme, timeoutSeconds } = posted;
+    const actionFor = (endpoint: Endpoint): Action => {
+      if (action.kind !== 'httpGet' || action.host !== undefined) return { ...action, port: endpoint.spec.port };
+      return asServicePort(
+        action,
+        namesScheme ? action.scheme : (route.scheme ?? destination.protocol.scheme),
+        destination,
+        endpoint,
+      );
+    };
+    const target = action.kind === 'httpGet' ? declaredTarget(action.path) : undefined;
+    return this.#probeAll(route, destination, { actionFor, target, timeoutSeconds }, signal);
+  }
+
+  /** Knative's rule. An endpoint without a pod has only its slice's name for the port. */
+  #checkPort({ port: asked, action }: PostedProbe, destination: Destination, { spec }: Endpoint): void {
+    const declared = this.#options.table.podById(spec.podId)?.spec.ports.find(({ port }) => port === spec.port);
+    const own = { name: declared?.name || destination.name, port: spec.port };
+    if (asked === undefined || asked === own.port || asked === own.name) return;
+    const problem = `Invalid value: ${JSON.stringify(asked)}: May only probe containerPort ${showPort(own)}, or leave the port out`;
+    throw new GatewayError('Invalid', `Probe is invalid: ${action.kind}.port: ${problem}`);
+  }
+
+  async #probeAll(
+    route: Route,
+    destination: Destination,
+    {
+      actionFor,
+      target,
+      timeoutSeconds,
+    }: { actionFor(endpoint: Endpoint): Action; target: string | undefined; timeoutSeconds: number },
+    signal: AbortSignal,
+  ): Promise<ProbeReport> {
+    const { table, network } = this.#options;
+    const { endpoints } = destination;
+    if (endpoints.length === 0)
+      return { result: 'failure', target, message: noEndpoints(table, route, destination).message, endpoints: [] };
+    if (!this.#rate.take(endpoints.length)) {
+      throw new GatewayError(
+        'TooManyRequests',
+        `more than ${this.#rate.perSecond} probes a second were asked for (--max-probe-rate)`,
+      );
+    }
+    setMaxListeners(CONCURRENCY, signal);
+    const outcomes: ProbeReport['endpoints'] = [];
+    const queue = endpoints.entries();
+    const work = async (): Promise<void> => {
+      for (const [i, endpoint] of queue) {
+        const action = actionFor(endpoint);
+        const address = 'host' in action && action.host ? joinHostPort(action.host, action.port) : endpoint.address;
+        outcomes[i] = {
+          address,
+          ...(await runProbe(action, endpoint.spec.host, timeoutSeconds, { network, signal, samePortOnly: true })),
+        };
+      }
+    };
+    await Promise.all(Array.from({ length: Math.min(CONCURRENCY, endpoints.length) }, work));
+    const result = (['failure', 'warning'] as const).find((worst) =>
+      outcomes.some((outcome) => outcome.result === worst),
+    );
+    return { result: result ?? 'success', target, endpoints: outcomes };
+  }
+}

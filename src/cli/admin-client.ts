@@ -1,0 +1,66 @@
+import { WebSocket } from 'ws';
+import { ConfigError, messageOf } from '../model/errors.js';
+import type { GatewayEvent } from '../model/event-log.js';
+import { quoted } from '../model/text.js';
+
+const TIMEOUT_MS = 10_000;
+
+export interface ServerFlags {
+  server: string;
+  token?: string;
+}
+
+/** Reads a running gateway through its admin listener. */
+export class AdminClient {
+  readonly #base: string;
+  readonly #headers: Record<string, string>;
+
+  constructor({ server, token }: ServerFlags) {
+    this.#base = (/^https?:\/\//.test(server) ? server : `http://${server}`).replace(/\/+$/, '');
+    if (!URL.canParse(this.#base))
+      throw new ConfigError(`--server: ${quoted(server)} is not a URL such as http://127.0.0.1:8081`);
+    this.#headers = token ? { authorization: `Bearer ${token}` } : {};
+  }
+
+  async get<T>(path: string): Promise<T> {
+    const reply = await fetch(this.#base + path, {
+      headers: this.#headers,
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    }).catch((error) => {
+      throw this.#unreachable(error.cause ?? error);
+    });
+    const body = (await reply.json().catch(() => undefined)) as
+      | { kind?: string; message?: string; reason?: string; details?: object }
+      | undefined;
+    if (reply.ok && body?.kind) return body as T;
+    if (body?.kind === 'Status' && (reply.status !== 404 || body.details)) {
+      throw new ConfigError(`${body.message}${reply.status === 401 ? '. Pass it with --token' : ''}`);
+    }
+    throw new ConfigError(
+      `${this.#base} is not a gateway's admin listener; --server takes the address in --admin-listen`,
+    );
+  }
+
+  /** Calls `onOpen` once the stream is up, so that nothing falls between a list and the watch. Rejects when it ends. */
+  watchEvents(onOpen: () => Promise<void>, onEvent: (event: GatewayEvent) => void): Promise<never> {
+    return new Promise((_, reject) => {
+      const socket = new WebSocket(`${this.#base}/api/v1/events`, {
+        headers: this.#headers,
+        handshakeTimeout: TIMEOUT_MS,
+      });
+      socket.on('open', () => {
+        socket.pause();
+        onOpen().then(() => socket.resume(), reject);
+      });
+      socket.on('message', (data) => onEvent(JSON.parse(`${data}`)));
+      socket.on('error', (error) => reject(this.#unreachable(error)));
+      socket.on('close', () => reject(new ConfigError(`the gateway at ${this.#base} closed the event stream`)));
+    });
+  }
+
+  #unreachable(cause: unknown): ConfigError {
+    return new ConfigError(
+      `cannot reach ${this.#base}: ${messageOf(cause)}. Is the gateway running? --server names its admin listener`,
+    );
+  }
+}

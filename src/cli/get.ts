@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { PodView, ServiceView } from '../api/views.js';
+import type { GatewayEvent } from '../model/event-log.js';
+import { AdminClient, type ServerFlags } from './admin-client.js';
+import { age, columns } from './columns.js';
+import { pathOf, type Resource, type Selection, select } from './resources.js';
+
+const WATCH_POLL_MS = 500;
+const MOST_ADDRESSES = 3;
+
+export interface GetFlags extends ServerFlags {
+  namespace?: string;
+  output?: 'json';
+  watch?: boolean;
+}
+
+type Item = ServiceView | PodView | GatewayEvent;
+
+const HEADINGS: Record<Resource, string[]> = {
+  services: ['NAMESPACE', 'NAME', 'PORT(S)', 'READY', 'ENDPOINTS'],
+  pods: ['NAMESPACE', 'NAME', 'READY', 'STATUS', 'IP', 'REASON'],
+  events: ['NAMESPACE', 'LAST SEEN', 'TYPE', 'REASON', 'OBJECT', 'MESSAGE'],
+};
+
+export function lastSeen({ count, firstTimestamp, lastTimestamp }: GatewayEvent): string {
+  return age(lastTimestamp) + (count > 1 ? ` (x${count} over ${age(firstTimestamp)})` : '');
+}
+
+function rowOf(item: Item): string[] {
+  const { namespace = '', name } = item.metadata;
+  if (item.kind === 'Pod')
+    return [namespace, name, item.ready ? '1/1' : '0/1', item.state, item.address ?? '<none>', item.reason];
+  if (item.kind === 'Event') {
+    const object = `${item.involvedObject.kind.toLowerCase()}/${item.involvedObject.name}`;
+    return [namespace, lastSeen(item), item.type, item.reason, object, item.message];
+  }
+  const endpoints = item.ports.flatMap((port) => port.endpoints);
+  const ready = endpoints.filter((endpoint) => endpoint.ready).map(({ address }) => address);
+  const more = ready.length > MOST_ADDRESSES ? ` + ${ready.length - MOST_ADDRESSES} more...` : '';
+  const ports = item.ports.map((port) => (port.name ? `${port.name}:${port.port}` : port.port)).join(',');
+  return [
+    namespace,
+    name,
+    ports || '<none>',
+    `${ready.length}/${endpoints.length}`,
+    (ready.slice(0, MOST_ADDRESSES).join(',') || '<none>') + more,
+  ];
+}
+
+function concerns({ namespace, name }: Selection, { involvedObject }: GatewayEvent): boolean {
+  return (!namespace || involvedObject.namespace === namespace) && (!name || involvedObject.name === name);
+}
+
+/** Prints each item that is new or has changed: as a row, or as one line of JSON. */
+function watchPrinter(resource: Resource, json: boolean): (items: Item[]) => void {
+  const widths: number[] = [];
+  const printed = new Map<string, string>();
+  let heading = json ? [] : [HEADINGS[resource]];
+  return (items) => {
+    const changed = items.filter((item) => {
+      const key = `${item.metadata.namespace}/${item.metadata.name}`;
+      const state = item.kind === 'Event' ? `${item.count}` : rowOf(item).join();
+      return printed.get(key) !== state && printed.set(key, state);
+    });
+    const text = json
+      ? changed.map((item) => JSON.stringify(item)).join('\n')
+      : columns([...heading, ...changed.map(rowOf)], '', widths);
+    heading = [];
+    if (text) console.log(text);
+  };
+}
+
+export async function get(type: string, name: string | undefined, flags: GetFlags): Promise<void> {
+  const selection = select(type, name, flags.namespace, ['services', 'pods', 'events']);
+  const { resource } = selection;
+  const client = new AdminClient(flags);
+  const read = async (): Promise<{ body: object; items: Item[] }> => {
+    const body = await client.get<Item | { items: Item[] }>(pathOf(selection));
+    if (!('items' in body)) return { body, items: [body] };
+    const items = body.items.filter((item) => item.kind !== 'Event' || concerns(selection, item));
+    return { body: { ...body, items }, items };
+  };
+
+  const { body, items } = await read();
+  if (!flags.watch) {
+    if (flags.output) console.log(JSON.stringify(body, null, 2));
+    else if (items.length > 0) console.log(columns([HEADINGS[resource], ...items.map(rowOf)]));
+    else console.error(`No resources found${selection.namespace ? ` in ${selection.namespace} namespace` : ''}.`);
+    return;
+  }
+  const print = watchPrinter(resource, flags.output === 'json');
+  const printAll = async (): Promise<void> => print((await read()).items);
+  if (resource === 'events')
+    await client.watchEvents(printAll, (event) => print(concerns(selection, event) ? [event] : []));
+  for (print(items); ; await printAll()) await sleep(WATCH_POLL_MS);
+}

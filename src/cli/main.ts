@@ -1,0 +1,93 @@
+#!/usr/bin/env node
+import { Command, Option } from 'commander';
+import { VERSION } from '../api/version.js';
+import { ConfigError, codeOf } from '../model/errors.js';
+import { printable } from '../model/text.js';
+import { addFlags, examples, flagsOf, withPlainSwitches } from './flags.js';
+
+// Each command's code is imported when it is chosen, so that none pays for another's libraries.
+
+const MANIFEST_FLAGS = ['filename', 'service', 'set', 'allowExec', 'maxManifestSize', 'maxYamlAliasValues'] as const;
+const VARIABLES = '\nEach flag also has a variable: SLASHGATE_ADMIN_LISTEN for --admin-listen, and so on.';
+
+function addServerFlags(command: Command): Command {
+  return command
+    .option('-n, --namespace <NS>', 'the namespace; by default all for a list, and "default" for a name')
+    .option('-A, --all-namespaces', 'accepted for habit: lists cover all namespaces anyway')
+    .addOption(
+      new Option('-s, --server <URL>', "the gateway's admin listener")
+        .default('http://127.0.0.1:8081')
+        .env('SLASHGATE_SERVER'),
+    )
+    .addOption(new Option('--token <TOKEN>', 'a token of its --admin-token-file').env('SLASHGATE_TOKEN'));
+}
+
+const program = new Command('slashgate')
+  .description("The Kubernetes API server's service proxy as a gateway of its own.")
+  .version(VERSION, '-v, --version')
+  .configureHelp({ minWidthToWrap: 20 })
+  .configureOutput({ outputError: (text, write) => write(`${printable(text.trim().replace(/\n\(/, ' ('))}\n`) })
+  .addHelpText(
+    'after',
+    examples('slashgate demo', 'slashgate serve --service web=http://127.0.0.1:3000', 'slashgate get pods'),
+  );
+
+addFlags(program.command('serve'))
+  .description('run the gateway')
+  .addHelpText('after', VARIABLES)
+  .addHelpText(
+    'after',
+    examples(
+      'slashgate serve --service web=http://127.0.0.1:3000',
+      'slashgate serve --service web=http://127.0.0.1:3000,http://127.0.0.1:3001 --set web:health-path=/healthz',
+      'slashgate serve -f manifests/ --listen 127.0.0.1:9000',
+    ),
+  )
+  .action(async (_, command: Command) => void (await (await import('./serve.js')).serve(flagsOf(command))));
+
+addFlags(program.command('demo'))
+  .description('run the gateway with example backends, and print commands to try')
+  .addHelpText(
+    'after',
+    examples('slashgate demo', 'slashgate demo --listen 127.0.0.1:9000 --admin-listen 127.0.0.1:9001'),
+  )
+  .action(async (_, command: Command) => (await import('./demo.js')).demo(flagsOf(command)));
+
+addFlags(program.command('check'), MANIFEST_FLAGS)
+  .description('validate manifests and print their routes; exits with 0 or 1')
+  .addHelpText(
+    'after',
+    examples('slashgate check -f manifests/', 'kubectl get services,endpointslices -o yaml | slashgate check -f -'),
+  )
+  .action(async (_, command: Command) => (await import('./check.js')).check(flagsOf(command)));
+
+addServerFlags(program.command('get'))
+  .description("list a running gateway's services, pods or events")
+  .argument('<type>', 'services, pods or events')
+  .argument('[name]')
+  .addOption(new Option('-o, --output <FORMAT>', 'print JSON; with --watch, one object to a line').choices(['json']))
+  .option('-w, --watch', 'go on printing changes')
+  .addHelpText(
+    'after',
+    examples('slashgate get services', 'slashgate get pods -o json', 'slashgate get events --watch'),
+  )
+  .action(async (type, name, flags) => (await import('./get.js')).get(type, name, flags));
+
+addServerFlags(program.command('describe'))
+  .description('show a pod or service in full, with its probes and events')
+  .argument('<type>', 'pod or service')
+  .argument('[name]')
+  .addHelpText('after', examples('slashgate describe pod web-0', 'slashgate describe service web -n shop'))
+  .action(async (type, name, flags) => (await import('./describe.js')).describe(type, name, flags));
+
+// As in `slashgate get pods | head -1`.
+process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
+
+try {
+  await program.parseAsync(withPlainSwitches(process.argv));
+} catch (error) {
+  if (!(error instanceof ConfigError)) throw error;
+  process.stderr.write(error.problems.map((problem) => `error: ${printable(problem)}\n`).join(''), () =>
+    process.exit(1),
+  );
+}

@@ -1,0 +1,51 @@
+import { type Gateway, startGateway } from '../gateway.js';
+import { ConfigError, ignoreError } from '../model/errors.js';
+import type { Logger } from '../model/logger.js';
+import { stderrLogger } from '../runtime/log.js';
+import type { FlagOptions } from '../runtime/options.js';
+import { columns } from './columns.js';
+
+const MOST_PRINTED = 20;
+
+function banner(gateway: Gateway): string {
+  const rows = gateway
+    .services()
+    .flatMap(({ namespace, name, ports }) => ports.map(({ url }) => [`${namespace}/${name}`, url]));
+  const lines = [`slashgate is listening on ${gateway.url}`];
+  if (rows.length > 0) lines.push('', columns(rows.slice(0, MOST_PRINTED), '  '));
+  if (rows.length > MOST_PRINTED) lines.push(`  and ${rows.length - MOST_PRINTED} more, listed at ${gateway.url}/`);
+  if (gateway.adminUrl) lines.push('', `Status page, events and metrics: ${gateway.adminUrl}/`);
+  return lines.join('\n');
+}
+
+/** The first SIGTERM or SIGINT drains and exits with 0. A second one ends the process at once. */
+function obeySignals(starting: Promise<Gateway>, logger: Logger): void {
+  let stopping = false;
+  for (const [signal, number] of [
+    ['SIGINT', 2],
+    ['SIGTERM', 15],
+  ] as const) {
+    process.on(signal, () => {
+      if (stopping) process.exit(128 + number);
+      stopping = true;
+      logger.info({ signal }, 'stopping; a second signal ends it at once');
+      starting.then((gateway) => gateway.close()).then(() => process.exit(0), ignoreError);
+    });
+  }
+  // A failed reload has already been logged as an event.
+  process.on('SIGHUP', () => void starting.then((gateway) => gateway.reload()).catch(ignoreError));
+}
+
+export async function serve(flags: FlagOptions): Promise<Gateway> {
+  if (!flags.filename && !flags.service) {
+    throw new ConfigError('nothing to serve: give --service NAME=URL or -f MANIFEST, or try "slashgate demo"');
+  }
+  const logger = stderrLogger();
+  const starting = startGateway({ ...flags, logger });
+  obeySignals(starting, logger);
+  const gateway = await starting;
+  process.stdout.removeAllListeners('error').on('error', ignoreError);
+  console.log(banner(gateway));
+  if (!process.stderr.isTTY) logger.info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');
+  return gateway;
+}

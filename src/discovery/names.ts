@@ -1,0 +1,99 @@
+import { lookup } from 'node:dns/promises';
+import { isIP } from 'node:net';
+import { codeOf, messageOf } from '../model/errors.js';
+import { quoted } from '../model/text.js';
+
+/** Resolves a name to its IP addresses. It rejects with the code `ENOTFOUND` if there is no such name. */
+export type Lookup = (name: string) => Promise<string[]>;
+
+/** The system's resolver, so that `/etc/hosts` and search domains apply. */
+export const systemLookup: Lookup = async (name) => (await lookup(name, { all: true })).map(({ address }) => address);
+
+export interface Resolved {
+  /** `hostname` is absent where the address was given as an IP. */
+  hosts: { host: string; hostname?: string }[];
+  problem?: string;
+}
+
+/** How long a start or a reload waits for a new name, before it goes on without. */
+const FIRST_ANSWER_MS = 3000;
+const NO_SUCH_NAME = ['ENOTFOUND', 'ENODATA'];
+
+export function needsLookup(address: string): boolean {
+  return address !== 'localhost' && !isIP(address);
+}
+
+/** The present addresses of a set of DNS names, kept fresh in the background. No request waits for DNS. */
+export class Names {
+  readonly #lookup: Lookup;
+  readonly #onChange: (name: string, now: Resolved) => void;
+  readonly #answers = new Map<string, Resolved>();
+  readonly #asking = new Set<string>();
+  readonly #timer: NodeJS.Timeout;
+
+  constructor(lookupName: Lookup, intervalMs: number, onChange: (name: string, now: Resolved) => void) {
+    this.#lookup = lookupName;
+    this.#onChange = onChange;
+    this.#timer = setInterval(() => {
+      for (const name of this.#answers.keys()) void this.#ask(name);
+    }, intervalMs).unref();
+  }
+
+  /** An IP address stands for itself. So does `localhost`, which is dialled on both families. */
+  readonly resolve = (address: string): Resolved => {
+    if (!needsLookup(address))
+      return { hosts: [address === 'localhost' ? { host: address, hostname: address } : { host: address }] };
+    return this.#answers.get(address) ?? { hosts: [] };
+  };
+
+  /** Starts following these names too, and waits a while for their first answers. */
+  async add(names: Iterable<string>): Promise<void> {
+    const fresh = [...names].filter((name) => needsLookup(name) && !this.#answers.has(name));
+    for (const name of fresh)
+      this.#answers.set(name, { hosts: [], problem: `the look-up of ${quoted(name)} has not been answered yet` });
+    let timer: NodeJS.Timeout | undefined;
+    const patience = new Promise((resolve) => {
+      timer = setTimeout(resolve, FIRST_ANSWER_MS);
+    });
+    await Promise.race([Promise.all(fresh.map((name) => this.#ask(name))), patience]);
+    clearTimeout(timer);
+  }
+
+  keepOnly(wanted: (name: string) => boolean): void {
+    for (const name of this.#answers.keys()) if (!wanted(name)) this.#answers.delete(name);
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+    this.#answers.clear();
+  }
+
+  async #ask(name: string): Promise<void> {
+    if (this.#asking.has(name)) return;
+    this.#asking.add(name);
+    const answer = await this.#query(name);
+    this.#asking.delete(name);
+    const before = this.#answers.get(name);
+    if (!before || JSON.stringify(before) === JSON.stringify(answer)) return;
+    this.#answers.set(name, answer);
+    this.#onChange(name, answer);
+  }
+
+  async #query(name: string): Promise<Resolved> {
+    const missing = { hosts: [], problem: `the name ${quoted(name)} does not resolve` };
+    try {
+      const all = [...new Set(await this.#lookup(name))].sort();
+      const ipv4 = all.filter((address) => isIP(address) === 4);
+      return all.length > 0
+        ? { hosts: (ipv4.length > 0 ? ipv4 : all).map((host) => ({ host, hostname: name })) }
+        : missing;
+    } catch (error) {
+      // "No such name" ends the last answer, because Docker hands a stopped container's address to the next.
+      if (NO_SUCH_NAME.includes(codeOf(error))) return missing;
+      return {
+        hosts: this.#answers.get(name)?.hosts ?? [],
+        problem: `the look-up of ${quoted(name)} failed: ${messageOf(error)}`,
+      };
+    }
+  }
+}

@@ -1,0 +1,235 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { TokenStore } from './access/tokens.js';
+import { AdminListener } from './api/admin.js';
+import { byName, linksTo, type PortLinks, type Site } from './api/links.js';
+import { Catalog } from './discovery/catalog.js';
+import { LocalSource } from './discovery/local-source.js';
+import { type Lookup, systemLookup } from './discovery/names.js';
+import { parseTokenFile } from './discovery/token-file.js';
+import { Supervisor } from './health/supervisor.js';
+import { type HostPort, isUnspecified, joinHostPort } from './model/address.js';
+import type { Phase } from './model/change.js';
+import { GatewayError } from './model/errors.js';
+import { EventLog, type GatewayEvent } from './model/event-log.js';
+import type { Logger } from './model/logger.js';
+import { bind } from './runtime/bind.js';
+import { logEvent, SILENT, stderrLogger } from './runtime/log.js';
+import { type Config, type FlagOptions, readOptions } from './runtime/options.js';
+import { Replica } from './runtime/replica.js';
+import { checkOverrides, loaderOptions } from './runtime/sources.js';
+import { serveTraffic, type Traffic } from './runtime/traffic.js';
+import { WatchedFiles } from './runtime/watched-files.js';
+
+/** The longest that `/readyz` waits for the first round of probes. */
+const FIRST_PROBES_MS = 5000;
+const FIRST_PROBES_POLL_MS = 10;
+
+export interface GatewayOptions extends FlagOptions {
+  /** Takes the place of the log on stderr. `false` logs nothing. */
+  logger?: Logger | false;
+  /** Takes the place of the system's DNS resolver for the names in flags and manifests. */
+  lookup?: Lookup;
+}
+
+export interface ServiceLinks {
+  namespace: string;
+  name: string;
+  ports: PortLinks[];
+}
+
+/** A running gateway. */
+export interface Gateway {
+  /** The traffic listener, such as `http://127.0.0.1:8080`. */
+  readonly url: string;
+  /** Undefined if the admin listener is off. */
+  readonly adminUrl: string | undefined;
+  /** Resolves when `/readyz` first passes, or when the gateway is closed before that. */
+  readonly ready: Promise<void>;
+  /** The services of this moment, with the URLs that reach them. */
+  services(): ServiceLinks[];
+  /** The stored events, oldest first. */
+  events(): GatewayEvent[];
+  /** Reads the files again, as SIGHUP does. Rejects, with the last good state kept, if a manifest is wrong. */
+  reload(): Promise<void>;
+  /** Fails `/readyz`, waits out `shutdownDelay`, and drains within `shutdownTimeout`. It may be called again. */
+  close(): Promise<void>;
+}
+
+/** An address that a client on this machine can dial. */
+function reachable({ host, port }: HostPort): string {
+  return joinHostPort(isUnspecified(host) ? '127.0.0.1' : host, port);
+}
+
+/** Wires the parts together, and keeps the order in which they start and stop. */
+class RunningGateway implements Gateway {
+  url = '';
+  adminUrl: string | undefined;
+  ready: Promise<void> = Promise.resolve();
+  readonly #config: Config;
+  readonly #logger: Logger;
+  readonly #events = new EventLog();
+  readonly #replica: Replica;
+  readonly #traffic: Promise<Traffic>;
+  readonly #secrets: WatchedFiles[] = [];
+  #supervisor: Supervisor | undefined;
+  #local: LocalSource | undefined;
+  #admin: AdminListener | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(config: Config, logger: Logger) {
+    this.#config = config;
+    this.#logger = logger;
+    this.#replica = new Replica(config);
+    this.#events.subscribe((event) => logEvent(logger, event));
+    this.#traffic = serveTraffic(config, this.#replica, this.#events.report, logger);
+  }
+
+  /** Everything that can refuse to start does so before the first probe or hook is sent. */
+  async start(lookup: Lookup): Promise<void> {
+    const config = this.#config;
+    const { report } = this.#events;
+    const traffic = await this.#traffic;
+    const supervisor = new Supervisor({
+      network: this.#replica.network,
+      report,
+      hooks: !config.disableHooks,
+      publish: traffic.apply,
+    });
+    const catalog = new Catalog(supervisor.accept);
+    const local = new LocalSource({
+      ...loaderOptions(config),
+      lookup,
+      dnsRefreshMs: config.dnsRefreshInterval,
+      report,
+      publish: catalog.fromLocal,
+    });
+    this.#supervisor = supervisor;
+    this.#local = local;
+    checkOverrides(await local.prepare());
+
+    const addresses = [await traffic.listen()];
+    this.url = `http://${reachable(addresses[0] as HostPort)}`;
+    if (config.adminListen) {
+      this.#admin = await this.#createAdmin(supervisor, local, traffic);
+      const address = await bind('--admin-listen', config.adminListen, this.#admin);
+      this.adminUrl = `http://${reachable(address)}`;
+      addresses.push(address);
+    }
+    await traffic.apply([{ kind: 'listeners', addresses }]);
+
+    local.start();
+    await supervisor.applied();
+    this.ready = this.#becomeReady(supervisor);
+    if (!supervisor.settling) await this.ready;
+  }
+
+  services(): ServiceLinks[] {
+    const all = this.#replica.table.services.all();
+    return all
+      .map((service) => ({
+        namespace: service.spec.namespace,
+        name: service.spec.name,
+        ports: linksTo(service, this.#site()),
+      }))
+      .sort(byName);
+  }
+
+  events(): GatewayEvent[] {
+    return this.#events.list();
+  }
+
+  async reload(): Promise<void> {
+    const [failure] = await Promise.all([this.#local?.reload(), ...this.#secrets.map((files) => files.reload())]);
+    await this.#supervisor?.applied();
+    if (failure) throw failure;
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#stop(this.#config.shutdownDelay);
+    return this.#closing;
+  }
+
+  /** For a start that failed half-way. */
+  abandon(): Promise<void> {
+    this.#closing = this.#stop(0);
+    return this.#closing;
+  }
+
+  async #createAdmin(supervisor: Supervisor, local: LocalSource, traffic: Traffic): Promise<AdminListener> {
+    const { adminTokenFile, adminReadOnly } = this.#config;
+    const tokens = new TokenStore();
+    if (adminTokenFile) {
+      const files = new WatchedFiles(
+        [adminTokenFile],
+        ([bytes]) => tokens.replace(parseTokenFile(adminTokenFile, bytes as Buffer, true)),
+        this.#events.report,
+      );
+      this.#secrets.push(files);
+      await files.start();
+    }
+    return new AdminListener({
+      table: this.#replica.table,
+      supervisor,
+      events: this.#events,
+      logger: this.#logger,
+      access: ({ url, headers }) => {
+        const open = !adminTokenFile || ['/healthz', '/livez', '/readyz', '/version'].includes(url);
+        return open || tokens.find(headers.authorization?.replace(/^Bearer /i, '') ?? '')
+          ? undefined
+          : new GatewayError('Unauthorized', 'Unauthorized: send a token of --admin-token-file');
+      },
+      readOnly: adminReadOnly,
+      reloads: local.reloads,
+      site: () => this.#site(),
+      traffic: traffic.report,
+    });
+  }
+
+  #site(): Site {
+    const { protocol, host, pathname } = new URL(this.#config.externalUrl ?? this.url);
+    return { scheme: protocol.slice(0, -1), host, base: pathname.replace(/\/$/, '') };
+  }
+
+  async #enter(phase: Phase): Promise<void> {
+    if (!this.#closing || phase === 'stopping') await (await this.#traffic).apply([{ kind: 'phase', phase }]);
+  }
+
+  async #becomeReady(supervisor: Supervisor): Promise<void> {
+    await this.#enter('probing');
+    const deadline = performance.now() + FIRST_PROBES_MS;
+    while (supervisor.settling && !this.#closing && performance.now() < deadline) await sleep(FIRST_PROBES_POLL_MS);
+    await this.#enter('ready');
+  }
+
+  /** Discovery and probes go on while traffic drains, and the admin listener answers to the last. */
+  async #stop(delayMs: number): Promise<void> {
+    await this.#enter('stopping');
+    if (delayMs > 0) await sleep(delayMs);
+    await (await this.#traffic).close();
+    this.#local?.close();
+    for (const files of this.#secrets) files.close();
+    this.#supervisor?.close();
+    await this.#admin?.close();
+  }
+}
+
+/**
+ * Starts a gateway, and resolves once it is listening. It installs no signal handlers.
+ *
+ * @example
+ * const gateway = await startGateway({ service: 'web=http://127.0.0.1:3000', listen: '127.0.0.1:0', adminListen: 'off' });
+ * await fetch(`${gateway.url}/namespaces/default/services/web/proxy/`);
+ * await gateway.close();
+ *
+ * @throws {ConfigError} if an option or a file is wrong, or a port is taken.
+ */
+export async function startGateway({ logger, lookup = systemLookup, ...flags }: GatewayOptions = {}): Promise<Gateway> {
+  const gateway = new RunningGateway(readOptions(flags), logger === false ? SILENT : (logger ?? stderrLogger()));
+  try {
+    await gateway.start(lookup);
+  } catch (error) {
+    await gateway.abandon();
+    throw error;
+  }
+  return gateway;
+}

@@ -1,0 +1,55 @@
+import type { RawHeaders } from '../model/headers.js';
+import type { BackendRequest, Network, Peer } from '../model/transport.js';
+
+/** As much as the kubelet reads. */
+const MOST_BODY_BYTES = 10 * 1024;
+
+export interface Reply {
+  status: number;
+  headers: RawHeaders;
+  body: Buffer;
+  trailers: RawHeaders;
+}
+
+/** One request on a connection of its own, which is closed after the reply or its first 10 KiB. */
+export function fetchReply(
+  peer: Peer,
+  request: BackendRequest,
+  { network, signal, onSent }: { network: Network; signal: AbortSignal; onSent?: () => void },
+): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const reply: Reply = { status: 0, headers: [], body: Buffer.alloc(0), trailers: [] };
+    const transport = network.open(peer, true);
+    const settle = (error?: unknown): void => {
+      signal.removeEventListener('abort', onAbort);
+      call.abort();
+      transport.close();
+      if (error === undefined) resolve(reply);
+      else reject(error);
+    };
+    const onAbort = (): void => settle(signal.reason);
+    const call = transport.send(
+      request,
+      {
+        onSent: () => onSent?.(),
+        onUploaded() {},
+        onInterim() {},
+        onUpgrade: (_, socket) => socket.destroy(),
+        onHead: (status, _, headers) => Object.assign(reply, { status, headers }),
+        onData(chunk) {
+          reply.body = Buffer.concat([reply.body, chunk]);
+          if (reply.body.length >= MOST_BODY_BYTES) settle();
+          return true;
+        },
+        onEnd(chunk, trailers = []) {
+          Object.assign(reply, { trailers, body: chunk ? Buffer.concat([reply.body, chunk]) : reply.body });
+          settle();
+        },
+        onError: (_, cause) => settle(cause),
+      },
+      true,
+    );
+    signal.addEventListener('abort', onAbort);
+  });
+}

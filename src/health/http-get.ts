@@ -1,0 +1,101 @@
+import { joinHostPort } from '../model/address.js';
+import { headerValue, isNamed, type RawHeaders, removeHeader } from '../model/headers.js';
+import type { HttpGetAction } from '../model/probe.js';
+import { quoted } from '../model/text.js';
+import type { BackendRequest, Network, Peer } from '../model/transport.js';
+import { declaredTarget, escapeHighBytes, normalizeTarget, splitQuery } from '../url/normalize.js';
+import { fetchReply } from './fetch-reply.js';
+
+export const PROBE_AGENT = 'kube-probe/1.34';
+export const HOOK_AGENT = 'kube-lifecycle/1.34';
+
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MOST_REDIRECTS = 10;
+/** The transport writes these itself, whatever a manifest says. */
+const NOT_SENT = ['host', 'connection', 'content-length', 'transfer-encoding', 'keep-alive', 'upgrade', 'expect'];
+
+export interface GetResult {
+  status: number;
+  /** Where a redirect that was not followed leads. */
+  elsewhere?: string;
+}
+
+interface Hop {
+  peer: Peer;
+  request: BackendRequest;
+}
+
+/** The one request builder, for probes and hooks alike. */
+export function buildRequest(action: HttpGetAction, podHost: string, userAgent: string): Hop {
+  const host = action.host ?? podHost;
+  const headers: RawHeaders = action.headers.map((text) => Buffer.from(text).toString('latin1'));
+  const authority = headerValue(headers, 'host')?.split(',', 1)[0] || joinHostPort(host, action.port);
+  for (const name of NOT_SENT) removeHeader(headers, name);
+  for (const [name, fallback] of [
+    ['Accept', '*/*'],
+    ['User-Agent', userAgent],
+  ] as const) {
+    const given = headerValue(headers, name.toLowerCase());
+    if (given === undefined) headers.unshift(name, fallback);
+    else if (given === '') removeHeader(headers, name.toLowerCase());
+  }
+  const tls = action.scheme === 'https' ? { serverName: action.host, ...action.tls, verify: false } : undefined;
+  return {
+    peer: { host, port: action.port, tls, http2: action.http2 },
+    request: { method: 'GET', target: declaredTarget(action.path), host: authority, headers },
+  };
+}
+
+/** The next hop, or undefined if the redirect leaves the host name that was dialled. */
+function follow({ peer, request }: Hop, location: string): Hop | undefined {
+  const [reference = ''] = escapeHighBytes(location).split('#', 1);
+  const absolute = /^(?:([a-z][a-z\d+.-]*):)?\/\/([^/?]*)(.*)$/is.exec(reference);
+  if (!absolute) {
+    if (/^[a-z][a-z\d+.-]*:/i.test(reference)) return undefined;
+    const [path] = splitQuery(request.target);
+    const folder = reference === '' || reference.startsWith('?') ? path : path.slice(0, path.lastIndexOf('/') + 1);
+    return {
+      peer,
+      request: { ...request, target: normalizeTarget(reference.startsWith('/') ? reference : folder + reference) },
+    };
+  }
+  const [, scheme = peer.tls ? 'https' : 'http', authority, rest = ''] = absolute;
+  if (!/^https?$/i.test(scheme)) return undefined;
+  if (!URL.canParse(`${scheme}://${authority}`)) throw new Error(`the redirect to ${quoted(location)} is not a URL`);
+  const { hostname, host, port } = new URL(`${scheme}://${authority}`);
+  if (hostname.replace(/^\[|\]$/g, '') !== peer.host.toLowerCase()) return undefined;
+  const secure = isNamed(scheme, 'https');
+  return {
+    peer: {
+      ...peer,
+      port: Number(port || (secure ? 443 : 80)),
+      tls: secure ? (peer.tls ?? { verify: false }) : undefined,
+    },
+    request: { ...request, host, target: normalizeTarget(rest) },
+  };
+}
+
+export interface GetOptions {
+  network: Network;
+  signal: AbortSignal;
+  /** For a probe that a caller chose: a redirect may then not open another port of the host. */
+  samePortOnly?: boolean | undefined;
+  /** Called each time the request may have reached a backend. */
+  onSent?: () => void;
+}
+
+/** Sends the request and follows redirects on the same host name. Rejects if there is no whole reply. */
+export async function httpGet(first: Hop, options: GetOptions): Promise<GetResult> {
+  let hop = first;
+  for (let redirects = 1; ; redirects++) {
+    const { status, headers } = await fetchReply(hop.peer, hop.request, options);
+    const location = REDIRECTS.includes(status) ? headerValue(headers, 'location') : undefined;
+    if (location === undefined) return { status };
+    const next = follow(hop, location);
+    // The query is left out, since it may hold a credential and this goes into events and logs.
+    if (!next || (options.samePortOnly && next.peer.port !== first.peer.port))
+      return { status, elsewhere: splitQuery(location)[0] };
+    if (redirects === MOST_REDIRECTS) throw new Error(`stopped after ${MOST_REDIRECTS} redirects`);
+    hop = next;
+  }
+}

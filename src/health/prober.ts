@@ -1,0 +1,121 @@
+import type { Probe, ProbeOutcome, ProbeType } from '../model/probe.js';
+import { emptyHistogram, observe } from '../model/traffic.js';
+import { LONGEST_TIMER_MS } from '../model/units.js';
+
+const MOST_RECENT = 20;
+/** The widest gap between the turns of two pods. A few pods need no spreading. */
+const WIDEST_GAP_MS = 50;
+/** The first round of a batch is spread over this long at most, at 1 ms for each pod. */
+const FIRST_ROUND_MS = 3000;
+
+/** A pod's place among those that appeared together. */
+export interface Turn {
+  rank: number;
+  of: number;
+}
+
+export const ALONE: Turn = { rank: 0, of: 1 };
+
+/** Runs one probe on its schedule, and counts its results toward the thresholds. */
+export class Prober {
+  /** The verdict. Undefined until a threshold has been reached. */
+  passing: boolean | undefined;
+  /** In a row, and no higher than the threshold. */
+  failures = 0;
+  successes = 0;
+  /** Oldest first. */
+  readonly recent: (ProbeOutcome & { time: number })[] = [];
+  readonly totals = { successful: 0, failed: 0 };
+  readonly durations = emptyHistogram();
+  readonly #run: (signal: AbortSignal) => Promise<ProbeOutcome>;
+  readonly #onOutcome: (outcome: ProbeOutcome) => void;
+  readonly #stopped = new AbortController();
+  #timer: NodeJS.Timeout | undefined;
+  #nextPeriodMs = 0;
+  #delayOver = false;
+  #held = false;
+  #running = false;
+  /** Its turn came while it was held or still running. */
+  #due = false;
+
+  constructor(
+    readonly type: ProbeType,
+    readonly probe: Probe,
+    run: (signal: AbortSignal) => Promise<ProbeOutcome>,
+    onOutcome: (outcome: ProbeOutcome) => void,
+  ) {
+    this.#run = run;
+    this.#onOutcome = onOutcome;
+  }
+
+  /** `Liveness probe failed (1/3, will be ignored): CAUSE`, for the latest failure. */
+  get failureMessage(): string {
+    const { failureThreshold } = this.probe;
+    const cause = this.recent.findLast(({ result }) => result === 'failure')?.message;
+    const ignored = this.failures < failureThreshold ? ', will be ignored' : '';
+    return `${this.type} probe failed (${this.failures}/${failureThreshold}${ignored}): ${cause}`;
+  }
+
+  /**
+   * The first run comes soon after the initial delay. The first period is then stretched or cut by up to half,
+   * so that pods which appeared together take their later turns spread over the whole period.
+   */
+  start({ rank, of }: Turn, held: boolean): void {
+    const periodMs = this.probe.periodSeconds * 1000;
+    const staggerMs = rank * Math.min(1, FIRST_ROUND_MS / of);
+    const leadMs = (staggerMs + rank * Math.min(periodMs / of, WIDEST_GAP_MS)) % periodMs;
+    this.#nextPeriodMs = periodMs - leadMs + (leadMs > periodMs / 2 ? periodMs : 0);
+    this.#held = held;
+    this.#schedule(this.probe.initialDelaySeconds * 1000 + staggerMs);
+  }
+
+  /** Lets it run, and runs it now unless its initial delay is still on. */
+  kick(): void {
+    this.#held = false;
+    if (this.#delayOver) this.#tick();
+  }
+
+  /** The verdict must be earned again. */
+  reset(): void {
+    this.passing = undefined;
+    this.successes = 0;
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+    this.#stopped.abort();
+  }
+
+  #schedule(ms: number): void {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#tick(), Math.min(ms, LONGEST_TIMER_MS));
+  }
+
+  #tick(): void {
+    this.#delayOver = true;
+    this.#due = this.#held || this.#running;
+    if (this.#due || this.#stopped.signal.aborted) return;
+    this.#running = true;
+    this.#schedule(this.#nextPeriodMs);
+    this.#nextPeriodMs = this.probe.periodSeconds * 1000;
+    void this.#run(this.#stopped.signal).then((outcome) => {
+      this.#running = false;
+      if (this.#stopped.signal.aborted) return;
+      this.#count(outcome);
+      this.#onOutcome(outcome);
+      if (this.#due) this.#tick();
+    });
+  }
+
+  #count(outcome: ProbeOutcome): void {
+    const { successThreshold, failureThreshold } = this.probe;
+    const failed = outcome.result === 'failure';
+    this.failures = failed ? Math.min(this.failures + 1, failureThreshold) : 0;
+    this.successes = failed ? 0 : Math.min(this.successes + 1, successThreshold);
+    if (this.failures === failureThreshold) this.passing = false;
+    if (this.successes === successThreshold) this.passing = true;
+    this.totals[failed ? 'failed' : 'successful']++;
+    observe(this.durations, outcome.durationMs / 1000);
+    if (this.recent.push({ ...outcome, time: Date.now() }) > MOST_RECENT) this.recent.shift();
+  }
+}

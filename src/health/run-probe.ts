@@ -1,0 +1,56 @@
+import { messageOf } from '../model/errors.js';
+import type { Action, HttpGetAction, ProbeOutcome } from '../model/probe.js';
+import { quoted } from '../model/text.js';
+import type { Network, Peer } from '../model/transport.js';
+import { withDeadline } from './deadline.js';
+import { execute } from './exec.js';
+import { checkGrpcHealth } from './grpc.js';
+import { buildRequest, type GetOptions, httpGet, PROBE_AGENT } from './http-get.js';
+
+type Finding = Omit<ProbeOutcome, 'durationMs'>;
+
+async function probeHttp(action: HttpGetAction, host: string, options: GetOptions): Promise<Finding> {
+  const { status: statusCode, elsewhere } = await httpGet(buildRequest(action, host, PROBE_AGENT), options);
+  if (statusCode >= 400)
+    return { result: 'failure', statusCode, message: `HTTP probe failed with statuscode: ${statusCode}` };
+  if (statusCode < 300) return { result: 'success', statusCode, message: '' };
+  const what =
+    elsewhere === undefined ? `statuscode ${statusCode}` : `a redirect to ${quoted(elsewhere)}, which is not followed`;
+  return { result: 'warning', statusCode, message: `Probe terminated redirects: ${what}` };
+}
+
+function connectAndClose(network: Network, peer: Peer, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const giveUp = network.dial(peer, (result) => {
+      if (result instanceof Error) return reject(result);
+      result.destroy();
+      resolve();
+    });
+    signal.addEventListener('abort', () => {
+      giveUp();
+      reject(signal.reason);
+    });
+  });
+}
+
+async function perform(action: Action, host: string, options: GetOptions): Promise<Finding> {
+  if (action.kind === 'httpGet') return probeHttp(action, host, options);
+  if (action.kind === 'exec') await execute(action.command, options.signal);
+  else if (action.kind === 'grpc') await checkGrpcHealth({ host, port: action.port }, action.service, options);
+  else await connectAndClose(options.network, { host: action.host ?? host, port: action.port }, options.signal);
+  return { result: 'success', message: '' };
+}
+
+/** Probes once. It never rejects: whatever goes wrong is the probe's failure. */
+export async function runProbe(
+  action: Action,
+  podHost: string,
+  timeoutSeconds: number,
+  options: Omit<GetOptions, 'signal'> & { signal?: AbortSignal },
+): Promise<ProbeOutcome> {
+  const startedAt = performance.now();
+  const finding = await withDeadline(timeoutSeconds * 1000, options.signal, (signal) =>
+    perform(action, podHost, { ...options, signal }),
+  ).catch((error): Finding => ({ result: 'failure', message: messageOf(error).trim() }));
+  return { ...finding, durationMs: Math.round((performance.now() - startedAt) * 100) / 100 };
+}

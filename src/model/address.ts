@@ -1,0 +1,65 @@
+import { BlockList, isIP } from 'node:net';
+import { quoted } from './text.js';
+
+export interface HostPort {
+  host: string;
+  port: number;
+}
+
+export function joinHostPort(host: string, port: number | string): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** The name in a `Host` header: lower case, without port, brackets or final dot. */
+export function hostnameOf(host: string): string {
+  if (host.startsWith('[')) return host.slice(1, host.indexOf(']')).toLowerCase();
+  const colon = host.indexOf(':');
+  const name = (colon < 0 ? host : host.slice(0, colon)).toLowerCase();
+  return name.endsWith('.') ? name.slice(0, -1) : name;
+}
+
+/** A dual-stack socket reports IPv4 peers as `::ffff:a.b.c.d`. */
+export function unmapped(address: string): string {
+  return address.startsWith('::ffff:') && address.includes('.') ? address.slice(7) : address;
+}
+
+/** Underscores are allowed because Compose's names have them. A numeric last label is a mistyped IP. */
+export function isDnsName(name: string): boolean {
+  return name.length <= 254 && /^\w[\w-]*(\.\w[\w-]*)*\.?$/.test(name) && !/(^|\.)\d+\.?$/.test(name);
+}
+
+export function isHost(host: string): boolean {
+  return isIP(host) !== 0 || isDnsName(host);
+}
+
+/** A set of IP ranges. IPv4 ranges also match their IPv4-mapped IPv6 spelling. */
+export class Networks {
+  readonly #ranges = new BlockList();
+
+  /** Each entry is a CIDR or a single address. */
+  constructor(cidrs: readonly string[]) {
+    for (const cidr of cidrs) {
+      const [, address = '', bits] = /^([^/%]*)(?:\/(\d{1,3}))?$/.exec(cidr) ?? [];
+      const width = isIP(address) === 6 ? 128 : 32;
+      const prefix = Number(bits ?? width);
+      if (!isIP(address) || prefix > width) throw new Error(`${quoted(cidr)} is not an IP address or a CIDR`);
+      this.#ranges.addSubnet(address, prefix, width === 128 ? 'ipv6' : 'ipv4');
+    }
+  }
+
+  has(address: string): boolean {
+    const family = isIP(address);
+    return family !== 0 && this.#ranges.check(address, family === 6 ? 'ipv6' : 'ipv4');
+  }
+}
+
+const LOOPBACK = new Networks(['127.0.0.0/8', '::1']);
+const UNSPECIFIED = new Networks(['0.0.0.0', '::']);
+
+export function isLoopback(host: string): boolean {
+  return host === 'localhost' || LOOPBACK.has(host);
+}
+
+export function isUnspecified(host: string): boolean {
+  return UNSPECIFIED.has(host);
+}

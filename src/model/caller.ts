@@ -1,0 +1,31 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { GatewayError } from './errors.js';
+import type { RawHeaders } from './headers.js';
+import type { Route } from './route.js';
+
+/** A client's request, whatever protocol brought it. */
+export interface Caller {
+  readonly method: string;
+  /** Path and query as they arrived. */
+  readonly url: string;
+  /** `Host` or `:authority`. Empty for an HTTP/1.0 request without one. */
+  readonly host: string;
+  /** For look-ups only. */
+  readonly headers: IncomingHttpHeaders;
+  /** What is forwarded. The access step removes the gateway's credentials from it. */
+  readonly rawHeaders: RawHeaders;
+  /** The peer's IP address. */
+  readonly address: string;
+  readonly secure: boolean;
+  /** The value of `Upgrade`, if this request asks for a tunnel. */
+  readonly upgrade: string | undefined;
+}
+
+/** Undefined lets the request pass. */
+export type Verdict = GatewayError | undefined;
+
+/**
+ * The pipeline's access step. It runs before any look-up, and `route` is undefined for the gateway's own pages.
+ * It returns a promise only when it has to ask somebody.
+ */
+export type Access = (caller: Caller, route: Route | undefined) => Verdict | Promise<Verdict>;

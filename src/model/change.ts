@@ -1,0 +1,20 @@
+import type { HostPort } from './address.js';
+import type { Pod, PodHealth } from './pod.js';
+import type { Service } from './service.js';
+
+/** `/readyz` passes only in `ready`. While `syncing`, a service that is not in the table may still exist. */
+export type Phase = 'syncing' | 'probing' | 'ready' | 'stopping';
+
+/**
+ * One step of state, as plain data that can be sent to another process.
+ * A change without its `service` or `pod` is a removal. A batch of changes applies at once.
+ */
+export type Change =
+  | { kind: 'service'; namespace: string; name: string; service?: Service | undefined }
+  | { kind: 'pod'; id: string; pod?: Pod | undefined; skipPreStop?: boolean }
+  | { kind: 'health'; id: string; health: PodHealth }
+  | { kind: 'phase'; phase: Phase }
+  /** The addresses that the gateway listens on, and so must never dial. */
+  | { kind: 'listeners'; addresses: HostPort[] };
+
+export type Publish = (changes: Change[]) => void;

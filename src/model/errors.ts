@@ -1,0 +1,88 @@
+/** Each kind of failure with its HTTP status. The kind is also the `reason` of the Kubernetes `Status`. */
+const CODES = {
+  BadRequest: 400,
+  Unauthorized: 401,
+  Forbidden: 403,
+  NotFound: 404,
+  MethodNotAllowed: 405,
+  RequestTimeout: 408,
+  RequestEntityTooLarge: 413,
+  UnsupportedMediaType: 415,
+  ExpectationFailed: 417,
+  Invalid: 422,
+  TooManyRequests: 429,
+  RequestHeaderFieldsTooLarge: 431,
+  InternalError: 500,
+  NotImplemented: 501,
+  ServiceUnavailable: 503,
+  Timeout: 504,
+} as const;
+
+export type ErrorReason = keyof typeof CODES;
+
+/** The JSON body of the gateway's own errors, as the Kubernetes API server writes it. */
+export interface Status {
+  kind: 'Status';
+  apiVersion: 'v1';
+  metadata: Record<string, never>;
+  status: 'Failure';
+  message: string;
+  reason: ErrorReason;
+  details?: { name: string; kind: string };
+  code: number;
+}
+
+/** A request that the gateway answers itself, with the cause and the fix in the message. */
+export class GatewayError extends Error {
+  override readonly name = 'GatewayError';
+  readonly code: number;
+
+  constructor(
+    readonly reason: ErrorReason,
+    message: string,
+    readonly details?: Status['details'],
+  ) {
+    super(message);
+    this.code = CODES[reason];
+  }
+
+  toStatus(): Status {
+    const { message, reason, details, code } = this;
+    return { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, details, code };
+  }
+}
+
+/** Options or files that cannot be used. Each problem is one line that names its place. */
+export class ConfigError extends Error {
+  override readonly name = 'ConfigError';
+  readonly problems: readonly string[];
+
+  constructor(problems: string | readonly string[]) {
+    const lines = [problems].flat();
+    super(lines.join('\n'));
+    this.problems = lines;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` that Node and undici put on their errors, or an empty string. */
+export function codeOf(error: unknown): string {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' ? code : '';
+}
+
+/** Runs `read`, and puts `place` before the message of whatever it throws. */
+export function located<T>(place: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new ConfigError(`${place}: ${messageOf(error)}`);
+  }
+}
+
+/** The `error` listener for a stream whose failure is dealt with on `close`, or by somebody else. */
+export function ignoreError(): void {}

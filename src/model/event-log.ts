@@ -1,0 +1,59 @@
+import type { Occurrence } from './event.js';
+
+/** A Kubernetes `Event`. */
+export interface GatewayEvent extends Occurrence {
+  kind: 'Event';
+  apiVersion: 'v1';
+  metadata: { name: string; namespace?: string | undefined };
+  source: { component: 'slashgate' };
+  count: number;
+  firstTimestamp: string;
+  lastTimestamp: string;
+}
+
+const MOST_EVENTS = 1000;
+const LONGEST_MESSAGE = 4096;
+
+/** The latest events. A repeat raises the count of the first, and the one seen longest ago makes room. */
+export class EventLog {
+  readonly #events = new Map<string, GatewayEvent>();
+  readonly #listeners = new Set<(event: GatewayEvent) => void>();
+  #serial = 0;
+
+  readonly report = (occurrence: Occurrence): void => {
+    const { reason, involvedObject } = occurrence;
+    const message = occurrence.message.slice(0, LONGEST_MESSAGE);
+    const key = JSON.stringify([involvedObject, reason, message]);
+    const now = new Date().toISOString();
+    const earlier = this.#events.get(key);
+    const event: GatewayEvent = {
+      kind: 'Event',
+      apiVersion: 'v1',
+      metadata: earlier?.metadata ?? {
+        name: `${involvedObject.name}.${++this.#serial}`,
+        namespace: involvedObject.namespace,
+      },
+      ...occurrence,
+      message,
+      source: { component: 'slashgate' },
+      count: (earlier?.count ?? 0) + 1,
+      firstTimestamp: earlier?.firstTimestamp ?? now,
+      lastTimestamp: now,
+    };
+    this.#events.delete(key);
+    this.#events.set(key, event);
+    if (this.#events.size > MOST_EVENTS) this.#events.delete(this.#events.keys().next().value as string);
+    for (const listener of this.#listeners) listener(event);
+  };
+
+  /** Oldest first. */
+  list(): GatewayEvent[] {
+    return [...this.#events.values()];
+  }
+
+  /** Returns the function that unsubscribes. */
+  subscribe(listener: (event: GatewayEvent) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+}

@@ -1,0 +1,11 @@
+export interface User {
+  name: string;
+  uid: string;
+  groups: string[];
+  extra?: Record<string, string[]> | undefined;
+}
+
+export interface TokenEntry {
+  token: string;
+  user: User;
+}

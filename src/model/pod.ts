@@ -1,0 +1,43 @@
+import type { Hook, Probe, ProbeType } from './probe.js';
+import type { Protocol, Source } from './service.js';
+
+export const DEFAULT_GRACE_MS = 30_000;
+
+export interface PodPort {
+  name: string;
+  port: number;
+  /** The service that sends to this port, whose protocol and settings then apply to the pod's own route. */
+  service?: { name: string; protocol: Protocol } | undefined;
+}
+
+export interface Container {
+  name: string;
+  probes: Partial<Record<ProbeType, Probe>>;
+  postStart?: Hook | undefined;
+  preStop?: Hook | undefined;
+}
+
+export interface Pod {
+  /** Stays the same while manifest and address do. The name does not: it gains a suffix when a second address appears. */
+  id: string;
+  namespace: string;
+  name: string;
+  source: Source;
+  /** An IP address, or `localhost`. */
+  host: string | undefined;
+  hostname?: string | undefined;
+  ports: PodPort[];
+  /** Only those whose probes or hooks the gateway runs. */
+  containers: Container[];
+  graceMs: number;
+}
+
+export interface PodHealth {
+  state: 'Starting' | 'Ready' | 'NotReady' | 'Ejected' | 'Draining';
+  /** Why it gets no traffic; empty when it does. */
+  reason: string;
+  /** Its first probes are under way, so a request with nowhere else to go may wait a moment. */
+  settling?: boolean;
+}
+
+export const HEALTHY: PodHealth = { state: 'Ready', reason: '' };

@@ -1,0 +1,53 @@
+import type { Scheme } from './route.js';
+import type { TlsOptions } from './transport.js';
+
+export const PROBE_TYPES = ['Startup', 'Readiness', 'Liveness'] as const;
+export type ProbeType = (typeof PROBE_TYPES)[number];
+
+export interface HttpGetAction {
+  kind: 'httpGet';
+  /** Dialled in place of the pod's address. */
+  host?: string | undefined;
+  port: number;
+  path: string;
+  scheme: Scheme;
+  /** Names and values in turn. */
+  headers: string[];
+  /** Set when the probe stands for a service port, which may want HTTP/2 or a client certificate. */
+  http2?: boolean;
+  tls?: TlsOptions | undefined;
+}
+
+export type Action =
+  | HttpGetAction
+  | { kind: 'tcpSocket'; host?: string | undefined; port: number }
+  | { kind: 'grpc'; port: number; service: string }
+  | { kind: 'exec'; command: string[] };
+
+export type Hook = Extract<Action, { kind: 'httpGet' | 'exec' }> | { kind: 'sleep'; seconds: number };
+
+export interface Probe {
+  action: Action;
+  initialDelaySeconds: number;
+  periodSeconds: number;
+  timeoutSeconds: number;
+  successThreshold: number;
+  failureThreshold: number;
+}
+
+/** Kubernetes' defaults. They also replace a 0. */
+export const PROBE_DEFAULTS: Omit<Probe, 'action'> = {
+  initialDelaySeconds: 0,
+  periodSeconds: 10,
+  timeoutSeconds: 1,
+  successThreshold: 1,
+  failureThreshold: 3,
+};
+
+export interface ProbeOutcome {
+  /** A warning counts as a success. */
+  result: 'success' | 'warning' | 'failure';
+  statusCode?: number;
+  message: string;
+  durationMs: number;
+}

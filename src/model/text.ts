@@ -1,0 +1,21 @@
+const MOST_LISTED = 8;
+
+/** Names for an error message: `a, b, c and 5 more`. */
+export function listed(names: readonly (string | number)[]): string {
+  const more = names.length - MOST_LISTED;
+  return names.slice(0, MOST_LISTED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
+
+/** Somebody else's text in quotes, on one line and of bounded length. */
+export function quoted(text: string): string {
+  return JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+}
+
+/** Spells out control characters, so that the text cannot start a line or drive a terminal. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}

@@ -1,0 +1,61 @@
+/** Upper bounds of the duration histograms, in seconds. */
+export const DURATION_BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
+
+/** Counts for each bucket alone, the last for what is beyond them all. */
+export interface Histogram {
+  buckets: number[];
+  sum: number;
+}
+
+export function emptyHistogram(): Histogram {
+  return { buckets: new Array<number>(DURATION_BUCKETS.length + 1).fill(0), sum: 0 };
+}
+
+export function observe(histogram: Histogram, seconds: number): void {
+  let index = 0;
+  while (index < DURATION_BUCKETS.length && seconds > (DURATION_BUCKETS[index] as number)) index++;
+  (histogram.buckets[index] as number)++;
+  histogram.sum += seconds;
+}
+
+/** One service's traffic, as plain numbers that the hot path adds to and a scrape reads. */
+export interface Tally {
+  /** Finished requests by status. */
+  codes: Record<string, number>;
+  durations: Histogram;
+  receivedBytes: number;
+  sentBytes: number;
+  inFlight: number;
+  openTunnels: number;
+  tunnels: number;
+  retries: number;
+  ejections: number;
+}
+
+export function emptyTally(): Tally {
+  const durations = emptyHistogram();
+  return {
+    codes: {},
+    durations,
+    receivedBytes: 0,
+    sentBytes: 0,
+    inFlight: 0,
+    openTunnels: 0,
+    tunnels: 0,
+    retries: 0,
+    ejections: 0,
+  };
+}
+
+/** What one process knows of its traffic. */
+export interface TrafficReport {
+  /** By `namespace/service`. Requests sent straight to a pod are under `namespace/`. */
+  services: Record<string, Tally>;
+  /** Requests answered before they were tied to a service, by status. */
+  refusals: Record<string, number>;
+  /** Exchanges and tunnels, by pod id. */
+  podWork: Record<string, number>;
+  /** The addresses that are passed over after connect failures, as `namespace/service/address`. */
+  ejected: Record<string, number>;
+  connections: number;
+}

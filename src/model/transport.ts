@@ -1,0 +1,90 @@
+import type { Socket } from 'node:net';
+import type { Readable } from 'node:stream';
+import type { Target } from './route.js';
+import type { Settings } from './settings.js';
+
+export interface TlsOptions {
+  /** Sent as SNI, and the name that the certificate must have. Without it, the IP address must be in it. */
+  serverName?: string | undefined;
+  verify: boolean;
+  ca?: string | undefined;
+  cert?: string | undefined;
+  key?: string | undefined;
+}
+
+/** A backend known by name is verified. One known only by IP is not, unless the settings say what to expect. */
+export function tlsOptionsFor(settings: Settings, hostname: string | undefined): TlsOptions {
+  const serverName = settings['tls-server-name'] ?? hostname;
+  const ca = settings['tls-ca-file']?.pem;
+  const verify = !settings['tls-skip-verify'] && (serverName !== undefined || ca !== undefined);
+  return { serverName, verify, ca, cert: settings['tls-cert-file']?.pem, key: settings['tls-key-file']?.pem };
+}
+
+/** Where and how to connect. */
+export interface Peer {
+  host: string;
+  port: number;
+  tls?: TlsOptions | undefined;
+  http2?: boolean | undefined;
+}
+
+export interface BackendRequest {
+  method: string;
+  target: Target;
+  host: string;
+  /** Names and values in turn, as latin1, without `Host`, framing or hop-by-hop headers. */
+  headers: string[];
+  /** A stream is not read before `onSent`, and is never destroyed. */
+  body?: Readable | Buffer | undefined;
+  /** The `Content-Length` of a streamed body, if it has one. */
+  length?: string | undefined;
+  trailers?: (() => string[]) | undefined;
+  upgrade?: string | undefined;
+}
+
+/** Why a call failed, which decides whether it may be tried again. */
+export type Fault =
+  /** No connection was made, or the backend declared that it did not act on the request. */
+  | 'unsent'
+  /** The connection broke before the first byte of a reply. */
+  | 'unanswered'
+  | 'timeout'
+  /** The reply was malformed or cut off. */
+  | 'reply';
+
+/** Hears of one call. After `onEnd`, `onUpgrade`, `onError` or an abort it hears nothing more. */
+export interface ReplySink {
+  /** From here on the backend may have the request. */
+  onSent(): void;
+  onUploaded(bytes: number): void;
+  onInterim(status: number, reason: string, headers: string[]): void;
+  /** `headers` still holds the hop-by-hop ones. `length` is the size of the body to come, or -1 if it is unknown. */
+  onHead(status: number, reason: string, headers: string[], length: number): void;
+  /** Returning false stalls the backend until `Call.resume`. */
+  onData(chunk: Buffer): boolean;
+  /** The last chunk of a body of known length comes here, so that a small reply is one write. */
+  onEnd(chunk: Buffer | undefined, trailers: string[] | undefined): void;
+  onUpgrade(headers: string[], socket: Socket): void;
+  onError(fault: Fault, cause: Error): void;
+}
+
+export interface Call {
+  resume(): void;
+  abort(): void;
+}
+
+/** The connections to one peer. Before `send` returns, the sink hears at most of `onSent` and `onUploaded`. */
+export interface Transport {
+  /** `fresh` asks for a connection that has not been used. */
+  send(request: BackendRequest, sink: ReplySink, fresh: boolean): Call;
+  /** Closes idle connections now, and the others when their calls end. */
+  close(): void;
+}
+
+/** The one way out of the gateway, for traffic, probes and hooks. */
+export interface Network {
+  /** Calls back once, later. The function returned gives up the attempt. */
+  dial(peer: Peer, done: (result: Socket | Error) => void): () => void;
+  /** With `once`, each connection carries one request, and the caller keeps the time. */
+  open(peer: Peer, once?: boolean): Transport;
+}

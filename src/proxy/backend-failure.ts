@@ -1,0 +1,44 @@
+import { codeOf, GatewayError, messageOf } from '../model/errors.js';
+import type { Source } from '../model/service.js';
+import type { Fault } from '../model/transport.js';
+import { isOutOfDescriptors } from '../upstream/dialer.js';
+
+const UNROUTABLE = ['ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
+const UNTRUSTED_CERTIFICATE = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_UNTRUSTED/;
+
+function fixFor(fault: Fault, cause: Error, source: Source): string {
+  const code = codeOf(cause);
+  if (isOutOfDescriptors(cause)) return 'the gateway is out of file descriptors; raise its limit (ulimit -n)';
+  if (code === 'ECONNREFUSED') return 'is the backend running, and listening on that address?';
+  if (UNROUTABLE.includes(code) && fault === 'unsent' && source === 'cluster') {
+    return 'the gateway dials pods directly, so it needs a network that reaches them: run it in the cluster';
+  }
+  if (UNTRUSTED_CERTIFICATE.test(code))
+    return "name the certificate's CA in the setting tls-ca-file, or set tls-skip-verify";
+  if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') return 'set tls-server-name to a name that the certificate has';
+  if (/CERTIFICATE_REQUIRED/.test(code))
+    return 'the backend wants a client certificate; set tls-cert-file and tls-key-file';
+  if (/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(code))
+    return 'the backend does not speak TLS on this port; use http';
+  if (cause.name === 'HTTPParserError') return 'if the port speaks TLS, use https; if HTTP/2, set its appProtocol';
+  return '';
+}
+
+/** What went wrong at an endpoint, and what to do about it. */
+export function describeFailure(fault: Fault, cause: Error, address: string, source: Source): string {
+  // OpenSSL's messages are a line of source positions around this.
+  const { reason, library } = cause as { reason?: string; library?: string };
+  const detail = library && reason ? `TLS: ${reason}` : messageOf(cause);
+  const what = {
+    unsent: `could not connect to ${address}: ${codeOf(cause) === 'ECONNREFUSED' ? 'connection refused' : detail}`,
+    unanswered: `${address} closed the connection before it answered: ${detail}`,
+    timeout: `${address} gave ${detail}`,
+    reply: `${address} sent a broken reply: ${detail}`,
+  }[fault];
+  const fix = fixFor(fault, cause, source);
+  return fix ? `${what}; ${fix}` : what;
+}
+
+export function unreachable(description: string, timedOut: boolean): GatewayError {
+  return new GatewayError(timedOut ? 'Timeout' : 'ServiceUnavailable', `error trying to reach service: ${description}`);
+}

@@ -1,0 +1,49 @@
+import type { Socket } from 'node:net';
+import { unmapped } from '../model/address.js';
+
+/** What the listener keeps of a client's connection, across its requests. */
+export class Connection {
+  /** Read at once: a socket that has closed no longer says. */
+  readonly address: string;
+  readonly secure: boolean;
+  /** Requests that have begun and whose reply is not yet with the kernel. A tunnel is one for life. */
+  busy = 0;
+  /** The gateway is stopping, so the next reply is the last. */
+  closing = false;
+  /** The newest request whose body may still be arriving. */
+  reading: { readonly complete: boolean; abandon(): boolean } | undefined;
+  #onceIdle: (() => void) | undefined;
+
+  constructor(readonly socket: Socket) {
+    this.address = unmapped(socket.remoteAddress ?? '');
+    this.secure = 'encrypted' in socket;
+  }
+
+  requestEnded(): void {
+    if (--this.busy > 0) return;
+    const act = this.#onceIdle;
+    this.reading = this.#onceIdle = undefined;
+    act?.();
+  }
+
+  /** Waits for the replies to earlier, pipelined requests. Only the first caller is heard. */
+  whenIdle(act: () => void): void {
+    if (this.busy === 0) act();
+    else this.#onceIdle ??= act;
+  }
+}
+
+/** How long a client may go on sending after the last reply, before its connection is dropped. */
+export const LINGER_MS = 5000;
+
+/**
+ * Closes without a reset. Dropping a socket while the peer still sends makes the kernel reset the connection,
+ * and the peer may then lose the reply: https://www.rfc-editor.org/rfc/rfc9112#section-9.6
+ */
+export function closeLingering(socket: Socket): void {
+  if (socket.destroyed) return;
+  socket.resume().end(() => {
+    const timer = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+    socket.once('close', () => clearTimeout(timer));
+  });
+}

@@ -1,0 +1,177 @@
+import { STATUS_CODES } from 'node:http';
+import type { Access, Caller, Verdict } from '../model/caller.js';
+import { GatewayError, messageOf } from '../model/errors.js';
+import type { RawHeaders } from '../model/headers.js';
+import type { Logger } from '../model/logger.js';
+import type { Route } from '../model/route.js';
+import { quoted } from '../model/text.js';
+import type { BackendRequest } from '../model/transport.js';
+import type { Destination } from '../upstream/destination.js';
+import { noEndpoints, resolve } from '../upstream/resolve.js';
+import type { Table } from '../upstream/table.js';
+import { normalizeTarget } from '../url/normalize.js';
+import { parseRoute } from '../url/route.js';
+import type { Client } from './client.js';
+import { Exchange, type ExchangeContext } from './exchange.js';
+import { type FrontDoor, VALID_HOST, type Vantage } from './front-door.js';
+import type { Reception } from './http1-server.js';
+import { forwardsLeft, requestHeaders } from './request-headers.js';
+
+/** How long a request waits for a new pod's first probe, when no other endpoint serves. */
+const SETTLE_MS = 1000;
+const SETTLE_POLL_MS = 10;
+
+export interface PipelineOptions extends Omit<ExchangeContext, 'answerWithError'> {
+  table: Table;
+  frontDoor: FrontDoor;
+  access: Access;
+  maxRequestsPerService: number;
+  logger: Logger;
+  /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
+  serveOwn(client: Client, route: Route | undefined, url: string): void;
+  renderError(error: GatewayError, caller: Caller): { headers: RawHeaders; body: string };
+}
+
+function answer(client: Client, status: number, headers: RawHeaders, text = ''): void {
+  const body = Buffer.from(text);
+  client.sendHead(status, STATUS_CODES[status] ?? '', [...headers, 'Content-Length', `${body.length}`]);
+  client.end(body.length > 0 && client.method !== 'HEAD' ? body : undefined);
+}
+
+/** Relative links only work from behind the slash, so a browser is sent there. */
+function isBarePrefix({ method, upgrade }: Caller, { rest }: Route): boolean {
+  return !rest.startsWith('/') && upgrade === undefined && (method === 'GET' || method === 'HEAD');
+}
+
+function backendRequest(client: Client, route: Route, vantage: Vantage, { owner }: Destination): BackendRequest {
+  const { host = 'client', 'keep-prefix': keepPrefix } = owner.settings;
+  const { body } = client;
+  // Normalized before the prefix goes back on, so that `..` cannot climb out of it.
+  const target = normalizeTarget(route.rest);
+  return {
+    method: client.method,
+    target: keepPrefix ? normalizeTarget(vantage.base + route.prefix + target) : target,
+    host: host === 'client' ? client.host : host === 'backend' ? '' : host,
+    headers: requestHeaders(client, route, vantage),
+    body,
+    length: body && client.headers['content-length'],
+    trailers: body && (() => client.trailers()),
+    upgrade: client.upgrade,
+  };
+}
+
+/** The one way through the gateway, for every protocol: route, access, endpoint, headers, send. */
+export class Pipeline implements Reception {
+  /** Requests answered before they were tied to a service, by status. */
+  readonly refusals: Record<string, number> = {};
+  readonly #options: PipelineOptions;
+  readonly #context: ExchangeContext;
+
+  constructor(options: PipelineOptions) {
+    this.#options = options;
+    this.#context = { ...options, answerWithError: (client, error) => this.#answerWithError(client, error) };
+  }
+
+  handle(client: Client): void {
+    const url = this.#options.frontDoor.inner(client.url);
+    let route: Route | undefined;
+    let malformed: unknown;
+    try {
+      if (!VALID_HOST.test(client.host))
+        throw new GatewayError('BadRequest', `${quoted(client.host)} is not a valid Host`);
+      route = parseRoute(url);
+    } catch (error) {
+      malformed = error;
+    }
+    const verdict = this.#options.access(client, route);
+    if (verdict instanceof Promise) {
+      verdict.then(
+        (late) => this.#proceed(client, route, url, late ?? (malformed as Verdict)),
+        (error) => this.refuse(client, error),
+      );
+    } else {
+      this.#proceed(client, route, url, verdict ?? (malformed as Verdict));
+    }
+  }
+
+  refuse(client: Client, cause: unknown): void {
+    let error = cause as GatewayError;
+    if (!(cause instanceof GatewayError)) {
+      this.#options.logger.error({ err: cause }, 'a request failed inside the gateway');
+      error = new GatewayError('InternalError', `the gateway failed: ${messageOf(cause)}`);
+    }
+    this.countRefusal(error.code);
+    this.#answerWithError(client, error);
+  }
+
+  countRefusal(code: number): void {
+    this.refusals[code] = (this.refusals[code] ?? 0) + 1;
+  }
+
+  #proceed(client: Client, route: Route | undefined, url: string, verdict: Verdict): void {
+    if (client.gone) return;
+    try {
+      if (verdict) this.refuse(client, verdict);
+      else if (url === '*' && client.method === 'OPTIONS') answer(client, 200, []);
+      else if (route?.action === 'proxy') this.#forward(client, route, 0);
+      else this.#options.serveOwn(client, route, url);
+    } catch (error) {
+      this.refuse(client, error);
+    }
+  }
+
+  #forward(client: Client, route: Route, waitedMs: number): void {
+    const { table, frontDoor, maxRequestsPerService } = this.#options;
+    const destination = resolve(table, route);
+    const vantage = frontDoor.vantage(client, route.prefix === '');
+    if (isBarePrefix(client, route)) {
+      answer(client, 301, ['Location', vantage.base + route.prefix + normalizeTarget(route.rest)]);
+      return;
+    }
+    if (forwardsLeft(client) === 0) {
+      if (client.method === 'TRACE')
+        throw new GatewayError('MethodNotAllowed', 'the gateway forwards TRACE but does not answer it');
+      answer(client, 200, []);
+      return;
+    }
+    if (destination.owner.gauge.inFlight >= maxRequestsPerService) {
+      const limit = `${maxRequestsPerService} requests in flight, which is its limit (--max-requests-per-service)`;
+      this.#turnAway(client, destination, new GatewayError('TooManyRequests', `${quoted(route.name)} has ${limit}`));
+      return;
+    }
+    const endpoint = destination.pick(vantage.address);
+    if (endpoint) {
+      const request = backendRequest(client, route, vantage, destination);
+      new Exchange(this.#context, client, { route, vantage, destination, request }).start(endpoint);
+    } else if (destination.settling && waitedMs < SETTLE_MS) {
+      setTimeout(() => this.#forwardAgain(client, route, waitedMs + SETTLE_POLL_MS), SETTLE_POLL_MS);
+    } else {
+      this.#turnAway(client, destination, noEndpoints(table, route, destination));
+    }
+  }
+
+  #forwardAgain(client: Client, route: Route, waitedMs: number): void {
+    try {
+      if (!client.gone) this.#forward(client, route, waitedMs);
+    } catch (error) {
+      this.refuse(client, error);
+    }
+  }
+
+  /** A refusal that counts among the service's own requests. */
+  #turnAway(client: Client, { owner: { tally } }: Destination, error: GatewayError): void {
+    tally.codes[error.code] = (tally.codes[error.code] ?? 0) + 1;
+    this.#answerWithError(client, error);
+  }
+
+  #answerWithError(client: Client, error: GatewayError): void {
+    if (client.gone) return;
+    const { headers, body } = this.#options.renderError(error, client);
+    try {
+      answer(client, error.code, headers, body);
+    } catch {
+      // A head that Node refused half-way leaves the response unusable.
+      client.cut();
+    }
+  }
+}

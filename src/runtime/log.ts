@@ -1,0 +1,45 @@
+import { pino } from 'pino';
+import { ignoreError } from '../model/errors.js';
+import type { GatewayEvent } from '../model/event-log.js';
+import type { Logger } from '../model/logger.js';
+import { printable } from '../model/text.js';
+
+const COLOURS: Record<string, number> = { info: 36, warn: 33, error: 31 };
+
+export const SILENT: Logger = { info() {}, warn() {}, error() {} };
+
+/** https://no-color.org */
+export function wantsColour(stream: { isTTY?: boolean }): boolean {
+  return Boolean(stream.isTTY) && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+}
+
+function readable(line: string, colour: boolean): string {
+  const { time, level, msg, err, reason, object, ...fields } = JSON.parse(line);
+  const label = level.toUpperCase().padEnd(5);
+  const details = Object.entries(fields).map(
+    ([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
+  );
+  const text = printable([reason, object && `${object}:`, msg, ...details].filter(Boolean).join(' '));
+  const stack = err?.stack ? `${err.stack.split('\n').map(printable).join('\n')}\n` : '';
+  return `${new Date(time).toTimeString().slice(0, 8)} ${colour ? `\x1b[${COLOURS[level]}m${label}\x1b[0m` : label} ${text}\n${stack}`;
+}
+
+/** JSON lines on stderr, or readable text if that is a terminal. */
+export function stderrLogger(): Logger {
+  const { stderr } = process;
+  // A log collector that goes away must not take the gateway with it.
+  if (!stderr.listeners('error').includes(ignoreError)) stderr.on('error', ignoreError);
+  const write = (line: string): void => void stderr.write(stderr.isTTY ? readable(line, wantsColour(stderr)) : line);
+  return pino(
+    { base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
+    { write },
+  );
+}
+
+/** An event that keeps repeating is logged its first ten times, and then each time its count doubles. */
+export function logEvent(logger: Logger, { type, reason, message, involvedObject, count }: GatewayEvent): void {
+  if (count > 10 && (count & (count - 1)) !== 0) return;
+  const { kind, namespace, name } = involvedObject;
+  const object = kind === 'Gateway' ? undefined : `${kind.toLowerCase()}/${namespace}/${name}`;
+  logger[type === 'Warning' ? 'warn' : 'info']({ reason, object, ...(count > 1 && { count }) }, message);
+}

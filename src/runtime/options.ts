@@ -1,0 +1,104 @@
+import { isLoopback, joinHostPort } from '../model/address.js';
+import { ConfigError, located } from '../model/errors.js';
+import { quoted } from '../model/text.js';
+import {
+  cidr,
+  commaSeparated,
+  count,
+  duration,
+  hostName,
+  listenAddress,
+  nonEmpty,
+  type Option,
+  optional,
+  publicUrl,
+  repeatable,
+  single,
+  size,
+  toggle,
+} from './option-kinds.js';
+
+const whole = (text: string): string[] => [nonEmpty(text)];
+
+/** Every option, in the order of `--help`. `adminListen` is the flag `--admin-listen`, and `SLASHGATE_ADMIN_LISTEN`. */
+export const OPTIONS = {
+  filename: repeatable('PATH', whole, 'a manifest file, a folder of them, or - for standard input'),
+  service: repeatable('[NS/]NAME[:PORTNAME]=URL[,URL…]', whole, 'a service without a manifest'),
+  set: repeatable('[NS/]NAME:SETTING=VALUE', whole, "one of a service's settings"),
+
+  listen: single('ADDRESS', '127.0.0.1:8080', listenAddress, 'where traffic is accepted'),
+  adminListen: single(
+    'ADDRESS',
+    '127.0.0.1:8081',
+    (text) => (text === 'off' ? undefined : listenAddress(text)),
+    'where the status page, events and metrics are served, or off',
+  ),
+  externalUrl: optional('URL', publicUrl, 'the public base URL, behind another proxy'),
+  trustedProxies: repeatable(
+    'CIDR[,CIDR…]',
+    commaSeparated(cidr),
+    'peers whose X-Forwarded-* and Forwarded headers count',
+  ),
+
+  adminTokenFile: optional('FILE', nonEmpty, 'tokens for the admin listener'),
+  adminReadOnly: toggle('refuse drain and resume on the admin listener'),
+
+  allowExec: toggle("run the exec probes and hooks of manifest files, on the gateway's host"),
+  allowProbeHost: repeatable('HOST[,HOST…]', commaSeparated(hostName), 'hosts that POST …/probe may name'),
+  disableHooks: toggle('run no postStart or preStop; for all but one of several gateways'),
+
+  connectTimeout: duration('5s', 'time to connect to an endpoint, TLS included'),
+  firstByteTimeout: duration('5m', "time from the end of a request to its reply's head; 0 for no limit", {
+    zero: true,
+  }),
+  headerTimeout: duration('30s', 'time for a client to send a request head'),
+  idleTimeout: duration('0', 'how long a request or tunnel may be quiet; 0 for no limit', { zero: true }),
+  halfCloseTimeout: duration('30s', 'how long a tunnel may be quiet once one side has finished'),
+  shutdownDelay: duration('0s', 'how long to go on accepting after /readyz fails', { zero: true }),
+  shutdownTimeout: duration('30s', 'how long requests and tunnels then get to finish', { zero: true }),
+  dnsRefreshInterval: duration('2s', 'how often DNS names are resolved again'),
+  maxHeaderSize: size('64Ki', 'size of a request head, and of a reply head', 1024),
+  maxConnections: count(20_000, 'client connections, for each worker'),
+  maxRequestsPerService: count(4096, 'requests in flight to one service or pod, for each worker'),
+  maxProbeRate: count(500, 'endpoints probed each second through …/probe, for each worker'),
+  maxManifestSize: size('32Mi', 'size of one manifest file'),
+  maxYamlAliasValues: count(500_000, "values that one file's YAML aliases may expand to"),
+};
+
+type Options = typeof OPTIONS;
+export type OptionName = keyof Options;
+
+/** The flags of `slashgate serve` in camel case, with their values as they would be typed. */
+export type FlagOptions = { [Name in OptionName]?: Parameters<Options[Name]['read']>[0] };
+
+/** The options once read, as plain data. Durations are in milliseconds, and sizes in bytes. */
+export type Config = { [Name in OptionName]: ReturnType<Options[Name]['read']> };
+
+export const OPTION_ENTRIES = Object.entries(OPTIONS) as [OptionName, Option<unknown, unknown>][];
+
+export function flagOf(name: string): string {
+  return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+}
+
+function checkTogether(config: Config): void {
+  const { adminListen } = config;
+  if (adminListen && !isLoopback(adminListen.host) && !config.adminTokenFile && !config.adminReadOnly) {
+    const address = joinHostPort(adminListen.host, adminListen.port);
+    throw new ConfigError(
+      `--admin-listen ${address} is beyond loopback, where anyone could drain pods; add --admin-token-file or --admin-read-only`,
+    );
+  }
+}
+
+/** @throws {ConfigError} naming the first option that is wrong. */
+export function readOptions(given: FlagOptions): Config {
+  const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTIONS, name));
+  if (unknown)
+    throw new ConfigError(
+      `unknown option ${quoted(unknown)}; options are the flags of "slashgate serve" in camel case`,
+    );
+  const entries = OPTION_ENTRIES.map(([name, option]) => [name, located(flagOf(name), () => option.read(given[name]))]);
+  const config = Object.fromEntries(entries) as Config;
+  checkTogether(config);
+  return config;
+}

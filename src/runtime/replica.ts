@@ -1,0 +1,35 @@
+import { ProbeEndpoint } from '../api/probe-endpoint.js';
+import type { Change } from '../model/change.js';
+import type { Network } from '../model/transport.js';
+import { Dialer } from '../upstream/dialer.js';
+import { createNetwork } from '../upstream/network.js';
+import { Table } from '../upstream/table.js';
+import type { Config } from './options.js';
+
+/** One process's copy of the state, and its way to the backends. Changes are all that alter it. */
+export class Replica {
+  readonly table = new Table();
+  readonly network: Network;
+  readonly probes: ProbeEndpoint;
+  readonly #dialer: Dialer;
+
+  constructor(config: Config) {
+    this.#dialer = new Dialer(config.connectTimeout);
+    this.network = createNetwork(this.#dialer, {
+      maxHeaderBytes: config.maxHeaderSize,
+      firstByteTimeoutMs: config.firstByteTimeout,
+    });
+    const { table, network } = this;
+    this.probes = new ProbeEndpoint({
+      table,
+      network,
+      probesPerSecond: config.maxProbeRate,
+      allowedHosts: config.allowProbeHost,
+    });
+  }
+
+  apply(changes: readonly Change[]): void {
+    this.table.apply(changes);
+    for (const change of changes) if (change.kind === 'listeners') this.#dialer.ownListeners = change.addresses;
+  }
+}

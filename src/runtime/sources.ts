@@ -1,0 +1,28 @@
+import type { Load, LoaderOptions } from '../discovery/loader.js';
+import { ConfigError } from '../model/errors.js';
+import { keyOf } from '../model/service.js';
+import { listed, quoted } from '../model/text.js';
+import type { Config } from './options.js';
+
+export function loaderOptions(config: Config): LoaderOptions {
+  return {
+    filenames: config.filename,
+    serviceFlags: config.service,
+    setFlags: config.set,
+    allowExec: config.allowExec,
+    maxManifestBytes: config.maxManifestSize,
+    maxAliasValues: config.maxYamlAliasValues,
+  };
+}
+
+/** A `--set` for a service that is not there is most likely a slip of the hand. */
+export function checkOverrides({ overrides, flagServices, objects }: Load): void {
+  const keys = [...flagServices.map(({ service }) => service), ...objects.filter(({ kind }) => kind === 'Service')].map(
+    keyOf,
+  );
+  const stray = [...overrides.keys()].find((key) => !keys.includes(key));
+  if (stray)
+    throw new ConfigError(
+      `--set: there is no service ${quoted(stray)}${keys.length > 0 ? `, only ${listed(keys)}` : ''}`,
+    );
+}

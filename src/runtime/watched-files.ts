@@ -1,0 +1,52 @@
+import { FileWatch } from '../discovery/file-watch.js';
+import { readBounded } from '../discovery/files.js';
+import { messageOf } from '../model/errors.js';
+import { notice, type Report, THE_GATEWAY, warning } from '../model/event.js';
+
+const MOST_BYTES = 32 * 1024 * 1024;
+
+/** Files of secrets that are read at start and again when they change. If they go bad, the last good content stays. */
+export class WatchedFiles {
+  readonly #paths: readonly string[];
+  readonly #use: (contents: Buffer[]) => void | Promise<void>;
+  readonly #report: Report;
+  readonly #watch: FileWatch;
+
+  /** `use` throws to refuse the contents. */
+  constructor(paths: readonly string[], use: (contents: Buffer[]) => void | Promise<void>, report: Report) {
+    this.#paths = paths;
+    this.#use = use;
+    this.#report = report;
+    this.#watch = new FileWatch(() => paths);
+  }
+
+  async start(): Promise<void> {
+    await this.#read();
+    void this.#watch.run(() => this.reload());
+  }
+
+  async reload(): Promise<void> {
+    try {
+      await this.#read();
+      this.#report(notice(THE_GATEWAY, 'Reloaded', `${this.#paths.join(' and ')} reloaded`));
+    } catch (error) {
+      this.#watch.retryIfPassing(error);
+      this.#report(
+        warning(
+          THE_GATEWAY,
+          'ReloadFailed',
+          `The last good content is kept: ${messageOf(error).replaceAll('\n', '; ')}`,
+        ),
+      );
+    }
+  }
+
+  close(): void {
+    this.#watch.stop();
+  }
+
+  async #read(): Promise<void> {
+    await this.#watch.mark();
+    await this.#use(await Promise.all(this.#paths.map((path) => readBounded(path, MOST_BYTES))));
+  }
+}

@@ -1,0 +1,85 @@
+import type { Endpoint } from './endpoint.js';
+
+const FAILURES_TO_EJECT = 3;
+const FIRST_EJECTION_MS = 1000;
+const LONGEST_EJECTION_MS = 16_000;
+
+function isEjected(endpoint: Endpoint): boolean {
+  return endpoint.ejectedUntil !== 0 && endpoint.ejectedUntil > performance.now();
+}
+
+/** FNV-1a with a final mix, since addresses differ in few bits. */
+function hash(text: string): number {
+  let bits = 0x811c9dc5;
+  for (let i = 0; i < text.length; i++) bits = Math.imul(bits ^ text.charCodeAt(i), 0x01000193);
+  bits = Math.imul(bits ^ (bits >>> 16), 0x85ebca6b);
+  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+  return (bits ^ (bits >>> 16)) >>> 0;
+}
+
+/** Rendezvous hashing: every worker and replica agrees, and a change moves only the clients that it must. */
+function favourite(endpoints: readonly Endpoint[], client: string): Endpoint | undefined {
+  let best: Endpoint | undefined;
+  let bestScore = -1;
+  for (const endpoint of endpoints) {
+    const score = hash(`${client} ${endpoint.address}`);
+    if (score > bestScore) [best, bestScore] = [endpoint, score];
+  }
+  return best;
+}
+
+/** Chooses among the endpoints of one port that may get traffic. */
+export class Balancer {
+  #turn = 0;
+
+  /**
+   * `stickyTo` is the client's address when the service has session affinity.
+   * Ejected endpoints are a last resort; those in `tried` are never chosen.
+   */
+  pick(
+    serving: readonly Endpoint[],
+    stickyTo: string | undefined,
+    tried: readonly Endpoint[] | undefined,
+  ): Endpoint | undefined {
+    if (tried === undefined && stickyTo === undefined) {
+      const chosen = this.#lessLoaded(serving);
+      if (chosen === undefined || !isEjected(chosen)) return chosen;
+    }
+    const untried = serving.filter((endpoint) => !tried?.includes(endpoint));
+    const sound = untried.filter((endpoint) => !isEjected(endpoint));
+    const candidates = sound.length > 0 ? sound : untried;
+    if (stickyTo !== undefined) return favourite(candidates, stickyTo);
+    return this.#lessLoadedAt(candidates, Math.floor(Math.random() * candidates.length));
+  }
+
+  #lessLoaded(endpoints: readonly Endpoint[]): Endpoint | undefined {
+    if (endpoints.length < 2) return endpoints[0];
+    this.#turn = (this.#turn + 1) % endpoints.length;
+    return this.#lessLoadedAt(endpoints, this.#turn);
+  }
+
+  /** The one at `index`, unless a random other has fewer requests in flight. */
+  #lessLoadedAt(endpoints: readonly Endpoint[], index: number): Endpoint | undefined {
+    const first = endpoints[index];
+    if (first === undefined || first.load === 0) return first;
+    const second = endpoints[
+      (index + 1 + Math.floor(Math.random() * (endpoints.length - 1))) % endpoints.length
+    ] as Endpoint;
+    return second.load < first.load && !isEjected(second) ? second : first;
+  }
+}
+
+/** Counts a failure to connect. Returns how long the endpoint is now passed over, or 0. The last one never is. */
+export function noteConnectFailure(endpoint: Endpoint, serving: readonly Endpoint[]): number {
+  if (isEjected(endpoint)) return 0;
+  const excess = ++endpoint.failures - FAILURES_TO_EJECT;
+  if (excess < 0 || !serving.some((other) => other !== endpoint && !isEjected(other))) return 0;
+  const ejectionMs = Math.min(FIRST_EJECTION_MS * 2 ** excess, LONGEST_EJECTION_MS);
+  endpoint.ejectedUntil = performance.now() + ejectionMs;
+  return ejectionMs;
+}
+
+export function noteConnected(endpoint: Endpoint): void {
+  endpoint.failures = 0;
+  endpoint.ejectedUntil = 0;
+}

@@ -1,0 +1,117 @@
+import type { Socket } from 'node:net';
+import { type buildConnector, Client } from 'undici';
+import { codeOf } from '../model/errors.js';
+import type { BackendRequest, Call, Peer, ReplySink, Transport } from '../model/transport.js';
+import type { Dialer } from './dialer.js';
+import { type Carrier, Http1Call } from './http1-call.js';
+import { readPastWriteErrors, tolerateContinue } from './http1-socket.js';
+import { headTooLarge, IDLE_CONNECTION_MS, noReplyInTime, type ReplyLimits } from './reply-limits.js';
+
+/** One undici client, which holds one connection at a time. */
+class Connection implements Carrier {
+  readonly client: Client;
+  socket: Socket | undefined;
+  idle = false;
+  readonly #pool: Http1Pool;
+  #giveUpDialling: (() => void) | undefined;
+  #restoreWrites: (() => void) | undefined;
+
+  constructor(pool: Http1Pool) {
+    this.#pool = pool;
+    // The origin is a placeholder. The dialer does the connecting, TLS included, and each request brings its Host.
+    this.client = new Client('http://backend', {
+      connect: (_, connected) => this.#connect(connected),
+      maxHeaderSize: pool.limits.maxHeaderBytes,
+      headersTimeout: pool.limits.firstByteTimeoutMs,
+      bodyTimeout: 0,
+      keepAliveTimeout: IDLE_CONNECTION_MS,
+      keepAliveTimeoutThreshold: 1000,
+    }).on('disconnect', () => pool.forget(this));
+  }
+
+  #connect(connected: buildConnector.Callback): void {
+    this.#giveUpDialling = this.#pool.dialer.dial(this.#pool.peer, (result) => {
+      this.#giveUpDialling = undefined;
+      if (result instanceof Error) {
+        connected(result, null);
+        return;
+      }
+      this.socket = result;
+      this.#restoreWrites = readPastWriteErrors(result);
+      connected(null, result);
+      tolerateContinue(result);
+    });
+  }
+
+  release(): void {
+    this.#pool.release(this);
+  }
+
+  discard(): void {
+    this.#giveUpDialling?.();
+    this.client.destroy(null, () => {});
+  }
+
+  detach(): void {
+    this.#restoreWrites?.();
+    this.socket = undefined;
+    this.#restoreWrites = undefined;
+  }
+
+  explain(error: Error): Error {
+    const code = codeOf(error);
+    if (code === 'UND_ERR_HEADERS_TIMEOUT') return noReplyInTime(this.#pool.limits);
+    return code === 'UND_ERR_HEADERS_OVERFLOW' ? headTooLarge(this.#pool.limits) : error;
+  }
+}
+
+/**
+ * HTTP/1.1 connections to one peer. The most recently used goes out first, which takes no search and lets
+ * spare ones expire. undici's own `Pool` scans all its connections for each request and cannot promise a fresh one.
+ */
+export class Http1Pool implements Transport {
+  readonly #idle: Connection[] = [];
+  readonly #once: boolean;
+  #closed = false;
+
+  constructor(
+    readonly dialer: Dialer,
+    readonly peer: Peer,
+    readonly limits: ReplyLimits,
+    once: boolean,
+  ) {
+    this.#once = once;
+  }
+
+  send(request: BackendRequest, sink: ReplySink, fresh: boolean): Call {
+    const connection = (fresh ? undefined : this.#idle.pop()) ?? new Connection(this);
+    connection.idle = false;
+    const call = new Http1Call(connection, request.method, sink);
+    call.dispatch(connection.client, request, this.#once);
+    return call;
+  }
+
+  release(connection: Connection): void {
+    if (this.#closed || this.#once) {
+      // undici is still inside its parser, and must get out before the socket goes.
+      process.nextTick(() => connection.discard());
+      return;
+    }
+    connection.idle = true;
+    this.#idle.push(connection);
+  }
+
+  forget(connection: Connection): void {
+    if (!connection.idle) return;
+    connection.idle = false;
+    this.#idle.splice(this.#idle.lastIndexOf(connection), 1);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const connection of this.#idle.splice(0)) {
+      connection.idle = false;
+      connection.discard();
+    }
+  }
+}

@@ -1,0 +1,112 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Subject, subjectOf } from '../model/event.js';
+import { DEFAULT_GRACE_MS } from '../model/pod.js';
+import type { EndpointSpec, Service, Source } from '../model/service.js';
+import type { Settings } from '../model/settings.js';
+import { emptyTally, type Tally } from '../model/traffic.js';
+import { Destination, type Owner } from './destination.js';
+import { Endpoint, evictAfter } from './endpoint.js';
+import type { LivePod } from './live-pod.js';
+
+export type FindPod = (id: string | undefined) => LivePod | undefined;
+
+function identity({ host, port, hostname, podId }: EndpointSpec): string {
+  return `${host} ${port} ${hostname} ${podId}`;
+}
+
+/** A service in the table. An update keeps the endpoints that it names again, with their connections. */
+export class LiveService implements Owner {
+  destinations: Destination[] = [];
+  /** Made on first use: most services of a large cluster are never asked for. */
+  usedTally: Tally | undefined;
+  readonly #findPod: FindPod;
+
+  constructor(
+    public spec: Service,
+    findPod: FindPod,
+  ) {
+    this.#findPod = findPod;
+  }
+
+  get subject(): Subject {
+    return subjectOf('Service', this.spec);
+  }
+
+  get source(): Source {
+    return this.spec.source;
+  }
+
+  get settings(): Settings {
+    return this.spec.settings;
+  }
+
+  get sticky(): boolean {
+    return this.spec.sticky;
+  }
+
+  get tally(): Tally {
+    this.usedTally ??= emptyTally();
+    return this.usedTally;
+  }
+
+  get gauge(): Tally {
+    return this.tally;
+  }
+
+  get endpoints(): Endpoint[] {
+    return this.destinations.flatMap((destination) => destination.endpoints);
+  }
+
+  update(spec: Service): void {
+    const before = new Map(this.endpoints.map((endpoint) => [identity(endpoint.spec), endpoint]));
+    const after = new Map<string, Endpoint>();
+    const sameSettings = isDeepStrictEqual(spec.settings, this.spec.settings);
+    const endpointFor = (endpointSpec: EndpointSpec): Endpoint => {
+      const key = identity(endpointSpec);
+      const endpoint = after.get(key) ?? before.get(key) ?? new Endpoint(endpointSpec);
+      endpoint.spec = endpointSpec;
+      if (!sameSettings) endpoint.closeIdleConnections();
+      this.#findPod(endpointSpec.podId)?.endpoints.add(endpoint);
+      after.set(key, endpoint);
+      return endpoint;
+    };
+
+    const unclaimed = new Map(this.destinations.map((destination) => [destination.name, destination]));
+    this.spec = spec;
+    this.destinations = spec.ports.map(({ name, port, protocol, endpoints }) => {
+      const destination = unclaimed.get(name) ?? new Destination(this, name, port, protocol);
+      unclaimed.delete(name);
+      return Object.assign(destination, { port, protocol, endpoints: endpoints.map(endpointFor) });
+    });
+    for (const gone of unclaimed.values()) Object.assign(gone, { endpoints: [], serving: [], settling: false });
+    for (const [key, endpoint] of before) if (!after.has(key)) this.#retire(endpoint);
+  }
+
+  /** Works out which endpoints get traffic, after a change to the service or to a pod's health. */
+  refresh(): void {
+    for (const destination of this.destinations) {
+      const healthy = destination.endpoints.filter(
+        ({ spec }) => (this.#findPod(spec.podId)?.health.state ?? 'Ready') === 'Ready',
+      );
+      const ready = healthy.filter(({ spec }) => spec.condition === 'ready');
+      destination.serving = ready.length > 0 ? ready : healthy.filter(({ spec }) => spec.condition === 'terminating');
+      destination.settling =
+        destination.serving.length === 0 &&
+        destination.endpoints.some(({ spec }) => this.#findPod(spec.podId)?.health.settling);
+    }
+  }
+
+  /** Why an endpoint gets no traffic; empty if it does. */
+  whyUnready({ spec }: Endpoint): string {
+    const pod = this.#findPod(spec.podId);
+    if (pod && pod.health.state !== 'Ready') return pod.health.reason;
+    if (spec.condition === 'ready') return '';
+    return spec.condition === 'terminating' ? 'it is terminating' : 'its EndpointSlice or Endpoints marks it not ready';
+  }
+
+  #retire(endpoint: Endpoint): void {
+    const pod = this.#findPod(endpoint.spec.podId);
+    if (pod) pod.retire(endpoint);
+    else evictAfter(DEFAULT_GRACE_MS, [endpoint], `${endpoint.address} left the service and its grace period is over`);
+  }
+}
