@@ -83,9 +83,6 @@ export class AdminListener {
     if (writes || caller.upgrade) refuseForeignOrigin(caller);
     const verdict = await this.#context.access(caller, undefined);
     if (verdict) throw verdict;
-    if (writes && this.#context.readOnly && caller.url.startsWith('/api/')) {
-      throw new GatewayError('Forbidden', 'the admin listener is read-only (--admin-read-only)');
-    }
   }
 
   async #onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {

@@ -27,7 +27,13 @@ function found<T>(kind: 'services' | 'pods', { namespace, name }: Addressed['Par
 }
 
 /** `/api/v1/…` on the admin listener: the lists, single objects, and `drain` and `resume`. */
-export function addStateRoutes(app: FastifyInstance, { table, supervisor, events, site, traffic }: AdminContext): void {
+export function addStateRoutes(app: FastifyInstance, context: AdminContext): void {
+  const { table, supervisor, events, site, traffic } = context;
+  const writes = {
+    async onRequest(): Promise<void> {
+      if (context.readOnly) throw new GatewayError('Forbidden', 'the admin listener is read-only (--admin-read-only)');
+    },
+  };
   const podAt = (params: Addressed['Params']): LivePod =>
     found('pods', params, table.pods.get(params.namespace, params.name));
   const viewOf = async (pod: LivePod): Promise<PodView> =>
@@ -71,7 +77,7 @@ export function addStateRoutes(app: FastifyInstance, { table, supervisor, events
   );
   app.get<Addressed>('/api/v1/namespaces/:namespace/pods/:name', ({ params }) => viewOf(podAt(params)));
 
-  app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/drain', async ({ params, query }) => {
+  app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/drain', writes, async ({ params, query }) => {
     const pod = podAt(params);
     const deadline = performance.now() + pod.spec.graceMs + 2 * WAIT_POLL_MS;
     const preStop = supervisor.drain(pod.spec);
@@ -85,7 +91,7 @@ export function addStateRoutes(app: FastifyInstance, { table, supervisor, events
     }
   });
 
-  app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/resume', async ({ params }) => {
+  app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/resume', writes, async ({ params }) => {
     const pod = podAt(params);
     supervisor.resume(pod.spec);
     await supervisor.applied();

@@ -44,7 +44,7 @@ export interface BackendRequest {
 
 /** Why a call failed, which decides whether it may be tried again. */
 export type Fault =
-  /** No connection was made, or the backend declared that it did not act on the request. */
+  /** No connection was made. */
   | 'unsent'
   /** The connection broke before the first byte of a reply. */
   | 'unanswered'
@@ -58,8 +58,8 @@ export interface ReplySink {
   onSent(): void;
   onUploaded(bytes: number): void;
   onInterim(status: number, reason: string, headers: string[]): void;
-  /** `headers` still holds the hop-by-hop ones. `length` is the size of the body to come, or -1 if it is unknown. */
-  onHead(status: number, reason: string, headers: string[], length: number): void;
+  /** `headers` still holds the hop-by-hop ones. */
+  onHead(status: number, reason: string, headers: string[]): void;
   /** Returning false stalls the backend until `Call.resume`. */
   onData(chunk: Buffer): boolean;
   /** The last chunk of a body of known length comes here, so that a small reply is one write. */

@@ -14,7 +14,7 @@ export function headText(firstLine: string, headers: RawHeaders): string {
 
 /** undici reads the reason phrase as UTF-8, and Node writes it as latin1 and throws on controls. */
 export function reasonPhrase(status: number, reason: string): string {
-  if (PLAIN_REASON.test(reason)) return reason;
+  if (PLAIN_REASON.test(reason)) return reason || (STATUS_CODES[status] ?? '');
   return /[\p{Cc}\ufffd]/u.test(reason) ? (STATUS_CODES[status] ?? '') : Buffer.from(reason).toString('latin1');
 }
 

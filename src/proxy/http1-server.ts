@@ -39,6 +39,16 @@ export function headOverflowed({ maxHeaderBytes }: ServerLimits): GatewayError {
   return new GatewayError('RequestHeaderFieldsTooLarge', `the request's URL and headers are larger than ${limit}`);
 }
 
+/** Undefined if the connection is broken, and there is nobody to tell. */
+function refusalFor(error: Error, limits: ServerLimits): GatewayError | undefined {
+  const code = codeOf(error);
+  if (code === 'ERR_HTTP_REQUEST_TIMEOUT') return headTimedOut(limits);
+  if (code === 'HPE_HEADER_OVERFLOW') return headOverflowed(limits);
+  if (!code.startsWith('HPE_') || code === 'HPE_INVALID_EOF_STATE') return undefined;
+  const fix = code === 'HPE_INVALID_URL' ? '; percent-encode spaces, controls and everything beyond ASCII' : '';
+  return new GatewayError('BadRequest', `the request is not valid HTTP/1.1: ${error.message}${fix}`);
+}
+
 /** Speaks HTTP/1.1 on the connections that it is given, and turns each request into a `Client`. */
 export class Http1Server {
   readonly #server: Server;
@@ -128,15 +138,9 @@ export class Http1Server {
   }
 
   #onClientError(error: Error, socket: Duplex): void {
-    const code = codeOf(error);
-    if (code === 'ERR_HTTP_REQUEST_TIMEOUT') this.#refuseAndClose(socket, headTimedOut(this.#limits));
-    else if (code === 'HPE_HEADER_OVERFLOW') this.#refuseAndClose(socket, headOverflowed(this.#limits));
-    else if (!code.startsWith('HPE_') || code === 'HPE_INVALID_EOF_STATE') socket.destroy();
-    else
-      this.#refuseAndClose(
-        socket,
-        new GatewayError('BadRequest', `the request is not valid HTTP/1.1: ${error.message}`),
-      );
+    const refusal = refusalFor(error, this.#limits);
+    if (refusal) this.#refuseAndClose(socket, refusal);
+    else socket.destroy();
   }
 
   #refuseAndClose(socket: Duplex, error: GatewayError): void {

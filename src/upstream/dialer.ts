@@ -40,11 +40,8 @@ function reaches(listener: HostPort, address: string): boolean {
 export class Dialer {
   /** The gateway's own listeners. A request sent there would loop, or reach the admin routes. */
   ownListeners: readonly HostPort[] = [];
-  readonly #timeoutMs: number;
 
-  constructor(timeoutMs: number) {
-    this.#timeoutMs = timeoutMs;
-  }
+  constructor(readonly timeoutMs: number) {}
 
   dial(peer: Peer, done: (result: Socket | Error) => void): () => void {
     let socket: Socket | undefined;
@@ -61,9 +58,9 @@ export class Dialer {
       done(error);
     };
     const timer = setTimeout(() => {
-      const message = `no connection within ${formatDuration(this.#timeoutMs)} (--connect-timeout)`;
+      const message = `no connection within ${formatDuration(this.timeoutMs)} (--connect-timeout)`;
       fail(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
-    }, this.#timeoutMs);
+    }, this.timeoutMs);
 
     try {
       const opened = this.#connect(peer);

@@ -109,7 +109,7 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
     if (status === 204 || status === 304 || this.#method === 'HEAD') this.#remaining = 0;
     this.#endsWithConnection = coding === undefined && this.#remaining < 0;
     this.#resume = resume;
-    this.#sink?.onHead(status, reason, headers, this.#remaining);
+    this.#sink?.onHead(status, reason, headers);
     return true;
   }
 

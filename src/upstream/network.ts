@@ -1,12 +1,16 @@
 import type { Network } from '../model/transport.js';
 import type { Dialer } from './dialer.js';
 import { Http1Pool } from './http1-pool.js';
+import { Http2Pool } from './http2-pool.js';
 import type { ReplyLimits } from './reply-limits.js';
 
 export function createNetwork(dialer: Dialer, limits: ReplyLimits): Network {
   const untimed = { ...limits, firstByteTimeoutMs: 0 };
   return {
     dial: (peer, done) => dialer.dial(peer, done),
-    open: (peer, once = false) => new Http1Pool(dialer, peer, once ? untimed : limits, once),
+    open(peer, once = false) {
+      const chosen = once ? untimed : limits;
+      return peer.http2 ? new Http2Pool(dialer, peer, chosen) : new Http1Pool(dialer, peer, chosen, once);
+    },
   };
 }

@@ -1,0 +1,25 @@
+import { isIP } from 'node:net';
+import { generate } from 'selfsigned';
+
+async function make(commonName, options) {
+  const made = await generate([{ name: 'commonName', value: commonName }], {
+    keyType: 'ec',
+    algorithm: 'sha256',
+    ...options,
+  });
+  return { cert: made.cert, key: made.private };
+}
+
+/** A new certificate authority. `issue(names)` resolves to `{ cert, key }` for those DNS names and IPs. */
+export async function authority(name = 'test CA') {
+  const extensions = [
+    { name: 'basicConstraints', cA: true },
+    { name: 'keyUsage', keyCertSign: true, digitalSignature: true },
+  ];
+  const ca = await make(name, { extensions });
+  const issue = (names = ['localhost', '127.0.0.1'], options = {}) => {
+    const altNames = names.map((host) => (isIP(host) ? { type: 7, ip: host } : { type: 2, value: host }));
+    return make(names[0], { ca, extensions: [{ name: 'subjectAltName', altNames }], ...options });
+  };
+  return { cert: ca.cert, issue };
+}

@@ -1,0 +1,166 @@
+// A gateway in this process, with raw clients. After each test: nothing in flight, and nothing logged as an error.
+import { deepEqual } from 'node:assert/strict';
+import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import net from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import tls from 'node:tls';
+import { startGateway } from 'slashgate';
+import { Backend, Peer, requestHead, until } from './wire.js';
+
+export const NS = '/namespaces/default';
+export const P = `${NS}/services/web:http/proxy`;
+export const PROBE = `${NS}/services/web:http/probe`;
+
+export function tempFolder(t) {
+  const folder = mkdtempSync(join(tmpdir(), 'slashgate-test-'));
+  t.after(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+export function tempFile(t, name, content) {
+  const path = join(tempFolder(t), name);
+  writeFileSync(path, content);
+  return path;
+}
+
+/** As an editor does it: a new file, renamed over the old. */
+export function replaceFile(path, content) {
+  writeFileSync(`${path}.new`, content);
+  renameSync(`${path}.new`, path);
+}
+
+export const list = (items) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items }, null, 1);
+
+export function service(name = 'web', spec = {}, annotations = {}) {
+  const ports = [{ name: 'http', port: 80, targetPort: 'app' }];
+  return {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name, annotations },
+    spec: { selector: { app: name }, ports, ...spec },
+  };
+}
+
+/** A pod of the service `app`, whose one container listens on `port`. */
+export function pod(name, port, container = {}, { app = 'web', address = '127.0.0.1', ...spec } = {}) {
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name, labels: { app }, annotations: { 'slashgate/address': address } },
+    spec: { containers: [{ name: 'main', ports: [{ name: 'app', containerPort: port }], ...container }], ...spec },
+  };
+}
+
+/** Raw clients and admin calls for a gateway at these URLs. */
+export class Driver {
+  clients = [];
+
+  constructor(url, adminUrl, ca) {
+    Object.assign(this, { url, adminUrl, ca, port: Number(new URL(url).port) });
+    this.host = `localhost:${this.port}`;
+  }
+
+  connect(options = {}) {
+    const address = { port: this.port, host: '127.0.0.1', allowHalfOpen: true, ...options };
+    const client = new Peer(
+      this.url.startsWith('https') ? tls.connect({ ...address, ca: this.ca }) : net.connect(address),
+    );
+    this.clients.push(client);
+    return client;
+  }
+
+  /** Writes a request, and returns the client's end at once. */
+  open(target, { method = 'GET', headers = [], body = '', host = this.host, answer, client = this.connect() } = {}) {
+    if (answer !== undefined) this.backend.answer = answer;
+    client.write(requestHead(method, target, [`Host: ${host}`, ...headers]) + body);
+    return client;
+  }
+
+  /** Waits for the whole reply. `seen` is the request as the backend got it, if it did. */
+  async send(target, options = {}) {
+    const before = this.backend?.seen.length;
+    const client = this.open(target, options);
+    const reply = () => client.reply(options.method === 'HEAD');
+    await until(`the reply to ${target}`, () => reply()?.complete || client.closed);
+    if (options.answer !== undefined) this.backend.answer = undefined;
+    const json = () => JSON.parse(Buffer.from(reply().body, 'latin1'));
+    return { ...reply(), client, json, seen: this.backend?.seen.slice(before).at(-1) };
+  }
+
+  async admin(path, options) {
+    return (await fetch(this.adminUrl + path, options)).json();
+  }
+
+  /** The sum of the samples whose line starts with `start`. */
+  async metric(start) {
+    const lines = (await (await fetch(`${this.adminUrl}/metrics`)).text()).split('\n');
+    return lines
+      .filter((line) => line.startsWith(start))
+      .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  }
+
+  async events(reason) {
+    return (await this.admin('/api/v1/events')).items.filter((event) => event.reason === reason);
+  }
+
+  untilEvent(reason, pattern = /./) {
+    return until(`a ${reason} event like ${pattern}`, async () =>
+      (await this.events(reason)).find(({ message }) => pattern.test(message)),
+    );
+  }
+
+  untilPod(name, state) {
+    return until(
+      `pod ${name} to be ${state}`,
+      async () => (await this.admin(`/api/v1${NS}/pods/${name}`)).state === state,
+    );
+  }
+
+  untilStatus(target, status, options) {
+    return until(`a ${status} for ${target}`, async () => {
+      const reply = await this.send(target, options);
+      reply.client.socket.destroy();
+      return reply.status === status && reply;
+    });
+  }
+
+  untilAtRest() {
+    return until('the gateway to be at rest', async () => {
+      const gauges = ['slashgate_requests_in_flight', 'slashgate_tunnels_open', 'slashgate_connections_open'];
+      return (await Promise.all(gauges.map((gauge) => this.metric(gauge)))).every((value) => value === 0);
+    });
+  }
+}
+
+/** `objects` become a manifest file, which `save` replaces. Without them or other sources, `web` is a new raw backend. */
+export async function rig(t, { objects, backend, ca, ...options } = {}) {
+  const logs = [];
+  const log = (level) => (fields, message) => logs.push({ level, message, ...fields });
+  const file = objects && tempFile(t, 'manifests.json', list(objects));
+  const bare = !objects && !options.service && !options.filename && !options.cluster;
+  const target = backend ?? (bare ? await Backend.start(t) : undefined);
+  const gateway = await startGateway({
+    listen: '127.0.0.1:0',
+    adminListen: '127.0.0.1:0',
+    shutdownTimeout: '0',
+    logger: { info: log('info'), warn: log('warn'), error: log('error') },
+    filename: file,
+    ...options,
+    ...(bare && { service: `web=${target.url}` }),
+  });
+  const driver = new Driver(gateway.url, gateway.adminUrl, ca);
+  t.after(async () => {
+    for (const client of driver.clients) client.socket.destroy();
+    await gateway.close();
+    deepEqual(
+      logs.filter(({ level }) => level === 'error'),
+      [],
+    );
+  });
+  const save = (items) => {
+    replaceFile(file, list(items));
+    return gateway.reload();
+  };
+  return Object.assign(driver, { gateway, backend: target, logs, file, save });
+}
