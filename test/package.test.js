@@ -1,0 +1,60 @@
+import { equal, match } from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { startGateway } from 'slashgate';
+import { ROOT, run } from './support/cli.js';
+import { tempFolder } from './support/rig.js';
+import { Backend } from './support/wire.js';
+
+test('a program that starts and closes a gateway ends by itself', async (t) => {
+  const backend = await Backend.start(t);
+  const program = `import { startGateway } from 'slashgate';
+    const gateway = await startGateway({ service: 'web=${backend.url}', set: 'web:health-path=/', listen: '0', adminListen: '0', logger: false });
+    console.log(await (await fetch(gateway.services()[0].ports[0].url)).text());
+    await Promise.all([gateway.close(), gateway.close()]);`;
+  const { code, out, err } = await run(t, [process.execPath, '--input-type=module', '-e', program]);
+  equal(`${code} ${out}${err}`, '0 ok\n');
+});
+
+test('a start that fails names the cause, and leaves nothing listening', async (t) => {
+  const taken = await Backend.start(t);
+  const refusal = (options) =>
+    startGateway({ logger: false, listen: '0', ...options }).catch((error) => `${error.name}: ${error.message}`);
+  const listening = () => process.getActiveResourcesInfo().filter((name) => name === 'TCPServerWrap').length;
+  const before = listening();
+  match(await refusal({ adminListen: taken.address }), /^ConfigError: cannot listen/);
+  match(await refusal({ services: [] }), /^ConfigError: unknown option "services"/);
+  await new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
+  equal(listening(), before);
+});
+
+test('the types hold for a user, and a plain string is no Target', async (t) => {
+  const file = join(tempFolder(t), 'use.mts');
+  const { exports } = JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8'));
+  const from = (entry) => JSON.stringify(join(ROOT, exports[entry].default));
+  writeFileSync(
+    file,
+    `import { type Gateway, startGateway } from ${from('.')};
+    import { normalizeTarget, type Target } from ${from('./url')};
+    export const gateway: Gateway = await startGateway({ service: ['web=http://localhost:1'], maxConnections: 5, logger: console });
+    export const made: Target = normalizeTarget('x');
+    // @ts-expect-error
+    export const forged: Target = '/x';
+    // @ts-expect-error
+    await startGateway({ allowExec: 'please' });`,
+  );
+  const flags = [
+    '--noEmit',
+    '--strict',
+    '--skipLibCheck',
+    '--module',
+    'nodenext',
+    '--target',
+    'es2022',
+    '--types',
+    'node',
+  ];
+  const { code, out } = await run(t, [process.execPath, 'node_modules/typescript/bin/tsc', ...flags, file]);
+  equal(code, 0, out);
+});

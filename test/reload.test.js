@@ -1,0 +1,133 @@
+import { deepEqual, equal, match, rejects } from 'node:assert/strict';
+import { appendFileSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { serve } from './support/cli.js';
+import { list, NS, P, pod, replaceFile, rig, service, tempFile, tempFolder } from './support/rig.js';
+import { Backend, until } from './support/wire.js';
+
+const HOOKS = {
+  lifecycle: { postStart: { httpGet: { path: '/postStart' } }, preStop: { httpGet: { path: '/preStop' } } },
+};
+const added = (port) => service('added', { type: 'ExternalName', externalName: 'localhost', ports: [{ port }] });
+const ADDED = `${NS}/services/added/proxy/`;
+
+async function running(t) {
+  const backend = await Backend.start(t);
+  const objects = [service(), pod('web-0', backend.port, HOOKS)];
+  const g = await rig(t, { objects, backend });
+  await g.untilPod('web-0', 'Ready');
+  return Object.assign(g, { objects });
+}
+
+test('a change is picked up after a write in place, and after each rename', async (t) => {
+  const g = await running(t);
+  writeFileSync(g.file, list([...g.objects, added(g.backend.port)]));
+  await g.untilStatus(ADDED, 200);
+  replaceFile(g.file, list(g.objects));
+  await g.untilStatus(ADDED, 404);
+  replaceFile(g.file, list([...g.objects, added(g.backend.port)]));
+  await g.untilStatus(ADDED, 200);
+  deepEqual([g.backend.hits('/postStart').length, g.backend.hits('/preStop').length], [1, 0]);
+});
+
+test("a ConfigMap's symlink swap is picked up", async (t) => {
+  const [backend, folder] = [await Backend.start(t), tempFolder(t)];
+  const publish = (version, objects) => {
+    mkdirSync(join(folder, version));
+    writeFileSync(join(folder, version, 'm.yaml'), list(objects));
+    symlinkSync(version, join(folder, '..data_tmp'));
+    renameSync(join(folder, '..data_tmp'), join(folder, '..data'));
+  };
+  publish('..1', []);
+  symlinkSync('..data/m.yaml', join(folder, 'm.yaml'));
+  const gateways = [await rig(t, { filename: folder }), await rig(t, { filename: join(folder, 'm.yaml') })];
+  publish('..2', [added(backend.port)]);
+  for (const g of gateways) equal((await g.untilStatus(ADDED, 200)).body, 'ok');
+});
+
+test('a half-written file that is valid so far removes nothing', async (t) => {
+  const g = await running(t);
+  const documents = [...g.objects, added(g.backend.port)].map((object) => `---\n${JSON.stringify(object)}\n`);
+  writeFileSync(g.file, documents[0]);
+  // The stall is the input: long enough for the half to be noticed and read.
+  await sleep(500);
+  equal((await g.send(`${P}/`)).status, 200);
+  appendFileSync(g.file, documents.slice(1).join(''));
+  await g.untilStatus(ADDED, 200);
+  deepEqual(g.backend.hits('/preStop'), []);
+});
+
+test('a bad, empty or vanished file keeps the last good state, with an event and no preStop', async (t) => {
+  const g = await running(t);
+  for (const [spoil, message] of [
+    [() => writeFileSync(g.file, list([added(1), service('Bad')])), /manifests.json:\d+: items\[1\].metadata.name/],
+    [() => writeFileSync(g.file, '# nothing\n'), /the file is empty/],
+    [() => rmSync(g.file), /no such file/],
+  ]) {
+    spoil();
+    await g.untilEvent('ReloadFailed', message);
+    await rejects(g.gateway.reload(), { message });
+    deepEqual([(await g.send(`${P}/`)).status, (await g.send(ADDED)).status], [200, 404]);
+  }
+  deepEqual([await g.metric('slashgate_last_reload_successful'), g.backend.hits('/preStop')], [0, []]);
+  await g.save([]);
+  await g.backend.untilHit('/preStop');
+  equal(await g.metric('slashgate_last_reload_successful'), 1);
+});
+
+test('a file that leaves a folder takes its pods along without preStop, unless it was the last', async (t) => {
+  const [backend, folder] = [await Backend.start(t), tempFolder(t)];
+  writeFileSync(join(folder, 'service.yaml'), list([service()]));
+  writeFileSync(join(folder, 'pod.yaml'), list([pod('web-0', backend.port, HOOKS)]));
+  const g = await rig(t, { filename: folder });
+  rmSync(join(folder, 'pod.yaml'));
+  await g.gateway.reload();
+  await g.untilEvent('Draining', /no preStop/);
+  rmSync(join(folder, 'service.yaml'));
+  await rejects(g.gateway.reload(), /all others are gone/);
+  deepEqual([(await g.send(`${P}/`)).status, backend.hits('/preStop')], [503, []]);
+});
+
+test('edited probes take over without a gap in traffic, and no hook runs', async (t) => {
+  const g = await running(t);
+  await g.save([
+    service(),
+    pod('web-0', g.backend.port, { ...HOOKS, readinessProbe: { httpGet: { path: '/ready' }, initialDelaySeconds: 1 } }),
+  ]);
+  equal((await g.send(`${P}/x`)).status, 200);
+  await g.backend.untilHit('/ready');
+  deepEqual(
+    g.backend.seen.map(({ target }) => target),
+    ['/postStart', '/x', '/ready'],
+  );
+});
+
+test('SIGHUP reloads', async (t) => {
+  const g = await serve(t, ['-f', tempFile(t, 'm.json', list([service()]))]);
+  g.child.kill('SIGHUP');
+  match((await g.untilEvent('Reloaded')).message, /0 changes/);
+});
+
+test('DNS names are followed: a timeout keeps the last answer, and "no such name" ends it without preStop', async (t) => {
+  const backend = await Backend.start(t);
+  let answer = ['127.0.0.1', '::1'];
+  const lookup = async () => {
+    if (typeof answer === 'string') throw Object.assign(new Error(answer), { code: answer });
+    return answer;
+  };
+  const objects = [service(), pod('web', backend.port, HOOKS, { address: 'web.test' })];
+  const g = await rig(t, { objects, backend, lookup, dnsRefreshInterval: '10ms' });
+  const names = async () =>
+    `${(await g.admin('/api/v1/pods')).items.map(({ metadata, state }) => `${metadata.name} ${state}`)}`;
+  await until('one pod', async () => (await names()) === 'web Ready');
+  answer = ['127.0.0.2', '127.0.0.1'];
+  await until('two pods', async () => (await names()) === 'web-127.0.0.1 Ready,web-127.0.0.2 Starting');
+  answer = 'EAI_AGAIN';
+  await g.untilEvent('LookupFailed', /last answer for "web.test" is kept/);
+  equal((await g.send(`${P}/x`)).status, 200);
+  answer = 'ENOTFOUND';
+  match((await g.untilStatus(`${P}/x`, 503)).json().message, /the name "web.test" does not resolve/);
+  deepEqual([backend.hits('/postStart').length, backend.hits('/preStop').length], [1, 0]);
+});
