@@ -1,0 +1,73 @@
+// Runs proxies side by side: all are up at once, and take their turns round by round, so that drift hits all alike.
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { generate } from 'selfsigned';
+import { Agent, request } from 'undici';
+import { progress } from './figures.js';
+import { PREFIX } from './payloads.js';
+import { cpuSeconds, freePort, PROXY_CORE, scratchFile, startServer, stop, waitFor } from './processes.js';
+
+const WARM_UP_SECONDS = 3;
+const trusting = new Agent({ connect: { rejectUnauthorized: false } });
+
+async function certificateFiles() {
+  const { cert, private: key } = await generate([{ name: 'commonName', value: 'localhost' }], {
+    keyType: 'ec',
+    algorithm: 'sha256',
+  });
+  return {
+    cert: scratchFile('cert.pem', cert),
+    key: scratchFile('key.pem', key),
+    both: scratchFile('both.pem', `${cert}\n${key}\n`),
+  };
+}
+
+/** Resolves once the proxy gives the backend's reply, byte for byte. */
+export async function startProxy(name, commandFor, backend, tls) {
+  const port = await freePort();
+  const child = await startServer(await commandFor({ port, backend: backend.port, tls }), PROXY_CORE, port);
+  const base = `${tls ? 'https' : 'http'}://127.0.0.1:${port}${PREFIX}`;
+  const text = () =>
+    request(`${base}/small`, { dispatcher: trusting, reset: true }).then(({ body }) => body.text(), String);
+  await waitFor(`a right reply from ${name}`, async () => (await text()) === 'x'.repeat(1024));
+  return { name, child, base, results: [] };
+}
+
+/** Worker processes count with their parent. */
+function cpuOfTree(pid) {
+  const workers = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
+  return [pid, ...workers].reduce((sum, id) => sum + cpuSeconds(id), 0);
+}
+
+async function turn({ name, child, base }, workload, seconds) {
+  const before = cpuOfTree(child.pid);
+  const result = await workload.load({ ...workload, seconds, url: base + workload.path });
+  // What the load left unfinished, and the closing of its connections, is this turn's cost and not the next one's.
+  await sleep(100);
+  if (result.errors > 0 || result.count === 0)
+    throw new Error(`${name} had ${result.errors} errors in ${result.count} replies: ${child.errors}`);
+  return {
+    ...result,
+    cpuUs: ((cpuOfTree(child.pid) - before) * 1e6) / result.count,
+    perSecond: result.count / seconds,
+  };
+}
+
+/** Resolves to each proxy's results, one for each round. */
+export async function contest(proxies, backend, workload, { rounds, seconds }) {
+  const tls = workload.tls && (await certificateFiles());
+  const entrants = [];
+  for (const [name, commandFor] of Object.entries(proxies)) {
+    const entrant = await startProxy(name, commandFor, backend, tls);
+    progress(`${workload.title}: warming up ${name}`);
+    await turn(entrant, workload, WARM_UP_SECONDS);
+    entrants.push(entrant);
+  }
+  for (let round = 1; round <= rounds; round++) {
+    progress(`${workload.title}: round ${round} of ${rounds}`);
+    for (const entrant of round % 2 ? entrants : entrants.toReversed())
+      entrant.results.push(await turn(entrant, workload, seconds));
+  }
+  await Promise.all(entrants.map(({ child }) => stop(child)));
+  return Object.fromEntries(entrants.map(({ name, results }) => [name, results]));
+}
