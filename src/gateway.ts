@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { hostGuard } from './access/hosts.js';
 import { TokenStore } from './access/tokens.js';
 import { AdminListener } from './api/admin.js';
-import { byName, linksTo, type PortLinks, type Site } from './api/links.js';
+import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
 import { Catalog } from './discovery/catalog.js';
 import { LocalSource } from './discovery/local-source.js';
 import { type Lookup, systemLookup } from './discovery/names.js';
@@ -29,12 +30,6 @@ export interface GatewayOptions extends FlagOptions {
   logger?: Logger | false;
   /** Takes the place of the system's DNS resolver for the names in flags and manifests. */
   lookup?: Lookup;
-}
-
-export interface ServiceLinks {
-  namespace: string;
-  name: string;
-  ports: PortLinks[];
 }
 
 /** A running gateway. */
@@ -124,14 +119,7 @@ class RunningGateway implements Gateway {
   }
 
   services(): ServiceLinks[] {
-    const all = this.#replica.table.services.all();
-    return all
-      .map((service) => ({
-        namespace: service.spec.namespace,
-        name: service.spec.name,
-        ports: linksTo(service, this.#site()),
-      }))
-      .sort(byName);
+    return linksToAll(this.#replica.table.services.all(), this.#site());
   }
 
   events(): GatewayEvent[] {
@@ -167,12 +155,16 @@ class RunningGateway implements Gateway {
       this.#secrets.push(files);
       await files.start();
     }
+    const hosts = hostGuard({ ...this.#config, boundTo: this.#config.adminListen?.host ?? '' });
     return new AdminListener({
       table: this.#replica.table,
       supervisor,
       events: this.#events,
       logger: this.#logger,
-      access: ({ url, headers }) => {
+      access: (caller) => {
+        const { url, headers } = caller;
+        const refusal = hosts(caller, undefined);
+        if (refusal) return refusal;
         const open = !adminTokenFile || ['/healthz', '/livez', '/readyz', '/version'].includes(url);
         return open || tokens.find(headers.authorization?.replace(/^Bearer /i, '') ?? '')
           ? undefined
@@ -187,7 +179,7 @@ class RunningGateway implements Gateway {
 
   #site(): Site {
     const { protocol, host, pathname } = new URL(this.#config.externalUrl ?? this.url);
-    return { scheme: protocol.slice(0, -1), host, base: pathname.replace(/\/$/, '') };
+    return { scheme: protocol.slice(0, -1), host, base: pathname.replace(/\/$/, ''), domain: this.#config.domain };
   }
 
   async #enter(phase: Phase): Promise<void> {

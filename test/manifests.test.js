@@ -104,7 +104,7 @@ test('anchors and merge keys work, however often they are used', async (t) => {
   deepEqual([all.length, all.at(-1)], [301, 'default/s299 :3000 localhost:3000/ready']);
 });
 
-test('what kubectl prints works: slices give the endpoints, and targetRef ties them to pods', async (t) => {
+test('what kubectl prints works: slices give the endpoints, and targetRef ties them to pods', async () => {
   const state = await stateOf({ filename: `${ROOT}test/fixtures/kubectl-get.yaml` });
   deepEqual(routes(state), ['shop/web http:80 127.0.0.2:8080/ready,127.0.0.3:8080/unready']);
   const [tied] = state.services.get('shop/web').ports[0].endpoints;

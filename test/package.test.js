@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { startGateway } from 'slashgate';
 import { ROOT, run } from './support/cli.js';
 import { tempFolder } from './support/rig.js';
-import { Backend } from './support/wire.js';
+import { Backend, closedPort } from './support/wire.js';
 
 test('a program that starts and closes a gateway ends by itself', async (t) => {
   const backend = await Backend.start(t);
@@ -21,12 +21,10 @@ test('a start that fails names the cause, and leaves nothing listening', async (
   const taken = await Backend.start(t);
   const refusal = (options) =>
     startGateway({ logger: false, listen: '0', ...options }).catch((error) => `${error.name}: ${error.message}`);
-  const listening = () => process.getActiveResourcesInfo().filter((name) => name === 'TCPServerWrap').length;
-  const before = listening();
-  match(await refusal({ adminListen: taken.address }), /^ConfigError: cannot listen/);
+  const port = await closedPort();
+  match(await refusal({ listen: `${port}`, adminListen: taken.address }), /^ConfigError: cannot listen/);
   match(await refusal({ services: [] }), /^ConfigError: unknown option "services"/);
-  await new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
-  equal(listening(), before);
+  equal((await Backend.start(t, { port })).port, port);
 });
 
 test('the types hold for a user, and a plain string is no Target', async (t) => {

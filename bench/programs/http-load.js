@@ -31,8 +31,12 @@ function send(client, dueAt) {
   };
   client.dispatch(request, {
     onConnect() {},
-    onHeaders: (code) => Boolean((status = code)),
-    onData: (chunk) => (bytes += chunk.length) >= 0,
+    onHeaders(code) {
+      status = code;
+    },
+    onData(chunk) {
+      bytes += chunk.length;
+    },
     onComplete: () => done(status === 200 && bytes >= leastBytes),
     onError: () => setImmediate(done, false),
   });

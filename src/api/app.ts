@@ -10,6 +10,7 @@ import type { Logger } from '../model/logger.js';
 import { quoted } from '../model/text.js';
 import { formatBytes } from '../model/units.js';
 import { splitQuery } from '../url/normalize.js';
+import type { Rendering } from './html.js';
 import { renderError } from './render-error.js';
 import { VERSION } from './version.js';
 
@@ -28,10 +29,14 @@ export interface AppOptions {
   hint: string;
 }
 
-export function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {
-  const { headers, body } = renderError(error, reply.request);
+export function send(reply: FastifyReply, { headers, body }: Rendering): FastifyReply {
   for (let i = 0; i < headers.length; i += 2) reply.header(headers[i] as string, headers[i + 1]);
-  return reply.code(error.code).send(Buffer.from(body));
+  // As bytes, because Fastify would add a charset to the type of a string.
+  return reply.send(Buffer.from(body));
+}
+
+function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {
+  return send(reply.code(error.code), renderError(error, reply.request));
 }
 
 function asGatewayError(error: FastifyError, logger: Logger): GatewayError {

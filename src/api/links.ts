@@ -1,4 +1,5 @@
 import type { LiveService } from '../upstream/live-service.js';
+import { serviceHostname } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';
 
 /** Where the traffic listener is, as seen by whoever the links are for. */
@@ -7,6 +8,7 @@ export interface Site {
   /** With its port, if it has one. */
   host: string;
   base: string;
+  domain: string;
 }
 
 export interface PortLinks {
@@ -14,17 +16,28 @@ export interface PortLinks {
   port: number;
   /** Under the prefix. */
   url: string;
+  /** Under the service's own hostname. */
+  hostnameUrl: string;
   ready: number;
   total: number;
 }
 
+export interface ServiceLinks {
+  namespace: string;
+  name: string;
+  ports: PortLinks[];
+}
+
 export function linksTo({ spec: { namespace, name }, destinations }: LiveService, site: Site): PortLinks[] {
   return destinations.map((destination) => {
-    const id = `${name}:${destination.name || destination.port}`;
+    const port = destination.name || `${destination.port}`;
+    const id = `${name}:${port}`;
+    const hostname = serviceHostname({ namespace, name, port: destinations.length > 1 ? port : '' }, site.domain);
     return {
       name: destination.name,
       port: destination.port,
       url: `${site.scheme}://${site.host}${site.base}${proxyPrefix('services', namespace, id)}/`,
+      hostnameUrl: `${site.scheme}://${hostname}${/:\d+$/.exec(site.host) ?? ''}/`,
       ready: destination.serving.length,
       total: destination.endpoints.length,
     };
@@ -34,4 +47,10 @@ export function linksTo({ spec: { namespace, name }, destinations }: LiveService
 export function byName(a: { namespace: string; name: string }, b: { namespace: string; name: string }): number {
   const [x, y] = a.namespace === b.namespace ? [a.name, b.name] : [a.namespace, b.namespace];
   return x < y ? -1 : Number(x > y);
+}
+
+export function linksToAll(services: readonly LiveService[], site: Site): ServiceLinks[] {
+  return services
+    .map((service) => ({ namespace: service.spec.namespace, name: service.spec.name, ports: linksTo(service, site) }))
+    .sort(byName);
 }

@@ -7,8 +7,10 @@ import type { Client } from '../proxy/client.js';
 import type { FrontDoor } from '../proxy/front-door.js';
 import type { PipelineOptions } from '../proxy/pipeline.js';
 import type { Table } from '../upstream/table.js';
-import { createApp } from './app.js';
-import { byName, linksTo } from './links.js';
+import { createApp, send } from './app.js';
+import { wantsHtml } from './html.js';
+import { indexPage } from './index-page.js';
+import { linksToAll } from './links.js';
 import type { ProbeEndpoint, ProbeReport } from './probe-endpoint.js';
 
 /** Fastify's router would decode a probe's path and refuse some, so it is shown only this. */
@@ -18,6 +20,7 @@ export interface OwnRoutesOptions {
   table: Table;
   frontDoor: FrontDoor;
   probes: ProbeEndpoint;
+  domain: string;
   logger: Logger;
 }
 
@@ -39,6 +42,7 @@ export async function createOwnRoutes({
   table,
   frontDoor,
   probes,
+  domain,
   logger,
 }: OwnRoutesOptions): Promise<PipelineOptions['serveOwn']> {
   const visits = new WeakMap<IncomingMessage, { client: Client; route: Route | undefined }>();
@@ -47,16 +51,10 @@ export async function createOwnRoutes({
   const hint = 'a service is at /namespaces/NAMESPACE/services/NAME:PORT/proxy/, and GET / lists them';
   const app = createApp({ logger, phase: () => table.phase, hint });
 
-  app.get('/', (request) => {
-    const site = frontDoor.vantage(visitOf(request).client, false);
-    const services = table.services.all().sort((a, b) => byName(a.spec, b.spec));
-    return {
-      services: services.map((service) => ({
-        namespace: service.spec.namespace,
-        name: service.spec.name,
-        ports: linksTo(service, site),
-      })),
-    };
+  app.get('/', (request, reply) => {
+    const services = linksToAll(table.services.all(), { ...frontDoor.vantage(visitOf(request).client, false), domain });
+    reply.header('Cache-Control', 'no-store');
+    return wantsHtml(request) ? send(reply, indexPage(services)) : { services };
   });
 
   app.route({

@@ -1,16 +1,23 @@
+import { STATUS_CODES } from 'node:http';
 import type { Caller } from '../model/caller.js';
 import type { GatewayError } from '../model/errors.js';
-import type { RawHeaders } from '../model/headers.js';
+import { html, page, type Rendering, wantsHtml } from './html.js';
 
-export interface Rendering {
-  headers: RawHeaders;
-  body: string;
+function errorPage({ code, message }: GatewayError): Rendering {
+  const title = `${code} ${STATUS_CODES[code]}`;
+  return page(
+    title,
+    html`<h1>${title}</h1><p>${message}</p><p class="muted">This is the slashgate gateway speaking, not the service.</p>`,
+  );
 }
 
-/** The gateway's own errors, for proxied routes, its own routes and the admin listener alike. */
-export function renderError(error: GatewayError, _caller: Pick<Caller, 'headers'>): Rendering {
-  const headers = ['Cache-Control', 'no-store', 'X-Content-Type-Options', 'nosniff'];
+/** The gateway's own errors, on both listeners: a Kubernetes `Status`, or a page for a browser that asks for one. */
+export function renderError(error: GatewayError, caller: Pick<Caller, 'headers'>): Rendering {
+  const { headers, body } = wantsHtml(caller)
+    ? errorPage(error)
+    : { headers: ['Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
+  headers.push('Cache-Control', 'no-store', 'X-Content-Type-Options', 'nosniff');
   if (error.code === 401) headers.push('WWW-Authenticate', 'Bearer realm="slashgate"');
   if (error.code === 429) headers.push('Retry-After', '1');
-  return { headers: [...headers, 'Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
+  return { headers, body };
 }

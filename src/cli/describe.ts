@@ -60,7 +60,7 @@ function podSections(pod: PodView): string[] {
 function serviceSections(service: ServiceView): string[] {
   const ports = service.ports.flatMap((port) => [
     ['Port', `${port.name || '<unset>'}  ${port.port}/${port.scheme}${port.http2 ? ' (HTTP/2)' : ''}`],
-    ['URL', port.url],
+    ...several('URLs', [port.url, port.hostnameUrl]),
     ...several(
       'Endpoints',
       port.endpoints.map(

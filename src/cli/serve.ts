@@ -5,15 +5,19 @@ import { stderrLogger } from '../runtime/log.js';
 import type { FlagOptions } from '../runtime/options.js';
 import { columns } from './columns.js';
 
-const MOST_PRINTED = 20;
+const MOST_PRINTED = 40;
 
 function banner(gateway: Gateway): string {
-  const rows = gateway
-    .services()
-    .flatMap(({ namespace, name, ports }) => ports.map(({ url }) => [`${namespace}/${name}`, url]));
+  const rows = gateway.services().flatMap(({ namespace, name, ports }) =>
+    ports.flatMap(({ url, hostnameUrl }) => [
+      [`${namespace}/${name}`, url],
+      ['', hostnameUrl],
+    ]),
+  );
   const lines = [`slashgate is listening on ${gateway.url}`];
   if (rows.length > 0) lines.push('', columns(rows.slice(0, MOST_PRINTED), '  '));
-  if (rows.length > MOST_PRINTED) lines.push(`  and ${rows.length - MOST_PRINTED} more, listed at ${gateway.url}/`);
+  if (rows.length > MOST_PRINTED)
+    lines.push(`  and ${(rows.length - MOST_PRINTED) / 2} more, listed at ${gateway.url}/`);
   if (gateway.adminUrl) lines.push('', `Status page, events and metrics: ${gateway.adminUrl}/`);
   return lines.join('\n');
 }

@@ -5,6 +5,8 @@ import { LONGEST_TIMER_MS } from '../model/units.js';
 const MOST_RECENT = 20;
 /** The widest gap between the turns of two pods. A few pods need no spreading. */
 const WIDEST_GAP_MS = 50;
+/** Turns fall on a grid, because waking for a few probes at once costs half as much as waking for each. */
+const SLOT_MS = 250;
 /** The first round of a batch is spread over this long at most, at 1 ms for each pod. */
 const FIRST_ROUND_MS = 3000;
 
@@ -31,7 +33,7 @@ export class Prober {
   readonly #onOutcome: (outcome: ProbeOutcome) => void;
   readonly #stopped = new AbortController();
   #timer: NodeJS.Timeout | undefined;
-  #nextPeriodMs = 0;
+  #firstTimer: NodeJS.Timeout | undefined;
   #delayOver = false;
   #held = false;
   #running = false;
@@ -63,16 +65,19 @@ export class Prober {
   start({ rank, of }: Turn, held: boolean): void {
     const periodMs = this.probe.periodSeconds * 1000;
     const staggerMs = rank * Math.min(1, FIRST_ROUND_MS / of);
-    const leadMs = (staggerMs + rank * Math.min(periodMs / of, WIDEST_GAP_MS)) % periodMs;
-    this.#nextPeriodMs = periodMs - leadMs + (leadMs > periodMs / 2 ? periodMs : 0);
+    const offsetMs = Math.floor((rank * Math.min(periodMs / of, WIDEST_GAP_MS)) / SLOT_MS) * SLOT_MS;
+    const leadMs = (staggerMs + offsetMs) % periodMs;
+    const firstMs = this.probe.initialDelaySeconds * 1000 + staggerMs;
     this.#held = held;
-    this.#schedule(this.probe.initialDelaySeconds * 1000 + staggerMs);
+    // Both are set now, so that a first round that runs late does not bunch up the later ones.
+    this.#firstTimer = setTimeout(() => this.#tick(), Math.min(firstMs, LONGEST_TIMER_MS));
+    this.#schedule(firstMs + periodMs - leadMs + (leadMs > periodMs / 2 ? periodMs : 0));
   }
 
   /** Lets it run, and runs it now unless its initial delay is still on. */
   kick(): void {
     this.#held = false;
-    if (this.#delayOver) this.#tick();
+    if (this.#delayOver && !this.#stopped.signal.aborted) this.#beginPeriod();
   }
 
   /** The verdict must be earned again. */
@@ -82,13 +87,19 @@ export class Prober {
   }
 
   stop(): void {
+    clearTimeout(this.#firstTimer);
     clearTimeout(this.#timer);
     this.#stopped.abort();
   }
 
   #schedule(ms: number): void {
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#tick(), Math.min(ms, LONGEST_TIMER_MS));
+    this.#timer = setTimeout(() => this.#beginPeriod(), Math.min(ms, LONGEST_TIMER_MS));
+  }
+
+  #beginPeriod(): void {
+    this.#schedule(this.probe.periodSeconds * 1000);
+    this.#tick();
   }
 
   #tick(): void {
@@ -96,8 +107,6 @@ export class Prober {
     this.#due = this.#held || this.#running;
     if (this.#due || this.#stopped.signal.aborted) return;
     this.#running = true;
-    this.#schedule(this.#nextPeriodMs);
-    this.#nextPeriodMs = this.probe.periodSeconds * 1000;
     void this.#run(this.#stopped.signal).then((outcome) => {
       this.#running = false;
       if (this.#stopped.signal.aborted) return;

@@ -2,18 +2,18 @@ import type { Socket } from 'node:net';
 import { codeOf, type GatewayError, messageOf } from '../model/errors.js';
 import { type Report, warning } from '../model/event.js';
 import { headerValue, type RawHeaders, removeHeader } from '../model/headers.js';
-import type { Route } from '../model/route.js';
 import { quoted } from '../model/text.js';
 import { observe } from '../model/traffic.js';
-import type { BackendRequest, Call, Fault, Network, ReplySink } from '../model/transport.js';
+import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
 import { noteConnected, noteConnectFailure } from '../upstream/balancer.js';
-import type { Destination, Owner } from '../upstream/destination.js';
+import type { Owner } from '../upstream/destination.js';
 import { isOutOfDescriptors } from '../upstream/dialer.js';
 import type { Endpoint, Work } from '../upstream/endpoint.js';
 import { describeFailure, unreachable } from './backend-failure.js';
 import type { Client, ClientListener, ReplyWriter } from './client.js';
-import type { Vantage } from './front-door.js';
 import { endToEnd } from './hop-by-hop.js';
+import type { Plan } from './plan.js';
+import { rewriteHeaders, rewriteReply } from './rewrite-reply.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 import { wasOffered } from './upgrade-client.js';
 
@@ -27,15 +27,6 @@ export interface ExchangeContext extends TunnelLimits {
   connectTimeoutMs: number;
   report: Report;
   answerWithError(client: Client, error: GatewayError): void;
-}
-
-/** What the pipeline has worked out about a request. */
-export interface Plan {
-  route: Route;
-  vantage: Vantage;
-  destination: Destination;
-  /** Its `host` is empty if each endpoint is to get its own. */
-  request: BackendRequest;
 }
 
 function flushHead(exchange: Exchange): void {
@@ -85,14 +76,15 @@ export class Exchange implements ReplySink, ClientListener, Work {
     this.#owner.tally.receivedBytes += bytes;
   }
 
-  onInterim(status: number, reason: string, headers: RawHeaders): void {
-    this.#client.sendInterim(status, reason, endToEnd(headers));
+  onInterim(status: number, reason: string, raw: RawHeaders): void {
+    this.#client.sendInterim(status, reason, this.#forClient(raw));
   }
 
   onHead(status: number, reason: string, raw: RawHeaders): void {
     const headers = endToEnd(raw);
     if (status === 204) removeHeader(headers, 'content-length');
     try {
+      this.#writer = rewriteReply(this.#client, status, headers, this.#plan, this.#endpoint as Endpoint);
       this.#writer.sendHead(status, reason, headers);
     } catch (error) {
       this.evict(`its reply cannot be passed on: ${messageOf(error)}`);
@@ -130,8 +122,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
       );
       return;
     }
-    const headers = ['Upgrade', protocol, 'Connection', 'Upgrade', ...endToEnd(raw)];
-    removeHeader(headers, 'content-length');
+    const headers = ['Upgrade', protocol, 'Connection', 'Upgrade', ...this.#forClient(raw)];
     new Tunnel(client.switchProtocols(headers), backend, endpoint, this.#owner.tally, this.#context).open();
     this.#exit(101);
   }
@@ -170,6 +161,14 @@ export class Exchange implements ReplySink, ClientListener, Work {
     if (!this.#endpoint) return;
     this.#call?.abort();
     this.#fail(reason);
+  }
+
+  /** The headers of a 1xx. */
+  #forClient(raw: RawHeaders): RawHeaders {
+    const headers = endToEnd(raw);
+    removeHeader(headers, 'content-length');
+    rewriteHeaders(headers, this.#plan, this.#endpoint as Endpoint);
+    return headers;
   }
 
   #send(endpoint: Endpoint, fresh: boolean): void {

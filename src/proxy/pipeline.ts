@@ -5,17 +5,18 @@ import type { RawHeaders } from '../model/headers.js';
 import type { Logger } from '../model/logger.js';
 import type { Route } from '../model/route.js';
 import { quoted } from '../model/text.js';
-import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../upstream/destination.js';
 import { noEndpoints, resolve } from '../upstream/resolve.js';
 import type { Table } from '../upstream/table.js';
 import { normalizeTarget } from '../url/normalize.js';
-import { parseRoute } from '../url/route.js';
 import type { Client } from './client.js';
 import { Exchange, type ExchangeContext } from './exchange.js';
-import { type FrontDoor, VALID_HOST, type Vantage } from './front-door.js';
+import type { FrontDoor } from './front-door.js';
 import type { Reception } from './http1-server.js';
-import { forwardsLeft, requestHeaders } from './request-headers.js';
+import { planFor } from './plan.js';
+import { forwardsLeft } from './request-headers.js';
+import { prepareForPage } from './rewrite-reply.js';
+import type { Router } from './router.js';
 
 /** How long a request waits for a new pod's first probe, when no other endpoint serves. */
 const SETTLE_MS = 1000;
@@ -24,6 +25,7 @@ const SETTLE_POLL_MS = 10;
 export interface PipelineOptions extends Omit<ExchangeContext, 'answerWithError'> {
   table: Table;
   frontDoor: FrontDoor;
+  router: Router;
   access: Access;
   maxRequestsPerService: number;
   logger: Logger;
@@ -43,23 +45,6 @@ function isBarePrefix({ method, upgrade }: Caller, { rest }: Route): boolean {
   return !rest.startsWith('/') && upgrade === undefined && (method === 'GET' || method === 'HEAD');
 }
 
-function backendRequest(client: Client, route: Route, vantage: Vantage, { owner }: Destination): BackendRequest {
-  const { host = 'client', 'keep-prefix': keepPrefix } = owner.settings;
-  const { body } = client;
-  // Normalized before the prefix goes back on, so that `..` cannot climb out of it.
-  const target = normalizeTarget(route.rest);
-  return {
-    method: client.method,
-    target: keepPrefix ? normalizeTarget(vantage.base + route.prefix + target) : target,
-    host: host === 'client' ? client.host : host === 'backend' ? '' : host,
-    headers: requestHeaders(client, route, vantage),
-    body,
-    length: body && client.headers['content-length'],
-    trailers: body && (() => client.trailers()),
-    upgrade: client.upgrade,
-  };
-}
-
 /** The one way through the gateway, for every protocol: route, access, endpoint, headers, send. */
 export class Pipeline implements Reception {
   /** Requests answered before they were tied to a service, by status. */
@@ -75,22 +60,21 @@ export class Pipeline implements Reception {
   handle(client: Client): void {
     const url = this.#options.frontDoor.inner(client.url);
     let route: Route | undefined;
-    let malformed: unknown;
     try {
-      if (!VALID_HOST.test(client.host))
-        throw new GatewayError('BadRequest', `${quoted(client.host)} is not a valid Host`);
-      route = parseRoute(url);
+      route = this.#options.router.route(client, url);
     } catch (error) {
-      malformed = error;
+      // The grammar is the same whatever exists, so this reveals nothing to a caller without a token.
+      this.refuse(client, error);
+      return;
     }
     const verdict = this.#options.access(client, route);
     if (verdict instanceof Promise) {
       verdict.then(
-        (late) => this.#proceed(client, route, url, late ?? (malformed as Verdict)),
+        (late) => this.#proceed(client, route, url, late),
         (error) => this.refuse(client, error),
       );
     } else {
-      this.#proceed(client, route, url, verdict ?? (malformed as Verdict));
+      this.#proceed(client, route, url, verdict);
     }
   }
 
@@ -141,8 +125,9 @@ export class Pipeline implements Reception {
     }
     const endpoint = destination.pick(vantage.address);
     if (endpoint) {
-      const request = backendRequest(client, route, vantage, destination);
-      new Exchange(this.#context, client, { route, vantage, destination, request }).start(endpoint);
+      const plan = planFor(client, route, vantage, destination);
+      prepareForPage(client, plan);
+      new Exchange(this.#context, client, plan).start(endpoint);
     } else if (destination.settling && waitedMs < SETTLE_MS) {
       setTimeout(() => this.#forwardAgain(client, route, waitedMs + SETTLE_POLL_MS), SETTLE_POLL_MS);
     } else {

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { type HostPort, isHost, Networks } from '../model/address.js';
+import { type HostPort, isDnsName, isHost, Networks } from '../model/address.js';
 import { quoted } from '../model/text.js';
 import { parseBoolean, parseBytes, parseChoice, parseDurationMs } from '../model/units.js';
 import { VALID_BASE } from '../proxy/front-door.js';
@@ -130,4 +130,15 @@ export function publicUrl(text: string): string {
     throw new Error(`${quoted(text)} is not a base URL such as https://example.com/gateway`);
   }
   return url.href.replace(/\/+$/, '');
+}
+
+export function domainName(text: string): string {
+  const name = text.toLowerCase().replace(/^\*?\.|\.$/g, '');
+  if (!isDnsName(name)) throw new Error(`${quoted(text)} is not a domain such as apps.example.com`);
+  return name;
+}
+
+export function pattern(text: string): string {
+  new RegExp(text);
+  return text;
 }

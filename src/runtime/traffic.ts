@@ -1,3 +1,4 @@
+import { hostGuard } from '../access/hosts.js';
 import { createOwnRoutes } from '../api/own-routes.js';
 import { renderError } from '../api/render-error.js';
 import type { HostPort } from '../model/address.js';
@@ -8,6 +9,7 @@ import type { TrafficReport } from '../model/traffic.js';
 import { FrontDoor } from '../proxy/front-door.js';
 import { Listener } from '../proxy/listener.js';
 import { Pipeline } from '../proxy/pipeline.js';
+import { Router } from '../proxy/router.js';
 import { reportOn } from '../upstream/traffic-report.js';
 import { bind } from './bind.js';
 import { watchDescriptors } from './descriptor-watch.js';
@@ -35,8 +37,9 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
     report,
     logger,
     renderError,
-    access: () => undefined,
-    serveOwn: await createOwnRoutes({ table, frontDoor, probes, logger }),
+    router: new Router(config.domain, config.externalUrl),
+    access: hostGuard({ ...config, boundTo: config.listen.host }),
+    serveOwn: await createOwnRoutes({ table, frontDoor, probes, logger, domain: config.domain }),
     connectTimeoutMs: config.connectTimeout,
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,

@@ -1,11 +1,14 @@
 import type { Socket } from 'node:net';
 import { type buildConnector, Client } from 'undici';
-import { codeOf } from '../model/errors.js';
+import { codeOf, ignoreError } from '../model/errors.js';
 import type { BackendRequest, Call, Peer, ReplySink, Transport } from '../model/transport.js';
 import type { Dialer } from './dialer.js';
 import { type Carrier, Http1Call } from './http1-call.js';
 import { readPastWriteErrors, tolerateContinue } from './http1-socket.js';
 import { headTooLarge, IDLE_CONNECTION_MS, noReplyInTime, type ReplyLimits } from './reply-limits.js';
+
+/** Made once: left to itself, undici would capture a stack trace for each connection that is closed. */
+const DISCARDED = new Error('the gateway closed the connection');
 
 /** One undici client, which holds one connection at a time. */
 class Connection implements Carrier {
@@ -49,7 +52,7 @@ class Connection implements Carrier {
 
   discard(): void {
     this.#giveUpDialling?.();
-    this.client.destroy(null, () => {});
+    this.client.destroy(DISCARDED, ignoreError);
   }
 
   detach(): void {
@@ -93,8 +96,7 @@ export class Http1Pool implements Transport {
 
   release(connection: Connection): void {
     if (this.#closed || this.#once) {
-      // undici is still inside its parser, and must get out before the socket goes.
-      process.nextTick(() => connection.discard());
+      connection.discard();
       return;
     }
     connection.idle = true;

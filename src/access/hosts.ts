@@ -1,0 +1,48 @@
+import { hostnameOf, isLoopback } from '../model/address.js';
+import type { Access, Caller } from '../model/caller.js';
+import { GatewayError } from '../model/errors.js';
+import { rememberLast } from '../model/remember-last.js';
+import type { Route } from '../model/route.js';
+import { quoted } from '../model/text.js';
+
+const OPEN_ROUTE = /^\/(healthz|livez|readyz|version)\/?(\?|$)/;
+
+/** The routes that load balancers and kubelets call, without a credential and by IP address. */
+export function isOpenRoute({ url }: Caller, route: Route | undefined): boolean {
+  return route === undefined && OPEN_ROUTE.test(url);
+}
+
+export interface HostRules {
+  /** The IP address that the listener is bound to. */
+  boundTo: string;
+  domain: string;
+  externalUrl: string | undefined;
+  /** Regular expressions, as `kubectl proxy` takes them. */
+  acceptHosts: readonly string[];
+}
+
+/**
+ * Guards against DNS rebinding, where a site points its own name at 127.0.0.1 and a browser then lets it read
+ * what is there. A listener beyond loopback accepts every host, unless `--accept-hosts` says which.
+ */
+export function hostGuard({ boundTo, domain, externalUrl, acceptHosts }: HostRules): Access {
+  const local = isLoopback(boundTo);
+  if (!local && acceptHosts.length === 0) return () => undefined;
+  const patterns = acceptHosts.map((pattern) => new RegExp(pattern, 'i'));
+  const external = externalUrl && hostnameOf(new URL(externalUrl).host);
+  const accepts = rememberLast((host) => {
+    const name = hostnameOf(host);
+    if (name === '' || name === external || ['localhost', domain].some((parent) => `.${name}`.endsWith(`.${parent}`)))
+      return true;
+    return isLoopback(name) || patterns.some((pattern) => pattern.test(name) || pattern.test(`[${name}]`));
+  });
+  return (caller, route) => {
+    if (accepts(caller.host) || (!local && isOpenRoute(caller, route))) return undefined;
+    const name = hostnameOf(caller.host);
+    const fix = `if it is yours, add --accept-hosts '^${name.replace(/[^\w-]/g, '\\$&')}$'`;
+    return new GatewayError(
+      'Forbidden',
+      `the host ${quoted(name)} is not accepted, as a guard against DNS rebinding; ${fix}`,
+    );
+  };
+}

@@ -1,0 +1,69 @@
+import type { Caller } from '../model/caller.js';
+import type { RawHeaders } from '../model/headers.js';
+
+export interface Rendering {
+  headers: RawHeaders;
+  body: string;
+}
+
+/** Text that is already markup. Only the `html` tag makes one, so nothing else reaches a page unescaped. */
+class Markup {
+  constructor(readonly text: string) {}
+}
+
+export type { Markup };
+
+type Part = Markup | string | number | false | undefined | readonly Part[];
+
+function render(part: Part): string {
+  if (part instanceof Markup) return part.text;
+  if (Array.isArray(part)) return part.map(render).join('');
+  return part === false || part === undefined
+    ? ''
+    : `${part}`.replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
+}
+
+export function html(strings: TemplateStringsArray, ...parts: Part[]): Markup {
+  return new Markup(strings.reduce((text, next, i) => text + render(parts[i - 1]) + next));
+}
+
+export function wantsHtml({ headers: { accept } }: Pick<Caller, 'headers'>): boolean {
+  return (
+    /^\s*text\/html\b/i.test(accept ?? '') ||
+    (/text\/html(?!;\s*q=0(\.0*)?\s*(,|$))/i.test(accept ?? '') && !/json/i.test(accept ?? ''))
+  );
+}
+
+const STYLE = html`
+:root { color-scheme: light dark; --muted: light-dark(#59636e, #9aa4af); --line: light-dark(#d8dee4, #363d45) }
+body { font: 15px/1.55 system-ui, sans-serif; max-width: 64rem; margin: 3rem auto; padding: 0 1.25rem }
+h1 { font-size: 1.5rem; margin: 0 0 .5rem }
+p, td { overflow-wrap: anywhere }
+a { color: light-dark(#0b5cc4, #6cb0ff) }
+table { border-collapse: collapse; width: 100%; margin: 1.5rem 0 }
+th, td { text-align: left; padding: .55rem 1rem .55rem 0; border-bottom: 1px solid var(--line); vertical-align: top }
+td:nth-child(-n + 3) { white-space: nowrap }
+th, .muted { color: var(--muted); font-weight: 400; font-size: .875rem }
+.good { color: light-dark(#17733a, #57d17c) } .partial { color: light-dark(#8a5a00, #e5b143) } .bad { color: light-dark(#c2202c, #ff8a84) }
+form { display: flex; gap: .5rem; align-items: center; margin: 1.5rem 0; flex-wrap: wrap }
+input, button { font: inherit; padding: .4rem .7rem } input { flex: 1; max-width: 28rem }`;
+
+/** A whole page, which can run no script and load nothing. */
+export function page(title: string, content: Markup): Rendering {
+  const document = html`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${title}</title>
+<link rel="icon" href="data:,">
+<style>${STYLE}</style>
+<main>${content}</main>
+</html>
+`;
+  const policy =
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'self'";
+  return {
+    headers: ['Content-Type', 'text/html; charset=utf-8', 'Content-Security-Policy', policy],
+    body: document.text,
+  };
+}

@@ -1,0 +1,37 @@
+import { hostnameOf } from '../model/address.js';
+import type { Caller } from '../model/caller.js';
+import { GatewayError } from '../model/errors.js';
+import { rememberLast } from '../model/remember-last.js';
+import type { Route } from '../model/route.js';
+import { quoted } from '../model/text.js';
+import { hostRoute, parseServiceHost, type ServiceHost } from '../url/hostname.js';
+import { parseRoute } from '../url/route.js';
+import { VALID_HOST } from './front-door.js';
+
+/** Finds a request's route: by its `Host` if that is a service's own, and else by its path. */
+export class Router {
+  readonly #domain: string;
+  readonly #externalHostname: string | undefined;
+
+  constructor(domain: string, externalUrl: string | undefined) {
+    this.#domain = domain;
+    this.#externalHostname = externalUrl && new URL(externalUrl).hostname;
+  }
+
+  /**
+   * `path` is the caller's URL without the external URL's base.
+   * @throws {GatewayError} a 400.
+   */
+  route(caller: Caller, path: string): Route | undefined {
+    const service = this.#serviceAt(caller.host);
+    return service && caller.url.startsWith('/') ? hostRoute(service, caller.url) : parseRoute(path);
+  }
+
+  readonly #serviceAt = rememberLast((host): ServiceHost | undefined => {
+    if (!VALID_HOST.test(host)) throw new GatewayError('BadRequest', `${quoted(host)} is not a valid Host`);
+    if (hostnameOf(host) === this.#externalHostname) return undefined;
+    return (
+      parseServiceHost(host, this.#domain) ?? (hostnameOf(host) === this.#domain ? undefined : parseServiceHost(host))
+    );
+  });
+}
