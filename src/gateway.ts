@@ -1,25 +1,28 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ADMIN_COOKIE } from './access/credentials.js';
+import { Gate } from './access/gate.js';
 import { hostGuard } from './access/hosts.js';
 import { TokenStore } from './access/tokens.js';
 import { AdminListener } from './api/admin.js';
 import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
 import { Catalog } from './discovery/catalog.js';
+import type { ClusterSource } from './discovery/cluster-source.js';
 import { LocalSource } from './discovery/local-source.js';
 import { type Lookup, systemLookup } from './discovery/names.js';
-import { parseTokenFile } from './discovery/token-file.js';
 import { Supervisor } from './health/supervisor.js';
 import { type HostPort, isUnspecified, joinHostPort } from './model/address.js';
 import type { Phase } from './model/change.js';
-import { GatewayError } from './model/errors.js';
+import { ignoreError } from './model/errors.js';
 import { EventLog, type GatewayEvent } from './model/event-log.js';
 import type { Logger } from './model/logger.js';
 import { bind } from './runtime/bind.js';
 import { logEvent, SILENT, stderrLogger } from './runtime/log.js';
 import { type Config, type FlagOptions, readOptions } from './runtime/options.js';
 import { Replica } from './runtime/replica.js';
-import { checkOverrides, loaderOptions } from './runtime/sources.js';
+import { secretsOf } from './runtime/secrets.js';
+import { checkOverrides, clusterSourceFor, loaderOptions } from './runtime/sources.js';
 import { serveTraffic, type Traffic } from './runtime/traffic.js';
-import { WatchedFiles } from './runtime/watched-files.js';
+import type { WatchedFiles } from './runtime/watched-files.js';
 
 /** The longest that `/readyz` waits for the first round of probes. */
 const FIRST_PROBES_MS = 5000;
@@ -65,7 +68,8 @@ class RunningGateway implements Gateway {
   readonly #events = new EventLog();
   readonly #replica: Replica;
   readonly #traffic: Promise<Traffic>;
-  readonly #secrets: WatchedFiles[] = [];
+  #secrets: WatchedFiles[] = [];
+  #cluster: ClusterSource | undefined;
   #supervisor: Supervisor | undefined;
   #local: LocalSource | undefined;
   #admin: AdminListener | undefined;
@@ -100,12 +104,25 @@ class RunningGateway implements Gateway {
     });
     this.#supervisor = supervisor;
     this.#local = local;
-    checkOverrides(await local.prepare());
+    const load = await local.prepare();
+    if (config.cluster)
+      this.#cluster = await clusterSourceFor(config, { lookup, report, publish: catalog.fromCluster });
+    else checkOverrides(load);
+    const adminTokens = new TokenStore();
+    this.#secrets = secretsOf(config, adminTokens, traffic.apply, report);
+    for (const files of this.#secrets) await files.start();
 
     const addresses = [await traffic.listen()];
-    this.url = `http://${reachable(addresses[0] as HostPort)}`;
+    this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(addresses[0] as HostPort)}`;
     if (config.adminListen) {
-      this.#admin = await this.#createAdmin(supervisor, local, traffic);
+      const hosts = hostGuard({ ...config, boundTo: config.adminListen.host });
+      const tokenFile = config.adminTokenFile ? adminTokens : undefined;
+      this.#admin = this.#createAdmin(
+        supervisor,
+        local,
+        traffic,
+        new Gate({ hosts, tokenFile, cookieName: ADMIN_COOKIE, externalUrl: undefined }),
+      );
       const address = await bind('--admin-listen', config.adminListen, this.#admin);
       this.adminUrl = `http://${reachable(address)}`;
       addresses.push(address);
@@ -113,9 +130,10 @@ class RunningGateway implements Gateway {
     await traffic.apply([{ kind: 'listeners', addresses }]);
 
     local.start();
+    this.#cluster?.start();
     await supervisor.applied();
     this.ready = this.#becomeReady(supervisor);
-    if (!supervisor.settling) await this.ready;
+    if (!supervisor.settling && !this.#cluster) await this.ready;
   }
 
   services(): ServiceLinks[] {
@@ -143,35 +161,16 @@ class RunningGateway implements Gateway {
     return this.#closing;
   }
 
-  async #createAdmin(supervisor: Supervisor, local: LocalSource, traffic: Traffic): Promise<AdminListener> {
-    const { adminTokenFile, adminReadOnly } = this.#config;
-    const tokens = new TokenStore();
-    if (adminTokenFile) {
-      const files = new WatchedFiles(
-        [adminTokenFile],
-        ([bytes]) => tokens.replace(parseTokenFile(adminTokenFile, bytes as Buffer, true)),
-        this.#events.report,
-      );
-      this.#secrets.push(files);
-      await files.start();
-    }
-    const hosts = hostGuard({ ...this.#config, boundTo: this.#config.adminListen?.host ?? '' });
+  #createAdmin(supervisor: Supervisor, local: LocalSource, traffic: Traffic, gate: Gate): AdminListener {
     return new AdminListener({
       table: this.#replica.table,
       supervisor,
+      gate,
       events: this.#events,
       logger: this.#logger,
-      access: (caller) => {
-        const { url, headers } = caller;
-        const refusal = hosts(caller, undefined);
-        if (refusal) return refusal;
-        const open = !adminTokenFile || ['/healthz', '/livez', '/readyz', '/version'].includes(url);
-        return open || tokens.find(headers.authorization?.replace(/^Bearer /i, '') ?? '')
-          ? undefined
-          : new GatewayError('Unauthorized', 'Unauthorized: send a token of --admin-token-file');
-      },
-      readOnly: adminReadOnly,
+      readOnly: this.#config.adminReadOnly,
       reloads: local.reloads,
+      cluster: this.#cluster,
       site: () => this.#site(),
       traffic: traffic.report,
     });
@@ -187,6 +186,7 @@ class RunningGateway implements Gateway {
   }
 
   async #becomeReady(supervisor: Supervisor): Promise<void> {
+    await this.#cluster?.synced;
     await this.#enter('probing');
     const deadline = performance.now() + FIRST_PROBES_MS;
     while (supervisor.settling && !this.#closing && performance.now() < deadline) await sleep(FIRST_PROBES_POLL_MS);
@@ -199,6 +199,7 @@ class RunningGateway implements Gateway {
     if (delayMs > 0) await sleep(delayMs);
     await (await this.#traffic).close();
     this.#local?.close();
+    this.#cluster?.close();
     for (const files of this.#secrets) files.close();
     this.#supervisor?.close();
     await this.#admin?.close();
@@ -220,7 +221,8 @@ export async function startGateway({ logger, lookup = systemLookup, ...flags }: 
   try {
     await gateway.start(lookup);
   } catch (error) {
-    await gateway.abandon();
+    // If the traffic side never came up, there is nothing to stop, and this says so again.
+    await gateway.abandon().catch(ignoreError);
     throw error;
   }
   return gateway;

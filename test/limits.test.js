@@ -2,7 +2,7 @@ import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import net from 'node:net';
 import { test } from 'node:test';
 import { drive, FREE_PORTS, launch, MAIN } from './support/cli.js';
-import { NS, P, PROBE, rig } from './support/rig.js';
+import { NS, P, PROBE, rig, secureRig } from './support/rig.js';
 import { Backend, CHUNKED, KINDS, listen, response, responseHead, UPGRADE, until } from './support/wire.js';
 
 function refused(reply, status, flag) {
@@ -10,7 +10,10 @@ function refused(reply, status, flag) {
   match(JSON.parse(reply.body).message, new RegExp(`\\(${flag}\\)`));
 }
 
-for (const [over, start] of [['TCP', rig]]) {
+for (const [over, start] of [
+  ['TCP', rig],
+  ['TLS', secureRig],
+]) {
   test(`${over}: a head may be 64 KiB each way, and no more`, async (t) => {
     const g = await start(t);
     const big = (bytes) => `X-Big: ${'x'.repeat(bytes)}`;

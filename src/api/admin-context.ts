@@ -1,5 +1,5 @@
+import type { Gate } from '../access/gate.js';
 import type { Supervisor } from '../health/supervisor.js';
-import type { Access } from '../model/caller.js';
 import type { EventLog } from '../model/event-log.js';
 import type { Logger } from '../model/logger.js';
 import type { TrafficReport } from '../model/traffic.js';
@@ -12,7 +12,9 @@ export interface AdminContext {
   supervisor: Supervisor;
   events: EventLog;
   logger: Logger;
-  access: Access;
+  gate: Gate;
+  /** Undefined without `--cluster`. */
+  cluster: { readonly connected: boolean } | undefined;
   readOnly: boolean;
   reloads: { success: number; failure: number; lastFailed: boolean };
   site(): Site;

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import type { HostPort } from '../model/address.js';
-import type { Caller } from '../model/caller.js';
+import { type Caller, isSignIn } from '../model/caller.js';
 import { GatewayError, ignoreError } from '../model/errors.js';
 import { quoted } from '../model/text.js';
 import { closeLingering } from '../proxy/connection.js';
@@ -13,6 +13,7 @@ import type { AdminContext } from './admin-context.js';
 import { createApp } from './app.js';
 import { EventStream } from './event-stream.js';
 import { addMetricsRoute } from './metrics-route.js';
+import { signIn } from './sign-in.js';
 import { addStateRoutes } from './state-routes.js';
 
 const EVENTS_PATH = '/api/v1/events';
@@ -49,7 +50,7 @@ export class AdminListener {
   readonly #stream: EventStream;
 
   constructor(context: AdminContext) {
-    const { logger, table, events } = context;
+    const { logger, table, events, gate } = context;
     const hint = 'this is the admin listener, with /, /metrics and /api/v1/{services,pods,events}';
     this.#context = context;
     this.#stream = new EventStream(events);
@@ -58,6 +59,10 @@ export class AdminListener {
       { forceCloseConnections: true, requestTimeout: REQUEST_TIMEOUT_MS },
     );
     this.#app.addHook('onRequest', ({ raw }) => this.#guard(callerOf(raw)));
+    // The gate lets a post of the sign-in form pass on any path, so none may get as far as that path's route.
+    this.#app.addHook('preHandler', async ({ raw, body }, reply) => {
+      if (gate.locked && isSignIn(callerOf(raw))) return signIn(gate, callerOf(raw), body, reply);
+    });
     this.#app.server.maxConnections = MOST_CONNECTIONS;
     this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
     addStateRoutes(this.#app, context);
@@ -81,7 +86,7 @@ export class AdminListener {
   async #guard(caller: Caller): Promise<void> {
     const writes = caller.method !== 'GET' && caller.method !== 'HEAD';
     if (writes || caller.upgrade) refuseForeignOrigin(caller);
-    const verdict = await this.#context.access(caller, undefined);
+    const verdict = await this.#context.gate.check(caller, undefined);
     if (verdict) throw verdict;
   }
 
@@ -93,7 +98,7 @@ export class AdminListener {
     }
     try {
       await this.#guard(callerOf(request, 'websocket'));
-      if (splitQuery(request.url ?? '')[0] !== EVENTS_PATH)
+      if (request.method !== 'GET' || splitQuery(request.url ?? '')[0] !== EVENTS_PATH)
         throw new GatewayError('NotFound', `only ${EVENTS_PATH} takes a WebSocket`);
       this.#stream.accept(request, socket, head);
     } catch (error) {

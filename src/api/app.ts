@@ -4,6 +4,7 @@ import Fastify, {
   type FastifyReply,
   type FastifyServerOptions,
 } from 'fastify';
+import type { Caller } from '../model/caller.js';
 import type { Phase } from '../model/change.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
@@ -13,6 +14,13 @@ import { splitQuery } from '../url/normalize.js';
 import type { Rendering } from './html.js';
 import { renderError } from './render-error.js';
 import { VERSION } from './version.js';
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** The request as it came, where Fastify was shown another URL. */
+    readonly visit?: Caller;
+  }
+}
 
 const MOST_BODY_BYTES = 64 * 1024;
 
@@ -36,7 +44,7 @@ export function send(reply: FastifyReply, { headers, body }: Rendering): Fastify
 }
 
 function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {
-  return send(reply.code(error.code), renderError(error, reply.request));
+  return send(reply.code(error.code), renderError(error, reply.request.visit ?? reply.request));
 }
 
 function asGatewayError(error: FastifyError, logger: Logger): GatewayError {

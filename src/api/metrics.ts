@@ -147,6 +147,11 @@ export const FAMILIES: Family[] = [
     'Time that declared probes took.',
     perProbe(({ durations }) => [[{}, durations]]),
   ),
+  gauge(
+    'slashgate_cluster_connected',
+    'Whether the API server is being followed. At 0, the last known state is served.',
+    ({ cluster }) => (cluster ? [[{}, Number(cluster.connected)]] : []),
+  ),
   gauge('slashgate_build_info', 'Always 1; the label gives the version.', () => [[{ version: VERSION }, 1]]),
 ];
 

@@ -1,5 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { Gate } from '../access/gate.js';
+import { isSignIn } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import type { Route } from '../model/route.js';
@@ -12,6 +14,8 @@ import { wantsHtml } from './html.js';
 import { indexPage } from './index-page.js';
 import { linksToAll } from './links.js';
 import type { ProbeEndpoint, ProbeReport } from './probe-endpoint.js';
+import { signIn } from './sign-in.js';
+import { visibleTo } from './visible.js';
 
 /** Fastify's router would decode a probe's path and refuse some, so it is shown only this. */
 const PROBE_PATH = '/probe';
@@ -21,6 +25,7 @@ export interface OwnRoutesOptions {
   frontDoor: FrontDoor;
   probes: ProbeEndpoint;
   domain: string;
+  gate: Gate;
   logger: Logger;
 }
 
@@ -43,6 +48,7 @@ export async function createOwnRoutes({
   frontDoor,
   probes,
   domain,
+  gate,
   logger,
 }: OwnRoutesOptions): Promise<PipelineOptions['serveOwn']> {
   const visits = new WeakMap<IncomingMessage, { client: Client; route: Route | undefined }>();
@@ -51,10 +57,26 @@ export async function createOwnRoutes({
   const hint = 'a service is at /namespaces/NAMESPACE/services/NAME:PORT/proxy/, and GET / lists them';
   const app = createApp({ logger, phase: () => table.phase, hint });
 
-  app.get('/', (request, reply) => {
-    const services = linksToAll(table.services.all(), { ...frontDoor.vantage(visitOf(request).client, false), domain });
+  app.decorateRequest('visit', {
+    getter() {
+      return visitOf(this).client;
+    },
+  });
+
+  app.get('/', async (request, reply) => {
+    const { client } = visitOf(request);
+    const services = await visibleTo(
+      gate,
+      client,
+      linksToAll(table.services.all(), { ...frontDoor.vantage(client, false), domain }),
+    );
     reply.header('Cache-Control', 'no-store');
     return wantsHtml(request) ? send(reply, indexPage(services)) : { services };
+  });
+
+  app.post('/', (request, reply) => {
+    const { client } = visitOf(request);
+    return gate.locked && isSignIn(client) ? signIn(gate, client, request.body, reply) : reply.callNotFound();
   });
 
   app.route({
@@ -76,7 +98,7 @@ export async function createOwnRoutes({
     }
     client.delegate((request, response) => {
       visits.set(request, { client, route });
-      request.url = route ? PROBE_PATH : url;
+      request.url = route ? PROBE_PATH : gate.locked && isSignIn(client) ? '/' : url;
       app.routing(request, response);
     });
   };

@@ -4,6 +4,7 @@ import { joinHostPort } from '../model/address.js';
 import { GatewayError } from '../model/errors.js';
 import { headerValue } from '../model/headers.js';
 import { type Action, type HttpGetAction, PROBE_DEFAULTS, type ProbeOutcome } from '../model/probe.js';
+import { RateLimit } from '../model/rate-limit.js';
 import type { Route, Scheme } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import { fixedHost } from '../model/settings.js';
@@ -14,7 +15,6 @@ import { noEndpoints, resolve } from '../upstream/resolve.js';
 import type { Table } from '../upstream/table.js';
 import { declaredTarget, normalizeTarget } from '../url/normalize.js';
 import type { PostedProbe } from './posted-probe.js';
-import { RateLimit } from './rate-limit.js';
 
 /** How many of one call's endpoints are probed at a time. */
 const CONCURRENCY = 16;

@@ -2,8 +2,10 @@ import { STATUS_CODES } from 'node:http';
 import type { Caller } from '../model/caller.js';
 import type { GatewayError } from '../model/errors.js';
 import { html, page, type Rendering, wantsHtml } from './html.js';
+import { signInPage } from './sign-in.js';
 
-function errorPage({ code, message }: GatewayError): Rendering {
+function errorPage({ code, message }: GatewayError, caller: Pick<Caller, 'method' | 'url'>): Rendering {
+  if (code === 401) return signInPage(caller);
   const title = `${code} ${STATUS_CODES[code]}`;
   return page(
     title,
@@ -12,9 +14,9 @@ function errorPage({ code, message }: GatewayError): Rendering {
 }
 
 /** The gateway's own errors, on both listeners: a Kubernetes `Status`, or a page for a browser that asks for one. */
-export function renderError(error: GatewayError, caller: Pick<Caller, 'headers'>): Rendering {
+export function renderError(error: GatewayError, caller: Pick<Caller, 'method' | 'url' | 'headers'>): Rendering {
   const { headers, body } = wantsHtml(caller)
-    ? errorPage(error)
+    ? errorPage(error, caller)
     : { headers: ['Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
   headers.push('Cache-Control', 'no-store', 'X-Content-Type-Options', 'nosniff');
   if (error.code === 401) headers.push('WWW-Authenticate', 'Bearer realm="slashgate"');

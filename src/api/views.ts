@@ -93,8 +93,9 @@ function containerView(
 }
 
 export function podView({ spec, health }: LivePod, monitor: PodMonitor | undefined, traffic: TrafficReport): PodView {
-  const { state, reason } =
-    spec.host === undefined ? ({ state: 'NotReady', reason: 'it has no address' } as const) : health;
+  const lack =
+    spec.host === undefined ? 'it has no address' : spec.reportedUnready && 'the cluster says that it is not ready';
+  const { state, reason } = lack && health.state === 'Ready' ? ({ state: 'NotReady', reason: lack } as const) : health;
   const probersOf = ({ name }: Container): Partial<Record<ProbeType, Prober>> | undefined =>
     monitor?.containers.find(({ container }) => container.name === name)?.probers;
   return {

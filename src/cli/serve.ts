@@ -7,7 +7,7 @@ import { columns } from './columns.js';
 
 const MOST_PRINTED = 40;
 
-function banner(gateway: Gateway): string {
+function banner(gateway: Gateway, following: boolean): string {
   const rows = gateway.services().flatMap(({ namespace, name, ports }) =>
     ports.flatMap(({ url, hostnameUrl }) => [
       [`${namespace}/${name}`, url],
@@ -18,6 +18,7 @@ function banner(gateway: Gateway): string {
   if (rows.length > 0) lines.push('', columns(rows.slice(0, MOST_PRINTED), '  '));
   if (rows.length > MOST_PRINTED)
     lines.push(`  and ${(rows.length - MOST_PRINTED) / 2} more, listed at ${gateway.url}/`);
+  else if (following) lines.push('', `The cluster's services are listed at ${gateway.url}/`);
   if (gateway.adminUrl) lines.push('', `Status page, events and metrics: ${gateway.adminUrl}/`);
   return lines.join('\n');
 }
@@ -41,15 +42,17 @@ function obeySignals(starting: Promise<Gateway>, logger: Logger): void {
 }
 
 export async function serve(flags: FlagOptions): Promise<Gateway> {
-  if (!flags.filename && !flags.service) {
-    throw new ConfigError('nothing to serve: give --service NAME=URL or -f MANIFEST, or try "slashgate demo"');
+  if (!flags.filename && !flags.service && !flags.cluster) {
+    throw new ConfigError(
+      'nothing to serve: give --service NAME=URL, -f MANIFEST or --cluster, or try "slashgate demo"',
+    );
   }
   const logger = stderrLogger();
   const starting = startGateway({ ...flags, logger });
   obeySignals(starting, logger);
   const gateway = await starting;
   process.stdout.removeAllListeners('error').on('error', ignoreError);
-  console.log(banner(gateway));
+  console.log(banner(gateway, Boolean(flags.cluster)));
   if (!process.stderr.isTTY) logger.info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');
   return gateway;
 }

@@ -27,7 +27,8 @@ function sizeOf({ services, pods }: LocalState): number {
 }
 
 function differences(before: LocalState, after: LocalState, skipsPreStop: (podId: string) => boolean): Change[] {
-  const changes: Change[] = [];
+  const { grants } = after;
+  const changes: Change[] = isDeepStrictEqual(grants, before.grants) ? [] : [{ kind: 'grants', grants }];
   for (const [id, pod] of after.pods)
     if (!isDeepStrictEqual(pod, before.pods.get(id))) changes.push({ kind: 'pod', id, pod });
   for (const id of before.pods.keys())
@@ -50,7 +51,7 @@ export class LocalSource {
   readonly #names: Names;
   readonly #watch: FileWatch;
   #load: Load | undefined;
-  #state: LocalState = { services: new Map(), pods: new Map() };
+  #state: LocalState = { services: new Map(), pods: new Map(), grants: [] };
   #running = false;
   /** Reloads run one after another. */
   #queue: Promise<unknown> = Promise.resolve();
@@ -107,8 +108,10 @@ export class LocalSource {
     const load = await this.#loader.load();
     const vanished = this.#vanishedFrom(before, load);
     await this.#names.add(addressesIn(load));
-    const shrinks = sizeOf(buildLocalState(load, this.#names.resolve)) < sizeOf(this.#state);
-    if (!asked && shrinks && !(await this.#watch.staysStill(SHRINK_HOLD_MS))) return;
+    const next = buildLocalState(load, this.#names.resolve);
+    // A rule cut short before its resourceNames would grant more, not less.
+    const risky = sizeOf(next) < sizeOf(this.#state) || !isDeepStrictEqual(next.grants, this.#state.grants);
+    if (!asked && risky && !(await this.#watch.staysStill(SHRINK_HOLD_MS))) return;
     if (!this.#running) return;
 
     const known = new Set(before.warnings);

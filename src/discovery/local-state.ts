@@ -1,8 +1,10 @@
+import type { Grant } from '../model/identity.js';
 import { Multimap } from '../model/multimap.js';
 import type { Pod } from '../model/pod.js';
 import { keyOf, type Service, type Source } from '../model/service.js';
 import { quoted } from '../model/text.js';
 import type { FlagService } from './flags.js';
+import { grantsIn } from './grants.js';
 import { externalSubset, joinService, type Locate } from './join.js';
 import type { Resolved } from './names.js';
 import type { ManifestObject, PodObject, ServiceObject, SliceObject, Subset } from './objects.js';
@@ -16,6 +18,7 @@ export interface Declared {
 export interface LocalState {
   services: Map<string, Service>;
   pods: Map<string, Pod>;
+  grants: Grant[];
 }
 
 type Resolve = (address: string) => Resolved;
@@ -53,7 +56,7 @@ function podsOf({ namespace, name, addresses, ports, containers, graceMs }: PodO
 
 /** Joins the objects of one load. The indexes keep that linear in their number. */
 class Assembly {
-  readonly state: LocalState = { services: new Map(), pods: new Map() };
+  readonly state: LocalState = { services: new Map(), pods: new Map(), grants: [] };
   readonly #resolve: Resolve;
   readonly #podsByManifest = new Map<string, Pod[]>();
   readonly #manifestsByLabel = new Multimap<string, PodObject>();
@@ -149,5 +152,5 @@ export function buildLocalState({ flagServices, objects }: Declared, resolve: Re
   for (const object of objects) {
     if (object.kind === 'Service' && !assembly.state.services.has(keyOf(object))) assembly.add(object, 'file');
   }
-  return assembly.state;
+  return { ...assembly.state, grants: grantsIn(objects) };
 }

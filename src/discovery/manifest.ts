@@ -5,6 +5,7 @@ import { parseDocuments, type SourceDocument } from './documents.js';
 import { Checker, dig, type Finding, type Mapping, type Path, showPath } from './fields.js';
 import type { ManifestObject } from './objects.js';
 import { readPod } from './read-pod.js';
+import { readBinding, readRole } from './read-rbac.js';
 import { readService } from './read-service.js';
 import { readEndpointSlice, readEndpoints } from './read-slice.js';
 import type { ReadPem } from './settings.js';
@@ -28,6 +29,8 @@ export interface Manifest {
 type Unplaced<T> = T extends unknown ? Omit<T, 'place'> : never;
 type Reader = (raw: Mapping, checker: Checker, options: ManifestOptions) => Unplaced<ManifestObject> | undefined;
 
+const RBAC = 'rbac.authorization.k8s.io';
+
 const readTemplate: Reader = (raw, checker, { allowExec }) => readPod(raw, true, allowExec, checker);
 
 /** By kind, with the API group that the kind must be in: Knative has a `Service` too. */
@@ -38,6 +41,10 @@ const READERS = new Map<string, [group: string, read: Reader]>([
   ['Pod', ['', (raw, checker, { allowExec }) => readPod(raw, false, allowExec, checker)]],
   ['Deployment', ['apps', readTemplate]],
   ['StatefulSet', ['apps', readTemplate]],
+  ['Role', [RBAC, (raw, checker) => readRole(raw, checker, 'Role')]],
+  ['ClusterRole', [RBAC, (raw, checker) => readRole(raw, checker, 'ClusterRole')]],
+  ['RoleBinding', [RBAC, (raw, checker) => readBinding(raw, checker, 'RoleBinding')]],
+  ['ClusterRoleBinding', [RBAC, (raw, checker) => readBinding(raw, checker, 'ClusterRoleBinding')]],
 ]);
 
 const DEEPEST_LIST = 8;

@@ -1,3 +1,4 @@
+import type { Grant } from '../model/identity.js';
 import type { Container } from '../model/pod.js';
 import type { EndpointSpec, Protocol } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
@@ -53,7 +54,24 @@ export interface PodObject extends Named {
   graceMs: number;
 }
 
-export type ManifestObject = (ServiceObject | SliceObject | PodObject) & {
+/** A cluster-wide role or binding has an empty namespace. */
+export interface RoleObject extends Named {
+  kind: 'Role' | 'ClusterRole';
+  labels: Record<string, string>;
+  /** Only those about the `proxy` subresource. */
+  rules: Pick<Grant, 'verbs' | 'resources' | 'names'>[];
+  /** The labels of the ClusterRoles whose rules it takes in. */
+  aggregates: Record<string, string>[];
+}
+
+export interface BindingObject extends Named {
+  kind: 'RoleBinding' | 'ClusterRoleBinding';
+  subjects: string[];
+  /** The role's key. */
+  role: string;
+}
+
+export type ManifestObject = (ServiceObject | SliceObject | PodObject | RoleObject | BindingObject) & {
   /** `file:line`, worked out only when a message needs it. */
   place(): string;
 };

@@ -29,3 +29,10 @@ export type Verdict = GatewayError | undefined;
  * It returns a promise only when it has to ask somebody.
  */
 export type Access = (caller: Caller, route: Route | undefined) => Verdict | Promise<Verdict>;
+
+/** The sign-in form posts to the page's own path with this query. */
+export const SIGN_IN_QUERY = '?slashgate-sign-in=';
+
+export function isSignIn({ method, url }: Pick<Caller, 'method' | 'url'>): boolean {
+  return method === 'POST' && url.startsWith(SIGN_IN_QUERY, url.indexOf('?'));
+}

@@ -1,4 +1,5 @@
 import type { HostPort } from './address.js';
+import type { Grant, TokenEntry } from './identity.js';
 import type { Pod, PodHealth } from './pod.js';
 import type { Service } from './service.js';
 
@@ -13,6 +14,9 @@ export type Change =
   | { kind: 'service'; namespace: string; name: string; service?: Service | undefined }
   | { kind: 'pod'; id: string; pod?: Pod | undefined; skipPreStop?: boolean }
   | { kind: 'health'; id: string; health: PodHealth }
+  | { kind: 'tokens'; entries: TokenEntry[] }
+  | { kind: 'grants'; grants: Grant[] }
+  | { kind: 'certificate'; cert: string; key: string }
   | { kind: 'phase'; phase: Phase }
   /** The addresses that the gateway listens on, and so must never dial. */
   | { kind: 'listeners'; addresses: HostPort[] };

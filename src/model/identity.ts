@@ -9,3 +9,34 @@ export interface TokenEntry {
   token: string;
   user: User;
 }
+
+/** What a caller wants, in the terms of a Kubernetes authorization request on the `proxy` subresource. */
+export interface Attempt {
+  /** Empty for a method that Kubernetes has no verb for. */
+  verb: string;
+  resource: 'services' | 'pods';
+  namespace: string;
+  /** Every spelling of the port that is asked for, the one typed first. One allowed is enough. */
+  names: string[];
+}
+
+/** Each answers at once if it can. One that has to ask somebody rejects when it gets no answer. */
+export interface Authenticator {
+  find(token: string): User | undefined | Promise<User | undefined>;
+}
+
+export interface Authorizer {
+  allows(user: User, attempt: Attempt): boolean | Promise<boolean>;
+}
+
+/** One rule of a role, as one binding gives it to its subjects. */
+export interface Grant {
+  /** `User:NAME` or `Group:NAME`. */
+  subjects: string[];
+  /** Undefined for all. */
+  namespace: string | undefined;
+  verbs: string[];
+  resources: Attempt['resource'][];
+  /** Empty for all. */
+  names: string[];
+}

@@ -30,6 +30,8 @@ export interface Pod {
   /** Only those whose probes or hooks the gateway runs. */
   containers: Container[];
   graceMs: number;
+  /** What a kubelet says of it. Only shown: in a cluster, the slices decide about traffic. */
+  reportedUnready?: boolean;
 }
 
 export interface PodHealth {

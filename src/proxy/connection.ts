@@ -10,6 +10,8 @@ export class Connection {
   busy = 0;
   /** The gateway is stopping, so the next reply is the last. */
   closing = false;
+  /** For a protocol that can say so at once. */
+  onClosing: (() => void) | undefined;
   /** The newest request whose body may still be arriving. */
   reading: { readonly complete: boolean; abandon(): boolean } | undefined;
   #onceIdle: (() => void) | undefined;
@@ -33,6 +35,8 @@ export class Connection {
   }
 }
 
+/** How long the rest of an upload is read and dropped after its reply, to keep the connection. */
+export const DISCARD_MS = 30_000;
 /** How long a client may go on sending after the last reply, before its connection is dropped. */
 export const LINGER_MS = 5000;
 

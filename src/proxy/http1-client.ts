@@ -2,12 +2,10 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { Readable } from 'node:stream';
 import { isNamed, type RawHeaders, removeHeader } from '../model/headers.js';
 import type { Client, ClientListener, NodeHandler } from './client.js';
-import { type Connection, closeLingering } from './connection.js';
+import { type Connection, closeLingering, DISCARD_MS } from './connection.js';
 import { headText, locate, reasonPhrase } from './http1-head.js';
 
 const EMPTY = Buffer.alloc(0);
-/** How long the rest of an upload is read and dropped after its reply, to keep the connection. */
-const DISCARD_MS = 30_000;
 
 /** The adapter for a request on Node's HTTP/1.1 server. */
 export class Http1Client implements Client {

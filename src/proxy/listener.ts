@@ -1,19 +1,23 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import tls from 'node:tls';
 import type { HostPort } from '../model/address.js';
 import { GatewayError, ignoreError, messageOf } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import { TCP_KEEP_ALIVE_MS } from '../upstream/dialer.js';
 import { Connection, closeLingering } from './connection.js';
 import { closingReply } from './http1-head.js';
-import { Http1Server, type Reception, type ServerLimits } from './http1-server.js';
+import { Http1Server, headTimedOut, type Reception } from './http1-server.js';
+import { type Http2Limits, Http2Server } from './http2-server.js';
+import { sniff } from './sniff.js';
 
 /** While stopping, a connection is closed once it has been quiet from one sweep to the next. */
 const SWEEP_MS = 100;
 /** Refused connections linger to get their 503 across. Past this many they are dropped without one. */
 const MOST_LINGERING = 256;
 
-export interface ListenerOptions extends ServerLimits {
+export interface ListenerOptions extends Http2Limits {
+  secure: boolean;
   maxConnections: number;
 }
 
@@ -23,7 +27,9 @@ export class Listener {
   readonly #reception: Reception;
   readonly #report: Report;
   readonly #tcp: Server;
+  readonly #tls: tls.Server | undefined;
   readonly #http1: Http1Server;
+  readonly #http2: Http2Server;
   readonly #sockets = new Set<Socket>();
   readonly #refused = new Set<Socket>();
   readonly #connections = new Set<Connection>();
@@ -33,6 +39,18 @@ export class Listener {
     this.#reception = reception;
     this.#report = report;
     this.#http1 = new Http1Server(options, reception);
+    this.#http2 = new Http2Server(options, reception);
+    if (options.secure) {
+      this.#tls = tls.createServer(
+        { ALPNProtocols: ['h2', 'http/1.1', 'http/1.0'], handshakeTimeout: options.headerTimeoutMs },
+        (socket) => {
+          (socket.alpnProtocol === 'h2' ? this.#http2 : this.#http1).serve(
+            this.#track(socket.on('error', ignoreError)),
+          );
+        },
+      );
+      this.#tls.on('tlsClientError', (_, socket) => socket.destroy());
+    }
     this.#tcp = createServer(
       { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEP_ALIVE_MS },
       (socket) => this.#accept(socket),
@@ -41,6 +59,11 @@ export class Listener {
 
   get openConnections(): number {
     return this.#sockets.size;
+  }
+
+  /** Connections that are open keep the certificate that they began with. */
+  useCertificate(cert: string, key: string): void {
+    this.#tls?.setSecureContext({ cert, key });
   }
 
   async listen({ host, port }: HostPort): Promise<HostPort> {
@@ -58,9 +81,10 @@ export class Listener {
     const deadline = performance.now() + timeoutMs;
     const bytesRead = new WeakMap<Connection, number>();
     this.#tcp.close();
-    while (this.#sockets.size > 0 && performance.now() < deadline) {
+    while (this.#connections.size > 0 && performance.now() < deadline) {
       for (const connection of this.#connections) {
         const { socket } = connection;
+        if (!connection.closing) connection.onClosing?.();
         connection.closing = true;
         if (connection.busy === 0 && bytesRead.get(connection) === socket.bytesRead) socket.destroy();
         bytesRead.set(connection, socket.bytesRead);
@@ -80,7 +104,20 @@ export class Listener {
     }
     this.#sockets.add(socket);
     socket.on('close', () => this.#sockets.delete(socket));
-    this.#http1.serve(this.#track(socket));
+    if (this.#tls) {
+      this.#tls.emit('connection', socket);
+      return;
+    }
+    const connection = this.#track(socket);
+    sniff(socket, this.#options.headerTimeoutMs, (found) => {
+      if (found === 'silence') this.#turnAway(socket, headTimedOut(this.#options));
+      else (found === 'http2' ? this.#http2 : this.#http1).serve(connection);
+    });
+  }
+
+  #turnAway(socket: Socket, error: GatewayError): void {
+    socket.write(closingReply(error));
+    closeLingering(socket);
   }
 
   #track(socket: Socket): Connection {
@@ -94,13 +131,13 @@ export class Listener {
     const message = `the gateway has ${this.#options.maxConnections} connections open, which is its limit (--max-connections)`;
     if (this.#refused.size === 0) this.#report(warning(THE_GATEWAY, 'TooManyConnections', message));
     this.#reception.countRefusal(503);
-    if (this.#refused.size >= MOST_LINGERING) {
+    // Over TLS an answer would cost a handshake, which is the very work that is being refused.
+    if (this.#tls || this.#refused.size >= MOST_LINGERING) {
       socket.destroy();
       return;
     }
     this.#refused.add(socket);
     socket.on('close', () => this.#refused.delete(socket));
-    socket.write(closingReply(new GatewayError('ServiceUnavailable', message)));
-    closeLingering(socket);
+    this.#turnAway(socket, new GatewayError('ServiceUnavailable', message));
   }
 }

@@ -14,7 +14,7 @@ import { Exchange, type ExchangeContext } from './exchange.js';
 import type { FrontDoor } from './front-door.js';
 import type { Reception } from './http1-server.js';
 import { planFor } from './plan.js';
-import { forwardsLeft } from './request-headers.js';
+import { forwardsLeft, withholdBearer } from './request-headers.js';
 import { prepareForPage } from './rewrite-reply.js';
 import type { Router } from './router.js';
 
@@ -28,6 +28,8 @@ export interface PipelineOptions extends Omit<ExchangeContext, 'answerWithError'
   router: Router;
   access: Access;
   maxRequestsPerService: number;
+  /** Lets a bearer `Authorization` through to a cluster's pods. */
+  forwardBearer: boolean;
   logger: Logger;
   /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
   serveOwn(client: Client, route: Route | undefined, url: string): void;
@@ -125,6 +127,7 @@ export class Pipeline implements Reception {
     }
     const endpoint = destination.pick(vantage.address);
     if (endpoint) {
+      if (destination.owner.source === 'cluster' && !this.#options.forwardBearer) withholdBearer(client);
       const plan = planFor(client, route, vantage, destination);
       prepareForPage(client, plan);
       new Exchange(this.#context, client, plan).start(endpoint);

@@ -1,5 +1,5 @@
 import type { Caller } from '../model/caller.js';
-import { type RawHeaders, tokensOf } from '../model/headers.js';
+import { editHeader, type RawHeaders, tokensOf } from '../model/headers.js';
 import type { Route } from '../model/route.js';
 import type { Vantage } from './front-door.js';
 import { endToEnd, NameSet } from './hop-by-hop.js';
@@ -51,4 +51,10 @@ export function requestHeaders(caller: Caller, route: Route, vantage: Vantage): 
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
   headers.push('X-Forwarded-Uri', uri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
   return headers;
+}
+
+/** Clients that come from the API server's proxy send their cluster token, which no pod may see. */
+export function withholdBearer({ headers, rawHeaders }: Caller): void {
+  if (headers['slashgate-token'] !== undefined) return;
+  editHeader(rawHeaders, 'authorization', (value) => (/^Bearer\s/i.test(value) ? undefined : value));
 }

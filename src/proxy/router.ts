@@ -1,5 +1,5 @@
 import { hostnameOf } from '../model/address.js';
-import type { Caller } from '../model/caller.js';
+import { type Caller, isSignIn } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import { rememberLast } from '../model/remember-last.js';
 import type { Route } from '../model/route.js';
@@ -11,9 +11,12 @@ import { VALID_HOST } from './front-door.js';
 /** Finds a request's route: by its `Host` if that is a service's own, and else by its path. */
 export class Router {
   readonly #domain: string;
+  readonly #signsIn: boolean;
   readonly #externalHostname: string | undefined;
 
-  constructor(domain: string, externalUrl: string | undefined) {
+  /** With `signsIn`, a post of the sign-in form is the gateway's own, wherever it is sent. */
+  constructor(domain: string, externalUrl: string | undefined, signsIn: boolean) {
+    this.#signsIn = signsIn;
     this.#domain = domain;
     this.#externalHostname = externalUrl && new URL(externalUrl).hostname;
   }
@@ -24,6 +27,7 @@ export class Router {
    */
   route(caller: Caller, path: string): Route | undefined {
     const service = this.#serviceAt(caller.host);
+    if (this.#signsIn && isSignIn(caller)) return undefined;
     return service && caller.url.startsWith('/') ? hostRoute(service, caller.url) : parseRoute(path);
   }
 

@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import { DNS_LABEL, LABEL_RULE } from '../discovery/objects.js';
 import { type HostPort, isDnsName, isHost, Networks } from '../model/address.js';
 import { quoted } from '../model/text.js';
 import { parseBoolean, parseBytes, parseChoice, parseDurationMs } from '../model/units.js';
@@ -140,5 +141,10 @@ export function domainName(text: string): string {
 
 export function pattern(text: string): string {
   new RegExp(text);
+  return text;
+}
+
+export function namespaceName(text: string): string {
+  if (!DNS_LABEL.test(text)) throw new Error(`${quoted(text)} must be ${LABEL_RULE}`);
   return text;
 }

@@ -2,6 +2,7 @@ import { isLoopback, joinHostPort } from '../model/address.js';
 import { ConfigError, located } from '../model/errors.js';
 import { quoted } from '../model/text.js';
 import {
+  choice,
   cidr,
   commaSeparated,
   count,
@@ -9,6 +10,7 @@ import {
   duration,
   hostName,
   listenAddress,
+  namespaceName,
   nonEmpty,
   type Option,
   optional,
@@ -27,6 +29,23 @@ export const OPTIONS = {
   filename: repeatable('PATH', whole, 'a manifest file, a folder of them, or - for standard input'),
   service: repeatable('[NS/]NAME[:PORTNAME]=URL[,URL…]', whole, 'a service without a manifest'),
   set: repeatable('[NS/]NAME:SETTING=VALUE', whole, "one of a service's settings"),
+
+  cluster: toggle('follow a live Kubernetes cluster'),
+  kubeconfig: optional(
+    'FILE',
+    nonEmpty,
+    "the cluster's credentials; else KUBECONFIG, ~/.kube/config, or the pod's service account",
+  ),
+  context: optional('NAME', nonEmpty, "the kubeconfig's context to use"),
+  namespaces: repeatable('NS[,NS…]', commaSeparated(namespaceName), 'the namespaces to follow, if not all'),
+  allowEndpointCidrs: repeatable(
+    'CIDR[,CIDR…]',
+    commaSeparated(cidr),
+    "where a cluster's ExternalName services and endpoints without a pod may lead",
+  ),
+  forwardBearerTokens: toggle("pass a bearer Authorization on to a cluster's pods"),
+  allowUnauthenticated: toggle('let --cluster listen beyond loopback with no authentication'),
+  watchTimeout: duration('30s', 'how often watches are renewed, and so how soon a dead one is noticed'),
 
   listen: single('ADDRESS', '127.0.0.1:8080', listenAddress, 'where traffic is accepted'),
   adminListen: single(
@@ -48,6 +67,13 @@ export const OPTIONS = {
     'peers whose X-Forwarded-* and Forwarded headers count',
   ),
 
+  tlsCertFile: optional('FILE', nonEmpty, "the traffic listener's certificate chain, in PEM"),
+  tlsPrivateKeyFile: optional('FILE', nonEmpty, 'its private key'),
+  tokenAuthFile: optional('FILE', nonEmpty, "tokens for the traffic listener, in kube-apiserver's CSV format"),
+  authorizationMode: choice(
+    ['AlwaysAllow', 'RBAC', 'Cluster'],
+    'who decides what a user may reach: nobody, the manifests, or the cluster',
+  ),
   adminTokenFile: optional('FILE', nonEmpty, 'tokens for the admin listener'),
   adminReadOnly: toggle('refuse drain and resume on the admin listener'),
 
@@ -68,6 +94,8 @@ export const OPTIONS = {
   maxHeaderSize: size('64Ki', 'size of a request head, and of a reply head', 1024),
   maxConnections: count(20_000, 'client connections, for each worker'),
   maxRequestsPerService: count(4096, 'requests in flight to one service or pod, for each worker'),
+  http2MaxStreamsPerConnection: count(250, 'open streams on one HTTP/2 connection'),
+  http2MaxResetRate: count(250, 'streams that a client may reset each second, on one connection'),
   maxProbeRate: count(500, 'endpoints probed each second through …/probe, for each worker'),
   maxManifestSize: size('32Mi', 'size of one manifest file'),
   maxYamlAliasValues: count(500_000, "values that one file's YAML aliases may expand to"),
@@ -89,7 +117,27 @@ export function flagOf(name: string): string {
 }
 
 function checkTogether(config: Config): void {
-  const { adminListen } = config;
+  const { adminListen, authorizationMode: mode, cluster, tokenAuthFile } = config;
+  const forCluster = (['kubeconfig', 'context', 'namespaces', 'allowEndpointCidrs'] as const).find(
+    (name) => config[name]?.length,
+  );
+  if (forCluster && !cluster) throw new ConfigError(`${flagOf(forCluster)} needs --cluster`);
+  if (mode === 'Cluster' && !cluster) throw new ConfigError('--authorization-mode Cluster needs --cluster');
+  if (mode === 'RBAC' && !tokenAuthFile)
+    throw new ConfigError('--authorization-mode RBAC needs --token-auth-file, which names the users');
+  if (!config.tlsCertFile !== !config.tlsPrivateKeyFile)
+    throw new ConfigError('--tls-cert-file and --tls-private-key-file go together');
+  if (
+    cluster &&
+    !isLoopback(config.listen.host) &&
+    mode !== 'Cluster' &&
+    !tokenAuthFile &&
+    !config.allowUnauthenticated
+  ) {
+    throw new ConfigError(
+      '--cluster beyond loopback would open every service to anyone; add --authorization-mode Cluster, --token-auth-file or --allow-unauthenticated',
+    );
+  }
   if (adminListen && !isLoopback(adminListen.host) && !config.adminTokenFile && !config.adminReadOnly) {
     const address = joinHostPort(adminListen.host, adminListen.port);
     throw new ConfigError(

@@ -1,3 +1,5 @@
+import type { ClusterApi } from '../discovery/cluster-api.js';
+import type { ClusterSource, ClusterSourceOptions } from '../discovery/cluster-source.js';
 import type { Load, LoaderOptions } from '../discovery/loader.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
@@ -25,4 +27,24 @@ export function checkOverrides({ overrides, flagServices, objects }: Load): void
     throw new ConfigError(
       `--set: there is no service ${quoted(stray)}${keys.length > 0 ? `, only ${listed(keys)}` : ''}`,
     );
+}
+
+// The cluster's code is imported only when asked for: its client library alone takes most of a second to load.
+
+export async function clusterApiFor({ kubeconfig, context }: Config): Promise<ClusterApi> {
+  return new (await import('../discovery/cluster-api.js')).ClusterApi({ kubeconfig, context });
+}
+
+export async function clusterSourceFor(
+  config: Config,
+  rest: Pick<ClusterSourceOptions, 'lookup' | 'report' | 'publish'>,
+): Promise<ClusterSource> {
+  return new (await import('../discovery/cluster-source.js')).ClusterSource({
+    api: await clusterApiFor(config),
+    namespaces: config.namespaces,
+    allowedCidrs: config.allowEndpointCidrs,
+    watchTimeoutMs: config.watchTimeout,
+    dnsRefreshMs: config.dnsRefreshInterval,
+    ...rest,
+  });
 }

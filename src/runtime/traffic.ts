@@ -1,4 +1,9 @@
+import { ClusterReview } from '../access/cluster-review.js';
+import { TRAFFIC_COOKIE } from '../access/credentials.js';
+import { Gate } from '../access/gate.js';
 import { hostGuard } from '../access/hosts.js';
+import { Rbac } from '../access/rbac.js';
+import { TokenStore } from '../access/tokens.js';
 import { createOwnRoutes } from '../api/own-routes.js';
 import { renderError } from '../api/render-error.js';
 import type { HostPort } from '../model/address.js';
@@ -10,11 +15,13 @@ import { FrontDoor } from '../proxy/front-door.js';
 import { Listener } from '../proxy/listener.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { Router } from '../proxy/router.js';
+import { spellingsOf } from '../upstream/spellings.js';
 import { reportOn } from '../upstream/traffic-report.js';
 import { bind } from './bind.js';
 import { watchDescriptors } from './descriptor-watch.js';
 import type { Config } from './options.js';
 import type { Replica } from './replica.js';
+import { clusterApiFor } from './sources.js';
 
 /** The part of the gateway that carries traffic: in this process, or in workers. */
 export interface Traffic {
@@ -30,6 +37,18 @@ export interface Traffic {
 export async function serveTraffic(config: Config, replica: Replica, report: Report, logger: Logger): Promise<Traffic> {
   const { table, network, probes } = replica;
   const frontDoor = new FrontDoor(config.externalUrl, config.trustedProxies);
+  const [tokens, rbac] = [new TokenStore(), new Rbac()];
+  const api = config.authorizationMode === 'Cluster' ? await clusterApiFor(config) : undefined;
+  const reviewer = api && new ClusterReview(api.post);
+  const gate = new Gate({
+    hosts: hostGuard({ ...config, boundTo: config.listen.host }),
+    cookieName: TRAFFIC_COOKIE,
+    externalUrl: config.externalUrl,
+    tokenFile: config.tokenAuthFile ? tokens : undefined,
+    reviewer,
+    authorizer: config.authorizationMode === 'RBAC' ? rbac : reviewer,
+    spellings: (route) => spellingsOf(table, route),
+  });
   const pipeline = new Pipeline({
     table,
     network,
@@ -37,15 +56,19 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
     report,
     logger,
     renderError,
-    router: new Router(config.domain, config.externalUrl),
-    access: hostGuard({ ...config, boundTo: config.listen.host }),
-    serveOwn: await createOwnRoutes({ table, frontDoor, probes, logger, domain: config.domain }),
+    router: new Router(config.domain, config.externalUrl, gate.locked),
+    access: gate.check,
+    forwardBearer: config.forwardBearerTokens,
+    serveOwn: await createOwnRoutes({ table, frontDoor, probes, logger, gate, domain: config.domain }),
     connectTimeoutMs: config.connectTimeout,
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,
     maxRequestsPerService: config.maxRequestsPerService,
   });
   const limits = {
+    secure: config.tlsCertFile !== undefined,
+    maxStreams: config.http2MaxStreamsPerConnection,
+    resetsPerSecond: config.http2MaxResetRate,
     maxConnections: config.maxConnections,
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
@@ -55,12 +78,20 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
   const stopWatching = watchDescriptors(report);
   return {
     listen: () => bind('--listen', config.listen, listener),
-    apply: async (changes) => replica.apply(changes),
+    async apply(changes) {
+      replica.apply(changes);
+      for (const change of changes) {
+        if (change.kind === 'tokens') tokens.replace(change.entries);
+        else if (change.kind === 'grants') rbac.replace(change.grants);
+        else if (change.kind === 'certificate') listener.useCertificate(change.cert, change.key);
+      }
+    },
     report: async () => ({ ...reportOn(table), refusals: pipeline.refusals, connections: listener.openConnections }),
     async close() {
       await listener.close(config.shutdownTimeout);
       stopWatching();
       table.close();
+      api?.close();
     },
   };
 }

@@ -39,6 +39,8 @@ export class Table {
   readonly pods = new ByName<LivePod>();
   /** For requests sent straight to a pod, by namespace. */
   readonly podTallies = new Map<string, Tally>();
+  /** A local pod of the same name hides one of these. */
+  readonly #clusterPods = new ByName<LivePod>();
   readonly #podsById = new Map<string, LivePod>();
   readonly #servicesByPod = new Multimap<string, LiveService>();
 
@@ -103,7 +105,9 @@ export class Table {
     this.#unname(pod);
     pod.spec = spec;
     this.#podsById.set(spec.id, pod);
-    this.pods.set(spec.namespace, spec.name, pod);
+    const holder = this.pods.get(spec.namespace, spec.name)?.spec.source ?? 'cluster';
+    if (spec.source === 'cluster') this.#clusterPods.set(spec.namespace, spec.name, pod);
+    if (spec.source !== 'cluster' || holder === 'cluster') this.pods.set(spec.namespace, spec.name, pod);
     for (const service of this.#servicesByPod.get(spec.id)) {
       for (const endpoint of service.endpoints) if (endpoint.spec.podId === spec.id) pod.endpoints.add(endpoint);
     }
@@ -122,6 +126,10 @@ export class Table {
   #unname(pod: LivePod): void {
     const { namespace, name } = pod.spec;
     pod.forgetDestinations();
-    if (this.pods.get(namespace, name) === pod) this.pods.delete(namespace, name);
+    if (this.#clusterPods.get(namespace, name) === pod) this.#clusterPods.delete(namespace, name);
+    if (this.pods.get(namespace, name) !== pod) return;
+    const hidden = this.#clusterPods.get(namespace, name);
+    if (hidden) this.pods.set(namespace, name, hidden);
+    else this.pods.delete(namespace, name);
   }
 }

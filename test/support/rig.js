@@ -1,4 +1,5 @@
 // A gateway in this process, with raw clients. After each test: nothing in flight, and nothing logged as an error.
+
 import { deepEqual } from 'node:assert/strict';
 import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
@@ -6,6 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import tls from 'node:tls';
 import { startGateway } from 'slashgate';
+import { authority } from './certificates.js';
 import { Backend, Peer, requestHead, until } from './wire.js';
 
 export const NS = '/namespaces/default';
@@ -163,4 +165,12 @@ export async function rig(t, { objects, backend, ca, ...options } = {}) {
     return gateway.reload();
   };
   return Object.assign(driver, { gateway, backend: target, logs, file, save });
+}
+
+/** The same over TLS. `issuer` made its certificate. */
+export async function secureRig(t, options) {
+  const issuer = await authority();
+  const { cert, key } = await issuer.issue(['localhost', '127.0.0.1', 'web.default.localhost']);
+  const files = { tlsCertFile: tempFile(t, 'tls.crt', cert), tlsPrivateKeyFile: tempFile(t, 'tls.key', key) };
+  return Object.assign(await rig(t, { ca: issuer.cert, ...files, ...options }), { issuer, ...files });
 }

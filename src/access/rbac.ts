@@ -1,0 +1,26 @@
+import type { Attempt, Authorizer, Grant, User } from '../model/identity.js';
+import { Multimap } from '../model/multimap.js';
+
+function covers({ namespace, verbs, resources, names }: Grant, attempt: Attempt): boolean {
+  return (
+    (namespace === undefined || namespace === attempt.namespace) &&
+    (verbs.includes('*') || (attempt.verb !== '' && verbs.includes(attempt.verb))) &&
+    resources.includes(attempt.resource) &&
+    (names.length === 0 || attempt.names.some((name) => name !== '' && names.includes(name)))
+  );
+}
+
+/** Decides by the roles and bindings in the manifests. What no rule allows is refused. */
+export class Rbac implements Authorizer {
+  #bySubject = new Multimap<string, Grant>();
+
+  replace(grants: readonly Grant[]): void {
+    this.#bySubject = new Multimap();
+    for (const grant of grants) for (const subject of grant.subjects) this.#bySubject.add(subject, grant);
+  }
+
+  allows({ name, groups }: User, attempt: Attempt): boolean {
+    const subjects = [`User:${name}`, ...groups.map((group) => `Group:${group}`)];
+    return subjects.some((subject) => [...this.#bySubject.get(subject)].some((grant) => covers(grant, attempt)));
+  }
+}

@@ -1,0 +1,77 @@
+import * as z from 'zod';
+import {
+  type Checker,
+  listOf,
+  type Mapping,
+  matching,
+  metadataNamed,
+  oneOf,
+  optional,
+  text,
+  textMap,
+} from './fields.js';
+import type { BindingObject, RoleObject } from './objects.js';
+
+const metadata = metadataNamed(matching('a name without "/" or "%"', /^[^/%]+$/));
+const texts = listOf(text);
+
+// A misspelt `resourceNames` would grant every name, so a rule takes no field that it does not know.
+const role = z.object({
+  metadata,
+  rules: listOf(
+    z.strictObject({ apiGroups: texts, resources: texts, resourceNames: texts, verbs: texts, nonResourceURLs: texts }),
+  ),
+  aggregationRule: optional(
+    z.object({
+      clusterRoleSelectors: listOf(z.object({ matchLabels: textMap, matchExpressions: z.unknown().optional() })),
+    }),
+  ),
+});
+
+const binding = z.object({
+  metadata,
+  roleRef: z.object({ kind: oneOf('Role', 'ClusterRole'), name: text }),
+  subjects: listOf(z.object({ kind: oneOf('User', 'Group', 'ServiceAccount'), name: text, namespace: optional(text) })),
+});
+
+export function readRole(raw: Mapping, checker: Checker, kind: RoleObject['kind']): RoleObject | undefined {
+  const parsed = checker.read(role, raw, []);
+  if (!parsed) return undefined;
+  const { namespace, name, labels } = parsed.metadata;
+  const rules = parsed.rules.flatMap(({ apiGroups, resources, resourceNames, verbs }) => {
+    const proxied = (['services', 'pods'] as const).filter((resource) =>
+      resources.some((given) => ['*', '*/proxy', `${resource}/proxy`].includes(given)),
+    );
+    return proxied.length > 0 && apiGroups.some((group) => group === '' || group === '*')
+      ? [{ verbs, resources: proxied, names: resourceNames }]
+      : [];
+  });
+  const aggregates = (parsed.aggregationRule?.clusterRoleSelectors ?? []).flatMap(
+    ({ matchLabels, matchExpressions }, i) => {
+      if (!matchExpressions) return [matchLabels];
+      checker.warn(['aggregationRule', 'clusterRoleSelectors', i], 'is passed over: only matchLabels is supported');
+      return [];
+    },
+  );
+  return { kind, namespace: kind === 'Role' ? namespace : '', name, labels, rules, aggregates };
+}
+
+export function readBinding(raw: Mapping, checker: Checker, kind: BindingObject['kind']): BindingObject | undefined {
+  const parsed = checker.read(binding, raw, []);
+  if (!parsed) return undefined;
+  const namespace = kind === 'RoleBinding' ? parsed.metadata.namespace : '';
+  if (!namespace && parsed.roleRef.kind === 'Role')
+    return checker.fail(['roleRef', 'kind'], 'must be ClusterRole in a ClusterRoleBinding');
+  const subjects = parsed.subjects.map((subject) =>
+    subject.kind === 'ServiceAccount'
+      ? `User:system:serviceaccount:${subject.namespace ?? namespace}:${subject.name}`
+      : `${subject.kind}:${subject.name}`,
+  );
+  return {
+    kind,
+    namespace,
+    name: parsed.metadata.name,
+    subjects,
+    role: `${parsed.roleRef.kind === 'Role' ? namespace : ''}/${parsed.roleRef.name}`,
+  };
+}
