@@ -1,0 +1,145 @@
+import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
+import { test } from 'node:test';
+import { connectHttp2, request2 } from './support/http2.js';
+import { NS, P, PROBE, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
+import { Backend, UPGRADE } from './support/wire.js';
+
+const TOKENS = 'alice-secret,alice,1,"devs,ops"\r\nbob-secret,bob,2\r\n';
+const ALICE = 'Authorization: Bearer alice-secret';
+const base64url = (text) => Buffer.from(text).toString('base64url');
+const COOKIE = `slashgate-token=${base64url('alice-secret')}`;
+
+function granting(rule, { kind = 'Role', subject = { kind: 'User', name: 'alice' }, namespace = 'default', bindingKind = 'RoleBinding' } = {}) {
+  const metadata = { name: 'proxy', namespace };
+  return [
+    { kind, metadata, rules: [{ apiGroups: [''], resources: ['services/proxy', 'pods/proxy'], verbs: ['get'], ...rule }] },
+    { kind: bindingKind, metadata, roleRef: { kind, name: 'proxy' }, subjects: [subject] },
+  ];
+}
+
+async function locked(t, roles = granting({ verbs: ['*'] }), options = {}) {
+  const backend = await Backend.start(t);
+  const ports = [{ name: 'http', port: 80, targetPort: 'app' }, { name: 'admin', port: 81, targetPort: 'app' }];
+  const objects = [service(), service('multi', { selector: { app: 'web' }, ports }), pod('web-0', backend.port), ...roles];
+  const tokenAuthFile = tempFile(t, 'tokens.csv', TOKENS);
+  return Object.assign(await rig(t, { backend, objects, tokenAuthFile, authorizationMode: 'RBAC', ...options }), { tokenAuthFile });
+}
+
+test('every route form and protocol: the backend sees only the allowed user', async (t) => {
+  const g = await locked(t);
+  const session = connectHttp2(t, g);
+  const forms = [[`${P}/x`], [`/api/v1/proxy${NS}/services/web:http/x`], [`${NS}/pods/web-0/proxy/x`], ['/x', 'web.default.localhost'], [`${PROBE}/x`]];
+  const http1 = (base) => async (path, host, token) => (await g.send(path, { host, headers: token ? [...base, `Authorization: Bearer ${token}`] : base })).status;
+  const protocols = {
+    'HTTP/1.1': http1([]),
+    upgrade: http1(UPGRADE),
+    'HTTP/2': async (path, host = g.host, token = '') => (await request2(session, path, { ':authority': host, ...(token && { authorization: `Bearer ${token}` }) })).status,
+  };
+  for (const [path, host] of forms) {
+    for (const [protocol, send] of Object.entries(protocols)) {
+      const success = protocol === 'upgrade' && !path.includes('probe') ? 101 : 200;
+      for (const [token, status] of [[undefined, 401], ['alice-secreT', 401], ['bob-secret', 403], ['alice-secret', success]]) {
+        g.backend.seen = [];
+        deepEqual([await send(path, host, token), g.backend.seen.length], [status, Number(status === success)], `${protocol} ${path} ${token}`);
+        deepEqual(g.backend.seen.flatMap(({ all }) => all('authorization')), []);
+      }
+    }
+  }
+});
+
+test('only the health routes are open, and no refusal shows what exists', async (t) => {
+  const g = await locked(t);
+  for (const path of ['/healthz', '/livez', '/readyz', '/version']) equal((await g.send(path)).status, 200);
+  for (const path of ['/', '/nope', P, `${NS}/services/nope/proxy/`, `/healthz/..${P}/`]) equal((await g.send(path)).status, 401, path);
+  equal((await g.send('/healthz', { host: 'web.default.localhost' })).status, 401);
+  const refusal = async (name) => (await g.send(`${NS}/services/${name}/proxy/`, { headers: ['Slashgate-Token: bob-secret'] })).body.replaceAll(name, '');
+  equal(await refusal('web'), await refusal('nope'));
+});
+
+test("each way to present a token works, and none reaches the backend or a log, while the app's own credentials do", async (t) => {
+  const g = await locked(t);
+  const protocol = `base64url.bearer.authorization.k8s.io.${base64url('alice-secret')}`;
+  for (const [headers, name, kept] of [
+    [['Slashgate-Token: alice-secret', 'Authorization: Bearer of-the-app'], 'authorization', ['Bearer of-the-app']],
+    [['Slashgate-Token: alice-secret', ALICE], 'authorization', []],
+    [[...UPGRADE, `Sec-WebSocket-Protocol: ${protocol}, chat`], 'sec-websocket-protocol', ['chat']],
+    [[`Cookie: a=1; ${COOKIE}; slashgate-admin-token=x; b=2`, 'Authorization: Bearer of-the-app'], 'cookie', ['a=1; b=2']],
+  ]) {
+    const { seen } = await g.send(`${P}/`, { headers });
+    deepEqual(seen.all(name), kept);
+    ok(!/alice|YWxpY2/.test(JSON.stringify([seen.lines, g.logs])));
+  }
+});
+
+test('the sign-in page trades a token for a cookie, on which other origins cannot ride', async (t) => {
+  const g = await locked(t);
+  for (const [path, host] of [[`${P}/a/b?c=1`, g.host], ['//evil.test?c=1', 'web.default.localhost']]) {
+    const page = await g.send(path, { host, headers: ['Accept: text/html'] });
+    const action = new URL(/action="([^"]+)"/.exec(page.body)[1], `http://${host}${path}`);
+    const post = (token, origin) =>
+      g.send(action.pathname + action.search, { host, method: 'POST', body: `token=${token}`, headers: [`Content-Length: ${token.length + 6}`, 'Content-Type: application/x-www-form-urlencoded', `Origin: ${origin}`] });
+    deepEqual([page.status, (await post('wrong', action.origin)).status, (await post('alice-secret', 'http://evil.test')).status], [401, 401, 403]);
+    const reply = await post('alice-secret', action.origin);
+    deepEqual([reply.status, new URL(reply.get('location'), action).href], [303, `http://${host}${path}`]);
+    equal(reply.get('set-cookie'), `${COOKIE}; Path=/; HttpOnly; SameSite=Strict`);
+  }
+  deepEqual(g.backend.seen, []);
+  for (const [status, ...headers] of [
+    [200, `Origin: http://${g.host}`],
+    [200, 'Sec-Fetch-Site: same-site', 'Sec-Fetch-Dest: document'],
+    [401, 'Sec-Fetch-Site: same-site', 'Sec-Fetch-Dest: script'],
+    [401, 'Sec-Fetch-Site: cross-site', 'Sec-Fetch-Dest: document'],
+    [401, 'Origin: null'],
+    [401, ...UPGRADE, 'Origin: http://localhost:1'],
+  ]) {
+    equal((await g.send(`${P}/`, { headers: [`Cookie: ${COOKIE}`, ...headers] })).status, status, `${headers}`);
+  }
+});
+
+test("the sign-in query opens none of the admin listener's routes, and traffic tokens are not valid there", async (t) => {
+  const g = await locked(t, [], { adminTokenFile: tempFile(t, 'admin', 'root\n') });
+  const drain = (options) => fetch(`${g.adminUrl}/api/v1${NS}/pods/web-0/drain?slashgate-sign-in=`, { method: 'POST', redirect: 'manual', ...options });
+  deepEqual([(await drain()).status, (await drain({ body: 'token=alice-secret' })).status], [401, 401]);
+  const cookie = (await drain({ body: 'token=root' })).headers.get('set-cookie').split(';')[0];
+  equal((await g.admin('/api/v1/pods', { headers: { cookie } })).items[0].state, 'Ready');
+});
+
+test('a name grants every spelling and hostname of that port, and no other port', async (t) => {
+  const g = await locked(t, granting({ resourceNames: ['https:multi:80', 'web'] }));
+  const status = async (path, host) => (await g.send(path, { host, headers: [ALICE] })).status;
+  for (const id of ['multi:http', 'multi:80', 'http:multi:080', 'web:80', 'http:web:']) equal(await status(`${NS}/services/${id}/proxy/`), 200, id);
+  for (const id of ['multi:admin', 'multi:81', 'multi', 'web:81']) equal(await status(`${NS}/services/${id}/proxy/`), 403, id);
+  deepEqual([await status('/', 'http--multi--default.localhost'), await status('/', 'admin.multi.default.localhost')], [200, 403]);
+  const index = async (header) => (await g.send('/', { headers: [header] })).json().services.flatMap(({ name, ports }) => ports.map((port) => `${name}:${port.name}`));
+  deepEqual([await index(ALICE), await index('Slashgate-Token: bob-secret')], [['multi:http', 'web:http'], []]);
+});
+
+test('verbs, resources, groups and namespaces count as in Kubernetes', async (t) => {
+  const everywhere = { kind: 'ClusterRole', bindingKind: 'ClusterRoleBinding', subject: { kind: 'Group', name: 'ops' } };
+  for (const [roles, method, status] of [
+    [granting({}), 'HEAD', 200],
+    [granting({}), 'POST', 403],
+    [granting({ verbs: ['create'] }), 'POST', 200],
+    [granting({ verbs: ['get', 'create'] }), 'OPTIONS', 403],
+    [granting({ resources: ['services'] }), 'GET', 403],
+    [granting({ resources: ['*/proxy'] }), 'GET', 200],
+    [granting({ apiGroups: ['apps'] }), 'GET', 403],
+    [granting({}, { namespace: 'other' }), 'GET', 403],
+    [granting({}, { kind: 'ClusterRole', namespace: 'other' }), 'GET', 403],
+    [granting({}, everywhere), 'GET', 200],
+    [granting({}, { subject: { kind: 'Group', name: 'alice' } }), 'GET', 403],
+  ]) {
+    equal((await (await locked(t, roles)).send(`${P}/`, { method, headers: [ALICE] })).status, status, JSON.stringify(roles));
+  }
+  await rejects(locked(t, granting({ resourceName: ['web'] })), /rules\[0\].*resourceName/);
+});
+
+test('the token file is reloaded; a bad one keeps the last, and is not quoted', async (t) => {
+  const g = await locked(t, [], { authorizationMode: 'AlwaysAllow' });
+  replaceFile(g.tokenAuthFile, 'new-secret;carol;3\n');
+  match((await g.untilEvent('ReloadFailed')).message, /^(?!.*new-secret).*tokens.csv:1: has too few columns/);
+  equal((await g.send(`${P}/`, { headers: [ALICE] })).status, 200);
+  replaceFile(g.tokenAuthFile, '\ufeffnew-secret,carol,3');
+  await g.untilStatus(`${P}/`, 401, { headers: [ALICE] });
+  equal((await g.send(`${P}/`, { headers: ['Authorization: bearer new-secret'] })).status, 200);
+});

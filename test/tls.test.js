@@ -1,0 +1,51 @@
+import { deepEqual, equal, match, rejects } from 'node:assert/strict';
+import { test } from 'node:test';
+import { authority } from './support/certificates.js';
+import { P, replaceFile, rig, secureRig, tempFile } from './support/rig.js';
+import { Backend, KINDS, UPGRADE, until } from './support/wire.js';
+
+test('a renewed certificate is used with no connection dropped, and half a renewal is not', async (t) => {
+  const g = await secureRig(t);
+  const { client, seen } = await g.send(`${P}/ws`, { headers: UPGRADE });
+  const subject = async () => (await g.send(`${P}/`)).client.socket.getPeerCertificate().subject.CN;
+  const renewed = await g.issuer.issue(['renewed.test', '127.0.0.1']);
+  replaceFile(g.tlsCertFile, renewed.cert);
+  await g.untilEvent('ReloadFailed', /are not a certificate and its key/);
+  equal(await subject(), 'localhost');
+  replaceFile(g.tlsPrivateKeyFile, renewed.key);
+  await until('the new certificate', async () => (await subject()) === 'renewed.test');
+  client.write('still here');
+  await until('the tunnel to carry on', () => seen.peer.text === 'still here');
+  await rejects(rig(t, { tlsCertFile: tempFile(t, 'empty', ''), tlsPrivateKeyFile: g.tlsPrivateKeyFile }), /not a certificate/);
+});
+
+test("https backends are verified as their settings say, and a failure names the certificate's problem", async (t) => {
+  const ca = await authority();
+  const caFile = `tls-ca-file=${tempFile(t, 'ca.pem', ca.cert)}`;
+  const named = await Backend.start(t, { secure: await ca.issue(['app.test']) });
+  const past = { notBeforeDate: new Date(0), notAfterDate: new Date(1000) };
+  const expired = await Backend.start(t, { secure: await ca.issue(['app.test'], past) });
+  const mutual = await Backend.start(t, { secure: { ...(await ca.issue(['app.test'])), ca: ca.cert, requestCert: true } });
+  const own = await ca.issue(['gateway.test']);
+  const identity = [`tls-cert-file=${tempFile(t, 'c.pem', own.cert)}`, `tls-key-file=${tempFile(t, 'k.pem', own.key)}`];
+  for (const [backend, host, settings, problem] of [
+    [named, '127.0.0.1', []],
+    [named, 'app.test', [], /unable to verify.*tls-ca-file/],
+    [named, 'app.test', [caFile]],
+    [named, 'app.test', ['tls-skip-verify=true']],
+    [named, '127.0.0.1', [caFile], /does not match certificate's altnames.*tls-server-name/],
+    [named, '127.0.0.1', [caFile, 'tls-server-name=app.test']],
+    [expired, 'app.test', [caFile], /certificate has expired/],
+    [mutual, 'app.test', [caFile], /certificate required|closed the connection/],
+    [mutual, 'app.test', [caFile, ...identity]],
+  ]) {
+    const g = await rig(t, { backend, service: `web=https://${host}:${backend.port}`, set: settings.map((setting) => `web:${setting}`), lookup: async () => ['127.0.0.1'] });
+    for (const [, headers, success] of KINDS) {
+      const reply = await g.send(`${P}/`, { headers });
+      equal(reply.status, problem ? 503 : success, `${host} ${settings} ${reply.body}`);
+      if (problem) match(reply.json().message, problem);
+    }
+    deepEqual(JSON.stringify(await g.admin('/api/v1/services')).includes('BEGIN'), false);
+  }
+  equal(mutual.seen[0].peer.socket.servername, 'app.test');
+});
