@@ -8,10 +8,6 @@ const LONGEST_NAME = 32;
 
 type Mapper = (value: string, mount: Mount) => string;
 
-const mapSingle: Mapper = (value, mount) => {
-  const start = value.search(/[^ \t\n\f\r]|$/);
-  return value.slice(0, start) + mapUrl(value.slice(start), mount);
-};
 const mapEach: Mapper = (value, mount) => value.replace(/[^ \t\n\f\r]+/g, (url) => mapUrl(url, mount));
 
 const SINGLE = [
@@ -27,7 +23,7 @@ const SINGLE = [
   'xlink:href',
 ];
 const MAPPERS = new Map<string, Mapper>([
-  ...SINGLE.map((name) => [name, mapSingle] as const),
+  ...SINGLE.map((name) => [name, mapUrl] as const),
   ['srcset', mapSrcset],
   ['imagesrcset', mapSrcset],
   ['ping', mapEach],
@@ -142,7 +138,7 @@ export class HtmlRewriter {
     if (start < 0) return;
     if (name === 'content') this.#content ??= [start, end];
     else if (name === 'http-equiv') this.#refreshes = this.#name(start, end).trim() === 'refresh';
-    else this.#replace(start, end, MAPPERS.get(name) ?? mapSingle);
+    else this.#replace(start, end, MAPPERS.get(name) ?? mapUrl);
   }
 
   #finishTag(svgOpened: number): void {

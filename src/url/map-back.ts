@@ -16,6 +16,7 @@ export interface Mount {
 const ABSOLUTE = /^(https?:)?[/\\]{2}([^/\\?#]*)(.*)$/is;
 const DOT_SEGMENT = /[/\\](\.|%2e){1,2}(?=[/\\]|$)/i;
 const IGNORED = /[\t\n\r]/g;
+const SPACE = 0x20;
 
 function sameHost(a: string, b: string): boolean {
   const plain = (host: string): string => host.toLowerCase().replace(/:(80|443)?$/, '');
@@ -53,6 +54,14 @@ function underPrefix(url: string, prefix: string): string {
  * @example mapUrl('/login', { prefix: '/p', scheme: 'http', host: 'gateway', backendHosts: [] }) // '/p/login'
  */
 export function mapUrl(url: string, mount: Mount): string {
+  // Browsers drop spaces and control characters at both ends, so to them `/.. ` ends in a dot segment.
+  let [start, end] = [0, url.length];
+  while (start < end && url.charCodeAt(start) <= SPACE) start++;
+  while (start < end && url.charCodeAt(end - 1) <= SPACE) end--;
+  return url.slice(0, start) + mapTrimmed(url.slice(start, end), mount) + url.slice(end);
+}
+
+function mapTrimmed(url: string, mount: Mount): string {
   const compact = url.replace(IGNORED, '');
   const absolute = ABSOLUTE.exec(compact);
   if (!absolute) return /^[/\\]/.test(compact) ? underPrefix(compact, mount.prefix) : url;
