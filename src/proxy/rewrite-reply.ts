@@ -42,8 +42,10 @@ function rewritesPages({ route, vantage, destination }: Plan): boolean {
   return (destination.owner.settings.rewrite ?? 'all') === 'all' && (route.prefix !== '' || vantage.base !== '');
 }
 
-function weakened(tag: string): string {
-  return tag.startsWith('W/') ? tag : `W/${tag}`;
+/** Takes back what a head says about the backend's exact bytes. */
+function disownBytes(headers: RawHeaders): void {
+  for (const stale of ABOUT_THE_BYTES) removeHeader(headers, stale);
+  editHeader(headers, 'etag', (tag) => (tag.startsWith('W/') ? tag : `W/${tag}`));
 }
 
 /** Sees that a reply which may be a page comes in a coding that can be rewritten. */
@@ -83,9 +85,8 @@ export function rewriteReply(
   const type = rewriteHeaders(headers, plan, endpoint);
   if (status === 304) {
     // The client's copy was rewritten if it holds the tag in its weak form.
-    editHeader(headers, 'etag', (tag) =>
-      client.headers['if-none-match']?.includes(`W/${tag}`) && rewritesPages(plan) ? weakened(tag) : tag,
-    );
+    const tag = headerValue(headers, 'etag');
+    if (tag && client.headers['if-none-match']?.includes(`W/${tag}`) && rewritesPages(plan)) disownBytes(headers);
     return client;
   }
   const html = type === undefined ? null : HTML.exec(type);
@@ -98,8 +99,7 @@ export function rewriteReply(
   if ((!coding && name !== 'identity') || stacked.length > 0 || directives.includes('no-transform') || download)
     return client;
 
-  for (const stale of ABOUT_THE_BYTES) removeHeader(headers, stale);
-  editHeader(headers, 'etag', weakened);
+  disownBytes(headers);
   return client.method === 'HEAD'
     ? client
     : new HtmlReply(client, new HtmlRewriter(mountOf(plan, endpoint), html[1] !== undefined), coding);
