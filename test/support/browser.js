@@ -1,0 +1,59 @@
+// Headless Chromium, and the real programs that the browser tests put behind the gateway.
+import { accessSync, constants } from 'node:fs';
+import { delimiter, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { chromium } from 'playwright-core';
+
+/** Only turns a hang into a message, so it allows for a slow and busy machine. */
+export const PATIENCE_MS = 120_000;
+
+const CHROMIUM = process.env.CHROMIUM || 'chromium';
+const SCREENSHOTS = fileURLToPath(new URL('../browser/screenshots', import.meta.url));
+const FLAGS = [
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+  '--disable-quic',
+  // Whatever a page asks for, nothing leaves loopback.
+  '--no-proxy-server',
+  '--host-resolver-rules=MAP localhost 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+];
+
+function isExecutable(path) {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function findProgram(name) {
+  const folders = name.includes('/') ? ['.'] : (process.env.PATH ?? '').split(delimiter);
+  return folders.map((folder) => resolve(folder, name)).find(isExecutable);
+}
+
+/** The options of a test that needs Chromium and these programs. It is skipped without them, except in CI, where it fails. */
+export function needs(...programs) {
+  const missing = [CHROMIUM, ...programs].filter((name) => !findProgram(name));
+  return { skip: missing.length > 0 && process.env.CI !== 'true' && `not on PATH: ${missing.join(', ')}` };
+}
+
+export function program(name) {
+  const path = findProgram(name);
+  if (!path) throw new Error(`not on PATH: ${name}`);
+  return path;
+}
+
+/** A Playwright page in a new browser, which is closed after the test. */
+export async function openBrowser(t, contextOptions = {}) {
+  const browser = await chromium.launch({ executablePath: program(CHROMIUM), args: FLAGS, timeout: PATIENCE_MS });
+  t.after(() => browser.close());
+  const context = await browser.newContext({ viewport: { width: 1280, height: 720 }, ...contextOptions });
+  context.setDefaultTimeout(PATIENCE_MS);
+  return context.newPage();
+}
+
+export function screenshot(page, name) {
+  return page.screenshot({ path: resolve(SCREENSHOTS, `${name}.png`), fullPage: true });
+}
