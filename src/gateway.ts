@@ -23,6 +23,7 @@ import { secretsOf } from './runtime/secrets.js';
 import { checkOverrides, clusterSourceFor, loaderOptions } from './runtime/sources.js';
 import { serveTraffic, type Traffic } from './runtime/traffic.js';
 import type { WatchedFiles } from './runtime/watched-files.js';
+import { Workers } from './runtime/workers.js';
 
 /** The longest that `/readyz` waits for the first round of probes. */
 const FIRST_PROBES_MS = 5000;
@@ -80,7 +81,8 @@ class RunningGateway implements Gateway {
     this.#logger = logger;
     this.#replica = new Replica(config);
     this.#events.subscribe((event) => logEvent(logger, event));
-    this.#traffic = serveTraffic(config, this.#replica, this.#events.report, logger);
+    const parts = [config, this.#replica, this.#events.report, logger] as const;
+    this.#traffic = config.workers > 1 ? Promise.resolve(new Workers(...parts)) : serveTraffic(...parts);
   }
 
   /** Everything that can refuse to start does so before the first probe or hook is sent. */

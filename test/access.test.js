@@ -9,39 +9,77 @@ const ALICE = 'Authorization: Bearer alice-secret';
 const base64url = (text) => Buffer.from(text).toString('base64url');
 const COOKIE = `slashgate-token=${base64url('alice-secret')}`;
 
-function granting(rule, { kind = 'Role', subject = { kind: 'User', name: 'alice' }, namespace = 'default', bindingKind = 'RoleBinding' } = {}) {
+function granting(
+  rule,
+  { kind = 'Role', subject = { kind: 'User', name: 'alice' }, namespace = 'default', bindingKind = 'RoleBinding' } = {},
+) {
   const metadata = { name: 'proxy', namespace };
   return [
-    { kind, metadata, rules: [{ apiGroups: [''], resources: ['services/proxy', 'pods/proxy'], verbs: ['get'], ...rule }] },
+    {
+      kind,
+      metadata,
+      rules: [{ apiGroups: [''], resources: ['services/proxy', 'pods/proxy'], verbs: ['get'], ...rule }],
+    },
     { kind: bindingKind, metadata, roleRef: { kind, name: 'proxy' }, subjects: [subject] },
   ];
 }
 
 async function locked(t, roles = granting({ verbs: ['*'] }), options = {}) {
   const backend = await Backend.start(t);
-  const ports = [{ name: 'http', port: 80, targetPort: 'app' }, { name: 'admin', port: 81, targetPort: 'app' }];
-  const objects = [service(), service('multi', { selector: { app: 'web' }, ports }), pod('web-0', backend.port), ...roles];
+  const ports = [
+    { name: 'http', port: 80, targetPort: 'app' },
+    { name: 'admin', port: 81, targetPort: 'app' },
+  ];
+  const objects = [
+    service(),
+    service('multi', { selector: { app: 'web' }, ports }),
+    pod('web-0', backend.port),
+    ...roles,
+  ];
   const tokenAuthFile = tempFile(t, 'tokens.csv', TOKENS);
-  return Object.assign(await rig(t, { backend, objects, tokenAuthFile, authorizationMode: 'RBAC', ...options }), { tokenAuthFile });
+  return Object.assign(await rig(t, { backend, objects, tokenAuthFile, authorizationMode: 'RBAC', ...options }), {
+    tokenAuthFile,
+  });
 }
 
 test('every route form and protocol: the backend sees only the allowed user', async (t) => {
   const g = await locked(t);
   const session = connectHttp2(t, g);
-  const forms = [[`${P}/x`], [`/api/v1/proxy${NS}/services/web:http/x`], [`${NS}/pods/web-0/proxy/x`], ['/x', 'web.default.localhost'], [`${PROBE}/x`]];
-  const http1 = (base) => async (path, host, token) => (await g.send(path, { host, headers: token ? [...base, `Authorization: Bearer ${token}`] : base })).status;
+  const forms = [
+    [`${P}/x`],
+    [`/api/v1/proxy${NS}/services/web:http/x`],
+    [`${NS}/pods/web-0/proxy/x`],
+    ['/x', 'web.default.localhost'],
+    [`${PROBE}/x`],
+  ];
+  const http1 = (base) => async (path, host, token) =>
+    (await g.send(path, { host, headers: token ? [...base, `Authorization: Bearer ${token}`] : base })).status;
   const protocols = {
     'HTTP/1.1': http1([]),
     upgrade: http1(UPGRADE),
-    'HTTP/2': async (path, host = g.host, token = '') => (await request2(session, path, { ':authority': host, ...(token && { authorization: `Bearer ${token}` }) })).status,
+    'HTTP/2': async (path, host = g.host, token = '') =>
+      (await request2(session, path, { ':authority': host, ...(token && { authorization: `Bearer ${token}` }) }))
+        .status,
   };
   for (const [path, host] of forms) {
     for (const [protocol, send] of Object.entries(protocols)) {
       const success = protocol === 'upgrade' && !path.includes('probe') ? 101 : 200;
-      for (const [token, status] of [[undefined, 401], ['alice-secreT', 401], ['bob-secret', 403], ['alice-secret', success]]) {
+      for (const [token, status] of [
+        [undefined, 401],
+        ['alice-secreT', 401],
+        ['bob-secret', 403],
+        ['alice-secret', success],
+      ]) {
         g.backend.seen = [];
-        deepEqual([await send(path, host, token), g.backend.seen.length], [status, Number(status === success)], `${protocol} ${path} ${token}`);
-        deepEqual(g.backend.seen.flatMap(({ all }) => all('authorization')), []);
+        deepEqual(
+          [await send(path, host, token), g.backend.seen.length],
+          [status, Number(status === success)],
+          `${protocol} ${path} ${token}`,
+        );
+        deepEqual(
+          g.backend.seen.flatMap(({ all }) => all('authorization')),
+          [],
+        );
       }
     }
   }
@@ -50,9 +88,14 @@ test('every route form and protocol: the backend sees only the allowed user', as
 test('only the health routes are open, and no refusal shows what exists', async (t) => {
   const g = await locked(t);
   for (const path of ['/healthz', '/livez', '/readyz', '/version']) equal((await g.send(path)).status, 200);
-  for (const path of ['/', '/nope', P, `${NS}/services/nope/proxy/`, `/healthz/..${P}/`]) equal((await g.send(path)).status, 401, path);
+  for (const path of ['/', '/nope', P, `${NS}/services/nope/proxy/`, `/healthz/..${P}/`])
+    equal((await g.send(path)).status, 401, path);
   equal((await g.send('/healthz', { host: 'web.default.localhost' })).status, 401);
-  const refusal = async (name) => (await g.send(`${NS}/services/${name}/proxy/`, { headers: ['Slashgate-Token: bob-secret'] })).body.replaceAll(name, '');
+  const refusal = async (name) =>
+    (await g.send(`${NS}/services/${name}/proxy/`, { headers: ['Slashgate-Token: bob-secret'] })).body.replaceAll(
+      name,
+      '',
+    );
   equal(await refusal('web'), await refusal('nope'));
 });
 
@@ -63,7 +106,11 @@ test("each way to present a token works, and none reaches the backend or a log, 
     [['Slashgate-Token: alice-secret', 'Authorization: Bearer of-the-app'], 'authorization', ['Bearer of-the-app']],
     [['Slashgate-Token: alice-secret', ALICE], 'authorization', []],
     [[...UPGRADE, `Sec-WebSocket-Protocol: ${protocol}, chat`], 'sec-websocket-protocol', ['chat']],
-    [[`Cookie: a=1; ${COOKIE}; slashgate-admin-token=x; b=2`, 'Authorization: Bearer of-the-app'], 'cookie', ['a=1; b=2']],
+    [
+      [`Cookie: a=1; ${COOKIE}; slashgate-admin-token=x; b=2`, 'Authorization: Bearer of-the-app'],
+      'cookie',
+      ['a=1; b=2'],
+    ],
   ]) {
     const { seen } = await g.send(`${P}/`, { headers });
     deepEqual(seen.all(name), kept);
@@ -73,12 +120,31 @@ test("each way to present a token works, and none reaches the backend or a log, 
 
 test('the sign-in page trades a token for a cookie, on which other origins cannot ride', async (t) => {
   const g = await locked(t);
-  for (const [path, host] of [[`${P}/a/b?c=1`, g.host], ['//evil.test?c=1', 'web.default.localhost']]) {
+  for (const [path, host] of [
+    [`${P}/a/b?c=1`, g.host],
+    ['//evil.test?c=1', 'web.default.localhost'],
+  ]) {
     const page = await g.send(path, { host, headers: ['Accept: text/html'] });
     const action = new URL(/action="([^"]+)"/.exec(page.body)[1], `http://${host}${path}`);
     const post = (token, origin) =>
-      g.send(action.pathname + action.search, { host, method: 'POST', body: `token=${token}`, headers: [`Content-Length: ${token.length + 6}`, 'Content-Type: application/x-www-form-urlencoded', `Origin: ${origin}`] });
-    deepEqual([page.status, (await post('wrong', action.origin)).status, (await post('alice-secret', 'http://evil.test')).status], [401, 401, 403]);
+      g.send(action.pathname + action.search, {
+        host,
+        method: 'POST',
+        body: `token=${token}`,
+        headers: [
+          `Content-Length: ${token.length + 6}`,
+          'Content-Type: application/x-www-form-urlencoded',
+          `Origin: ${origin}`,
+        ],
+      });
+    deepEqual(
+      [
+        page.status,
+        (await post('wrong', action.origin)).status,
+        (await post('alice-secret', 'http://evil.test')).status,
+      ],
+      [401, 401, 403],
+    );
     const reply = await post('alice-secret', action.origin);
     deepEqual([reply.status, new URL(reply.get('location'), action).href], [303, `http://${host}${path}`]);
     equal(reply.get('set-cookie'), `${COOKIE}; Path=/; HttpOnly; SameSite=Strict`);
@@ -98,7 +164,12 @@ test('the sign-in page trades a token for a cookie, on which other origins canno
 
 test("the sign-in query opens none of the admin listener's routes, and traffic tokens are not valid there", async (t) => {
   const g = await locked(t, [], { adminTokenFile: tempFile(t, 'admin', 'root\n') });
-  const drain = (options) => fetch(`${g.adminUrl}/api/v1${NS}/pods/web-0/drain?slashgate-sign-in=`, { method: 'POST', redirect: 'manual', ...options });
+  const drain = (options) =>
+    fetch(`${g.adminUrl}/api/v1${NS}/pods/web-0/drain?slashgate-sign-in=`, {
+      method: 'POST',
+      redirect: 'manual',
+      ...options,
+    });
   deepEqual([(await drain()).status, (await drain({ body: 'token=alice-secret' })).status], [401, 401]);
   const cookie = (await drain({ body: 'token=root' })).headers.get('set-cookie').split(';')[0];
   equal((await g.admin('/api/v1/pods', { headers: { cookie } })).items[0].state, 'Ready');
@@ -107,15 +178,27 @@ test("the sign-in query opens none of the admin listener's routes, and traffic t
 test('a name grants every spelling and hostname of that port, and no other port', async (t) => {
   const g = await locked(t, granting({ resourceNames: ['https:multi:80', 'web'] }));
   const status = async (path, host) => (await g.send(path, { host, headers: [ALICE] })).status;
-  for (const id of ['multi:http', 'multi:80', 'http:multi:080', 'web:80', 'http:web:']) equal(await status(`${NS}/services/${id}/proxy/`), 200, id);
-  for (const id of ['multi:admin', 'multi:81', 'multi', 'web:81']) equal(await status(`${NS}/services/${id}/proxy/`), 403, id);
-  deepEqual([await status('/', 'http--multi--default.localhost'), await status('/', 'admin.multi.default.localhost')], [200, 403]);
-  const index = async (header) => (await g.send('/', { headers: [header] })).json().services.flatMap(({ name, ports }) => ports.map((port) => `${name}:${port.name}`));
+  for (const id of ['multi:http', 'multi:80', 'http:multi:080', 'web:80', 'http:web:'])
+    equal(await status(`${NS}/services/${id}/proxy/`), 200, id);
+  for (const id of ['multi:admin', 'multi:81', 'multi', 'web:81'])
+    equal(await status(`${NS}/services/${id}/proxy/`), 403, id);
+  deepEqual(
+    [await status('/', 'http--multi--default.localhost'), await status('/', 'admin.multi.default.localhost')],
+    [200, 403],
+  );
+  const index = async (header) =>
+    (await g.send('/', { headers: [header] }))
+      .json()
+      .services.flatMap(({ name, ports }) => ports.map((port) => `${name}:${port.name}`));
   deepEqual([await index(ALICE), await index('Slashgate-Token: bob-secret')], [['multi:http', 'web:http'], []]);
 });
 
 test('verbs, resources, groups and namespaces count as in Kubernetes', async (t) => {
-  const everywhere = { kind: 'ClusterRole', bindingKind: 'ClusterRoleBinding', subject: { kind: 'Group', name: 'ops' } };
+  const everywhere = {
+    kind: 'ClusterRole',
+    bindingKind: 'ClusterRoleBinding',
+    subject: { kind: 'Group', name: 'ops' },
+  };
   for (const [roles, method, status] of [
     [granting({}), 'HEAD', 200],
     [granting({}), 'POST', 403],
@@ -129,7 +212,11 @@ test('verbs, resources, groups and namespaces count as in Kubernetes', async (t)
     [granting({}, everywhere), 'GET', 200],
     [granting({}, { subject: { kind: 'Group', name: 'alice' } }), 'GET', 403],
   ]) {
-    equal((await (await locked(t, roles)).send(`${P}/`, { method, headers: [ALICE] })).status, status, JSON.stringify(roles));
+    equal(
+      (await (await locked(t, roles)).send(`${P}/`, { method, headers: [ALICE] })).status,
+      status,
+      JSON.stringify(roles),
+    );
   }
   await rejects(locked(t, granting({ resourceName: ['web'] })), /rules\[0\].*resourceName/);
 });

@@ -16,24 +16,40 @@ const { Echo } = grpc.loadPackageDefinition(loadSync(PROTO)).test;
 async function echoService(t) {
   const server = new grpc.Server();
   server.addService(Echo.service, {
-    Say: ({ request }, done) => done(request.text === 'fail' ? { code: grpc.status.NOT_FOUND, details: 'no such' } : null, request),
+    Say: ({ request }, done) =>
+      done(request.text === 'fail' ? { code: grpc.status.NOT_FOUND, details: 'no such' } : null, request),
     Chat: (call) => call.on('data', (message) => call.write(message)).on('end', () => call.end()),
   });
   t.after(() => server.forceShutdown());
-  const port = await new Promise((resolve) => server.bindAsync('127.0.0.1:0', grpc.ServerCredentials.createInsecure(), (_, bound) => resolve(bound)));
+  const port = await new Promise((resolve) =>
+    server.bindAsync('127.0.0.1:0', grpc.ServerCredentials.createInsecure(), (_, bound) => resolve(bound)),
+  );
   return `web=grpc://127.0.0.1:${await closedPort()},grpc://127.0.0.1:${port}`;
 }
 
-for (const [over, start] of [['prior knowledge', rig], ['TLS', secureRig]]) {
+for (const [over, start] of [
+  ['prior knowledge', rig],
+  ['TLS', secureRig],
+]) {
   test(`${over}: an HTTP/2 request shares routing, normalizer, headers and errors`, async (t) => {
     const g = await start(t);
     const session = connectHttp2(t, g);
-    g.backend.answer = response('302 Found', ['Location: /in', 'Set-Cookie: a=1', 'Set-Cookie: b=2', 'ETag: "a"', 'ETag: "b"', 'Connection: keep-alive'], 'ok');
+    g.backend.answer = response(
+      '302 Found',
+      ['Location: /in', 'Set-Cookie: a=1', 'Set-Cookie: b=2', 'ETag: "a"', 'ETag: "b"', 'Connection: keep-alive'],
+      'ok',
+    );
     const body = 'x'.repeat(1 << 20);
     const reply = await request2(session, `${P}//a/../b?c`, { cookie: ['a=1', 'b=2'], body });
     const [seen] = g.backend.seen;
-    deepEqual([seen.line, seen.all('cookie'), seen.body.length, seen.get('x-forwarded-proto')], ['POST /b?c HTTP/1.1', ['a=1; b=2'], body.length, g.url.split(':')[0]]);
-    deepEqual([reply.status, reply.headers.location, reply.headers['set-cookie'], reply.body], [302, `${P}/in`, ['a=1', 'b=2'], 'ok']);
+    deepEqual(
+      [seen.line, seen.all('cookie'), seen.body.length, seen.get('x-forwarded-proto')],
+      ['POST /b?c HTTP/1.1', ['a=1; b=2'], body.length, g.url.split(':')[0]],
+    );
+    deepEqual(
+      [reply.status, reply.headers.location, reply.headers['set-cookie'], reply.body],
+      [302, `${P}/in`, ['a=1', 'b=2'], 'ok'],
+    );
     g.backend.answer = undefined;
     equal(JSON.parse((await request2(session, `${NS}/services/nope/proxy/`)).body).reason, 'NotFound');
     equal(JSON.parse((await request2(session, PROBE, { body: '{"tcpSocket":{}}' })).body).result, 'success');
@@ -49,19 +65,36 @@ for (const [over, start] of [['prior knowledge', rig], ['TLS', secureRig]]) {
   test(`${over}: curl and grpcurl work through it`, needing('curl', 'grpcurl'), async (t) => {
     const g = await start(t, { service: await echoService(t) });
     const trust = g.ca ? ['-cacert', tempFile(t, 'ca.pem', g.ca)] : ['-plaintext'];
-    const flags = [...trust, '-import-path', `${ROOT}test/fixtures`, '-proto', 'echo.proto', '-authority', 'web.default.localhost', '-d', '@'];
-    const call = (method, input) => run(t, ['grpcurl', ...flags, `127.0.0.1:${g.port}`, `test.Echo/${method}`], { input });
+    const flags = [
+      ...trust,
+      '-import-path',
+      `${ROOT}test/fixtures`,
+      '-proto',
+      'echo.proto',
+      '-authority',
+      'web.default.localhost',
+      '-d',
+      '@',
+    ];
+    const call = (method, input) =>
+      run(t, ['grpcurl', ...flags, `127.0.0.1:${g.port}`, `test.Echo/${method}`], { input });
     deepEqual(JSON.parse((await call('Say', '{"text":"hi"}')).out), { text: 'hi' });
     match((await call('Chat', '{"text":"one"}{"text":"two"}')).out, /one.*two/s);
     match((await call('Say', '{"text":"fail"}')).err, /NotFound.*no such/s);
     const curl = g.ca ? ['--http2', '--cacert', trust[1]] : ['--http2-prior-knowledge'];
-    equal((await run(t, ['curl', '-s', '--noproxy', '*', ...curl, '-w', ' %{http_version}', `${g.url}/healthz`])).out, 'ok 2');
+    equal(
+      (await run(t, ['curl', '-s', '--noproxy', '*', ...curl, '-w', ' %{http_version}', `${g.url}/healthz`])).out,
+      'ok 2',
+    );
   });
 }
 
 test('gRPC streams both ways at once through a hostname, past a dead endpoint', async (t) => {
   const g = await rig(t, { service: await echoService(t) });
-  const client = new Echo(`127.0.0.1:${g.port}`, grpc.credentials.createInsecure(), { 'grpc.default_authority': 'web.default.localhost', 'grpc.enable_http_proxy': 0 });
+  const client = new Echo(`127.0.0.1:${g.port}`, grpc.credentials.createInsecure(), {
+    'grpc.default_authority': 'web.default.localhost',
+    'grpc.enable_http_proxy': 0,
+  });
   t.after(() => client.close());
   const chat = client.Chat();
   for (const text of ['one', 'x'.repeat(2 << 20), 'three']) {
@@ -78,15 +111,19 @@ test('trailers pass both ways, and an HTTP/1.1 client reaches an HTTP/2 backend'
     t,
     (stream) => {
       let sum = 'none';
-      stream.on('trailers', (trailers) => (sum = trailers['x-sum'])).on('wantTrailers', () => stream.sendTrailers({ 'x-sum': sum }));
+      stream
+        .on('trailers', (trailers) => (sum = trailers['x-sum']))
+        .on('wantTrailers', () => stream.sendTrailers({ 'x-sum': sum }));
       stream.respond({ ':status': 200 }, { waitForTrailers: true });
       stream.pipe(stream);
     },
     { settings: { maxConcurrentStreams: 2 } },
   );
   const g = await rig(t, { service: `web=${backend.url}` });
-  const send = () => g.send(`${P}//x`, { method: 'POST', headers: [CHUNKED], body: `${chunk('hi')}0\r\nX-Sum: 7\r\n\r\n` });
-  for (const reply of await Promise.all(Array.from({ length: 7 }, send))) deepEqual([reply.body, reply.trailers], ['hi', 'x-sum: 7']);
+  const send = () =>
+    g.send(`${P}//x`, { method: 'POST', headers: [CHUNKED], body: `${chunk('hi')}0\r\nX-Sum: 7\r\n\r\n` });
+  for (const reply of await Promise.all(Array.from({ length: 7 }, send)))
+    deepEqual([reply.body, reply.trailers], ['hi', 'x-sum: 7']);
   equal(backend.seen[0].headers[':path'], '/x');
 });
 
@@ -125,7 +162,10 @@ test('limits: streams, resets, head size and time', async (t) => {
   const g = await rig(t, { http2MaxStreamsPerConnection: 3, http2MaxResetRate: 2, headerTimeout: '500ms' });
   const [session, silent] = [connectHttp2(t, g), connectHttp2(t, g)];
   equal((await once(session, 'remoteSettings'))[0].maxConcurrentStreams, 3);
-  match((await request2(session, `${P}/`, { 'x-a': 'x'.repeat(35_000), 'x-b': 'x'.repeat(35_000) })).body, /--max-header-size/);
+  match(
+    (await request2(session, `${P}/`, { 'x-a': 'x'.repeat(35_000), 'x-b': 'x'.repeat(35_000) })).body,
+    /--max-header-size/,
+  );
   g.backend.answer = () => {};
   const open = () => session.request({ ':path': `${P}/held` }).on('error', () => {});
   const streams = Array.from({ length: 4 }, open);

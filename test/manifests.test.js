@@ -181,6 +181,7 @@ test('other wrong files name their cause', async (t) => {
     ['kind: Service\nkind: Pod\n', /^m.yaml:2: Map keys must be unique/],
     ['kind: Service\nspec:\n\u00a0\u00a0ports: []\n', /^m.yaml:3: has a no-break/],
     ['kind: service\n', /^m.yaml:1: kind: "service" must be spelt Service/],
+    ['kind: Service.\n', /must be spelt Service/],
     ['metadata: {}\n', /^m.yaml:1: kind: is required/],
     ['just words', /^m.yaml:1: is not a Kubernetes object/],
     ['kind: List\n', /items: is required/],

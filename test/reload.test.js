@@ -59,11 +59,22 @@ test('a half-written file that is valid so far removes nothing', async (t) => {
   deepEqual(g.backend.hits('/preStop'), []);
 });
 
+test('a file cut inside its last value is not applied while it may still be growing', async (t) => {
+  const backend = await Backend.start(t);
+  const text = `kind: Service\nmetadata: {name: web}\nspec:\n  type: ExternalName\n  externalName: localhost\n  ports:\n  - port: ${backend.port}`;
+  const filename = tempFile(t, 'm.yaml', text);
+  const g = await rig(t, { filename });
+  writeFileSync(filename, text.slice(0, -4));
+  await sleep(500);
+  equal((await g.send(`${NS}/services/web/proxy/`)).status, 200);
+});
+
 test('a bad, empty or vanished file keeps the last good state, with an event and no preStop', async (t) => {
   const g = await running(t);
   for (const [spoil, message] of [
     [() => writeFileSync(g.file, list([added(1), service('Bad')])), /manifests.json:\d+: items\[1\].metadata.name/],
     [() => writeFileSync(g.file, '# nothing\n'), /the file is empty/],
+    [() => writeFileSync(g.file, 'apiVersion: v1\nkind: Serv'), /the file is empty/],
     [() => rmSync(g.file), /no such file/],
   ]) {
     spoil();

@@ -16,7 +16,10 @@ test('a renewed certificate is used with no connection dropped, and half a renew
   await until('the new certificate', async () => (await subject()) === 'renewed.test');
   client.write('still here');
   await until('the tunnel to carry on', () => seen.peer.text === 'still here');
-  await rejects(rig(t, { tlsCertFile: tempFile(t, 'empty', ''), tlsPrivateKeyFile: g.tlsPrivateKeyFile }), /not a certificate/);
+  await rejects(
+    rig(t, { tlsCertFile: tempFile(t, 'empty', ''), tlsPrivateKeyFile: g.tlsPrivateKeyFile }),
+    /not a certificate/,
+  );
 });
 
 test("https backends are verified as their settings say, and a failure names the certificate's problem", async (t) => {
@@ -25,7 +28,9 @@ test("https backends are verified as their settings say, and a failure names the
   const named = await Backend.start(t, { secure: await ca.issue(['app.test']) });
   const past = { notBeforeDate: new Date(0), notAfterDate: new Date(1000) };
   const expired = await Backend.start(t, { secure: await ca.issue(['app.test'], past) });
-  const mutual = await Backend.start(t, { secure: { ...(await ca.issue(['app.test'])), ca: ca.cert, requestCert: true } });
+  const mutual = await Backend.start(t, {
+    secure: { ...(await ca.issue(['app.test'])), ca: ca.cert, requestCert: true },
+  });
   const own = await ca.issue(['gateway.test']);
   const identity = [`tls-cert-file=${tempFile(t, 'c.pem', own.cert)}`, `tls-key-file=${tempFile(t, 'k.pem', own.key)}`];
   for (const [backend, host, settings, problem] of [
@@ -39,7 +44,12 @@ test("https backends are verified as their settings say, and a failure names the
     [mutual, 'app.test', [caFile], /certificate required|closed the connection/],
     [mutual, 'app.test', [caFile, ...identity]],
   ]) {
-    const g = await rig(t, { backend, service: `web=https://${host}:${backend.port}`, set: settings.map((setting) => `web:${setting}`), lookup: async () => ['127.0.0.1'] });
+    const g = await rig(t, {
+      backend,
+      service: `web=https://${host}:${backend.port}`,
+      set: settings.map((setting) => `web:${setting}`),
+      lookup: async () => ['127.0.0.1'],
+    });
     for (const [, headers, success] of KINDS) {
       const reply = await g.send(`${P}/`, { headers });
       equal(reply.status, problem ? 503 : success, `${host} ${settings} ${reply.body}`);

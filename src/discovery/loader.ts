@@ -24,6 +24,8 @@ export interface Load extends Declared {
   overrides: Map<string, Settings>;
   manifests: Map<string, Manifest>;
   warnings: string[];
+  /** Some file is only the beginning of what it was in the load before. */
+  cutShort: boolean;
 }
 
 function duplicates(objects: readonly ManifestObject[]): string[] {
@@ -69,7 +71,7 @@ export class Loader {
   }
 
   /** @throws {ConfigError} with every problem of every file. */
-  async load(): Promise<Load> {
+  async load(before?: Load): Promise<Load> {
     const { filenames, serviceFlags, setFlags } = this.#options;
     const flagServices = parseServiceFlags(serviceFlags);
     const overrides = parseSetFlags(setFlags, pemReader('.', this.pemPaths));
@@ -91,7 +93,12 @@ export class Loader {
     this.#parsed = new Map([...this.#parsed].filter(([path]) => seen.has(resolve(path))));
 
     const all = [...manifests.values()];
+    const cutShort = [...manifests].some(([path, { bytes }]) => {
+      const earlier = before?.manifests.get(path)?.bytes;
+      return earlier !== undefined && bytes.length < earlier.length && earlier.subarray(0, bytes.length).equals(bytes);
+    });
     const load = {
+      cutShort,
       flagServices,
       overrides,
       manifests,

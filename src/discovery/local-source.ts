@@ -105,12 +105,13 @@ export class LocalSource {
   async #reload(asked: boolean): Promise<void> {
     await this.#watch.mark();
     const before = this.#load as Load;
-    const load = await this.#loader.load();
+    const load = await this.#loader.load(before);
     const vanished = this.#vanishedFrom(before, load);
     await this.#names.add(addressesIn(load));
     const next = buildLocalState(load, this.#names.resolve);
     // A rule cut short before its resourceNames would grant more, not less.
-    const risky = sizeOf(next) < sizeOf(this.#state) || !isDeepStrictEqual(next.grants, this.#state.grants);
+    const risky =
+      load.cutShort || sizeOf(next) < sizeOf(this.#state) || !isDeepStrictEqual(next.grants, this.#state.grants);
     if (!asked && risky && !(await this.#watch.staysStill(SHRINK_HOLD_MS))) return;
     if (!this.#running) return;
 
@@ -131,7 +132,8 @@ export class LocalSource {
     for (const [path, { objects }] of before.manifests) {
       if (objects.length === 0) continue;
       const now = load.manifests.get(path);
-      if (now?.blank) throw new ConfigError(`${path}: the file is empty. ${onPurpose}`);
+      if (now?.objects.length === 0 && !now.hasList)
+        throw new ConfigError(`${path}: the file is empty of objects that the gateway uses. ${onPurpose}`);
       if (!now && load.manifests.size === 0)
         throw new ConfigError(`${path}: this file and all others are gone. ${onPurpose}`);
       if (!now)

@@ -19,8 +19,9 @@ export interface ManifestOptions {
 }
 
 export interface Manifest {
-  /** It holds no document at all, as a file does while it is being written. */
-  blank: boolean;
+  bytes: Buffer;
+  /** An empty list is meant to be empty, where an empty file may only be half-written. */
+  hasList: boolean;
   objects: ManifestObject[];
   errors: string[];
   warnings: string[];
@@ -65,7 +66,14 @@ function readObject(
   }
   const [group, read] = READERS.get(kind) ?? [];
   if (!read) {
-    const meant = [...READERS.keys()].find((known) => known.toLowerCase() === kind.trim().toLowerCase());
+    const meant = [...READERS.keys()].find(
+      (known) =>
+        known.toLowerCase() ===
+        kind
+          .normalize('NFKC')
+          .replace(/[^a-z]/gi, '')
+          .toLowerCase(),
+    );
     return meant ? checker.fail(['kind'], `${quoted(kind)} must be spelt ${meant}`) : undefined;
   }
   const version = dig(value, 'apiVersion');
@@ -80,6 +88,7 @@ function collect(manifest: Manifest, file: string, document: SourceDocument, opt
     const isList = typeof kind === 'string' && kind.endsWith('List');
     const items = Array.isArray(value) ? value : isList ? dig(value, 'items') : undefined;
     if (Array.isArray(items) && root.length < 2 * DEEPEST_LIST) {
+      manifest.hasList = true;
       const at = items === value ? root : [...root, 'items'];
       for (const [i, item] of items.entries()) visit(item, [...at, i], isList ? kind.slice(0, -4) : undefined);
       return;
@@ -100,11 +109,10 @@ function collect(manifest: Manifest, file: string, document: SourceDocument, opt
 }
 
 /** Reads one file's objects, and everything that is wrong with them. It does not throw. */
-export function parseManifest(file: string, bytes: Uint8Array, options: ManifestOptions): Manifest {
-  const manifest: Manifest = { blank: false, objects: [], errors: [], warnings: [] };
+export function parseManifest(file: string, bytes: Buffer, options: ManifestOptions): Manifest {
+  const manifest: Manifest = { bytes, hasList: false, objects: [], errors: [], warnings: [] };
   try {
     const documents = parseDocuments(file, decodeText(bytes), options.maxAliasValues);
-    manifest.blank = documents.length === 0;
     for (const document of documents) collect(manifest, file, document, options);
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;

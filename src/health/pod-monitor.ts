@@ -188,7 +188,7 @@ export class PodMonitor {
     const subject = subjectOf('Pod', this.pod);
     const occurrence = {
       Ready: notice(subject, state, 'Pod is ready, and gets traffic: nothing holds it back any more'),
-      Draining: notice(subject, state, `Pod gets no new requests: ${reason}`),
+      Draining: notice(subject, state, `Pod gets no new requests from its services: ${reason}`),
       NotReady: warning(subject, state, `Pod gets no traffic: ${reason}`),
       Ejected: warning(subject, state, `Pod is ejected, and its connections are closed: ${reason}`),
     }[state];

@@ -59,3 +59,25 @@ export interface TrafficReport {
   ejected: Record<string, number>;
   connections: number;
 }
+
+type Counts = { [key: string]: number | Counts };
+
+function addInto(total: Counts, part: Counts): Counts {
+  for (const [key, value] of Object.entries(part)) {
+    if (typeof value === 'number') total[key] = ((total[key] as number | undefined) ?? 0) + value;
+    else total[key] = addInto((total[key] ?? (Array.isArray(value) ? [] : {})) as Counts, value);
+  }
+  return total;
+}
+
+/** A report is numbers all the way down, so the workers' reports add up field by field. */
+export function sumReports(reports: readonly TrafficReport[]): TrafficReport {
+  const nothing: TrafficReport = { services: {}, refusals: {}, podWork: {}, ejected: {}, connections: 0 };
+  return ([nothing, ...reports] as unknown as Counts[]).reduce(addInto, {}) as unknown as TrafficReport;
+}
+
+/** What is still true of a report once its process has died. */
+export function countersOf({ services, refusals }: TrafficReport): TrafficReport {
+  const settled = Object.entries(services).map(([key, tally]) => [key, { ...tally, inFlight: 0, openTunnels: 0 }]);
+  return { ...sumReports([]), refusals, services: Object.fromEntries(settled) };
+}

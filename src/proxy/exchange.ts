@@ -9,6 +9,7 @@ import { noteConnected, noteConnectFailure } from '../upstream/balancer.js';
 import type { Owner } from '../upstream/destination.js';
 import { isOutOfDescriptors } from '../upstream/dialer.js';
 import type { Endpoint, Work } from '../upstream/endpoint.js';
+import type { AccessLog } from './access-log.js';
 import { describeFailure, unreachable } from './backend-failure.js';
 import type { Client, ClientListener, ReplyWriter } from './client.js';
 import { endToEnd } from './hop-by-hop.js';
@@ -26,6 +27,7 @@ export interface ExchangeContext extends TunnelLimits {
   network: Network;
   connectTimeoutMs: number;
   report: Report;
+  accessLog: AccessLog | undefined;
   answerWithError(client: Client, error: GatewayError): void;
 }
 
@@ -46,6 +48,9 @@ export class Exchange implements ReplySink, ClientListener, Work {
   #call: Call | undefined;
   #tried: Endpoint[] | undefined;
   #repeated = false;
+  #attempts = 0;
+  #sentBytes = 0;
+  #firstByteMs: number | undefined;
   /** The status of the reply, once its head has come. */
   #status = 0;
   /** The head waits for the rest of this tick, so that a small reply goes out in one write. */
@@ -91,6 +96,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
       return;
     }
     this.#status = status;
+    if (this.#context.accessLog) this.#firstByteMs = performance.now() - this.#startedAt;
     this.#headHeld = true;
     process.nextTick(flushHead, this);
   }
@@ -101,13 +107,13 @@ export class Exchange implements ReplySink, ClientListener, Work {
 
   onData(chunk: Buffer): boolean {
     this.#headHeld = false;
-    this.#owner.tally.sentBytes += chunk.length;
+    this.#countSent(chunk);
     return this.#writer.write(chunk);
   }
 
   onEnd(chunk: Buffer | undefined, trailers: RawHeaders | undefined): void {
-    if (chunk) this.#owner.tally.sentBytes += chunk.length;
-    this.#exit(this.#status);
+    if (chunk) this.#countSent(chunk);
+    this.#exit(this.#status, true);
     this.#writer.end(chunk, trailers && endToEnd(trailers));
   }
 
@@ -124,7 +130,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
     }
     const headers = ['Upgrade', protocol, 'Connection', 'Upgrade', ...this.#forClient(raw)];
     new Tunnel(client.switchProtocols(headers), backend, endpoint, this.#owner.tally, this.#context).open();
-    this.#exit(101);
+    this.#exit(101, true);
   }
 
   onError(fault: Fault, cause: Error): void {
@@ -154,7 +160,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
   onClientGone(): void {
     if (!this.#endpoint) return;
     this.#call?.abort();
-    this.#exit(this.#status || CLIENT_LEFT);
+    this.#exit(this.#status || CLIENT_LEFT, false);
   }
 
   evict(reason: string): void {
@@ -175,6 +181,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
     const { route, destination, request } = this.#plan;
     const { protocol } = destination;
     this.#endpoint = endpoint;
+    this.#attempts++;
     endpoint.load++;
     endpoint.enter(this);
     const http2 = protocol.http2 && request.upgrade === undefined;
@@ -215,7 +222,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
 
   #fail(description: string, timedOut = false): void {
     const error = unreachable(description, timedOut);
-    this.#exit(this.#status || error.code);
+    this.#exit(this.#status || error.code, this.#status === 0);
     if (this.#status === 0) {
       this.#context.answerWithError(this.#client, error);
       return;
@@ -231,12 +238,31 @@ export class Exchange implements ReplySink, ClientListener, Work {
     endpoint.leave(this);
   }
 
-  #exit(code: number): void {
+  #countSent({ length }: Buffer): void {
+    this.#sentBytes += length;
+    this.#owner.tally.sentBytes += length;
+  }
+
+  #exit(code: number, complete: boolean): void {
     const { tally, gauge } = this.#owner;
+    const durationMs = performance.now() - this.#startedAt;
+    this.#context.accessLog?.write(
+      this.#client,
+      {
+        status: code,
+        endpoint: this.#endpoint?.address,
+        attempts: this.#attempts,
+        firstByteMs: this.#firstByteMs,
+        durationMs,
+        sentBytes: this.#sentBytes,
+        incomplete: !complete || undefined,
+      },
+      this.#plan,
+    );
     this.#leaveEndpoint();
     tally.inFlight--;
     if (gauge !== tally) gauge.inFlight--;
     tally.codes[code] = (tally.codes[code] ?? 0) + 1;
-    observe(tally.durations, (performance.now() - this.#startedAt) / 1000);
+    observe(tally.durations, durationMs / 1000);
   }
 }

@@ -51,7 +51,9 @@ export class Http2Client implements Client {
       this.rawHeaders.push('cookie', headers.cookie);
     }
     if ((flags & constants.NGHTTP2_FLAG_END_STREAM) === 0 && headers['content-length'] !== '0') this.body = stream;
-    endOnlyWhenWhole(stream);
+    if (this.body) endOnlyWhenWhole(stream);
+    // After a reset without an error code, Node would keep the stream until its unread body has been read.
+    stream.on('aborted', () => process.nextTick(() => stream.destroy()));
     stream.on('error', ignoreError).on('drain', () => this.listener?.onClientDrain());
     stream.on('close', () => this.listener?.onClientGone());
     stream.on('trailers', (_fields, _flags, trailers: string[] = []) => {
@@ -77,6 +79,8 @@ export class Http2Client implements Client {
 
   sendHead(status: number, _reason: string, headers: RawHeaders): void {
     if (status > 599) throw new Error(`HTTP/2 cannot carry the status ${status}`);
+    // Node sends no body with this status, whatever the backend has.
+    if (status === 205) removeHeader(headers, 'content-length');
     this.#head = { status, headers };
   }
 
@@ -112,7 +116,9 @@ export class Http2Client implements Client {
 
   delegate(handler: NodeHandler): void {
     this.inviteBody();
-    const request = new Http2ServerRequest(this.#stream, { ...this.headers }, {}, this.rawHeaders);
+    // Fastify looks for a body only if it has a length or a type, and HTTP/2 needs neither.
+    const headers = { ...(this.body && { 'content-type': 'application/octet-stream' }), ...this.headers };
+    const request = new Http2ServerRequest(this.#stream, headers, {}, this.rawHeaders);
     handler(request as unknown as IncomingMessage, new Http2ServerResponse(this.#stream) as unknown as ServerResponse);
   }
 

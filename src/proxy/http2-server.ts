@@ -74,7 +74,7 @@ export class Http2Server {
         if (session.destroyed) return;
         // A reset frees its place at once, so the limit on streams alone would not bound the work that a client can start.
         if (stream.rstCode && !client.wasCut && !resets.take(1))
-          session.destroy(undefined, constants.NGHTTP2_ENHANCE_YOUR_CALM);
+          session.destroy(new Error('too many resets'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
         else if (connection.busy === 0) timer = setTimeout(retire, KEEP_ALIVE_MS).unref();
       });
       const problem = headProblem(client, raw, this.#limits);

@@ -87,6 +87,7 @@ export class Pipeline implements Reception {
       error = new GatewayError('InternalError', `the gateway failed: ${messageOf(cause)}`);
     }
     this.countRefusal(error.code);
+    this.#options.accessLog?.write(client, { status: error.code });
     this.#answerWithError(client, error);
   }
 
@@ -107,7 +108,7 @@ export class Pipeline implements Reception {
   }
 
   #forward(client: Client, route: Route, waitedMs: number): void {
-    const { table, frontDoor, maxRequestsPerService } = this.#options;
+    const { table, frontDoor, maxRequestsPerService, accessLog } = this.#options;
     const destination = resolve(table, route);
     const vantage = frontDoor.vantage(client, route.prefix === '');
     if (isBarePrefix(client, route)) {
@@ -129,6 +130,7 @@ export class Pipeline implements Reception {
     if (endpoint) {
       if (destination.owner.source === 'cluster' && !this.#options.forwardBearer) withholdBearer(client);
       const plan = planFor(client, route, vantage, destination);
+      if (accessLog) plan.requestId = accessLog.identify(client, plan.request.headers);
       prepareForPage(client, plan);
       new Exchange(this.#context, client, plan).start(endpoint);
     } else if (destination.settling && waitedMs < SETTLE_MS) {
@@ -149,6 +151,7 @@ export class Pipeline implements Reception {
   /** A refusal that counts among the service's own requests. */
   #turnAway(client: Client, { owner: { tally } }: Destination, error: GatewayError): void {
     tally.codes[error.code] = (tally.codes[error.code] ?? 0) + 1;
+    this.#options.accessLog?.write(client, { status: error.code });
     this.#answerWithError(client, error);
   }
 

@@ -13,6 +13,8 @@ export interface Plan {
   destination: Destination;
   /** Its `host` is empty if each endpoint is to get its own. */
   request: BackendRequest;
+  /** Only with the access log on. */
+  requestId?: string;
 }
 
 /** Builds the backend's request. There is no other place that does, for any protocol. */

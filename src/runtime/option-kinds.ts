@@ -82,7 +82,7 @@ export function size(fallback: string, description: string, leastBytes = 1): Opt
   return single('SIZE', fallback, parse, description);
 }
 
-export function parseCount(text: string): number {
+function parseCount(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new Error(`${quoted(text)} is not a whole number of 1 or more`);
   return Number(text);
 }
@@ -147,4 +147,11 @@ export function pattern(text: string): string {
 export function namespaceName(text: string): string {
   if (!DNS_LABEL.test(text)) throw new Error(`${quoted(text)} must be ${LABEL_RULE}`);
   return text;
+}
+
+const MOST_WORKERS = 256;
+
+export function parseWorkers(text: string): number {
+  if (parseCount(text) > MOST_WORKERS) throw new Error(`must be auto, or at most ${MOST_WORKERS}`);
+  return Number(text);
 }

@@ -1,6 +1,7 @@
 import { isLoopback, joinHostPort } from '../model/address.js';
 import { ConfigError, located } from '../model/errors.js';
 import { quoted } from '../model/text.js';
+import { usableCores } from './cores.js';
 import {
   choice,
   cidr,
@@ -14,6 +15,7 @@ import {
   nonEmpty,
   type Option,
   optional,
+  parseWorkers,
   pattern,
   publicUrl,
   repeatable,
@@ -54,6 +56,13 @@ export const OPTIONS = {
     (text) => (text === 'off' ? undefined : listenAddress(text)),
     'where the status page, events and metrics are served, or off',
   ),
+  workers: single<number, string | number>(
+    'N|auto',
+    '1',
+    (text) => (text === 'auto' ? usableCores() : parseWorkers(text)),
+    "processes that carry traffic; auto is one for each core, within a container's limit",
+  ),
+  accessLog: toggle('log a line for each request'),
   domain: single('NAME', 'localhost', domainName, "the domain of the services' own hostnames"),
   acceptHosts: repeatable(
     'REGEXP[,REGEXP…]',

@@ -11,6 +11,7 @@ import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import type { Logger } from '../model/logger.js';
 import type { TrafficReport } from '../model/traffic.js';
+import { AccessLog } from '../proxy/access-log.js';
 import { FrontDoor } from '../proxy/front-door.js';
 import { Listener } from '../proxy/listener.js';
 import { Pipeline } from '../proxy/pipeline.js';
@@ -58,6 +59,7 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
     renderError,
     router: new Router(config.domain, config.externalUrl, gate.locked),
     access: gate.check,
+    accessLog: config.accessLog ? new AccessLog(logger) : undefined,
     forwardBearer: config.forwardBearerTokens,
     serveOwn: await createOwnRoutes({ table, frontDoor, probes, logger, gate, domain: config.domain }),
     connectTimeoutMs: config.connectTimeout,

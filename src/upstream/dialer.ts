@@ -3,7 +3,7 @@ import net, { isIP, type LookupFunction, type Socket } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import tls, { type SecureContext } from 'node:tls';
 import { type HostPort, isLoopback, isUnspecified, joinHostPort, Networks } from '../model/address.js';
-import { codeOf, ignoreError } from '../model/errors.js';
+import { codeOf } from '../model/errors.js';
 import type { Peer, TlsOptions } from '../model/transport.js';
 import { formatDuration } from '../model/units.js';
 
@@ -22,6 +22,11 @@ function contextFor(options: TlsOptions): SecureContext {
     contexts.get(options) ?? tls.createSecureContext({ ca: options.ca, cert: options.cert, key: options.key });
   contexts.set(options, context);
   return context;
+}
+
+/** An error must never go unhandled, and after a TLS alert Node would leave the socket open. */
+function destroyOnError(this: Socket): void {
+  this.destroy();
 }
 
 function isLocal(address: string): boolean {
@@ -68,8 +73,7 @@ export class Dialer {
       opened.on('error', fail).once(peer.tls ? 'secureConnect' : 'connect', () => {
         settled = true;
         clearTimeout(timer);
-        // A reset must not go unhandled while the socket changes hands.
-        opened.off('error', fail).on('error', ignoreError);
+        opened.off('error', fail).on('error', destroyOnError);
         done(opened.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS));
       });
     } catch (error) {

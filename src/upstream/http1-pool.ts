@@ -10,6 +10,9 @@ import { headTooLarge, IDLE_CONNECTION_MS, noReplyInTime, type ReplyLimits } fro
 /** Made once: left to itself, undici would capture a stack trace for each connection that is closed. */
 const DISCARDED = new Error('the gateway closed the connection');
 
+/** Hides the cause's code. On some, such as a certificate for another name, undici would dial again without end. */
+class DialFailure extends Error {}
+
 /** One undici client, which holds one connection at a time. */
 class Connection implements Carrier {
   readonly client: Client;
@@ -36,7 +39,7 @@ class Connection implements Carrier {
     this.#giveUpDialling = this.#pool.dialer.dial(this.#pool.peer, (result) => {
       this.#giveUpDialling = undefined;
       if (result instanceof Error) {
-        connected(result, null);
+        connected(new DialFailure('could not connect', { cause: result }), null);
         return;
       }
       this.socket = result;
@@ -62,6 +65,7 @@ class Connection implements Carrier {
   }
 
   explain(error: Error): Error {
+    if (error instanceof DialFailure) return error.cause as Error;
     const code = codeOf(error);
     if (code === 'UND_ERR_HEADERS_TIMEOUT') return noReplyInTime(this.#pool.limits);
     return code === 'UND_ERR_HEADERS_OVERFLOW' ? headTooLarge(this.#pool.limits) : error;

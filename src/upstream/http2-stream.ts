@@ -17,7 +17,8 @@ export function endOnlyWhenWhole(stream: Http2Stream): void {
   stream.push = (chunk: unknown): boolean => {
     if (chunk === null) whole ||= !stream.closed;
     if (chunk !== null || whole) return push.call(stream, chunk);
-    stream.destroy();
+    // Node is in the middle of closing it, and goes on to use it.
+    process.nextTick(() => stream.destroy());
     return false;
   };
 }

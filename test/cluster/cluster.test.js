@@ -11,7 +11,8 @@ after(() => plane.stop());
 
 const at = (name) => `${NS}/services/${name}/proxy/`;
 const as = (token) => ({ headers: [`Authorization: Bearer ${token}`] });
-const kubectl = (t, ...args) => run(t, ['kubectl', `--kubeconfig=${plane.kubeconfig}`, `--cache-dir=${plane.folder}/cache`, ...args]);
+const kubectl = (t, ...args) =>
+  run(t, ['kubectl', `--kubeconfig=${plane.kubeconfig}`, `--cache-dir=${plane.folder}/cache`, ...args]);
 
 async function following(t, options, start = rig) {
   const g = await start(t, { cluster: true, kubeconfig: plane.kubeconfig, ...options });
@@ -22,32 +23,48 @@ async function following(t, options, start = rig) {
 /** Backends on one port of several addresses, each answering with its letter. */
 async function backends(t, hosts = ['192.0.2.11', '192.0.2.12']) {
   const all = [];
-  for (const [i, host] of hosts.entries()) all.push(await Backend.start(t, { host, port: all[0]?.port, answer: response('200 OK', [], 'abc'[i]) }));
+  for (const [i, host] of hosts.entries())
+    all.push(await Backend.start(t, { host, port: all[0]?.port, answer: response('200 OK', [], 'abc'[i]) }));
   return all;
 }
 
 async function deployed(t, name, annotations) {
   const [a] = await backends(t, ['192.0.2.11']);
-  await plane.create(clusterPod(`${name}-a`, a.host, a.port), clusterService(name, {}, annotations), slice(name, a.port, [[a.host, `${name}-a`]]));
+  await plane.create(
+    clusterPod(`${name}-a`, a.host, a.port),
+    clusterService(name, {}, annotations),
+    slice(name, a.port, [[a.host, `${name}-a`]]),
+  );
   return a;
 }
 
 async function answers(g, path) {
   const bodies = [];
-  for (let i = 0; i < 4; i++) bodies.push(await fetch(g.url + path).then(async (reply) => (reply.ok ? reply.text() : reply.status)));
+  for (let i = 0; i < 4; i++)
+    bodies.push(await fetch(g.url + path).then(async (reply) => (reply.ok ? reply.text() : reply.status)));
   return [...new Set(bodies)].sort().join('');
 }
-const untilAnswers = (g, path, wanted) => until(`${wanted} from ${path}`, async () => (await answers(g, path)) === wanted, 40_000);
+const untilAnswers = (g, path, wanted) =>
+  until(`${wanted} from ${path}`, async () => (await answers(g, path)) === wanted, 40_000);
 
 const SOURCES = {
   async cluster(t, objects) {
     await plane.create(...objects);
-    return { g: await following(t), update: (object) => plane.update(object), remove: (object) => plane.remove(object) };
+    return {
+      g: await following(t),
+      update: (object) => plane.update(object),
+      remove: (object) => plane.remove(object),
+    };
   },
   async files(t, objects) {
     const g = await rig(t, { objects });
-    const others = ({ metadata }) => objects.filter((object) => object.metadata.name !== metadata.name);
-    return { g, update: (object) => g.save((objects = [...others(object), object])), remove: (object) => g.save((objects = others(object))) };
+    const present = new Map(objects.map((object) => [object.metadata.name, object]));
+    const save = () => g.save([...present.values()]);
+    return {
+      g,
+      update: (object) => present.set(object.metadata.name, object) && save(),
+      remove: (object) => present.delete(object.metadata.name) && save(),
+    };
   },
 };
 
@@ -58,7 +75,14 @@ for (const [source, start] of Object.entries(SOURCES)) {
     const first = (conditions) => slice('web', a.port, [[a.host, 'pod-a', conditions]]);
     const second = (conditions) => slice('web', a.port, [[b.host, 'pod-b', conditions]], '2');
     const ipv6 = slice('web', a.port, [[six.host, 'pod-a']], '6');
-    const { g, update, remove } = await start(t, [clusterPod('pod-a', [a.host, six.host], a.port), clusterPod('pod-b', b.host, a.port), web, first(), second(), ipv6]);
+    const { g, update, remove } = await start(t, [
+      clusterPod('pod-a', [a.host, six.host], a.port),
+      clusterPod('pod-b', b.host, a.port),
+      web,
+      first(),
+      second(),
+      ipv6,
+    ]);
     equal(await answers(g, at('web:80')), 'ab');
     equal(await answers(g, `${NS}/pods/pod-b:app/proxy/`), 'b');
     await remove(ipv6);
@@ -101,7 +125,8 @@ test("a cluster's objects are less trusted than the operator's", async (t) => {
   const hook = { httpGet: { port: a.port } };
   const sly = clusterPod('sly', a.host, a.port, { annotations: { 'slashgate/address': '127.0.0.1' } });
   Object.assign(sly.spec.containers[0], { readinessProbe: hook, lifecycle: { postStart: hook } });
-  const external = (name) => clusterService(name, { type: 'ExternalName', externalName: `${name}.test`, ports: [{ port: a.port }] });
+  const external = (name) =>
+    clusterService(name, { type: 'ExternalName', externalName: `${name}.test`, ports: [{ port: a.port }] });
   await plane.call('POST', '/api/v1/namespaces', { metadata: { name: 'other' } });
   await plane.create(
     sly,
@@ -113,9 +138,15 @@ test("a cluster's objects are less trusted than the operator's", async (t) => {
   );
   const lookup = async (name) => (name === 'outside.test' ? [stray.host] : ['127.0.0.1', '::ffff:127.0.0.1']);
   const g = await following(t, { lookup, allowExec: true });
-  for (const name of ['stray', 'outside']) match((await g.send(at(name))).json().message, /is no pod of this namespace, and is not in --allow-endpoint-cidrs/);
-  await Promise.all([/may not name files/, /unknown setting "nope"/].map((pattern) => g.untilEvent('InvalidSetting', pattern)));
-  deepEqual([a.seen, await answers(g, `${NS}/pods/loop/proxy/`), await answers(g, `${NS}/pods/sly/proxy/`)], [[], '503', 'a']);
+  for (const name of ['stray', 'outside'])
+    match((await g.send(at(name))).json().message, /is no pod of this namespace, and is not in --allow-endpoint-cidrs/);
+  await Promise.all(
+    [/may not name files/, /unknown setting "nope"/].map((pattern) => g.untilEvent('InvalidSetting', pattern)),
+  );
+  deepEqual(
+    [a.seen.length, await answers(g, `${NS}/pods/loop/proxy/`), await answers(g, `${NS}/pods/sly/proxy/`)],
+    [0, '503', 'a'],
+  );
 
   const open = await following(t, { lookup, allowEndpointCidrs: '0.0.0.0/0,::/0' });
   for (const name of ['stray', 'outside']) await untilAnswers(open, at(name), 'b');
@@ -126,13 +157,28 @@ test("a cluster's objects are less trusted than the operator's", async (t) => {
 test('flags outrank the cluster, --set applies to it, and a bearer token is withheld from its pods', async (t) => {
   const [a, local] = [await deployed(t, 'kept'), await Backend.start(t)];
   await deployed(t, 'hidden');
-  const g = await following(t, { backend: a, service: `hidden=${local.url}`, set: 'kept:host=set.test', namespaces: 'default' });
+  const g = await following(t, {
+    backend: a,
+    service: `hidden=${local.url}`,
+    set: 'kept:host=set.test',
+    namespaces: 'default',
+  });
   const { seen } = await g.send(at('kept'), as('cluster-token'));
   deepEqual([seen.get('host'), seen.get('authorization')], ['set.test', undefined]);
-  equal((await g.send(at('kept'), { headers: ['Slashgate-Token: any', 'Authorization: Bearer app'] })).seen.get('authorization'), 'Bearer app');
+  equal(
+    (await g.send(at('kept'), { headers: ['Slashgate-Token: any', 'Authorization: Bearer app'] })).seen.get(
+      'authorization',
+    ),
+    'Bearer app',
+  );
   await g.send(at('hidden'), as('app'));
   equal(local.seen[0].get('authorization'), 'Bearer app');
-  equal((await (await following(t, { backend: a, forwardBearerTokens: true })).send(at('kept'), as('app'))).seen.get('authorization'), 'Bearer app');
+  equal(
+    (await (await following(t, { backend: a, forwardBearerTokens: true })).send(at('kept'), as('app'))).seen.get(
+      'authorization',
+    ),
+    'Bearer app',
+  );
 });
 
 test("the deploy manifests apply, and on their service account's rights alone a bound user passes and another gets 403", async (t) => {
@@ -142,10 +188,21 @@ test("the deploy manifests apply, and on their service account's rights alone a 
   const backend = await deployed(t, 'guarded');
   const metadata = { name: 'proxy' };
   await plane.create(
-    { kind: 'Role', metadata, rules: [{ apiGroups: [''], resources: ['services/proxy'], resourceNames: ['http:guarded:80'], verbs: ['get'] }] },
-    { kind: 'RoleBinding', metadata, roleRef: { kind: 'Role', name: 'proxy' }, subjects: [{ kind: 'User', name: 'alice' }] },
+    {
+      kind: 'Role',
+      metadata,
+      rules: [{ apiGroups: [''], resources: ['services/proxy'], resourceNames: ['http:guarded:80'], verbs: ['get'] }],
+    },
+    {
+      kind: 'RoleBinding',
+      metadata,
+      roleRef: { kind: 'Role', name: 'proxy' },
+      subjects: [{ kind: 'User', name: 'alice' }],
+    },
   );
-  const deployment = parseAllDocuments((await kubectl(t, 'kustomize', 'examples/kubernetes')).out).map((document) => document.toJS()).find(({ kind }) => kind === 'Deployment');
+  const deployment = parseAllDocuments((await kubectl(t, 'kustomize', 'examples/kubernetes')).out)
+    .map((document) => document.toJS())
+    .find(({ kind }) => kind === 'Deployment');
   const [, ...args] = deployment.spec.template.spec.containers[0].args;
   const g = await serve(t, args, { backend, env: { KUBECONFIG: plane.kubeconfigFor({ token }) } });
   await g.untilStatus('/readyz', 200);
@@ -160,32 +217,56 @@ test("the deploy manifests apply, and on their service account's rights alone a 
   ]) {
     equal((await g.send(path, options)).status, status, JSON.stringify(options));
   }
-  deepEqual(backend.seen.map((seen) => seen.get('authorization')), [undefined, undefined]);
-  deepEqual((await g.send('/', as('alice-token'))).json().services.map(({ name }) => name), ['guarded']);
+  deepEqual(
+    backend.seen.map((seen) => seen.get('authorization')),
+    [undefined, undefined],
+  );
+  deepEqual(
+    (await g.send('/', as('alice-token'))).json().services.map(({ name }) => name),
+    ['guarded'],
+  );
 });
 
 test('kubectl get --raw works, without and with TLS and a token', async (t) => {
   await deployed(t, 'raw');
   const path = `/api/v1${at('raw:http')}`;
-  const bare = (...args) => run(t, ['kubectl', `--kubeconfig=${tempFile(t, 'none', '')}`, ...args, 'get', '--raw', path]);
+  const bare = (...args) =>
+    run(t, ['kubectl', `--kubeconfig=${tempFile(t, 'none', '')}`, ...args, 'get', '--raw', path]);
   equal((await bare(`--server=${(await following(t)).url}`)).out, 'a');
   const g = await following(t, { authorizationMode: 'Cluster' }, secureRig);
-  const secure = (token) => bare(`--server=${g.url}`, `--certificate-authority=${tempFile(t, 'ca', g.ca)}`, `--token=${token}`);
+  const secure = (token) =>
+    bare(`--server=${g.url}`, `--certificate-authority=${tempFile(t, 'ca', g.ca)}`, `--token=${token}`);
   equal((await secure('admin-token')).out, 'a');
-  match((await secure('bob-token')).err, /Error from server \(Forbidden\): services "raw:http" is forbidden: User "bob"/);
+  match(
+    (await secure('bob-token')).err,
+    /Error from server \(Forbidden\): services "raw:http" is forbidden: User "bob"/,
+  );
 });
 
 test('credentials may be a client certificate or an exec plugin; missing rights are named in one message', async (t) => {
-  const credential = { apiVersion: 'client.authentication.k8s.io/v1', kind: 'ExecCredential', status: { token: 'admin-token' } };
+  const credential = {
+    apiVersion: 'client.authentication.k8s.io/v1',
+    kind: 'ExecCredential',
+    status: { token: 'admin-token' },
+  };
   const exec = { apiVersion: credential.apiVersion, command: 'echo', args: [JSON.stringify(credential)] };
   ok(await following(t, { kubeconfig: plane.kubeconfigFor({ exec }) }));
   const { cert, key } = await plane.issuer.issue(['carol']);
-  const kubeconfig = plane.kubeconfigFor({ 'client-certificate': plane.file('carol.crt', cert), 'client-key': plane.file('carol.key', key) });
+  const kubeconfig = plane.kubeconfigFor({
+    'client-certificate': plane.file('carol.crt', cert),
+    'client-key': plane.file('carol.key', key),
+  });
   const g = await rig(t, { cluster: true, kubeconfig, authorizationMode: 'Cluster' });
-  await g.untilEvent('ClusterForbidden', /"list" and "watch" on: services in all namespaces, endpointslices in all namespaces, pods in all/);
+  await g.untilEvent(
+    'ClusterForbidden',
+    /"list" and "watch" on: services in all namespaces, endpointslices in all namespaces, pods in all/,
+  );
   const refusal = await g.send(at('raw'), as('admin-token'));
   deepEqual([refusal.status, (await g.send('/readyz')).status], [503, 503]);
-  match(refusal.json().message, /access could not be checked, so it is refused.*User "carol" cannot create resource "tokenreviews"/);
+  match(
+    refusal.json().message,
+    /access could not be checked, so it is refused.*User "carol" cannot create resource "tokenreviews"/,
+  );
 });
 
 test('two gateways follow one cluster, and a client that moves to the other when one stops loses nothing', async (t) => {
@@ -195,7 +276,8 @@ test('two gateways follow one cluster, and a client that moves to the other when
   await Promise.all([first, second].map((g) => g.untilStatus('/readyz', 200)));
   const seen = new Set([await answers(first, at('pair'))]);
   first.child.kill('SIGTERM');
-  for (let g = first; first.child.exitCode === null; seen.add(await answers(g, at('pair')))) if (!(await fetch(`${g.url}/readyz`)).ok) g = second;
+  for (let g = first; first.child.exitCode === null; seen.add(await answers(g, at('pair'))))
+    if (!(await fetch(`${g.url}/readyz`)).ok) g = second;
   deepEqual([seen, first.child.exitCode], [new Set(['a']), 0]);
 });
 

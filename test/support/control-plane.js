@@ -10,9 +10,16 @@ import { authority } from './certificates.js';
 import { until } from './wire.js';
 
 const SERVER = 'https://127.0.0.1:6443';
-const PATHS = { Service: 'api/v1/services', Pod: 'api/v1/pods', EndpointSlice: 'apis/discovery.k8s.io/v1/endpointslices', Role: 'apis/rbac.authorization.k8s.io/v1/roles', RoleBinding: 'apis/rbac.authorization.k8s.io/v1/rolebindings' };
+const PATHS = {
+  Service: 'api/v1/services',
+  Pod: 'api/v1/pods',
+  EndpointSlice: 'apis/discovery.k8s.io/v1/endpointslices',
+  Role: 'apis/rbac.authorization.k8s.io/v1/roles',
+  RoleBinding: 'apis/rbac.authorization.k8s.io/v1/rolebindings',
+};
 
-const pathOf = ({ kind, metadata: { namespace = 'default' } }) => `/${PATHS[kind].replace(/\w+$/, `namespaces/${namespace}/$&`)}`;
+const pathOf = ({ kind, metadata: { namespace = 'default' } }) =>
+  `/${PATHS[kind].replace(/\w+$/, `namespaces/${namespace}/$&`)}`;
 
 export class ControlPlane {
   folder = mkdtempSync(join(tmpdir(), 'slashgate-cluster-'));
@@ -24,9 +31,13 @@ export class ControlPlane {
     process.on('exit', () => plane.stop());
     plane.issuer = await authority();
     const { cert, key } = await plane.issuer.issue();
-    const signing = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs1', format: 'pem' });
+    const signing = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({
+      type: 'pkcs1',
+      format: 'pem',
+    });
     const tokens = 'admin-token,admin,1,system:masters\nalice-token,alice,2\nbob-token,bob,3\n';
-    for (const [name, content] of Object.entries({ ca: plane.issuer.cert, cert, key, signing, tokens })) plane.file(name, content);
+    for (const [name, content] of Object.entries({ ca: plane.issuer.cert, cert, key, signing, tokens }))
+      plane.file(name, content);
     plane.pool = new Pool(SERVER, { connect: { ca: plane.issuer.cert }, connections: 16 });
     plane.kubeconfig = plane.kubeconfigFor({ token: 'admin-token' });
     plane.#spawn('etcd', [`--data-dir=${plane.folder}/etcd`, '--unsafe-no-fsync']);
@@ -68,9 +79,16 @@ export class ControlPlane {
       'service-account-signing-key-file': at('signing'),
       'disable-admission-plugins': 'ServiceAccount',
     };
-    this.#spawn('kube-apiserver', Object.entries(flags).map(([name, value]) => `--${name}=${value}`));
+    this.#spawn(
+      'kube-apiserver',
+      Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
+    );
     const ready = () => Promise.all(['/readyz', '/api/v1/namespaces/default'].map((path) => this.call('GET', path)));
-    await until('the API server', () => ready().catch(() => new Promise((resolve) => setTimeout(resolve, 200))), 120_000);
+    await until(
+      'the API server',
+      () => ready().catch(() => new Promise((resolve) => setTimeout(resolve, 200))),
+      120_000,
+    );
   }
 
   async killApi() {
@@ -79,7 +97,10 @@ export class ControlPlane {
   }
 
   async call(method, path, object) {
-    const headers = { authorization: 'Bearer admin-token', 'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json' };
+    const headers = {
+      authorization: 'Bearer admin-token',
+      'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
+    };
     const { statusCode, body } = await this.pool.request({ method, path, headers, body: JSON.stringify(object) });
     const text = await body.text();
     if (statusCode >= 300) throw new Error(`${method} ${path}: ${text}`);
@@ -89,7 +110,8 @@ export class ControlPlane {
   async create(...objects) {
     for (const object of objects) {
       await this.call('POST', pathOf(object), object);
-      if (object.status) await this.call('PATCH', `${pathOf(object)}/${object.metadata.name}/status`, { status: object.status });
+      if (object.status)
+        await this.call('PATCH', `${pathOf(object)}/${object.metadata.name}/status`, { status: object.status });
     }
   }
 
@@ -118,7 +140,12 @@ export function clusterService(name, spec = {}, annotations = {}) {
 export function clusterPod(name, ips, port, metadata = {}) {
   const podIPs = [ips].flat().map((ip) => ({ ip }));
   const containers = [{ name: 'app', image: 'app', ports: [{ name: 'app', containerPort: port }] }];
-  return { kind: 'Pod', metadata: { name, ...metadata }, spec: { containers }, status: { podIP: podIPs[0].ip, podIPs } };
+  return {
+    kind: 'Pod',
+    metadata: { name, ...metadata },
+    spec: { containers },
+    status: { podIP: podIPs[0].ip, podIPs },
+  };
 }
 
 /** Each endpoint is `[address, podName, conditions]`. */
@@ -128,6 +155,10 @@ export function slice(service, port, endpoints, suffix = '1') {
     metadata: { name: `${service}-${suffix}`, labels: { 'kubernetes.io/service-name': service } },
     addressType: endpoints[0]?.[0].includes(':') ? 'IPv6' : 'IPv4',
     ports: [{ name: 'http', port }],
-    endpoints: endpoints.map(([address, name, conditions]) => ({ addresses: [address], conditions, targetRef: name && { kind: 'Pod', name } })),
+    endpoints: endpoints.map(([address, name, conditions]) => ({
+      addresses: [address],
+      conditions,
+      targetRef: name && { kind: 'Pod', name },
+    })),
   };
 }
