@@ -5,16 +5,17 @@ import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startHttpBackend, startNodeBackend } from './lib/backend.js';
-import { contest } from './lib/contest.js';
-import { judge, median, short, spread, table } from './lib/figures.js';
+import { contest, costRatio } from './lib/contest.js';
+import { judge, short, spread, table } from './lib/figures.js';
 import { installed, LOAD_CORE } from './lib/processes.js';
 import { PROXIES } from './lib/proxies.js';
+import { TRIALS } from './lib/trials.js';
 import { WORKLOADS } from './lib/workloads.js';
 
 const text = (fallback) => ({ type: 'string', default: fallback });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { proxies: text(Object.keys(PROXIES).join()), rounds: text('3'), seconds: text('3'), json: text('') },
+  options: { proxies: text(Object.keys(PROXIES).join()), rounds: text('9'), seconds: text('1'), json: text('') },
 });
 const plan = { rounds: Number(values.rounds), seconds: Number(values.seconds) };
 
@@ -26,16 +27,21 @@ function pick(what, names, all) {
 }
 
 const proxies = pick('proxy', ['slashgate', ...values.proxies.split(',')], PROXIES);
-const workloads = pick('workload', positionals.length > 0 ? positionals : Object.keys(WORKLOADS), WORKLOADS);
+const everything = { ...WORKLOADS, ...TRIALS };
+const workloads = pick('workload', positionals.length > 0 ? positionals : Object.keys(everything), everything);
 const backends = { http: await startHttpBackend(), webSocket: await startNodeBackend(LOAD_CORE) };
 console.log(`${cpus()[0].model}, Node ${process.version}; HTTP load from ${installed('wrk') ? 'wrk' : 'Node'}`);
 console.log(`Medians of ${plan.rounds} rounds of ${plan.seconds} s, with the lowest and highest round.`);
 
 const figures = {};
 for (const [key, workload] of Object.entries(workloads)) {
+  if (key in TRIALS) {
+    await workload(proxies, backends, plan);
+    continue;
+  }
   const results = await contest(proxies, workload.webSocket ? backends.webSocket : backends.http, workload, plan);
   const column = (name, field) => results[name].map((result) => result[field]);
-  const ratio = (name) => median(column(name, 'cpuUs')) / median(column('slashgate', 'cpuUs'));
+  const ratio = (name) => costRatio(results[name], results.slashgate);
   console.log(`\n${workload.title}`);
   table([
     ['Proxy', 'CPU µs each', 'Per second', 'slashgate does, per CPU'],

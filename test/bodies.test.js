@@ -1,7 +1,11 @@
 import { deepEqual, equal, match } from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer, get } from 'node:http';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { P, rig } from './support/rig.js';
-import { CHUNKED, chunk, parse, requestHead, response, responseHead, UPGRADE, until } from './support/wire.js';
+import { CHUNKED, chunk, listen, parse, requestHead, response, responseHead, UPGRADE, until } from './support/wire.js';
 
 test('a body arrives unparsed with any method, by length or in chunks', async (t) => {
   const g = await rig(t);
@@ -171,4 +175,22 @@ test('a reply that cannot be trusted is a 503', async (t) => {
     deepEqual([reply.status, g.backend.seen.length - before], [503, 1], text);
     match(reply.json().message, /^error trying to reach service: .* sent a broken reply/);
   }
+});
+
+test('large replies to fast and slow readers at once keep their own bytes, though read buffers are reused', async (t) => {
+  const bodies = Array.from({ length: 8 }, (_, i) => randomBytes((6 << 20) + i * 70_001));
+  const port = await listen(
+    t,
+    createServer(({ url }, reply) => reply.end(bodies[url.slice(1)])),
+  );
+  const g = await rig(t, { service: `web=http://127.0.0.1:${port}` });
+  const download = async (body, i) => {
+    for (let round = 0; round < 3; round++) {
+      const [reply] = await once(get(`${g.url}${P}/${i}`), 'response');
+      const chunks = [];
+      for await (const part of reply) if (chunks.push(part) % 8 === 0 && i % 2) await sleep(1);
+      equal(Buffer.compare(Buffer.concat(chunks), body), 0);
+    }
+  };
+  await Promise.all(bodies.map(download));
 });

@@ -104,3 +104,22 @@ test('running out of file descriptors is survived and reported', { skip: process
   await g.untilStatus(`${P}/`, 200);
   deepEqual(await g.events('EndpointEjected'), []);
 });
+
+test('an idle connection is kept for 75 s, and then closed', async (t) => {
+  t.mock.timers.enable({ apis: ['setInterval'] });
+  const g = await rig(t);
+  const [idle, reused, tunnel] = [
+    await g.send(`${P}/`),
+    await g.send(`${P}/`),
+    await g.send(`${P}/`, { headers: UPGRADE }),
+  ];
+  const pass = (seconds) => {
+    for (let i = 0; i < seconds; i++) t.mock.timers.tick(1000);
+  };
+  pass(76);
+  reused.client.text = '';
+  equal((await g.send(`${P}/`, { client: reused.client })).status, 200);
+  pass(15);
+  await idle.client.untilClosed();
+  deepEqual([reused.client.closed, tunnel.client.closed], [false, false]);
+});

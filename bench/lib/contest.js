@@ -3,11 +3,11 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { generate } from 'selfsigned';
 import { Agent, request } from 'undici';
-import { progress } from './figures.js';
+import { median, progress } from './figures.js';
 import { PREFIX } from './payloads.js';
 import { cpuSeconds, freePort, PROXY_CORE, scratchFile, startServer, stop, waitFor } from './processes.js';
 
-const WARM_UP_SECONDS = 3;
+const WARM_UP_SECONDS = 2;
 const trusting = new Agent({ connect: { rejectUnauthorized: false } });
 
 async function certificateFiles() {
@@ -71,3 +71,6 @@ export async function contest(proxies, backend, workload, { rounds, seconds }) {
   await Promise.all(entrants.map(({ child }) => stop(child)));
   return Object.fromEntries(entrants.map(({ name, results }) => [name, results]));
 }
+
+/** How many times as much CPU `a` takes as `b`. Rounds are compared in pairs, which cancels most of a shared machine's drift. */
+export const costRatio = (a, b) => median(a.map(({ cpuUs }, round) => cpuUs / b[round].cpuUs));

@@ -8,6 +8,8 @@ export class Connection {
   readonly secure: boolean;
   /** Requests that have begun and whose reply is not yet with the kernel. A tunnel is one for life. */
   busy = 0;
+  /** How long it has had no request, as counted by the listener's sweeps. */
+  idleMs = 0;
   /** The gateway is stopping, so the next reply is the last. */
   closing = false;
   /** For a protocol that can say so at once. */
@@ -22,6 +24,7 @@ export class Connection {
   }
 
   requestEnded(): void {
+    this.idleMs = 0;
     if (--this.busy > 0) return;
     const act = this.#onceIdle;
     this.reading = this.#onceIdle = undefined;
@@ -51,3 +54,6 @@ export function closeLingering(socket: Socket): void {
     socket.once('close', () => clearTimeout(timer));
   });
 }
+
+/** Longer than the 60 s of common load balancers, so that they close first and never send into a closing connection. */
+export const KEEP_ALIVE_MS = 75_000;

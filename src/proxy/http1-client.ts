@@ -1,14 +1,17 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import { isNamed, type RawHeaders, removeHeader } from '../model/headers.js';
+import { afterWriting } from '../upstream/read-buffers.js';
 import type { Client, ClientListener, NodeHandler } from './client.js';
-import { type Connection, closeLingering, DISCARD_MS } from './connection.js';
+import { type Connection, closeLingering, DISCARD_MS, KEEP_ALIVE_MS } from './connection.js';
 import { headText, locate, reasonPhrase } from './http1-head.js';
+import { type Batched, writeWithBatch } from './write-batch.js';
 
+const KEEP_ALIVE_HINT = `timeout=${KEEP_ALIVE_MS / 1000}`;
 const EMPTY = Buffer.alloc(0);
 
 /** The adapter for a request on Node's HTTP/1.1 server. */
-export class Http1Client implements Client {
+export class Http1Client implements Client, Batched {
   readonly method: string;
   readonly url: string;
   readonly host: string;
@@ -24,6 +27,7 @@ export class Http1Client implements Client {
   protected readonly response: ServerResponse;
   protected readonly connection: Connection;
   #watchingDrain = false;
+  #lastChunk: Buffer | undefined;
   /** The body has no length and no chunks, so closing the connection would say that it is whole. */
   #endsWithConnection = false;
 
@@ -99,6 +103,7 @@ export class Http1Client implements Client {
       removeHeader(headers, 'trailer');
     }
     this.#prepareForReply();
+    if (modern && this.response.shouldKeepAlive) headers.push('Keep-Alive', KEEP_ALIVE_HINT);
     this.response.writeHead(status, reasonPhrase(status, reason), headers);
   }
 
@@ -108,7 +113,7 @@ export class Http1Client implements Client {
   }
 
   write(chunk: Buffer): boolean {
-    if (this.response.write(chunk)) return true;
+    if (this.response.write(chunk, afterWriting(chunk))) return true;
     if (!this.#watchingDrain) this.response.on('drain', () => this.listener?.onClientDrain());
     this.#watchingDrain = true;
     return false;
@@ -121,7 +126,12 @@ export class Http1Client implements Client {
       for (let i = 0; i < trailers.length; i += 2) pairs.push([trailers[i] as string, trailers[i + 1] as string]);
       this.response.addTrailers(pairs);
     }
-    this.response.end(chunk);
+    this.#lastChunk = chunk;
+    writeWithBatch(this);
+  }
+
+  writeHeld(): void {
+    if (!this.gone) this.response.end(this.#lastChunk, afterWriting(this.#lastChunk));
   }
 
   cut(): void {

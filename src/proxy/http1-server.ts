@@ -9,8 +9,6 @@ import { Http1Client } from './http1-client.js';
 import { closingReply, headProblem } from './http1-head.js';
 import { protocolsToTunnel, replayAsPlain, UpgradeClient } from './upgrade-client.js';
 
-/** Longer than the 60 s of common load balancers, so that they close first and never send into a closing connection. */
-export const KEEP_ALIVE_MS = 75_000;
 /** Node reads pipelined requests without limit for as long as none has been answered. */
 const MOST_PIPELINED = 1024;
 
@@ -66,7 +64,8 @@ export class Http1Server {
       connectionsCheckingInterval: Math.min(1000, Math.ceil(limits.headerTimeoutMs / 4)),
       // Node's default of 300 s would cut a long upload.
       requestTimeout: 0,
-      keepAliveTimeout: KEEP_ALIVE_MS,
+      // The listener closes idle connections. Node would make a timer for it after every reply.
+      keepAliveTimeout: 0,
       requireHostHeader: false,
     })
       .on('request', onRequest)

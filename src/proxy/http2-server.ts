@@ -2,8 +2,8 @@ import { constants, createServer, type Http2Server as NodeServer, type ServerHtt
 import { GatewayError, ignoreError } from '../model/errors.js';
 import { RateLimit } from '../model/rate-limit.js';
 import { CONNECTION_WINDOW_BYTES, MOST_HEADER_PAIRS, STREAM_WINDOW } from '../upstream/http2-stream.js';
-import { type Connection, LINGER_MS } from './connection.js';
-import { headOverflowed, KEEP_ALIVE_MS, type Reception, type ServerLimits } from './http1-server.js';
+import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
+import { headOverflowed, type Reception, type ServerLimits } from './http1-server.js';
 import { Http2Client } from './http2-client.js';
 
 export interface Http2Limits extends ServerLimits {

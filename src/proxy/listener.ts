@@ -5,7 +5,7 @@ import type { HostPort } from '../model/address.js';
 import { GatewayError, ignoreError, messageOf } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import { TCP_KEEP_ALIVE_MS } from '../upstream/dialer.js';
-import { Connection, closeLingering } from './connection.js';
+import { Connection, closeLingering, KEEP_ALIVE_MS } from './connection.js';
 import { closingReply } from './http1-head.js';
 import { Http1Server, headTimedOut, type Reception } from './http1-server.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
@@ -13,6 +13,7 @@ import { sniff } from './sniff.js';
 
 /** While stopping, a connection is closed once it has been quiet from one sweep to the next. */
 const SWEEP_MS = 100;
+const IDLE_SWEEP_MS = 5000;
 /** Refused connections linger to get their 503 across. Past this many they are dropped without one. */
 const MOST_LINGERING = 256;
 
@@ -33,6 +34,7 @@ export class Listener {
   readonly #sockets = new Set<Socket>();
   readonly #refused = new Set<Socket>();
   readonly #connections = new Set<Connection>();
+  readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
 
   constructor(options: ListenerOptions, reception: Reception, report: Report) {
     this.#options = options;
@@ -81,6 +83,7 @@ export class Listener {
     const deadline = performance.now() + timeoutMs;
     const bytesRead = new WeakMap<Connection, number>();
     this.#tcp.close();
+    clearInterval(this.#idleSweeps);
     while (this.#connections.size > 0 && performance.now() < deadline) {
       for (const connection of this.#connections) {
         const { socket } = connection;
@@ -94,6 +97,15 @@ export class Listener {
     const left = [...this.#sockets, ...this.#refused];
     await Promise.all(left.map((socket) => new Promise((closed) => socket.once('close', closed).destroy())));
     this.#http1.close();
+  }
+
+  /** The first sweep may come at once, so a connection gets one more than the time that it was promised. */
+  #closeIdle(): void {
+    for (const connection of this.#connections) {
+      if (connection.busy > 0) continue;
+      connection.idleMs += IDLE_SWEEP_MS;
+      if (connection.idleMs > KEEP_ALIVE_MS + IDLE_SWEEP_MS) connection.socket.destroy();
+    }
   }
 
   #accept(socket: Socket): void {

@@ -6,6 +6,7 @@ import { type HostPort, isLoopback, isUnspecified, joinHostPort, Networks } from
 import { codeOf } from '../model/errors.js';
 import type { Peer, TlsOptions } from '../model/transport.js';
 import { formatDuration } from '../model/units.js';
+import { connectWithReusedReads, type Expectation } from './read-buffers.js';
 
 /** Idle time before TCP keep-alive starts asking whether the peer is still there. */
 export const TCP_KEEP_ALIVE_MS = 30_000;
@@ -48,7 +49,8 @@ export class Dialer {
 
   constructor(readonly timeoutMs: number) {}
 
-  dial(peer: Peer, done: (result: Socket | Error) => void): () => void {
+  /** With `expecting`, a plain socket reads into reused memory. */
+  dial(peer: Peer, done: (result: Socket | Error) => void, expecting?: Expectation): () => void {
     let socket: Socket | undefined;
     let settled = false;
     const giveUp = (): void => {
@@ -68,7 +70,7 @@ export class Dialer {
     }, this.timeoutMs);
 
     try {
-      const opened = this.#connect(peer);
+      const opened = this.#connect(peer, expecting);
       socket = opened;
       opened.on('error', fail).once(peer.tls ? 'secureConnect' : 'connect', () => {
         settled = true;
@@ -82,10 +84,10 @@ export class Dialer {
     return giveUp;
   }
 
-  #connect({ host, port, tls: secure, http2 }: Peer): Socket {
+  #connect({ host, port, tls: secure, http2 }: Peer, expecting: Expectation | undefined): Socket {
     if (isIP(host)) this.#refuseOwn(host, port);
     const options = { host, port, autoSelectFamily: true, lookup: this.#lookup(port) };
-    if (!secure) return net.connect(options);
+    if (!secure) return expecting ? connectWithReusedReads(options, expecting) : net.connect(options);
     const { serverName } = secure;
     return tls.connect({
       ...options,

@@ -5,11 +5,13 @@ import { codeOf } from '../model/errors.js';
 import { isNamed } from '../model/headers.js';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
 import { DISGUISED_CONTINUE } from './http1-socket.js';
+import { type Expectation, markSoleUser } from './read-buffers.js';
 import { Upload } from './upload.js';
 
 /** What a call needs of the connection that carries it. */
 export interface Carrier {
   readonly socket: Socket | undefined;
+  readonly expecting: Expectation;
   /** Takes the connection back for another call. */
   release(): void;
   /** Closes the connection, or stops making it. */
@@ -20,10 +22,21 @@ export interface Carrier {
   explain(error: Error): Error;
 }
 
+/** A head nearly always came in one read, and then one conversion serves for all its names and values. */
 function strings(raw: readonly (Buffer | string)[] | null): string[] {
-  const texts: string[] = [];
-  if (raw) for (const bytes of raw) texts.push(bytes.toString('latin1'));
-  return texts;
+  const parts = (raw ?? []) as Buffer[];
+  const [first, last] = [parts[0], parts.at(-1)];
+  if (!first || !last) return [];
+  const { buffer, byteOffset: start } = first;
+  const span = last.byteOffset + last.length - start;
+  const whole =
+    last.buffer === buffer && span > 0 && span <= 4096 ? Buffer.from(buffer, start, span).toString('latin1') : '';
+  return parts.map((part) => {
+    const from = part.byteOffset - start;
+    return part.buffer === buffer && from >= 0 && from + part.length <= whole.length
+      ? whole.slice(from, from + part.length)
+      : part.toString('latin1');
+  });
 }
 
 /**
@@ -51,7 +64,7 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
 
   dispatch(client: Dispatcher, request: BackendRequest, closeAfter: boolean): void {
     const { method, body, length, upgrade } = request;
-    const headers = request.headers.concat('host', request.host);
+    const headers = [...request.headers, 'host', request.host];
     if (length !== undefined) headers.push('content-length', length);
     this.#dispatching = true;
     client.dispatch(
@@ -118,6 +131,9 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
     if (chunk.length === 0 || this.#remaining === 0) return true;
     if (this.#remaining > 0) {
       this.#remaining -= chunk.length;
+      this.#carrier.expecting.bytes = this.#remaining;
+      // A body with a length has no framing, so a read that begins with it holds nothing else.
+      markSoleUser(chunk);
       if (this.#remaining === 0) {
         this.#lastChunk = chunk;
         return true;

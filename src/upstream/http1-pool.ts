@@ -13,11 +13,16 @@ const DISCARDED = new Error('the gateway closed the connection');
 /** Hides the cause's code. On some, such as a certificate for another name, undici would dial again without end. */
 class DialFailure extends Error {}
 
+function itself<T>(this: T): T {
+  return this;
+}
+
 /** One undici client, which holds one connection at a time. */
 class Connection implements Carrier {
   readonly client: Client;
   socket: Socket | undefined;
   idle = false;
+  readonly expecting = { bytes: 0 };
   readonly #pool: Http1Pool;
   #giveUpDialling: (() => void) | undefined;
   #restoreWrites: (() => void) | undefined;
@@ -36,17 +41,23 @@ class Connection implements Carrier {
   }
 
   #connect(connected: buildConnector.Callback): void {
-    this.#giveUpDialling = this.#pool.dialer.dial(this.#pool.peer, (result) => {
-      this.#giveUpDialling = undefined;
-      if (result instanceof Error) {
-        connected(new DialFailure('could not connect', { cause: result }), null);
-        return;
-      }
-      this.socket = result;
-      this.#restoreWrites = readPastWriteErrors(result);
-      connected(null, result);
-      tolerateContinue(result);
-    });
+    this.#giveUpDialling = this.#pool.dialer.dial(
+      this.#pool.peer,
+      (result) => {
+        this.#giveUpDialling = undefined;
+        if (result instanceof Error) {
+          connected(new DialFailure('could not connect', { cause: result }), null);
+          return;
+        }
+        this.socket = result;
+        // undici would switch these for each request. The pool closes its idle connections, so they may hold the process.
+        result.ref = result.unref = itself;
+        this.#restoreWrites = readPastWriteErrors(result);
+        connected(null, result);
+        tolerateContinue(result);
+      },
+      this.expecting,
+    );
   }
 
   release(): void {

@@ -1,0 +1,137 @@
+// The measurements that are not CPU per request against the other proxies.
+import { once } from 'node:events';
+import net from 'node:net';
+import { contest, costRatio, startProxy } from './contest.js';
+import { judge, median, progress, short, spread, table } from './figures.js';
+import { fixedRateLoad } from './loads.js';
+import { PREFIX } from './payloads.js';
+import { accepts, freePort, memoryMiB, PROXY_CORE, scratchFile, start, stop, waitFor } from './processes.js';
+import { WORKLOADS } from './workloads.js';
+
+const column = (results, field) => results.map((result) => result[field]);
+const withFlags = (proxies, extra) => (ports) => proxies.slashgate({ ...ports, extra });
+
+async function latency(proxies, backends, plan) {
+  const rival = 'traefik' in proxies ? 'traefik' : 'http-proxy';
+  const top = await contest({ [rival]: proxies[rival] }, backends.http, WORKLOADS.get, { ...plan, rounds: 3 });
+  const rate = Math.round(median(column(top[rival], 'perSecond')) / 2);
+  const workload = {
+    ...WORKLOADS.get,
+    load: fixedRateLoad,
+    rate,
+    title: `1 KiB GET at ${rate} a second, half of ${rival}'s top rate`,
+  };
+  const results = await contest({ slashgate: proxies.slashgate, [rival]: proxies[rival] }, backends.http, workload, {
+    rounds: 5,
+    seconds: 3,
+  });
+  console.log(`\n${workload.title}`);
+  table([
+    ['Proxy', 'p50 ms', 'p99 ms'],
+    ...Object.entries(results).map(([name, rounds]) => [
+      name,
+      spread(column(rounds, 'p50')),
+      spread(column(rounds, 'p99')),
+    ]),
+  ]);
+  const [ours, theirs] = Object.values(results).map((rounds) => median(column(rounds, 'p99')));
+  judge(`p99 of ${short(ours)} ms, for no more than ${rival}'s ${short(theirs)} ms`, ours <= theirs);
+}
+
+async function openTunnels(port, count) {
+  const handshake = `GET ${PREFIX}/ HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n`;
+  const open = async () => {
+    const socket = net.connect(port, '127.0.0.1');
+    socket.write(handshake);
+    const [reply] = await once(socket, 'data');
+    if (!`${reply}`.startsWith('HTTP/1.1 101')) throw new Error(`no tunnel: ${reply}`);
+    return socket.on('error', () => {});
+  };
+  const sockets = [];
+  while (sockets.length < count) sockets.push(...(await Promise.all(Array.from({ length: 50 }, open))));
+  return sockets;
+}
+
+/** Resident memory as it stands, with no collection forced. A first thousand pay for compiled code and a grown young heap. */
+async function tunnels(proxies, backends) {
+  const rows = [];
+  for (const [name, commandFor] of Object.entries(proxies)) {
+    progress(`idle tunnels: ${name}`);
+    const { child, base } = await startProxy(name, commandFor, backends.webSocket);
+    const { port } = new URL(base);
+    const first = await openTunnels(port, 1000);
+    const before = memoryMiB(child.pid);
+    const more = await openTunnels(port, 5000);
+    rows.push([name, ((memoryMiB(child.pid) - before) * 1024) / more.length]);
+    for (const socket of [...first, ...more]) socket.resetAndDestroy();
+    await stop(child);
+  }
+  console.log('\n5,000 idle tunnels');
+  table([['Proxy', 'KiB resident each'], ...rows.map(([name, kib]) => [name, short(kib)])]);
+  judge(`${short(rows[0][1])} KiB for an idle tunnel, for at most 20`, rows[0][1] <= 20);
+}
+
+async function services(proxies, backends, plan) {
+  const having = (count) => {
+    const spec = {
+      type: 'ExternalName',
+      externalName: '127.0.0.1',
+      ports: [{ name: 'http', port: backends.http.port }],
+    };
+    const items = Array.from({ length: count - 1 }, (_, i) => ({
+      kind: 'Service',
+      metadata: { name: `service-${i}` },
+      spec,
+    }));
+    return withFlags(proxies, ['-f', scratchFile(`services-${count}.json`, JSON.stringify({ kind: 'List', items }))]);
+  };
+  const { few, many } = await contest({ few: having(10), many: having(10_000) }, backends.http, WORKLOADS.get, {
+    ...plan,
+    rounds: 2 * plan.rounds,
+  });
+  judge(
+    `a request costs ${short(costRatio(many, few))}× as much with 10,000 services as with 10, for at most 1.05×`,
+    costRatio(many, few) <= 1.05,
+  );
+}
+
+/** Both workers share the one core, so this shows what they cost and says nothing of scaling. */
+async function workers(proxies, backends, plan) {
+  const { one, two } = await contest(
+    { one: proxies.slashgate, two: withFlags(proxies, ['--workers=2']) },
+    backends.http,
+    WORKLOADS.get,
+    plan,
+  );
+  console.log(
+    `CPU µs for each request: ${spread(column(one, 'cpuUs'))} in one process, ${spread(column(two, 'cpuUs'))} with two workers`,
+  );
+}
+
+async function startup(proxies, backends, plan) {
+  const bare = `require('undici'); require('fastify'); http.createServer((_, reply) => reply.end()).listen(+process.argv[1], '127.0.0.1')`;
+  const commands = { bare: ({ port }) => [process.execPath, '-e', bare, port], slashgate: proxies.slashgate };
+  const times = { bare: [], slashgate: [] };
+  for (let round = 0; round < plan.rounds; round++) {
+    for (const [name, commandFor] of Object.entries(commands)) {
+      const port = await freePort();
+      const command = await commandFor({ port, backend: backends.http.port });
+      const startedAt = performance.now();
+      const child = start(command, PROXY_CORE, { cwd: new URL('../..', import.meta.url) });
+      await waitFor(
+        '/readyz',
+        async () => (await accepts(port)) && (await fetch(`http://127.0.0.1:${port}/readyz`)).ok,
+        { pollMs: 5 },
+      );
+      times[name].push(performance.now() - startedAt);
+      await stop(child);
+    }
+  }
+  const ratio = median(times.slashgate) / median(times.bare);
+  judge(
+    `ready in ${spread(times.slashgate)} ms, ${short(ratio)}× a bare server's ${spread(times.bare)} ms, for at most 3×`,
+    ratio <= 3,
+  );
+}
+
+export const TRIALS = { latency, tunnels, services, workers, startup };
