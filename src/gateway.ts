@@ -173,6 +173,8 @@ class RunningGateway implements Gateway {
       readOnly: this.#config.adminReadOnly,
       reloads: local.reloads,
       cluster: this.#cluster,
+      probes: this.#replica.probes,
+      setting: this.#config,
       site: () => this.#site(),
       traffic: traffic.report,
     });

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { test } from 'node:test';
 import { WebSocket } from 'ws';
 import { EventLog } from '../dist/model/event-log.js';
+import { needing } from './support/programs.js';
 import { NS, P, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
 import { Backend, UPGRADE, until } from './support/wire.js';
 
@@ -113,9 +114,7 @@ test('metrics count requests, bytes, tunnels and endpoints, under names that exi
   ok(!text.includes('invented') && text.includes('container="a\\"b\\\\\\nc"'));
 });
 
-test('promtool accepts the metrics', {
-  skip: spawnSync('promtool', ['--version']).error && 'promtool is not installed',
-}, async (t) => {
+test('promtool accepts the metrics', needing('promtool'), async (t) => {
   const input = await (await fetch(`${(await busy(t)).adminUrl}/metrics`)).text();
   const { status, stderr } = spawnSync('promtool', ['check', 'metrics'], { input });
   equal(status, 0, `${stderr}`);

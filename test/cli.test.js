@@ -144,3 +144,36 @@ test('the http-proxy example gives requests and upgrades the same target', async
     equal((await g.send(`${P}/%zz`, { headers })).status, 400);
   }
 });
+
+test('explain shows the route and the request line, and with manifests the endpoints and settings', async (t) => {
+  const file = tempFile(
+    t,
+    'm.json',
+    list([service('web', {}, { 'slashgate/keep-prefix': 'true' }), pod('web-0', 3000)]),
+  );
+  for (const [args, pattern, code = 0] of [
+    [
+      [`http://localhost:8080/api/v1${P}//a/../test?é#x`],
+      /Name: +web\nPort: +http\n.*Backend gets: +GET \/test\?%C3%A9 HTTP\/1.1\n$/s,
+    ],
+    [['web.default.localhost:8080/test'], /own hostname.*GET \/test HTTP/s],
+    [['test'], /none.*GET \/test HTTP/s],
+    [
+      [`${P}/x`, '-f', file],
+      /GET \/namespaces\S+proxy\/x HTTP.*Endpoint: +127.0.0.1:3000\nSetting: +keep-prefix=true/s,
+    ],
+    [[`${NS}/services/nope/proxy/`, '-f', file], /would answer 404 services "nope" not found/, 1],
+    [[`${P}/%zz`], /would answer 400 invalid URL escape/, 1],
+  ]) {
+    const result = await slashgate(t, ['explain', ...args]);
+    match(result.out + result.err, pattern);
+    equal(result.code, code);
+  }
+});
+
+test('every command has help with examples, and there is a version', async (t) => {
+  const commands = ['serve', 'demo', 'check', 'explain', 'get', 'describe'];
+  for (const { out } of await Promise.all(commands.map((command) => slashgate(t, [command, '--help']))))
+    match(out, /\nExamples:\n {2}\S/);
+  match((await slashgate(t, ['--version'])).out, /^\d+\.\d+\.\d+\n$/);
+});

@@ -15,6 +15,7 @@ import { EventStream } from './event-stream.js';
 import { addMetricsRoute } from './metrics-route.js';
 import { signIn } from './sign-in.js';
 import { addStateRoutes } from './state-routes.js';
+import { addStatusRoutes } from './status-routes.js';
 
 const EVENTS_PATH = '/api/v1/events';
 /** Its requests are small, so unlike the traffic listener it can bound the whole of one. */
@@ -67,6 +68,7 @@ export class AdminListener {
     this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
     addStateRoutes(this.#app, context);
     addMetricsRoute(this.#app, context);
+    addStatusRoutes(this.#app, context);
   }
 
   async listen(address: HostPort): Promise<HostPort> {

@@ -3,7 +3,7 @@ import type { FastifyInstance } from 'fastify';
 import { GatewayError } from '../model/errors.js';
 import { quoted } from '../model/text.js';
 import type { LivePod } from '../upstream/live-pod.js';
-import type { AdminContext } from './admin-context.js';
+import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
 import { byName } from './links.js';
 import { type PodView, podView, serviceView } from './views.js';
 
@@ -29,11 +29,7 @@ function found<T>(kind: 'services' | 'pods', { namespace, name }: Addressed['Par
 /** `/api/v1/…` on the admin listener: the lists, single objects, and `drain` and `resume`. */
 export function addStateRoutes(app: FastifyInstance, context: AdminContext): void {
   const { table, supervisor, events, site, traffic } = context;
-  const writes = {
-    async onRequest(): Promise<void> {
-      if (context.readOnly) throw new GatewayError('Forbidden', 'the admin listener is read-only (--admin-read-only)');
-    },
-  };
+  const writes = refuseIfReadOnly(context);
   const podAt = (params: Addressed['Params']): LivePod =>
     found('pods', params, table.pods.get(params.namespace, params.name));
   const viewOf = async (pod: LivePod): Promise<PodView> =>

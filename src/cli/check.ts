@@ -1,5 +1,5 @@
 import { Loader } from '../discovery/loader.js';
-import { buildLocalState } from '../discovery/local-state.js';
+import { asWritten, buildLocalState } from '../discovery/local-state.js';
 import { joinHostPort } from '../model/address.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
@@ -14,7 +14,7 @@ export async function check(flags: FlagOptions): Promise<void> {
     throw new ConfigError('nothing to check: give -f with a manifest file or folder');
   const load = await new Loader(loaderOptions(readOptions(flags))).load();
   checkOverrides(load);
-  const { services, pods } = buildLocalState(load, (host) => ({ hosts: [{ host }] }));
+  const { services, pods } = buildLocalState(load, asWritten);
 
   const all = [...services.values()];
   const warnings = [

@@ -61,6 +61,18 @@ addFlags(program.command('check'), MANIFEST_FLAGS)
   )
   .action(async (_, command: Command) => (await import('./check.js')).check(flagsOf(command)));
 
+addFlags(program.command('explain'), [...MANIFEST_FLAGS, 'domain', 'externalUrl'])
+  .description('show where a URL or a bare path would go, and what the backend would receive')
+  .argument('<url>')
+  .addHelpText(
+    'after',
+    examples(
+      'slashgate explain /namespaces/default/services/web:http/proxy//a/../test',
+      'slashgate explain http://web.default.localhost:8080/test -f manifests/',
+    ),
+  )
+  .action(async (url, _, command: Command) => (await import('./explain.js')).explainUrl(url, flagsOf(command)));
+
 addServerFlags(program.command('get'))
   .description("list a running gateway's services, pods or events")
   .argument('<type>', 'services, pods or events')

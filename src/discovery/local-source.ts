@@ -6,7 +6,7 @@ import type { Settings } from '../model/settings.js';
 import { counted, quoted } from '../model/text.js';
 import { FileWatch } from './file-watch.js';
 import { type Load, Loader, type LoaderOptions } from './loader.js';
-import { addressesIn, buildLocalState, type LocalState } from './local-state.js';
+import { addressesIn, buildLocalState, differences, type LocalState, NOTHING } from './local-state.js';
 import { type Lookup, Names, type Resolved } from './names.js';
 
 /** A file cut short can still be valid YAML, so a change that leaves less than there was must stand still this long. */
@@ -26,23 +26,6 @@ function sizeOf({ services, pods }: LocalState): number {
   return size;
 }
 
-function differences(before: LocalState, after: LocalState, skipsPreStop: (podId: string) => boolean): Change[] {
-  const { grants } = after;
-  const changes: Change[] = isDeepStrictEqual(grants, before.grants) ? [] : [{ kind: 'grants', grants }];
-  for (const [id, pod] of after.pods)
-    if (!isDeepStrictEqual(pod, before.pods.get(id))) changes.push({ kind: 'pod', id, pod });
-  for (const id of before.pods.keys())
-    if (!after.pods.has(id)) changes.push({ kind: 'pod', id, skipPreStop: skipsPreStop(id) });
-  for (const [key, service] of after.services) {
-    const { namespace, name } = service;
-    if (!isDeepStrictEqual(service, before.services.get(key)))
-      changes.push({ kind: 'service', namespace, name, service });
-  }
-  for (const [key, { namespace, name }] of before.services)
-    if (!after.services.has(key)) changes.push({ kind: 'service', namespace, name });
-  return changes;
-}
-
 /** Follows the flags, the manifest files and the DNS names in them, and publishes what changes. */
 export class LocalSource {
   readonly reloads = { success: 0, failure: 0, lastFailed: false };
@@ -51,7 +34,7 @@ export class LocalSource {
   readonly #names: Names;
   readonly #watch: FileWatch;
   #load: Load | undefined;
-  #state: LocalState = { services: new Map(), pods: new Map(), grants: [] };
+  #state: LocalState = NOTHING;
   #running = false;
   /** Reloads run one after another. */
   #queue: Promise<unknown> = Promise.resolve();

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Change } from '../model/change.js';
 import type { Grant } from '../model/identity.js';
 import { Multimap } from '../model/multimap.js';
 import type { Pod } from '../model/pod.js';
@@ -21,7 +23,12 @@ export interface LocalState {
   grants: Grant[];
 }
 
+export const NOTHING: LocalState = { services: new Map(), pods: new Map(), grants: [] };
+
 type Resolve = (address: string) => Resolved;
+
+/** For commands that look at manifests without asking DNS. */
+export const asWritten: Resolve = (host) => ({ hosts: [{ host }] });
 
 /** Every address that the flags and files mention, IP or name. */
 export function addressesIn({ flagServices, objects }: Declared): Set<string> {
@@ -153,4 +160,22 @@ export function buildLocalState({ flagServices, objects }: Declared, resolve: Re
     if (object.kind === 'Service' && !assembly.state.services.has(keyOf(object))) assembly.add(object, 'file');
   }
   return { ...assembly.state, grants: grantsIn(objects) };
+}
+
+/** The changes that lead from one state to the other. */
+export function differences(before: LocalState, after: LocalState, skipsPreStop: (podId: string) => boolean): Change[] {
+  const { grants } = after;
+  const changes: Change[] = isDeepStrictEqual(grants, before.grants) ? [] : [{ kind: 'grants', grants }];
+  for (const [id, pod] of after.pods)
+    if (!isDeepStrictEqual(pod, before.pods.get(id))) changes.push({ kind: 'pod', id, pod });
+  for (const id of before.pods.keys())
+    if (!after.pods.has(id)) changes.push({ kind: 'pod', id, skipPreStop: skipsPreStop(id) });
+  for (const [key, service] of after.services) {
+    const { namespace, name } = service;
+    if (!isDeepStrictEqual(service, before.services.get(key)))
+      changes.push({ kind: 'service', namespace, name, service });
+  }
+  for (const [key, { namespace, name }] of before.services)
+    if (!after.services.has(key)) changes.push({ kind: 'service', namespace, name });
+  return changes;
 }

@@ -27,6 +27,8 @@ export class Http1Client implements Client, Batched {
   protected readonly response: ServerResponse;
   protected readonly connection: Connection;
   #watchingDrain = false;
+  /** The reply is ended, and waits for the batch. */
+  #held = false;
   #lastChunk: Buffer | undefined;
   /** The body has no length and no chunks, so closing the connection would say that it is whole. */
   #endsWithConnection = false;
@@ -61,6 +63,7 @@ export class Http1Client implements Client, Batched {
   /** Gives up on the request. Returns whether the connection is still free for an error reply. */
   abandon(): boolean {
     const { listener } = this;
+    this.writeHeld();
     this.gone = true;
     this.listener = undefined;
     listener?.onClientGone();
@@ -127,11 +130,13 @@ export class Http1Client implements Client, Batched {
       this.response.addTrailers(pairs);
     }
     this.#lastChunk = chunk;
+    this.#held = true;
     writeWithBatch(this);
   }
 
   writeHeld(): void {
-    if (!this.gone) this.response.end(this.#lastChunk, afterWriting(this.#lastChunk));
+    if (this.#held && !this.gone) this.response.end(this.#lastChunk, afterWriting(this.#lastChunk));
+    this.#held = false;
   }
 
   cut(): void {

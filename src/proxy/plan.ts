@@ -1,4 +1,5 @@
-import type { Route } from '../model/route.js';
+import type { Route, Target } from '../model/route.js';
+import type { Settings } from '../model/settings.js';
 import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../upstream/destination.js';
 import { normalizeTarget } from '../url/normalize.js';
@@ -17,15 +18,20 @@ export interface Plan {
   requestId?: string;
 }
 
+export function targetFor({ prefix, rest }: Route, base: string, settings: Settings): Target {
+  // Normalized before the prefix goes back on, so that `..` cannot climb out of it.
+  const target = normalizeTarget(rest);
+  return settings['keep-prefix'] ? normalizeTarget(base + prefix + target) : target;
+}
+
 /** Builds the backend's request. There is no other place that does, for any protocol. */
 export function planFor(client: Client, route: Route, vantage: Vantage, destination: Destination): Plan {
-  const { host = 'client', 'keep-prefix': keepPrefix } = destination.owner.settings;
+  const { settings } = destination.owner;
+  const { host = 'client' } = settings;
   const { body } = client;
-  // Normalized before the prefix goes back on, so that `..` cannot climb out of it.
-  const target = normalizeTarget(route.rest);
   const request = {
     method: client.method,
-    target: keepPrefix ? normalizeTarget(vantage.base + route.prefix + target) : target,
+    target: targetFor(route, vantage.base, settings),
     host: host === 'client' ? client.host : host === 'backend' ? '' : host,
     headers: requestHeaders(client, route, vantage),
     body,

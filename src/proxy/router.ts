@@ -25,7 +25,7 @@ export class Router {
    * `path` is the caller's URL without the external URL's base.
    * @throws {GatewayError} a 400.
    */
-  route(caller: Caller, path: string): Route | undefined {
+  route(caller: Pick<Caller, 'method' | 'host' | 'url'>, path: string): Route | undefined {
     const service = this.#serviceAt(caller.host);
     if (this.#signsIn && isSignIn(caller)) return undefined;
     return service && caller.url.startsWith('/') ? hostRoute(service, caller.url) : parseRoute(path);

@@ -84,7 +84,7 @@ export const OPTIONS = {
     'who decides what a user may reach: nobody, the manifests, or the cluster',
   ),
   adminTokenFile: optional('FILE', nonEmpty, 'tokens for the admin listener'),
-  adminReadOnly: toggle('refuse drain and resume on the admin listener'),
+  adminReadOnly: toggle('refuse drain, resume and probes on the admin listener'),
 
   allowExec: toggle("run the exec probes and hooks of manifest files, on the gateway's host"),
   allowProbeHost: repeatable('HOST[,HOST…]', commaSeparated(hostName), 'hosts that POST …/probe may name'),

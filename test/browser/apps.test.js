@@ -6,8 +6,9 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { Server as SocketIoServer } from 'socket.io';
 import { createServer as createViteServer } from 'vite';
-import { needs, openBrowser, PATIENCE_MS, program, screenshot } from '../support/browser.js';
+import { needs, openBrowser, PATIENCE_MS, screenshot } from '../support/browser.js';
 import { launch } from '../support/cli.js';
+import { program } from '../support/programs.js';
 import { NS, P, pod, rig, service, tempFile, tempFolder } from '../support/rig.js';
 import { closedPort, listen, until } from '../support/wire.js';
 

@@ -23,12 +23,12 @@ const PRESENT = {
   wget: works(['wget', '--help']),
 };
 
-/** Skips the test if a program is missing. In CI that is a failure. */
+/** Skips the test if a program is missing. With SLASHGATE_SKIP_NOTHING that is a failure. */
 function lacks(t, ...programs) {
   const missing = programs.filter((program) => !PRESENT[program]);
   if (missing.length === 0) return false;
   const message = `needs ${missing.join(' and ')} on PATH`;
-  ok(process.env.CI !== 'true', message);
+  ok(!process.env.SLASHGATE_SKIP_NOTHING, message);
   t.skip(message);
   return true;
 }

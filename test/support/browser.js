@@ -1,8 +1,8 @@
 // Headless Chromium, and the real programs that the browser tests put behind the gateway.
-import { accessSync, constants } from 'node:fs';
-import { delimiter, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { chromium } from 'playwright-core';
+import { needing, program } from './programs.js';
 
 /** Only turns a hang into a message, so it allows for a slow and busy machine. */
 export const PATIENCE_MS = 120_000;
@@ -19,31 +19,7 @@ const FLAGS = [
   '--host-resolver-rules=MAP localhost 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
 ];
 
-function isExecutable(path) {
-  try {
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-function findProgram(name) {
-  const folders = name.includes('/') ? ['.'] : (process.env.PATH ?? '').split(delimiter);
-  return folders.map((folder) => resolve(folder, name)).find(isExecutable);
-}
-
-/** The options of a test that needs Chromium and these programs. It is skipped without them, except in CI, where it fails. */
-export function needs(...programs) {
-  const missing = [CHROMIUM, ...programs].filter((name) => !findProgram(name));
-  return { skip: missing.length > 0 && process.env.CI !== 'true' && `not on PATH: ${missing.join(', ')}` };
-}
-
-export function program(name) {
-  const path = findProgram(name);
-  if (!path) throw new Error(`not on PATH: ${name}`);
-  return path;
-}
+export const needs = (...programs) => needing(CHROMIUM, ...programs);
 
 /** A Playwright page in a new browser, which is closed after the test. */
 export async function openBrowser(t, contextOptions = {}) {

@@ -1,0 +1,25 @@
+import { explain } from '../api/explain.js';
+import { Catalog } from '../discovery/catalog.js';
+import { Loader } from '../discovery/loader.js';
+import { asWritten, buildLocalState, differences, NOTHING } from '../discovery/local-state.js';
+import { ConfigError } from '../model/errors.js';
+import { type Config, type FlagOptions, readOptions } from '../runtime/options.js';
+import { loaderOptions } from '../runtime/sources.js';
+import { Table } from '../upstream/table.js';
+import { columns } from './columns.js';
+
+async function tableOf(config: Config): Promise<Table> {
+  const load = await new Loader(loaderOptions(config)).load();
+  const table = new Table();
+  const changes = differences(NOTHING, buildLocalState(load, asWritten), () => true);
+  new Catalog((batch) => table.apply(batch)).fromLocal([...changes, { kind: 'phase', phase: 'ready' }], load.overrides);
+  return table;
+}
+
+/** Needs no running gateway: it resolves no names and runs no probes. */
+export async function explainUrl(url: string, flags: FlagOptions): Promise<void> {
+  const config = readOptions(flags);
+  const { facts, refusal } = explain(url, config, flags.filename || flags.service ? await tableOf(config) : undefined);
+  if (facts.length > 0) console.log(columns(facts.map(([label, value]) => [`${label}:`, value])));
+  if (refusal) throw new ConfigError(`the gateway would answer ${refusal}`);
+}

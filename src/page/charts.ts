@@ -1,0 +1,40 @@
+import { element, show } from './dom.js';
+import { figure, type Rate } from './rates.js';
+
+const SVG = 'http://www.w3.org/2000/svg';
+/** The line stretches over the whole width until it has this many points. */
+const FEWEST_STEPS = 15;
+
+function chart(title: string, values: number[], unit = '', tone = ''): HTMLElement {
+  const [now = 0, peak] = [values.at(-1), Math.max(0, ...values)];
+  const steps = Math.max(values.length - 1, FEWEST_STEPS);
+  const points = values.map(
+    (value, i) => `${100 - ((values.length - 1 - i) * 100) / steps},${10 - (10 * value) / (peak || 1)}`,
+  );
+  const [svg, line] = [document.createElementNS(SVG, 'svg'), document.createElementNS(SVG, 'polyline')];
+  for (const [name, value] of Object.entries({
+    viewBox: '0 0 100 10',
+    preserveAspectRatio: 'none',
+    'aria-hidden': 'true',
+  }))
+    svg.setAttribute(name, value);
+  line.setAttribute('points', points.join(' '));
+  svg.append(line);
+  const reading = element(
+    'strong',
+    {},
+    `${figure(now)}${unit} `,
+    element('span', { class: 'muted' }, `peak ${figure(peak)}${unit}`),
+  );
+  return element('figure', { class: now > 0 ? tone : '' }, element('figcaption', {}, title), reading, svg);
+}
+
+export function showCharts(history: Rate[], scope: string): void {
+  const of = (field: keyof Rate): number[] => history.map((rate) => rate[field]);
+  show('charts', [
+    chart(`Requests a second · ${scope}`, of('requests')),
+    chart('5xx a second', of('errors'), '', 'bad'),
+    chart('Latency: 95% within', of('p95Ms'), ' ms'),
+    chart('Open tunnels', of('tunnels')),
+  ]);
+}
