@@ -217,8 +217,8 @@ test('Quiet streams and tunnels stay open by default; TCP keep-alive finds dead 
   const stream = g.open(`${P}/events`, { answer: responseHead('200 OK', [CHUNKED]) });
   const upload = g.open(`${P}/up`, { method: 'POST', headers: ['Content-Length: 2'], body: '1' });
   const { peer } = await g.backend.untilHit('/events');
-  // Quiet is the input: well past every time limit that is set, and past the 1 s grain of undici's timers.
-  await sleep(2200);
+  // Quiet is the input: well past every time limit that is set.
+  await sleep(800);
   peer.write(chunk('late'));
   tunnel.seen.peer.write('late');
   upload.write('2');

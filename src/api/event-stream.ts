@@ -1,19 +1,22 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { WebSocketServer } from 'ws';
+import type { WebSocketServer } from 'ws';
 import { ignoreError } from '../model/errors.js';
 import type { EventLog } from '../model/event-log.js';
+import { lazy } from '../model/lazy.js';
+
+const ws = lazy<typeof import('ws')>('ws');
 
 /** A watcher that lets this much pile up is dropped. It can connect again and list what it missed. */
 const MOST_BUFFERED_BYTES = 1 << 20;
 
 /** Sends each new or repeated event to every watcher, as one JSON message. */
 export class EventStream {
-  readonly #server = new WebSocketServer({ noServer: true, maxPayload: 1024 });
+  #server: WebSocketServer | undefined;
 
   constructor(events: EventLog) {
     events.subscribe((event) => {
-      for (const watcher of this.#server.clients) {
+      for (const watcher of this.#server?.clients ?? []) {
         if (watcher.bufferedAmount > MOST_BUFFERED_BYTES) watcher.terminate();
         else watcher.send(JSON.stringify(event));
       }
@@ -21,10 +24,11 @@ export class EventStream {
   }
 
   accept(request: IncomingMessage, socket: Duplex, head: Buffer): void {
+    this.#server ??= new (ws().WebSocketServer)({ noServer: true, maxPayload: 1024 });
     this.#server.handleUpgrade(request, socket, head, (watcher) => watcher.on('error', ignoreError));
   }
 
   close(): void {
-    for (const watcher of this.#server.clients) watcher.terminate();
+    for (const watcher of this.#server?.clients ?? []) watcher.terminate();
   }
 }

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import '../runtime/keep-ticks-fast.js';
 import { Command, Option } from 'commander';
 import { VERSION } from '../api/version.js';
 import { ConfigError, codeOf } from '../model/errors.js';

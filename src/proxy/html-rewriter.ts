@@ -1,5 +1,8 @@
-import { Tokenizer, type TokenizerCallbacks } from 'htmlparser2';
+import type { Tokenizer, TokenizerCallbacks } from 'htmlparser2';
+import { lazy } from '../model/lazy.js';
 import { type Mount, mapRefresh, mapSrcset, mapUrl } from '../url/map-back.js';
+
+const htmlparser2 = lazy<typeof import('htmlparser2')>('htmlparser2');
 
 /** The most that is held back for one attribute. Of a longer value, only this much is looked at. */
 const MOST_HELD = 64 * 1024;
@@ -92,7 +95,7 @@ export class HtmlRewriter {
       ontext: ignore,
       ontextentity: ignore,
     };
-    this.#tokenizer = new Tokenizer({ decodeEntities: false, recognizeSelfClosing: xhtml }, callbacks);
+    this.#tokenizer = new (htmlparser2().Tokenizer)({ decodeEntities: false, recognizeSelfClosing: xhtml }, callbacks);
   }
 
   /** Returns what can be sent so far. With `last`, that is everything. */

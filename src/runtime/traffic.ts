@@ -1,3 +1,4 @@
+import './keep-ticks-fast.js';
 import { ClusterReview } from '../access/cluster-review.js';
 import { TRAFFIC_COOKIE } from '../access/credentials.js';
 import { Gate } from '../access/gate.js';

@@ -1,11 +1,11 @@
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Dispatcher } from 'undici';
-import { codeOf } from '../model/errors.js';
 import { isNamed } from '../model/headers.js';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
 import { DISGUISED_CONTINUE } from './http1-socket.js';
 import { type Expectation, markSoleUser } from './read-buffers.js';
+import { noReplyInTime, type ReplyLimits } from './reply-limits.js';
 import { Upload } from './upload.js';
 
 /** What a call needs of the connection that carries it. */
@@ -55,6 +55,9 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
   #endsWithConnection = false;
   #lastChunk: Buffer | undefined;
   #dispatching = false;
+  #requestSent = false;
+  /** As counted by `checkWait`. Undefined until it first looks, so that the wait is never cut short. */
+  #waitedMs: number | undefined;
 
   constructor(carrier: Carrier, method: string, sink: ReplySink) {
     this.#carrier = carrier;
@@ -90,12 +93,26 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
     if (this.#finish()) this.#carrier.discard();
   }
 
+  /** The backend is being waited for once it has the whole request, or while it takes no more of the body. */
+  checkWait(elapsedMs: number, limits: ReplyLimits): void {
+    const waiting = !this.#resume && (this.#requestSent || this.#carrier.socket?.writableNeedDrain);
+    this.#waitedMs = waiting ? (this.#waitedMs ?? -elapsedMs) + elapsedMs : undefined;
+    if ((this.#waitedMs ?? 0) < limits.firstByteTimeoutMs) return;
+    this.#fault = 'timeout';
+    this.onError(noReplyInTime(limits));
+  }
+
+  onRequestSent(): void {
+    this.#requestSent = true;
+  }
+
   onConnect(): void {
     this.#fault = 'unanswered';
     this.#sink?.onSent();
   }
 
   onBodySent(chunk: unknown): void {
+    this.#waitedMs = undefined;
     this.#sink?.onUploaded((chunk as Buffer).length);
   }
 
@@ -176,7 +193,6 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
   }
 
   #faultOf(error: Error): Fault {
-    if (codeOf(error) === 'UND_ERR_HEADERS_TIMEOUT') return 'timeout';
     return error.name === 'HTTPParserError' ? 'reply' : this.#fault;
   }
 

@@ -5,7 +5,8 @@ import type { BackendRequest, Call, Peer, ReplySink, Transport } from '../model/
 import type { Dialer } from './dialer.js';
 import { type Carrier, Http1Call } from './http1-call.js';
 import { readPastWriteErrors, tolerateContinue } from './http1-socket.js';
-import { headTooLarge, IDLE_CONNECTION_MS, noReplyInTime, type ReplyLimits } from './reply-limits.js';
+import { headTooLarge, IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
+import type { ReplyWatch, Watched } from './reply-watch.js';
 
 /** Made once: left to itself, undici would capture a stack trace for each connection that is closed. */
 const DISCARDED = new Error('the gateway closed the connection');
@@ -18,10 +19,11 @@ function itself<T>(this: T): T {
 }
 
 /** One undici client, which holds one connection at a time. */
-class Connection implements Carrier {
+class Connection implements Carrier, Watched {
   readonly client: Client;
   socket: Socket | undefined;
   idle = false;
+  call: Http1Call | undefined;
   readonly expecting = { bytes: 0 };
   readonly #pool: Http1Pool;
   #giveUpDialling: (() => void) | undefined;
@@ -33,11 +35,14 @@ class Connection implements Carrier {
     this.client = new Client('http://backend', {
       connect: (_, connected) => this.#connect(connected),
       maxHeaderSize: pool.limits.maxHeaderBytes,
-      headersTimeout: pool.limits.firstByteTimeoutMs,
+      headersTimeout: 0,
       bodyTimeout: 0,
       keepAliveTimeout: IDLE_CONNECTION_MS,
       keepAliveTimeoutThreshold: 1000,
-    }).on('disconnect', () => pool.forget(this));
+    }).on('disconnect', () => {
+      pool.watch.delete(this);
+      pool.forget(this);
+    });
   }
 
   #connect(connected: buildConnector.Callback): void {
@@ -50,6 +55,7 @@ class Connection implements Carrier {
           return;
         }
         this.socket = result;
+        this.#pool.watch.add(this);
         // undici would switch these for each request. The pool closes its idle connections, so they may hold the process.
         result.ref = result.unref = itself;
         this.#restoreWrites = readPastWriteErrors(result);
@@ -60,12 +66,18 @@ class Connection implements Carrier {
     );
   }
 
+  look(elapsedMs: number): void {
+    this.call?.checkWait(elapsedMs, this.#pool.limits);
+  }
+
   release(): void {
+    this.call = undefined;
     this.#pool.release(this);
   }
 
   discard(): void {
     this.#giveUpDialling?.();
+    this.#pool.watch.delete(this);
     this.client.destroy(DISCARDED, ignoreError);
   }
 
@@ -77,9 +89,7 @@ class Connection implements Carrier {
 
   explain(error: Error): Error {
     if (error instanceof DialFailure) return error.cause as Error;
-    const code = codeOf(error);
-    if (code === 'UND_ERR_HEADERS_TIMEOUT') return noReplyInTime(this.#pool.limits);
-    return code === 'UND_ERR_HEADERS_OVERFLOW' ? headTooLarge(this.#pool.limits) : error;
+    return codeOf(error) === 'UND_ERR_HEADERS_OVERFLOW' ? headTooLarge(this.#pool.limits) : error;
   }
 }
 
@@ -96,6 +106,7 @@ export class Http1Pool implements Transport {
     readonly dialer: Dialer,
     readonly peer: Peer,
     readonly limits: ReplyLimits,
+    readonly watch: ReplyWatch,
     once: boolean,
   ) {
     this.#once = once;
@@ -105,6 +116,7 @@ export class Http1Pool implements Transport {
     const connection = (fresh ? undefined : this.#idle.pop()) ?? new Connection(this);
     connection.idle = false;
     const call = new Http1Call(connection, request.method, sink);
+    connection.call = call;
     call.dispatch(connection.client, request, this.#once);
     return call;
   }

@@ -1,0 +1,32 @@
+export interface Watched {
+  /** Says how much time has passed since the last look. */
+  look(elapsedMs: number): void;
+}
+
+/**
+ * One clock for the first-byte timeout of all HTTP/1.1 connections. undici would make a timer for each request,
+ * and keeps spent ones long enough for the garbage collector to copy them.
+ */
+export class ReplyWatch {
+  readonly #watched = new Set<Watched>();
+  readonly #stepMs: number;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(timeoutMs: number) {
+    this.#stepMs = Math.min(1000, Math.ceil(timeoutMs / 10));
+  }
+
+  add(watched: Watched): void {
+    if (this.#stepMs === 0) return;
+    this.#watched.add(watched);
+    this.#timer ??= setInterval(() => {
+      for (const each of this.#watched) each.look(this.#stepMs);
+    }, this.#stepMs).unref();
+  }
+
+  delete(watched: Watched): void {
+    if (!this.#watched.delete(watched) || this.#watched.size > 0) return;
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+  }
+}
