@@ -1,0 +1,28 @@
+// The tables of docs/reference.md, from the code. To write them there: node test/support/reference.js
+import { readFileSync, writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { FAMILIES } from '../../dist/api/metrics.js';
+import { flagOf, OPTION_ENTRIES } from '../../dist/runtime/options.js';
+
+export const REFERENCE = new URL('../../docs/reference.md', import.meta.url);
+
+const code = (text) => (text ? `\`${text}\`` : '');
+const rows = (cells) => cells.map((row) => `| ${row.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |\n`).join('');
+
+const TABLES = {
+  Flag: rows(
+    OPTION_ENTRIES.map(([name, { placeholder, fallback, description, repeatable }]) => [
+      code([flagOf(name), placeholder].filter(Boolean).join(' ')),
+      code(fallback),
+      description + (repeatable ? '; repeatable' : ''),
+    ]),
+  ),
+  Metric: rows(FAMILIES.map(({ name, type, help }) => [code(name), type, help])),
+};
+
+/** The page with the body of each of these tables replaced. */
+export function withTables(page) {
+  return page.replace(/^(\| (Flag|Metric) \|.*\n\|-.*\n)(?:\|.*\n)*/gm, (_, head, kind) => head + TABLES[kind]);
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) writeFileSync(REFERENCE, withTables(readFileSync(REFERENCE, 'utf8')));
