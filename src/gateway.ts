@@ -123,7 +123,7 @@ class RunningGateway implements Gateway {
         supervisor,
         local,
         traffic,
-        new Gate({ hosts, tokenFile, cookieName: ADMIN_COOKIE, externalUrl: undefined }),
+        new Gate({ hosts, tokenFile, cookieName: ADMIN_COOKIE }),
       );
       const address = await bind('--admin-listen', config.adminListen, this.#admin);
       this.adminUrl = `http://${reachable(address)}`;

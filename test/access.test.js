@@ -230,3 +230,12 @@ test('the token file is reloaded; a bad one keeps the last, and is not quoted', 
   await g.untilStatus(`${P}/`, 401, { headers: [ALICE] });
   equal((await g.send(`${P}/`, { headers: ['Authorization: bearer new-secret'] })).status, 200);
 });
+
+test("behind another proxy, the external origin may use the cookie under the prefix but not under a service's hostname", async (t) => {
+  const g = await locked(t, undefined, { externalUrl: 'https://gw.test', domain: 'gw.test' });
+  const headers = [...UPGRADE, `Cookie: ${COOKIE}`, 'Origin: https://gw.test'];
+  deepEqual(
+    [(await g.send(`${P}/`, { headers })).status, (await g.send('/', { headers, host: 'web.default.gw.test' })).status],
+    [101, 401],
+  );
+});

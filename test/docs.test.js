@@ -10,11 +10,17 @@ import { Backend, until } from './support/wire.js';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const README = read('README.md');
-const PAGES = ['README.md', ...readdirSync(`${ROOT}docs`).flatMap((name) => (name.endsWith('.md') ? [`docs/${name}`] : []))];
+const PAGES = [
+  'README.md',
+  ...readdirSync(`${ROOT}docs`).flatMap((name) => (name.endsWith('.md') ? [`docs/${name}`] : [])),
+];
 
 /** Runs a command as typed, on free ports. npm starts a tree of processes, so the whole group is ended. */
 function typed(t, command) {
-  const child = launch(t, ['sh', '-c', command], { env: { SLASHGATE_LISTEN: '0', SLASHGATE_ADMIN_LISTEN: '0' }, detached: true });
+  const child = launch(t, ['sh', '-c', command], {
+    env: { SLASHGATE_LISTEN: '0', SLASHGATE_ADMIN_LISTEN: '0' },
+    detached: true,
+  });
   t.after(() => process.kill(-child.pid, 'SIGTERM'));
   return drive(t, child);
 }
@@ -35,14 +41,20 @@ test("the README's command for your own app prints URLs that reach it", async (t
   const command = /^npx slashgate (serve .*)/m.exec(README)[1].replace(':3000', `:${backend.port}`);
   const g = await typed(t, `"${process.execPath}" "${MAIN}" ${command}`);
   const [prefixed, named] = await until('the URLs', () => /(\S+\/proxy\/)\n +(\S+)\n/.exec(g.child.out)?.slice(1));
-  deepEqual([await (await fetch(prefixed)).text(), (await g.send('/', { host: new URL(named).host })).body], ['ok', 'ok']);
+  deepEqual(
+    [await (await fetch(prefixed)).text(), (await g.send('/', { host: new URL(named).host })).body],
+    ['ok', 'ok'],
+  );
 });
 
 test('the reference has every flag, setting and metric as the code has it', () => {
   const page = readFileSync(REFERENCE, 'utf8');
   equal(page, withTables(page), 'run: node test/support/reference.js');
   const settings = /## Settings(.*)## Metrics/s.exec(page)[1];
-  deepEqual([...settings.matchAll(/^\| `(.+?)`/gm)].map(([, name]) => name), SETTING_NAMES);
+  deepEqual(
+    [...settings.matchAll(/^\| `(.+?)`/gm)].map(([, name]) => name),
+    SETTING_NAMES,
+  );
 });
 
 test("the manual's explain example is what explain prints", async (t) => {
@@ -52,7 +64,9 @@ test("the manual's explain example is what explain prints", async (t) => {
 
 test('every link between pages leads somewhere', () => {
   const broken = PAGES.flatMap((page) =>
-    [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].flatMap(([, link]) => (existsSync(join(ROOT, dirname(page), link)) ? [] : [`${page}: ${link}`])),
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].flatMap(([, link]) =>
+      existsSync(join(ROOT, dirname(page), link)) ? [] : [`${page}: ${link}`],
+    ),
   );
   deepEqual(broken, []);
 });

@@ -175,7 +175,7 @@ test('limits: streams, resets, head size and time', async (t) => {
   let goaway;
   session.on('goaway', (code) => (goaway = code));
   for (let hits = 4; goaway === undefined && hits < 60; hits++) {
-    streams.shift().close(constants.NGHTTP2_CANCEL);
+    streams.shift().destroy();
     streams.push(open());
     await until('the next stream', () => goaway || g.backend.hits('/held').length >= hits);
   }
@@ -195,4 +195,32 @@ test('on shutdown an HTTP/2 client gets GOAWAY, and its request finishes', async
   peer.write(response('200 OK', [], 'finished'));
   equal((await reply).body, 'finished');
   await closing;
+});
+
+test('an HTTP/2 backend that takes no more of an upload times out, and one that refuses a stream is passed over', async (t) => {
+  const deaf = await http2Backend(t, (stream) => stream.pause());
+  const g = await rig(t, { service: `web=${deaf.url}`, firstByteTimeout: '100ms' });
+  equal(
+    (await g.send(`${P}/`, { method: 'POST', headers: ['Content-Length: 9000000'], body: 'x'.repeat(1 << 20) })).status,
+    504,
+  );
+
+  const refusing = await http2Backend(t, (stream) => stream.close(constants.NGHTTP2_REFUSED_STREAM));
+  const willing = await http2Backend(t, (stream) => stream.respond({}, { endStream: true }));
+  const h = await rig(t, { service: `web=${refusing.url},${willing.url}` });
+  for (let i = 0; i < 2; i++) equal((await h.send(`${P}/`, { method: 'DELETE' })).status, 200);
+  deepEqual([refusing.seen.length, willing.seen.length], [1, 2]);
+});
+
+test('an HTTP/2 client gets a bounded number of interim replies', async (t) => {
+  const g = await rig(t);
+  g.backend.answer = responseHead('103 Early Hints', ['Link: <a>']).repeat(50) + response('200 OK');
+  let interims = 0;
+  await once(
+    connectHttp2(t, g)
+      .request({ ':path': `${P}/` })
+      .on('headers', () => interims++),
+    'response',
+  );
+  equal(interims, 16);
 });

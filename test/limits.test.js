@@ -105,7 +105,7 @@ test('running out of file descriptors is survived and reported', { skip: process
   deepEqual(await g.events('EndpointEjected'), []);
 });
 
-test('an idle connection is kept for 75 s, and then closed', async (t) => {
+test('a connection that is idle, or stalls before it reaches a backend, is kept for 75 s, and then closed', async (t) => {
   t.mock.timers.enable({ apis: ['setInterval'] });
   const g = await rig(t);
   const [idle, reused, tunnel] = [
@@ -116,10 +116,12 @@ test('an idle connection is kept for 75 s, and then closed', async (t) => {
   const pass = (seconds) => {
     for (let i = 0; i < seconds; i++) t.mock.timers.tick(1000);
   };
+  const stalled = g.open('/', { headers: [...UPGRADE, 'Content-Length: 1'] });
+  await g.send('/healthz');
   pass(76);
   reused.client.text = '';
   equal((await g.send(`${P}/`, { client: reused.client })).status, 200);
   pass(15);
-  await idle.client.untilClosed();
+  await Promise.all([idle.client.untilClosed(), stalled.untilClosed()]);
   deepEqual([reused.client.closed, tunnel.client.closed], [false, false]);
 });

@@ -23,8 +23,9 @@ test('paged lists, 429, bookmarks, a silent watch and 410 Gone', async (t) => {
     page(['a'], { continue: 'next' }),
     page(['b'], { resourceVersion: '5' }),
     (reply) => reply.end(lines(['ADDED', object('c', '6')], ['BOOKMARK', { metadata: { resourceVersion: '9' } }])),
-    (reply) => reply.flushHeaders(),
+    () => {},
     (reply) => reply.end(lines(['ERROR', { kind: 'Status', code: 410 }])),
+    (reply) => reply.writeHead(504).end(),
     page(['b', 'd'], { resourceVersion: '20' }),
   ];
   const asked = [];
@@ -52,7 +53,7 @@ test('paged lists, 429, bookmarks, a silent watch and 410 Gone', async (t) => {
   const g = await rig(t, { cluster: true, kubeconfig, watchTimeout: '1s' });
   const names = () => `${g.gateway.services().map(({ name }) => name)}`;
   await until('the first list and watch', () => names() === 'a,b,c', 30_000);
-  await until('the second list', () => names() === 'b,d' && asked.length === 10, 30_000);
+  await until('the second list', () => names() === 'b,d' && asked.length === 11, 30_000);
   deepEqual(asked, [
     'list ',
     'list ',
@@ -62,6 +63,7 @@ test('paged lists, 429, bookmarks, a silent watch and 410 Gone', async (t) => {
     'watch 5',
     'watch 9',
     'watch 9',
+    'list ',
     'list ',
     'watch 20',
   ]);

@@ -7,7 +7,7 @@ import { median, progress } from './figures.js';
 import { PREFIX } from './payloads.js';
 import { cpuSeconds, freePort, PROXY_CORE, scratchFile, startServer, stop, waitFor } from './processes.js';
 
-const WARM_UP_SECONDS = 2;
+const WARM_UP_SECONDS = 3;
 const trusting = new Agent({ connect: { rejectUnauthorized: false } });
 
 async function certificateFiles() {
@@ -60,8 +60,14 @@ export async function contest(proxies, backend, workload, { rounds, seconds }) {
   for (const [name, commandFor] of Object.entries(proxies)) {
     const entrant = await startProxy(name, commandFor, backend, tls);
     progress(`${workload.title}: warming up ${name}`);
-    await turn(entrant, workload, WARM_UP_SECONDS);
-    entrants.push(entrant);
+    try {
+      await turn(entrant, workload, WARM_UP_SECONDS);
+      entrants.push(entrant);
+    } catch (error) {
+      if (name === 'slashgate') throw error;
+      console.log(`left out of "${workload.title}": ${error.message}`);
+      await stop(entrant.child);
+    }
   }
   for (let round = 1; round <= rounds; round++) {
     progress(`${workload.title}: round ${round} of ${rounds}`);

@@ -20,7 +20,8 @@ const VERBS: Record<string, string> = {
 export interface GateOptions {
   hosts: Access;
   cookieName: string;
-  externalUrl: string | undefined;
+  /** The host that a browser knows the request's `Host` by, if a proxy in front may have changed it. */
+  publicHostOf?(host: string): string | undefined;
   /** With neither of these two, no token is needed. The file is asked first. */
   tokenFile: TokenStore | undefined;
   reviewer?: Authenticator | undefined;
@@ -57,13 +58,11 @@ function forbidden(
 export class Gate {
   readonly locked: boolean;
   readonly #options: GateOptions;
-  readonly #externalHost: string | undefined;
   /** Who asked for one of the gateway's own pages. */
   readonly #visitors = new WeakMap<Caller, User>();
 
   constructor(options: GateOptions) {
     this.#options = options;
-    this.#externalHost = options.externalUrl && new URL(options.externalUrl).host;
     this.locked = options.tokenFile !== undefined || options.reviewer !== undefined;
   }
 
@@ -71,7 +70,7 @@ export class Gate {
     const refusal = this.#options.hosts(caller, route);
     stripCredentials(caller);
     if (refusal || !this.locked || isOpenRoute(caller, route) || (!route && isSignIn(caller))) return refusal;
-    const tokens = tokensIn(caller, this.#options.cookieName, this.#externalHost);
+    const tokens = tokensIn(caller, this.#options.cookieName, this.#options.publicHostOf?.(caller.host));
     const tryFrom = (index: number): Verdict | Promise<Verdict> => {
       const token = tokens[index];
       if (token === undefined) return unauthorized(index > 0);
@@ -91,7 +90,7 @@ export class Gate {
 
   /** Trades a token for the value of a `Set-Cookie`. */
   async signIn(caller: Caller, token: string): Promise<string> {
-    if (!isOwnOrigin(caller, this.#externalHost))
+    if (!isOwnOrigin(caller, this.#options.publicHostOf?.(caller.host)))
       throw new GatewayError('Forbidden', 'a page of another origin cannot sign you in');
     if (!token || !(await this.#identify(token))) throw unauthorized(true);
     const secure = caller.secure || caller.headers.origin?.startsWith('https:') === true;

@@ -4,7 +4,7 @@ import { type FlagOptions, flagOf, OPTION_ENTRIES, type OptionName } from '../ru
 
 const SHORT: Partial<Record<OptionName, string>> = { filename: '-f' };
 
-export function variableOf(name: string): string {
+function variableOf(name: string): string {
   return `SLASHGATE_${flagOf(name).slice(2).toUpperCase().replaceAll('-', '_')}`;
 }
 

@@ -18,7 +18,7 @@ export interface ClusterAccess {
 }
 
 /** A refusal by the API server. */
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(
     readonly statusCode: number,
     message: string,
@@ -94,10 +94,19 @@ export class ClusterApi {
         if (type === 'ERROR') done(new ApiError(object.code ?? 500, object.message ?? 'the watch failed'));
         else if (!over) listener.onEvent(type, object);
       };
-      const opening = new Watch(this.#config).watch(path, query, onEvent, done);
+      // The library gives a way to abort only once the server has answered. Until then, its agent is the way.
+      let agent: unknown;
+      const config: KubeConfig = Object.create(this.#config);
+      config.applyToFetchOptions = async (options) => {
+        const init = await this.#config.applyToFetchOptions(options);
+        agent = init.agent;
+        return init;
+      };
+      const opening = new Watch(config).watch(path, query, onEvent, done);
       opening.then(() => over || listener.onOpen(), done);
       signal.addEventListener('abort', () => {
         done(signal.reason);
+        if (agent instanceof http.Agent) agent.destroy();
         opening.then((controller) => controller.abort(), done);
       });
     });

@@ -15,7 +15,7 @@ const FILE_PROBLEMS: Record<string, string> = {
   EISDIR: 'it is a folder, not a file',
 };
 
-export function fileProblem(path: string, error: unknown): ConfigError {
+function fileProblem(path: string, error: unknown): ConfigError {
   return new ConfigError(`${path}: ${FILE_PROBLEMS[codeOf(error)] ?? messageOf(error)}`);
 }
 

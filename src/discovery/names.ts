@@ -19,7 +19,7 @@ export interface Resolved {
 const FIRST_ANSWER_MS = 3000;
 const NO_SUCH_NAME = ['ENOTFOUND', 'ENODATA'];
 
-export function needsLookup(address: string): boolean {
+function needsLookup(address: string): boolean {
   return address !== 'localhost' && !isIP(address);
 }
 

@@ -55,7 +55,9 @@ export class Reflector {
       } catch (thrown) {
         const error = thrown as Error & { statusCode?: number; retryAfterMs?: number };
         retryAfterMs = Math.min(error.retryAfterMs ?? 0, 60_000);
-        if (error.statusCode === GONE || error.statusCode === BEHIND) this.#version = undefined;
+        // A 504 to a list is no matter of versions: something in front of the server has timed out.
+        const outdated = error.statusCode === GONE || (error.statusCode === BEHIND && this.#version !== undefined);
+        if (outdated) this.#version = undefined;
         else if (!signal.aborted) this.#setFailure(error);
       }
       // Also for a watch that ends at once without an error, which would otherwise spin.

@@ -44,7 +44,7 @@ export interface BackendRequest {
 
 /** Why a call failed, which decides whether it may be tried again. */
 export type Fault =
-  /** No connection was made. */
+  /** No connection was made, or the backend declared that it did not act on the request. */
   | 'unsent'
   /** The connection broke before the first byte of a reply. */
   | 'unanswered'

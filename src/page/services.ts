@@ -6,7 +6,7 @@ const MOST_ROWS = 200;
 
 export interface Row extends ServiceRow, Omit<Rate, 'p95Ms'> {}
 
-export function toneOf({ ready, total, errors, requests }: Row): 'good' | 'partial' | 'bad' {
+function toneOf({ ready, total, errors, requests }: Row): 'good' | 'partial' | 'bad' {
   if (ready === 0 || errors > requests / 2) return 'bad';
   return ready < total || errors > 0 ? 'partial' : 'good';
 }

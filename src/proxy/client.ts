@@ -29,6 +29,8 @@ export interface Client extends Caller, ReplyWriter {
   readonly body: Readable | Buffer | undefined;
   readonly gone: boolean;
   listener: ClientListener | undefined;
+  /** An exchange takes the request on. From here it may be quiet for as long as it likes. */
+  attach(listener: ClientListener): void;
   /** Tells a client that sent `Expect: 100-continue` to go on. */
   inviteBody(): void;
   /** The request's trailers, once its body has ended. */

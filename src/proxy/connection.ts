@@ -8,7 +8,9 @@ export class Connection {
   readonly secure: boolean;
   /** Requests that have begun and whose reply is not yet with the kernel. A tunnel is one for life. */
   busy = 0;
-  /** How long it has had no request, as counted by the listener's sweeps. */
+  /** A request of it has passed access and gone to a backend. Without one, a stalled connection counts as idle. */
+  proxying = false;
+  /** Since its last request ended, as counted by the listener's sweeps. */
   idleMs = 0;
   /** The gateway is stopping, so the next reply is the last. */
   closing = false;
@@ -26,6 +28,7 @@ export class Connection {
   requestEnded(): void {
     this.idleMs = 0;
     if (--this.busy > 0) return;
+    this.proxying = false;
     const act = this.#onceIdle;
     this.reading = this.#onceIdle = undefined;
     act?.();

@@ -68,7 +68,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
     const { tally, gauge } = this.#owner;
     tally.inFlight++;
     if (gauge !== tally) gauge.inFlight++;
-    this.#client.listener = this;
+    this.#client.attach(this);
     this.#send(endpoint, false);
   }
 

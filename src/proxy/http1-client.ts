@@ -70,6 +70,11 @@ export class Http1Client implements Client, Batched {
     return this.response.socket !== null && !this.response.headersSent;
   }
 
+  attach(listener: ClientListener): void {
+    this.listener = listener;
+    this.connection.proxying = true;
+  }
+
   inviteBody(): void {
     if (this.headers.expect !== undefined && this.request.httpVersionMinor > 0) this.response.writeContinue();
   }

@@ -13,6 +13,9 @@ import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from
 import type { Client, ClientListener, NodeHandler } from './client.js';
 import { type Connection, DISCARD_MS } from './connection.js';
 
+/** Heads have no flow control, so those for a client that does not read would pile up. */
+const MOST_INTERIMS = 16;
+
 /** The adapter for a stream on Node's HTTP/2 server. */
 export class Http2Client implements Client {
   readonly method: string;
@@ -26,7 +29,11 @@ export class Http2Client implements Client {
   listener: ClientListener | undefined;
   /** The gateway reset the stream, so that is not held against the client. */
   wasCut = false;
+  /** The whole reply was handed over. A stream that closes before that was reset, whatever its code. */
+  answered = false;
   readonly #stream: ServerHttp2Stream;
+  readonly #connection: Connection;
+  #interims = 0;
   #head: { status: number; headers: RawHeaders } | undefined;
   #requestTrailers: RawHeaders = [];
   #replyTrailers: RawHeaders = [];
@@ -39,6 +46,7 @@ export class Http2Client implements Client {
     connection: Connection,
   ) {
     this.#stream = stream;
+    this.#connection = connection;
     this.method = headers[':method'] ?? '';
     this.url = headers[':path'] ?? '';
     this.host = headers[':authority'] ?? headers.host ?? '';
@@ -65,6 +73,11 @@ export class Http2Client implements Client {
     return this.#stream.destroyed || this.#stream.closed;
   }
 
+  attach(listener: ClientListener): void {
+    this.listener = listener;
+    this.#connection.proxying = true;
+  }
+
   inviteBody(): void {
     if (this.headers.expect?.toLowerCase() === '100-continue') this.sendInterim(100, '', []);
   }
@@ -74,6 +87,7 @@ export class Http2Client implements Client {
   }
 
   sendInterim(status: number, _reason: string, headers: RawHeaders): void {
+    if (++this.#interims > MOST_INTERIMS) return;
     this.#try(() => sendFields(headers, { ':status': status }, (fields) => this.#stream.additionalHeaders(fields)));
   }
 
@@ -96,6 +110,7 @@ export class Http2Client implements Client {
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
     const stream = this.#stream;
     this.listener = undefined;
+    this.answered = true;
     this.#replyTrailers = trailers ?? [];
     this.#respond({ endStream: !chunk && !trailers, waitForTrailers: trailers !== undefined });
     if (stream.writable) stream.end(chunk);
@@ -116,6 +131,7 @@ export class Http2Client implements Client {
 
   delegate(handler: NodeHandler): void {
     this.inviteBody();
+    this.answered = true;
     // Fastify looks for a body only if it has a length or a type, and HTTP/2 needs neither.
     const headers = { ...(this.body && { 'content-type': 'application/octet-stream' }), ...this.headers };
     const request = new Http2ServerRequest(this.#stream, headers, {}, this.rawHeaders);

@@ -73,7 +73,7 @@ export class Http2Server {
         connection.requestEnded();
         if (session.destroyed) return;
         // A reset frees its place at once, so the limit on streams alone would not bound the work that a client can start.
-        if (stream.rstCode && !client.wasCut && !resets.take(1))
+        if ((stream.rstCode || !client.answered) && !client.wasCut && !resets.take(1))
           session.destroy(new Error('too many resets'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
         else if (connection.busy === 0) timer = setTimeout(retire, KEEP_ALIVE_MS).unref();
       });

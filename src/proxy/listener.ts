@@ -102,7 +102,7 @@ export class Listener {
   /** The first sweep may come at once, so a connection gets one more than the time that it was promised. */
   #closeIdle(): void {
     for (const connection of this.#connections) {
-      if (connection.busy > 0) continue;
+      if (connection.proxying) continue;
       connection.idleMs += IDLE_SWEEP_MS;
       if (connection.idleMs > KEEP_ALIVE_MS + IDLE_SWEEP_MS) connection.socket.destroy();
     }

@@ -31,6 +31,10 @@ export class Router {
     return service && caller.url.startsWith('/') ? hostRoute(service, caller.url) : parseRoute(path);
   }
 
+  isServiceHost(host: string): boolean {
+    return this.#serviceAt(host) !== undefined;
+  }
+
   readonly #serviceAt = rememberLast((host): ServiceHost | undefined => {
     if (!VALID_HOST.test(host)) throw new GatewayError('BadRequest', `${quoted(host)} is not a valid Host`);
     if (hostnameOf(host) === this.#externalHostname) return undefined;

@@ -9,7 +9,7 @@ const COLOURS: Record<string, number> = { info: 36, warn: 33, error: 31 };
 export const SILENT: Logger = { info() {}, warn() {}, error() {} };
 
 /** https://no-color.org */
-export function wantsColour(stream: { isTTY?: boolean }): boolean {
+function wantsColour(stream: { isTTY?: boolean }): boolean {
   return Boolean(stream.isTTY) && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
 }
 

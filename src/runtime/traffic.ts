@@ -42,10 +42,14 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
   const [tokens, rbac] = [new TokenStore(), new Rbac()];
   const api = config.authorizationMode === 'Cluster' ? await clusterApiFor(config) : undefined;
   const reviewer = api && new ClusterReview(api.post);
+  const locked = config.tokenAuthFile !== undefined || reviewer !== undefined;
+  const router = new Router(config.domain, config.externalUrl, locked);
+  const externalHost = config.externalUrl && new URL(config.externalUrl).host;
   const gate = new Gate({
     hosts: hostGuard({ ...config, boundTo: config.listen.host }),
     cookieName: TRAFFIC_COOKIE,
-    externalUrl: config.externalUrl,
+    // The external URL's pages must not count as the same origin as a service's own hostname.
+    publicHostOf: (host) => (router.isServiceHost(host) ? undefined : externalHost),
     tokenFile: config.tokenAuthFile ? tokens : undefined,
     reviewer,
     authorizer: config.authorizationMode === 'RBAC' ? rbac : reviewer,
@@ -58,7 +62,7 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
     report,
     logger,
     renderError,
-    router: new Router(config.domain, config.externalUrl, gate.locked),
+    router,
     access: gate.check,
     accessLog: config.accessLog ? new AccessLog(logger) : undefined,
     forwardBearer: config.forwardBearerTokens,

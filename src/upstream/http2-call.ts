@@ -57,7 +57,7 @@ export class Http2Call implements Call {
     stream.on('trailers', (_fields, _flags, raw: string[] = []) => {
       this.#trailers = raw;
     });
-    stream.on('error', (error) => this.fail(error));
+    stream.on('error', (error) => this.fail(error, this.#neverTaken(stream) ? 'unsent' : this.#fault));
     stream.on('close', () => this.fail(new Error(`the HTTP/2 stream was closed with code ${stream.rstCode}`)));
     this.#sendBody(stream);
   }
@@ -74,6 +74,14 @@ export class Http2Call implements Call {
     this.#finish()?.onError(fault, cause);
   }
 
+  /** The backend declared that it did not act, and no body has been used up. Safe methods are repeated in any case. */
+  #neverTaken({ rstCode }: ClientHttp2Stream): boolean {
+    const { method, body } = this.#request;
+    return (
+      rstCode === constants.NGHTTP2_REFUSED_STREAM && body === undefined && !['GET', 'HEAD', 'OPTIONS'].includes(method)
+    );
+  }
+
   #sendBody(stream: ClientHttp2Stream): void {
     const { body, trailers } = this.#request;
     stream.on('wantTrailers', () => {
@@ -86,12 +94,16 @@ export class Http2Call implements Call {
     else {
       this.#upload = new Upload(body).on('data', (chunk: Buffer) => this.#sink?.onUploaded(chunk.length));
       this.#upload.pipe(stream);
+      // A backend that takes no more of the body is being waited for too.
+      this.#upload.on('pause', () => this.#awaitHead());
+      stream.on('drain', () => clearTimeout(this.#timer));
     }
   }
 
   #awaitHead(): void {
     const { firstByteTimeoutMs } = this.#limits;
-    if (firstByteTimeoutMs === 0 || this.#headCame) return;
+    if (firstByteTimeoutMs === 0 || this.#headCame || !this.#sink) return;
+    clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.fail(noReplyInTime(this.#limits), 'timeout'), firstByteTimeoutMs);
   }
 

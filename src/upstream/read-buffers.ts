@@ -32,6 +32,8 @@ export function connectWithReusedReads(options: TcpNetConnectOpts, expecting: Ex
       else filled.copy(chunk, 0, 0, bytes);
       if (!inPlace && filled !== shared) keep(filled);
       next = expecting.bytes - bytes >= WORTH_A_SLAB ? (spare.pop() ?? Buffer.allocUnsafeSlow(SLAB_BYTES)) : shared;
+      // A tunnel's socket flows, and `push` would only emit the chunk too, and then schedule a tick to read more.
+      if (keepingUp && socket.readableFlowing) return socket.emit('data', chunk) && socket.readableFlowing;
       // A reader that took the last chunk will take this one too, so stopping and starting the socket would be wasted.
       return socket.push(chunk) || keepingUp;
     },

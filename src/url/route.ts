@@ -24,7 +24,7 @@ function decoded(segment: string): string {
 }
 
 /** Splits `[scheme:]name[:port]`. Undefined if it is not of that form. */
-export function parseId(id: string): Pick<Route, 'scheme' | 'name' | 'port'> | undefined {
+function parseId(id: string): Pick<Route, 'scheme' | 'name' | 'port'> | undefined {
   const first = id.indexOf(':');
   if (first < 0) return id ? { scheme: undefined, name: id, port: '' } : undefined;
   const second = id.indexOf(':', first + 1);

@@ -7,7 +7,8 @@ import { flagOf, OPTION_ENTRIES } from '../../dist/runtime/options.js';
 export const REFERENCE = new URL('../../docs/reference.md', import.meta.url);
 
 const code = (text) => (text ? `\`${text}\`` : '');
-const rows = (cells) => cells.map((row) => `| ${row.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |\n`).join('');
+const rows = (cells) =>
+  cells.map((row) => `| ${row.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |\n`).join('');
 
 const TABLES = {
   Flag: rows(
@@ -25,4 +26,5 @@ export function withTables(page) {
   return page.replace(/^(\| (Flag|Metric) \|.*\n\|-.*\n)(?:\|.*\n)*/gm, (_, head, kind) => head + TABLES[kind]);
 }
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) writeFileSync(REFERENCE, withTables(readFileSync(REFERENCE, 'utf8')));
+if (process.argv[1] === fileURLToPath(import.meta.url))
+  writeFileSync(REFERENCE, withTables(readFileSync(REFERENCE, 'utf8')));
