@@ -8,9 +8,12 @@ export interface Coding {
   encoder(): Transform;
 }
 
+/** Node 20's default. Later versions would hold four times as much. */
+const SMALL_BUFFER = { readableHighWaterMark: 16 * 1024 };
 // Each write is flushed, so that a page that the backend streams is not held back. The levels are the quick ones.
-const QUICK = { level: 4, flush: zlib.constants.Z_SYNC_FLUSH };
+const QUICK = { ...SMALL_BUFFER, level: 4, flush: zlib.constants.Z_SYNC_FLUSH };
 const QUICK_BROTLI = {
+  ...SMALL_BUFFER,
   flush: zlib.constants.BROTLI_OPERATION_FLUSH,
   params: { [zlib.constants.BROTLI_PARAM_QUALITY]: 4, [zlib.constants.BROTLI_PARAM_LGWIN]: 18 },
 };

@@ -69,7 +69,9 @@ export class HtmlReply implements ReplyWriter, ClientListener {
       transform: (chunk: Buffer, _, done) => done(null, this.#rewriter.rewrite(chunk, false)),
       flush: (done) => done(null, this.#rewriter.rewrite(undefined, true)),
     });
+    // The client's socket is buffer enough, and each byte held here can stand for a thousand unpacked.
     const output = new Writable({
+      highWaterMark: 1,
       write: (chunk: Buffer, _, done) => {
         if (this.#client.write(chunk)) done();
         else this.#resumeOutput = done;
