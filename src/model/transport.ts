@@ -42,6 +42,11 @@ export interface BackendRequest {
   upgrade?: string | undefined;
 }
 
+/** Whether sending it a second time can change nothing. */
+export function isRepeatable({ method, body }: BackendRequest): boolean {
+  return body === undefined && (method === 'GET' || method === 'HEAD' || method === 'OPTIONS');
+}
+
 /** Why a call failed, which decides whether it may be tried again. */
 export type Fault =
   /** No connection was made, or the backend declared that it did not act on the request. */

@@ -4,7 +4,7 @@ import { type Report, warning } from '../model/event.js';
 import { headerValue, type RawHeaders, removeHeader } from '../model/headers.js';
 import { quoted } from '../model/text.js';
 import { observe } from '../model/traffic.js';
-import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
+import { type Call, type Fault, isRepeatable, type Network, type ReplySink } from '../model/transport.js';
 import { noteConnected, noteConnectFailure } from '../upstream/balancer.js';
 import type { Owner } from '../upstream/destination.js';
 import { isOutOfDescriptors } from '../upstream/dialer.js';
@@ -203,9 +203,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
       const inTime = performance.now() - this.#startedAt < FAILOVER_TIMEOUTS * this.#context.connectTimeoutMs;
       return inTime ? destination.pick(vantage.address, this.#tried) : undefined;
     }
-    const { method, body } = request;
-    const safe = body === undefined && (method === 'GET' || method === 'HEAD' || method === 'OPTIONS');
-    if (fault !== 'unanswered' || !safe || this.#repeated) return undefined;
+    if (fault !== 'unanswered' || !isRepeatable(request) || this.#repeated) return undefined;
     this.#repeated = true;
     // The endpoint may only have closed an idle connection, so it stays a candidate, and a sticky client stays on it.
     const next = this.#owner.sticky ? undefined : destination.pick(vantage.address, this.#tried);

@@ -1,6 +1,6 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, constants, type IncomingHttpStatusHeader } from 'node:http2';
 import type { Scheme } from '../model/route.js';
-import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
+import { type BackendRequest, type Call, type Fault, isRepeatable, type ReplySink } from '../model/transport.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from './http2-stream.js';
 import { noReplyInTime, type ReplyLimits } from './reply-limits.js';
 import { Upload } from './upload.js';
@@ -76,10 +76,8 @@ export class Http2Call implements Call {
 
   /** The backend declared that it did not act, and no body has been used up. Safe methods are repeated in any case. */
   #neverTaken({ rstCode }: ClientHttp2Stream): boolean {
-    const { method, body } = this.#request;
-    return (
-      rstCode === constants.NGHTTP2_REFUSED_STREAM && body === undefined && !['GET', 'HEAD', 'OPTIONS'].includes(method)
-    );
+    const request = this.#request;
+    return rstCode === constants.NGHTTP2_REFUSED_STREAM && request.body === undefined && !isRepeatable(request);
   }
 
   #sendBody(stream: ClientHttp2Stream): void {
