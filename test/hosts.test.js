@@ -2,7 +2,7 @@ import { deepEqual, doesNotMatch, equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
 import { parseServiceHost } from 'slashgate/url';
 import { hostGuard } from '../dist/access/hosts.js';
-import { indexPage } from '../dist/api/index-page.js';
+import { indexPage } from '../dist/api/traffic/index-page.js';
 import { Driver, NS, P, rig, service } from './support/rig.js';
 import { Backend, KINDS, response } from './support/wire.js';
 

@@ -2,7 +2,7 @@
 import { deepEqual, equal, ok, rejects } from 'node:assert/strict';
 import { createServer } from 'node:https';
 import { test } from 'node:test';
-import { isDiallable } from '../dist/discovery/cluster-guard.js';
+import { isDiallable } from '../dist/discovery/cluster/cluster-guard.js';
 import { authority } from './support/certificates.js';
 import { rig, tempFile } from './support/rig.js';
 import { listen, until } from './support/wire.js';

@@ -3,9 +3,9 @@ import { test } from 'node:test';
 import zlib from 'node:zlib';
 import fc from 'fast-check';
 import { mapUrl } from 'slashgate/url';
-import { CODINGS } from '../dist/proxy/codings.js';
-import { HtmlReply } from '../dist/proxy/html-reply.js';
-import { HtmlRewriter } from '../dist/proxy/html-rewriter.js';
+import { CODINGS } from '../dist/proxy/rewrite/codings.js';
+import { HtmlReply } from '../dist/proxy/rewrite/html-reply.js';
+import { HtmlRewriter } from '../dist/proxy/rewrite/html-rewriter.js';
 import { NS, P, rig } from './support/rig.js';
 import { CHUNKED, chunk, response, responseHead, UPGRADE, until } from './support/wire.js';
 

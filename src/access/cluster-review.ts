@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { GatewayError, messageOf } from '../model/errors.js';
+import { messageOf } from '../base/errors.js';
+import { GatewayError } from '../model/errors.js';
 import type { Attempt, Authenticator, Authorizer, User } from '../model/identity.js';
 
 /** How long a revoked token or right can go on working, and a new one go on failing. */

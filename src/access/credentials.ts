@@ -1,5 +1,5 @@
 import type { Caller } from '../model/caller.js';
-import { editHeader, removeHeader } from '../model/headers.js';
+import { editHeader, removeHeader } from '../wire/headers.js';
 
 export const TRAFFIC_COOKIE = 'slashgate-token';
 export const ADMIN_COOKIE = 'slashgate-admin-token';

@@ -1,9 +1,9 @@
+import { quoted } from '../base/text.js';
 import { type Access, type Caller, isSignIn, type Verdict } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
-import { editHeader } from '../model/headers.js';
 import type { Attempt, Authenticator, Authorizer, User } from '../model/identity.js';
 import type { Route } from '../model/route.js';
-import { quoted } from '../model/text.js';
+import { editHeader } from '../wire/headers.js';
 import { bearerIn, cookieFor, isOwnOrigin, stripCredentials, tokensIn } from './credentials.js';
 import { isOpenRoute } from './hosts.js';
 import type { TokenStore } from './tokens.js';

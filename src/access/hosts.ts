@@ -1,9 +1,9 @@
-import { hostnameOf, isLoopback } from '../model/address.js';
+import { hostnameOf, isLoopback } from '../base/address.js';
+import { rememberLast } from '../base/remember-last.js';
+import { quoted } from '../base/text.js';
 import type { Access, Caller } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
-import { rememberLast } from '../model/remember-last.js';
 import type { Route } from '../model/route.js';
-import { quoted } from '../model/text.js';
 
 const OPEN_ROUTE = /^\/(healthz|livez|readyz|version)\/?(\?|$)/;
 

@@ -1,5 +1,5 @@
+import { Multimap } from '../base/multimap.js';
 import type { Attempt, Authorizer, Grant, User } from '../model/identity.js';
-import { Multimap } from '../model/multimap.js';
 
 function covers({ namespace, verbs, resources, names }: Grant, attempt: Attempt): boolean {
   return (

@@ -4,12 +4,12 @@ import Fastify, {
   type FastifyReply,
   type FastifyServerOptions,
 } from 'fastify';
+import { quoted } from '../base/text.js';
+import { formatBytes } from '../base/units.js';
 import type { Caller } from '../model/caller.js';
 import type { Phase } from '../model/change.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
-import { quoted } from '../model/text.js';
-import { formatBytes } from '../model/units.js';
 import { splitQuery } from '../url/normalize.js';
 import type { Rendering } from './html.js';
 import { renderError } from './render-error.js';

@@ -2,12 +2,12 @@ import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
-import { FrontDoor } from '../proxy/front-door.js';
+import { FrontDoor } from '../proxy/client-origin.js';
 import { targetFor } from '../proxy/plan.js';
 import { Router } from '../proxy/router.js';
-import { LiveService } from '../upstream/live-service.js';
-import { resolve } from '../upstream/resolve.js';
-import type { Table } from '../upstream/table.js';
+import { LiveService } from '../table/live-service.js';
+import { resolve } from '../table/resolve.js';
+import type { Table } from '../table/table.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { checkedUrl } from '../url/route.js';
 

@@ -1,5 +1,5 @@
 import type { Caller } from '../model/caller.js';
-import type { RawHeaders } from '../model/headers.js';
+import type { RawHeaders } from '../wire/headers.js';
 
 export interface Rendering {
   headers: RawHeaders;

@@ -1,4 +1,4 @@
-import type { LiveService } from '../upstream/live-service.js';
+import type { LiveService } from '../table/live-service.js';
 import { serviceHostname } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';
 

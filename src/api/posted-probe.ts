@@ -1,8 +1,9 @@
-import { Checker, dig, showPath } from '../discovery/fields.js';
-import { readProbe } from '../discovery/read-probe.js';
-import { GatewayError, messageOf } from '../model/errors.js';
+import { messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
+import { Checker, dig, showPath } from '../discovery/manifests/fields.js';
+import { readProbe } from '../discovery/manifests/read-probe.js';
+import { GatewayError } from '../model/errors.js';
 import type { Action } from '../model/probe.js';
-import { quoted } from '../model/text.js';
 
 const LONGEST_TIMEOUT_SECONDS = 10;
 

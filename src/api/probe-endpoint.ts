@@ -1,19 +1,19 @@
 import { setMaxListeners } from 'node:events';
+import { joinHostPort } from '../base/address.js';
+import { RateLimit } from '../base/rate-limit.js';
 import { runProbe } from '../health/run-probe.js';
-import { joinHostPort } from '../model/address.js';
 import { GatewayError } from '../model/errors.js';
-import { headerValue } from '../model/headers.js';
 import { type Action, type HttpGetAction, PROBE_DEFAULTS, type ProbeOutcome } from '../model/probe.js';
-import { RateLimit } from '../model/rate-limit.js';
 import type { Route, Scheme } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import { fixedHost } from '../model/settings.js';
 import type { Network } from '../model/transport.js';
-import type { Destination } from '../upstream/destination.js';
-import type { Endpoint } from '../upstream/endpoint.js';
-import { noEndpoints, resolve } from '../upstream/resolve.js';
-import type { Table } from '../upstream/table.js';
+import type { Destination } from '../table/destination.js';
+import type { Endpoint } from '../table/endpoint.js';
+import { noEndpoints, resolve } from '../table/resolve.js';
+import type { Table } from '../table/table.js';
 import { declaredTarget, normalizeTarget } from '../url/normalize.js';
+import { headerValue } from '../wire/headers.js';
 import type { PostedProbe } from './posted-probe.js';
 
 /** How many of one call's endpoints are probed at a time. */

@@ -1,7 +1,8 @@
 import { WebSocket } from 'ws';
-import { ConfigError, messageOf } from '../model/errors.js';
+import { messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
+import { ConfigError } from '../model/errors.js';
 import type { GatewayEvent } from '../model/event-log.js';
-import { quoted } from '../model/text.js';
 
 const TIMEOUT_MS = 10_000;
 

@@ -1,10 +1,10 @@
-import { Loader } from '../discovery/loader.js';
-import { asWritten, buildLocalState } from '../discovery/local-state.js';
-import { joinHostPort } from '../model/address.js';
+import { joinHostPort } from '../base/address.js';
+import { counted, printable } from '../base/text.js';
+import { type FlagOptions, readOptions } from '../config/options.js';
+import { Loader } from '../discovery/local/loader.js';
+import { asWritten, buildLocalState } from '../discovery/local/local-state.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
-import { counted, printable } from '../model/text.js';
-import { type FlagOptions, readOptions } from '../runtime/options.js';
 import { checkOverrides, loaderOptions } from '../runtime/sources.js';
 import { columns } from './columns.js';
 

@@ -1,4 +1,4 @@
-import { printable } from '../model/text.js';
+import { printable } from '../base/text.js';
 
 /** Rows as kubectl lays them out: three spaces between columns. `widths` carries a watch's columns from row to row. */
 export function columns(rows: readonly (readonly (string | number)[])[], indent = '', widths: number[] = []): string {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { WebSocketServer } from 'ws';
-import { ignoreError } from '../model/errors.js';
+import { ignoreError } from '../base/errors.js';
 
 const MOST_ECHOED_BYTES = 64 * 1024;
 

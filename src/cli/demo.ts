@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { FlagOptions } from '../config/options.js';
 import type { Gateway } from '../gateway.js';
-import type { FlagOptions } from '../runtime/options.js';
 import { proxyPrefix } from '../url/route.js';
 import { DEMO_BACKENDS, listenOn } from './demo-backends.js';
 import { serve } from './serve.js';

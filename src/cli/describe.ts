@@ -1,4 +1,4 @@
-import type { PodView, ProbeView, ServiceView } from '../api/views.js';
+import type { PodView, ProbeView, ServiceView } from '../api/admin/views.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import { showPort } from '../model/service.js';
 import { AdminClient, type ServerFlags } from './admin-client.js';

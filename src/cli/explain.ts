@@ -1,11 +1,11 @@
 import { explain } from '../api/explain.js';
+import { type Config, type FlagOptions, readOptions } from '../config/options.js';
 import { Catalog } from '../discovery/catalog.js';
-import { Loader } from '../discovery/loader.js';
-import { asWritten, buildLocalState, differences, NOTHING } from '../discovery/local-state.js';
+import { Loader } from '../discovery/local/loader.js';
+import { asWritten, buildLocalState, differences, NOTHING } from '../discovery/local/local-state.js';
 import { ConfigError } from '../model/errors.js';
-import { type Config, type FlagOptions, readOptions } from '../runtime/options.js';
 import { loaderOptions } from '../runtime/sources.js';
-import { Table } from '../upstream/table.js';
+import { Table } from '../table/table.js';
 import { columns } from './columns.js';
 
 async function tableOf(config: Config): Promise<Table> {

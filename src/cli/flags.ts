@@ -1,6 +1,6 @@
 import { delimiter } from 'node:path';
 import { type Command, Option } from 'commander';
-import { type FlagOptions, flagOf, OPTION_ENTRIES, type OptionName } from '../runtime/options.js';
+import { type FlagOptions, flagOf, OPTION_ENTRIES, type OptionName } from '../config/options.js';
 
 const SHORT: Partial<Record<OptionName, string>> = { filename: '-f' };
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { PodView, ServiceView } from '../api/views.js';
+import type { PodView, ServiceView } from '../api/admin/views.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import { AdminClient, type ServerFlags } from './admin-client.js';
 import { age, columns } from './columns.js';

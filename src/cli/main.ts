@@ -2,8 +2,9 @@
 import '../runtime/keep-ticks-fast.js';
 import { Command, Option } from 'commander';
 import { VERSION } from '../api/version.js';
-import { ConfigError, codeOf } from '../model/errors.js';
-import { printable } from '../model/text.js';
+import { codeOf } from '../base/errors.js';
+import { printable } from '../base/text.js';
+import { ConfigError } from '../model/errors.js';
 import { addFlags, examples, flagsOf, withPlainSwitches } from './flags.js';
 
 // Each command's code is imported when it is chosen, so that none pays for another's libraries.

@@ -1,5 +1,5 @@
+import { quoted } from '../base/text.js';
 import { ConfigError } from '../model/errors.js';
-import { quoted } from '../model/text.js';
 
 export type Resource = 'services' | 'pods' | 'events';
 

@@ -1,8 +1,9 @@
+import { ignoreError } from '../base/errors.js';
+import type { FlagOptions } from '../config/options.js';
 import { type Gateway, startGateway } from '../gateway.js';
-import { ConfigError, ignoreError } from '../model/errors.js';
+import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { stderrLogger } from '../runtime/log.js';
-import type { FlagOptions } from '../runtime/options.js';
 import { columns } from './columns.js';
 
 const MOST_PRINTED = 40;

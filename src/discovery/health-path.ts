@@ -1,4 +1,4 @@
-import { joinHostPort } from '../model/address.js';
+import { joinHostPort } from '../base/address.js';
 import { DEFAULT_GRACE_MS, type Pod } from '../model/pod.js';
 import { type HttpGetAction, PROBE_DEFAULTS } from '../model/probe.js';
 import type { EndpointSpec, Service, ServicePort } from '../model/service.js';

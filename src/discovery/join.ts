@@ -1,8 +1,14 @@
 import { isIP } from 'node:net';
+import { listed, quoted } from '../base/text.js';
 import type { EndpointSpec, Service, ServicePort, Source } from '../model/service.js';
 import { showPort } from '../model/service.js';
-import { listed, quoted } from '../model/text.js';
-import { PLAIN_HTTP, type ServiceObject, type ServicePortObject, type SliceEndpoint, type Subset } from './objects.js';
+import {
+  PLAIN_HTTP,
+  type ServiceObject,
+  type ServicePortObject,
+  type SliceEndpoint,
+  type Subset,
+} from './manifests/objects.js';
 
 /** Where a slice's endpoint is to be dialled: nowhere, at one address, or at each that its name has. */
 export type Locate = (

@@ -1,7 +1,7 @@
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
-import { codeOf, messageOf } from '../model/errors.js';
-import { quoted } from '../model/text.js';
+import { codeOf, messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
 
 /** Resolves a name to its IP addresses. It rejects with the code `ENOTFOUND` if there is no such name. */
 export type Lookup = (name: string) => Promise<string[]>;

@@ -1,4 +1,4 @@
-import { formatDuration, LONGEST_TIMER_MS } from '../model/units.js';
+import { formatDuration, LONGEST_TIMER_MS } from '../base/units.js';
 
 /** Runs `act` with a signal that aborts after `timeoutMs`, or when `outer` does. */
 export async function withDeadline<T>(

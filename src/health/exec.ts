@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { quoted } from '../model/text.js';
+import { quoted } from '../base/text.js';
 
 /** Runs a command on the gateway's host, without a shell. Rejects unless it exits with 0. Its output is not kept. */
 export function execute([program = '', ...args]: readonly string[], signal: AbortSignal): Promise<void> {

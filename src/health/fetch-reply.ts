@@ -1,5 +1,5 @@
-import type { RawHeaders } from '../model/headers.js';
 import type { BackendRequest, Network, Peer } from '../model/transport.js';
+import type { RawHeaders } from '../wire/headers.js';
 
 /** As much as the kubelet reads. */
 const MOST_BODY_BYTES = 10 * 1024;

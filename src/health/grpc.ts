@@ -1,7 +1,7 @@
-import { type HostPort, joinHostPort } from '../model/address.js';
-import { headerValue } from '../model/headers.js';
-import { quoted } from '../model/text.js';
+import { type HostPort, joinHostPort } from '../base/address.js';
+import { quoted } from '../base/text.js';
 import { normalizeTarget } from '../url/normalize.js';
+import { headerValue } from '../wire/headers.js';
 import { fetchReply } from './fetch-reply.js';
 import { type GetOptions, PROBE_AGENT } from './http-get.js';
 

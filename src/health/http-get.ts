@@ -1,9 +1,9 @@
-import { joinHostPort } from '../model/address.js';
-import { headerValue, isNamed, type RawHeaders, removeHeader } from '../model/headers.js';
+import { joinHostPort } from '../base/address.js';
+import { quoted } from '../base/text.js';
 import type { HttpGetAction } from '../model/probe.js';
-import { quoted } from '../model/text.js';
 import type { BackendRequest, Network, Peer } from '../model/transport.js';
 import { declaredTarget, escapeHighBytes, normalizeTarget, splitQuery } from '../url/normalize.js';
+import { headerValue, isNamed, type RawHeaders, removeHeader } from '../wire/headers.js';
 import { fetchReply } from './fetch-reply.js';
 
 export const PROBE_AGENT = 'kube-probe/1.34';

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../base/errors.js';
 import { notice, type Report, type Subject, subjectOf, warning } from '../model/event.js';
 import { type Container, HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
 import type { Network } from '../model/transport.js';

@@ -1,6 +1,6 @@
+import { LONGEST_TIMER_MS } from '../base/units.js';
 import type { Probe, ProbeOutcome, ProbeType } from '../model/probe.js';
 import { emptyHistogram, observe } from '../model/traffic.js';
-import { LONGEST_TIMER_MS } from '../model/units.js';
 
 const MOST_RECENT = 20;
 /** The widest gap between the turns of two pods. A few pods need no spreading. */

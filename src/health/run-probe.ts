@@ -1,6 +1,6 @@
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
 import type { Action, HttpGetAction, ProbeOutcome } from '../model/probe.js';
-import { quoted } from '../model/text.js';
 import type { Network, Peer } from '../model/transport.js';
 import { withDeadline } from './deadline.js';
 import { execute } from './exec.js';

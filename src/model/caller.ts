@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import type { RawHeaders } from '../wire/headers.js';
 import type { GatewayError } from './errors.js';
-import type { RawHeaders } from './headers.js';
 import type { Route } from './route.js';
 
 /** A client's request, whatever protocol brought it. */

@@ -1,4 +1,4 @@
-import type { HostPort } from './address.js';
+import type { HostPort } from '../base/address.js';
 import type { Grant, TokenEntry } from './identity.js';
 import type { Pod, PodHealth } from './pod.js';
 import type { Service } from './service.js';

@@ -1,3 +1,5 @@
+import { messageOf } from '../base/errors.js';
+
 /** Each kind of failure with its HTTP status. The kind is also the `reason` of the Kubernetes `Status`. */
 const CODES = {
   BadRequest: 400,
@@ -64,17 +66,6 @@ export class ConfigError extends Error {
   }
 }
 
-export function messageOf(error: unknown): string {
-  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
-  return error instanceof Error ? error.message : String(error);
-}
-
-/** The `code` that Node and undici put on their errors, or an empty string. */
-export function codeOf(error: unknown): string {
-  const code = (error as { code?: unknown } | null | undefined)?.code;
-  return typeof code === 'string' ? code : '';
-}
-
 /** Runs `read`, and puts `place` before the message of whatever it throws. */
 export function located<T>(place: string, read: () => T): T {
   try {
@@ -83,6 +74,3 @@ export function located<T>(place: string, read: () => T): T {
     throw new ConfigError(`${place}: ${messageOf(error)}`);
   }
 }
-
-/** The `error` listener for a stream whose failure is dealt with on `close`, or by somebody else. */
-export function ignoreError(): void {}

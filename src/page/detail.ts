@@ -1,4 +1,4 @@
-import type { EndpointView, PodView, ProbeView, ServiceView } from '../api/views.js';
+import type { EndpointView, PodView, ProbeView, ServiceView } from '../api/admin/views.js';
 import { badge, element, getJson } from './dom.js';
 
 const MOST_ENDPOINTS = 12;

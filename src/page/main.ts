@@ -1,5 +1,5 @@
 // The status page's script. It runs in the browser, and imports only types from the rest of the source.
-import type { Overview } from '../api/overview.js';
+import type { Overview } from '../api/admin/overview.js';
 import { showCharts } from './charts.js';
 import { detailOf } from './detail.js';
 import { byId, element, getJson, show } from './dom.js';

@@ -1,4 +1,4 @@
-import type { Overview } from '../api/overview.js';
+import type { Overview } from '../api/admin/overview.js';
 import type { Tally } from '../model/traffic.js';
 
 const MOST_SAMPLES = 120;

@@ -1,4 +1,4 @@
-import type { ServiceRow } from '../api/overview.js';
+import type { ServiceRow } from '../api/admin/overview.js';
 import { badge, byId, element, show } from './dom.js';
 import { figure, type Rate } from './rates.js';
 

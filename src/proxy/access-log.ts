@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Caller } from '../model/caller.js';
-import { type RawHeaders, removeHeader } from '../model/headers.js';
 import type { Logger } from '../model/logger.js';
 import { splitQuery } from '../url/normalize.js';
+import { type RawHeaders, removeHeader } from '../wire/headers.js';
 import type { Plan } from './plan.js';
 
 const FIT_FOR_A_LOG = /^[\w.:=+/@-]{1,128}$/;

@@ -1,7 +1,8 @@
-import { codeOf, GatewayError, messageOf } from '../model/errors.js';
+import { codeOf, messageOf } from '../base/errors.js';
+import { GatewayError } from '../model/errors.js';
 import type { Source } from '../model/service.js';
 import type { Fault } from '../model/transport.js';
-import { isOutOfDescriptors } from '../upstream/dialer.js';
+import { isOutOfDescriptors } from '../transport/dialer.js';
 
 const UNROUTABLE = ['ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
 const UNTRUSTED_CERTIFICATE = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_UNTRUSTED/;

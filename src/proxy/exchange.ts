@@ -1,22 +1,23 @@
 import type { Socket } from 'node:net';
-import { codeOf, type GatewayError, messageOf } from '../model/errors.js';
+import { codeOf, messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
+import type { Client, ClientListener, ReplyWriter } from '../model/client.js';
+import type { GatewayError } from '../model/errors.js';
 import { type Report, warning } from '../model/event.js';
-import { headerValue, type RawHeaders, removeHeader } from '../model/headers.js';
-import { quoted } from '../model/text.js';
 import { observe } from '../model/traffic.js';
 import { type Call, type Fault, isRepeatable, type Network, type ReplySink } from '../model/transport.js';
-import { noteConnected, noteConnectFailure } from '../upstream/balancer.js';
-import type { Owner } from '../upstream/destination.js';
-import { isOutOfDescriptors } from '../upstream/dialer.js';
-import type { Endpoint, Work } from '../upstream/endpoint.js';
+import { wasOffered } from '../server/upgrade-client.js';
+import { noteConnected, noteConnectFailure } from '../table/balancer.js';
+import type { Owner } from '../table/destination.js';
+import type { Endpoint, Work } from '../table/endpoint.js';
+import { isOutOfDescriptors } from '../transport/dialer.js';
+import { headerValue, type RawHeaders, removeHeader } from '../wire/headers.js';
+import { endToEnd } from '../wire/hop-by-hop.js';
 import type { AccessLog } from './access-log.js';
 import { describeFailure, unreachable } from './backend-failure.js';
-import type { Client, ClientListener, ReplyWriter } from './client.js';
-import { endToEnd } from './hop-by-hop.js';
 import type { Plan } from './plan.js';
-import { rewriteHeaders, rewriteReply } from './rewrite-reply.js';
+import { rewriteHeaders, rewriteReply } from './rewrite/rewrite-reply.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
-import { wasOffered } from './upgrade-client.js';
 
 /** Counted for a client that left before the reply's head, as nginx does. */
 const CLIENT_LEFT = 499;

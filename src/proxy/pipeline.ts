@@ -1,21 +1,22 @@
 import { STATUS_CODES } from 'node:http';
+import { messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
 import type { Access, Caller, Verdict } from '../model/caller.js';
-import { GatewayError, messageOf } from '../model/errors.js';
-import type { RawHeaders } from '../model/headers.js';
+import type { Client } from '../model/client.js';
+import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import type { Route } from '../model/route.js';
-import { quoted } from '../model/text.js';
-import type { Destination } from '../upstream/destination.js';
-import { noEndpoints, resolve } from '../upstream/resolve.js';
-import type { Table } from '../upstream/table.js';
+import type { Reception } from '../server/http1-server.js';
+import type { Destination } from '../table/destination.js';
+import { noEndpoints, resolve } from '../table/resolve.js';
+import type { Table } from '../table/table.js';
 import { normalizeTarget } from '../url/normalize.js';
-import type { Client } from './client.js';
+import type { RawHeaders } from '../wire/headers.js';
+import type { FrontDoor } from './client-origin.js';
 import { Exchange, type ExchangeContext } from './exchange.js';
-import type { FrontDoor } from './front-door.js';
-import type { Reception } from './http1-server.js';
 import { planFor } from './plan.js';
 import { forwardsLeft, withholdBearer } from './request-headers.js';
-import { prepareForPage } from './rewrite-reply.js';
+import { prepareForPage } from './rewrite/rewrite-reply.js';
 import type { Router } from './router.js';
 
 /** How long a request waits for a new pod's first probe, when no other endpoint serves. */

@@ -1,10 +1,10 @@
+import type { Client } from '../model/client.js';
 import type { Route, Target } from '../model/route.js';
 import type { Settings } from '../model/settings.js';
 import type { BackendRequest } from '../model/transport.js';
-import type { Destination } from '../upstream/destination.js';
+import type { Destination } from '../table/destination.js';
 import { normalizeTarget } from '../url/normalize.js';
-import type { Client } from './client.js';
-import type { Vantage } from './front-door.js';
+import type { Vantage } from './client-origin.js';
 import { requestHeaders } from './request-headers.js';
 
 /** What the pipeline has worked out about a request. */

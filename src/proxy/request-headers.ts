@@ -1,8 +1,8 @@
 import type { Caller } from '../model/caller.js';
-import { editHeader, type RawHeaders, tokensOf } from '../model/headers.js';
 import type { Route } from '../model/route.js';
-import type { Vantage } from './front-door.js';
-import { endToEnd, NameSet } from './hop-by-hop.js';
+import { editHeader, type RawHeaders, tokensOf } from '../wire/headers.js';
+import { endToEnd, NameSet } from '../wire/hop-by-hop.js';
+import type { Vantage } from './client-origin.js';
 
 /** The transport writes the first two, and the gateway answers `Expect` itself. */
 const NOT_COPIED = new NameSet(['host', 'content-length', 'expect', 'trailer', 'forwarded', 'max-forwards']);

@@ -1,12 +1,12 @@
-import { hostnameOf } from '../model/address.js';
+import { hostnameOf } from '../base/address.js';
+import { rememberLast } from '../base/remember-last.js';
+import { quoted } from '../base/text.js';
 import { type Caller, isSignIn } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
-import { rememberLast } from '../model/remember-last.js';
 import type { Route } from '../model/route.js';
-import { quoted } from '../model/text.js';
 import { hostRoute, parseServiceHost, type ServiceHost } from '../url/hostname.js';
 import { parseRoute } from '../url/route.js';
-import { VALID_HOST } from './front-door.js';
+import { VALID_HOST } from './client-origin.js';
 
 /** Finds a request's route: by its `Host` if that is a service's own, and else by its path. */
 export class Router {

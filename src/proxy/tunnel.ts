@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Tally } from '../model/traffic.js';
-import type { Endpoint, Work } from '../upstream/endpoint.js';
+import type { Endpoint, Work } from '../table/endpoint.js';
 
 export interface TunnelLimits {
   /** How long a tunnel may be quiet once one side has finished sending. */

@@ -1,5 +1,6 @@
-import { type HostPort, joinHostPort } from '../model/address.js';
-import { ConfigError, codeOf, messageOf } from '../model/errors.js';
+import { type HostPort, joinHostPort } from '../base/address.js';
+import { codeOf, messageOf } from '../base/errors.js';
+import { ConfigError } from '../model/errors.js';
 
 const CAUSES: Record<string, string> = {
   EADDRINUSE: 'the address is already in use',

@@ -1,8 +1,8 @@
 import { pino } from 'pino';
-import { ignoreError } from '../model/errors.js';
+import { ignoreError } from '../base/errors.js';
+import { printable } from '../base/text.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import type { Logger } from '../model/logger.js';
-import { printable } from '../model/text.js';
 
 const COLOURS: Record<string, number> = { info: 36, warn: 33, error: 31 };
 

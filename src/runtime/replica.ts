@@ -1,10 +1,10 @@
 import { ProbeEndpoint } from '../api/probe-endpoint.js';
+import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { Network } from '../model/transport.js';
-import { Dialer } from '../upstream/dialer.js';
-import { createNetwork } from '../upstream/network.js';
-import { Table } from '../upstream/table.js';
-import type { Config } from './options.js';
+import { Table } from '../table/table.js';
+import { Dialer } from '../transport/dialer.js';
+import { createNetwork } from '../transport/network.js';
 
 /** One process's copy of the state, and its way to the backends. Changes are all that alter it. */
 export class Replica {

@@ -1,10 +1,10 @@
 import { createSecureContext } from 'node:tls';
 import type { TokenStore } from '../access/tokens.js';
-import { parseTokenFile } from '../discovery/token-file.js';
+import type { Config } from '../config/options.js';
+import { parseTokenFile } from '../discovery/local/token-file.js';
 import type { Change } from '../model/change.js';
 import { located } from '../model/errors.js';
 import type { Report } from '../model/event.js';
-import type { Config } from './options.js';
 import { WatchedFiles } from './watched-files.js';
 
 /** The token and certificate files that the flags name. What the traffic listener needs of them goes out as changes. */

@@ -1,10 +1,10 @@
-import type { ClusterApi } from '../discovery/cluster-api.js';
-import type { ClusterSource, ClusterSourceOptions } from '../discovery/cluster-source.js';
-import type { Load, LoaderOptions } from '../discovery/loader.js';
+import { listed, quoted } from '../base/text.js';
+import type { Config } from '../config/options.js';
+import type { ClusterSource, ClusterSourceOptions } from '../discovery/cluster/cluster-source.js';
+import type { Load, LoaderOptions } from '../discovery/local/loader.js';
+import type { ClusterApi } from '../kube/cluster-api.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
-import { listed, quoted } from '../model/text.js';
-import type { Config } from './options.js';
 
 export function loaderOptions(config: Config): LoaderOptions {
   return {
@@ -32,14 +32,14 @@ export function checkOverrides({ overrides, flagServices, objects }: Load): void
 // The cluster's code is imported only when asked for: its client library alone takes most of a second to load.
 
 export async function clusterApiFor({ kubeconfig, context }: Config): Promise<ClusterApi> {
-  return new (await import('../discovery/cluster-api.js')).ClusterApi({ kubeconfig, context });
+  return new (await import('../kube/cluster-api.js')).ClusterApi({ kubeconfig, context });
 }
 
 export async function clusterSourceFor(
   config: Config,
   rest: Pick<ClusterSourceOptions, 'lookup' | 'report' | 'publish'>,
 ): Promise<ClusterSource> {
-  return new (await import('../discovery/cluster-source.js')).ClusterSource({
+  return new (await import('../discovery/cluster/cluster-source.js')).ClusterSource({
     api: await clusterApiFor(config),
     namespaces: config.namespaces,
     allowedCidrs: config.allowEndpointCidrs,

@@ -1,6 +1,6 @@
-import { FileWatch } from '../discovery/file-watch.js';
-import { readBounded } from '../discovery/files.js';
-import { messageOf } from '../model/errors.js';
+import { messageOf } from '../base/errors.js';
+import { FileWatch } from '../discovery/local/file-watch.js';
+import { readBounded } from '../discovery/local/files.js';
 import { notice, type Report, THE_GATEWAY, warning } from '../model/event.js';
 
 const MOST_BYTES = 32 * 1024 * 1024;

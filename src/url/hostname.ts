@@ -1,4 +1,4 @@
-import { hostnameOf } from '../model/address.js';
+import { hostnameOf } from '../base/address.js';
 import type { Route } from '../model/route.js';
 import { checkedUrl } from './route.js';
 

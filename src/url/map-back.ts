@@ -1,4 +1,4 @@
-import { hostnameOf } from '../model/address.js';
+import { hostnameOf } from '../base/address.js';
 import { resolveDots } from './normalize.js';
 
 /** Where a backend appears to its client. Mapping a URL back through it is the normalizer's inverse. */

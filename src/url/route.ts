@@ -1,6 +1,6 @@
+import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route, Scheme } from '../model/route.js';
-import { quoted } from '../model/text.js';
 import { escapeHighBytes, splitQuery } from './normalize.js';
 
 const SUBRESOURCE = /^(?:\/api\/v1)?\/namespaces\/([^/?]+)\/(services|pods)\/([^/?]+)\/(proxy|probe)(?=[/?]|$)/;

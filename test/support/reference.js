@@ -1,8 +1,8 @@
 // The tables of docs/reference.md, from the code. To write them there: node test/support/reference.js
 import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { FAMILIES } from '../../dist/api/metrics.js';
-import { flagOf, OPTION_ENTRIES } from '../../dist/runtime/options.js';
+import { FAMILIES } from '../../dist/api/admin/metrics.js';
+import { flagOf, OPTION_ENTRIES } from '../../dist/config/options.js';
 
 export const REFERENCE = new URL('../../docs/reference.md', import.meta.url);
 

@@ -1,0 +1,37 @@
+import type { Gate } from '../../access/gate.js';
+import type { Supervisor } from '../../health/supervisor.js';
+import { GatewayError } from '../../model/errors.js';
+import type { EventLog } from '../../model/event-log.js';
+import type { Logger } from '../../model/logger.js';
+import type { TrafficReport } from '../../model/traffic.js';
+import type { Table } from '../../table/table.js';
+import type { Setting } from '../explain.js';
+import type { Site } from '../links.js';
+import type { ProbeEndpoint } from '../probe-endpoint.js';
+
+/** What the admin listener shows and controls. */
+export interface AdminContext {
+  table: Table;
+  supervisor: Supervisor;
+  events: EventLog;
+  logger: Logger;
+  gate: Gate;
+  /** Undefined without `--cluster`. */
+  cluster: { readonly connected: boolean } | undefined;
+  readOnly: boolean;
+  reloads: { success: number; failure: number; lastFailed: boolean };
+  probes: ProbeEndpoint;
+  setting: Setting;
+  site(): Site;
+  /** Summed over the workers. */
+  traffic(): Promise<TrafficReport>;
+}
+
+/** The options of a route that changes something. */
+export function refuseIfReadOnly({ readOnly }: AdminContext): { onRequest(): Promise<void> } {
+  return {
+    async onRequest() {
+      if (readOnly) throw new GatewayError('Forbidden', 'the admin listener is read-only (--admin-read-only)');
+    },
+  };
+}

@@ -1,0 +1,112 @@
+import type { IncomingMessage } from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
+import type { FastifyInstance } from 'fastify';
+import type { HostPort } from '../../base/address.js';
+import { ignoreError } from '../../base/errors.js';
+import { quoted } from '../../base/text.js';
+import { type Caller, isSignIn } from '../../model/caller.js';
+import { GatewayError } from '../../model/errors.js';
+import { closeLingering } from '../../server/connection.js';
+import { closingReply } from '../../server/http1-head.js';
+import { replayAsPlain } from '../../server/upgrade-client.js';
+import { splitQuery } from '../../url/normalize.js';
+import { createApp } from '../app.js';
+import { signIn } from '../sign-in.js';
+import type { AdminContext } from './admin-context.js';
+import { EventStream } from './event-stream.js';
+import { addMetricsRoute } from './metrics-route.js';
+import { addStateRoutes } from './state-routes.js';
+import { addStatusRoutes } from './status-routes.js';
+
+const EVENTS_PATH = '/api/v1/events';
+/** Its requests are small, so unlike the traffic listener it can bound the whole of one. */
+const REQUEST_TIMEOUT_MS = 30_000;
+const MOST_CONNECTIONS = 1024;
+
+function callerOf({ method = '', url = '', headers, rawHeaders, socket }: IncomingMessage, upgrade?: string): Caller {
+  return {
+    method,
+    url,
+    host: headers.host ?? '',
+    headers,
+    rawHeaders,
+    address: socket.remoteAddress ?? '',
+    secure: false,
+    upgrade,
+  };
+}
+
+/** A page that the gateway proxies runs in the operator's browser too, and must not read or drive this listener. */
+function refuseForeignOrigin({ headers: { origin }, host }: Caller): void {
+  if (origin === undefined || origin.replace(/^https?:\/\//, '').toLowerCase() === host.toLowerCase()) return;
+  throw new GatewayError(
+    'Forbidden',
+    `the admin listener takes no writes or upgrades from another origin, and this came from ${quoted(origin)}`,
+  );
+}
+
+/** The listener for the status page, the state, events and metrics. */
+export class AdminListener {
+  readonly #context: AdminContext;
+  readonly #app: FastifyInstance;
+  readonly #stream: EventStream;
+
+  constructor(context: AdminContext) {
+    const { logger, table, events, gate } = context;
+    const hint = 'this is the admin listener, with /, /metrics and /api/v1/{services,pods,events}';
+    this.#context = context;
+    this.#stream = new EventStream(events);
+    this.#app = createApp(
+      { logger, phase: () => table.phase, hint },
+      { forceCloseConnections: true, requestTimeout: REQUEST_TIMEOUT_MS },
+    );
+    this.#app.addHook('onRequest', ({ raw }) => this.#guard(callerOf(raw)));
+    // The gate lets a post of the sign-in form pass on any path, so none may get as far as that path's route.
+    this.#app.addHook('preHandler', async ({ raw, body }, reply) => {
+      if (gate.locked && isSignIn(callerOf(raw))) return signIn(gate, callerOf(raw), body, reply);
+    });
+    this.#app.server.maxConnections = MOST_CONNECTIONS;
+    this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
+    addStateRoutes(this.#app, context);
+    addMetricsRoute(this.#app, context);
+    addStatusRoutes(this.#app, context);
+  }
+
+  async listen(address: HostPort): Promise<HostPort> {
+    await this.#app.listen(address);
+    this.#app.server.on('error', (err) =>
+      this.#context.logger.warn({ err }, 'the admin listener could not accept a connection'),
+    );
+    const bound = this.#app.server.address() as AddressInfo;
+    return { host: bound.address, port: bound.port };
+  }
+
+  async close(): Promise<void> {
+    this.#stream.close();
+    await this.#app.close();
+  }
+
+  async #guard(caller: Caller): Promise<void> {
+    const writes = caller.method !== 'GET' && caller.method !== 'HEAD';
+    if (writes || caller.upgrade) refuseForeignOrigin(caller);
+    const verdict = await this.#context.gate.check(caller, undefined);
+    if (verdict) throw verdict;
+  }
+
+  async #onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
+    socket.on('error', ignoreError);
+    if (request.headers.upgrade?.toLowerCase() !== 'websocket') {
+      replayAsPlain(request, socket, head, () => this.#app.server.emit('connection', socket));
+      return;
+    }
+    try {
+      await this.#guard(callerOf(request, 'websocket'));
+      if (request.method !== 'GET' || splitQuery(request.url ?? '')[0] !== EVENTS_PATH)
+        throw new GatewayError('NotFound', `only ${EVENTS_PATH} takes a WebSocket`);
+      this.#stream.accept(request, socket, head);
+    } catch (error) {
+      if (error instanceof GatewayError) socket.write(closingReply(error));
+      closeLingering(socket);
+    }
+  }
+}

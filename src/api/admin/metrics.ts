@@ -1,0 +1,178 @@
+import { DURATION_BUCKETS, type Histogram, type Tally, type TrafficReport } from '../../model/traffic.js';
+import { VERSION } from '../version.js';
+import type { AdminContext } from './admin-context.js';
+
+export type Labels = Record<string, string>;
+export type Sample = [labels: Labels, value: number | Histogram];
+
+export interface Family {
+  name: string;
+  type: 'counter' | 'gauge' | 'histogram';
+  help: string;
+  samples(context: AdminContext, traffic: TrafficReport): Sample[];
+}
+
+function perService(read: (tally: Tally) => Sample[] | Sample[1]): Family['samples'] {
+  return (_, traffic) =>
+    Object.entries(traffic.services).flatMap(([key, tally]): Sample[] => {
+      const [namespace = '', service = ''] = key.split('/');
+      const found = read(tally);
+      const samples: Sample[] = Array.isArray(found) ? found : [[{}, found]];
+      return samples.map(([labels, value]) => [{ namespace, service, ...labels }, value]);
+    });
+}
+
+function perProbe(
+  read: (prober: { totals: Record<string, number>; durations: Histogram }) => Sample[],
+): Family['samples'] {
+  return ({ supervisor }) =>
+    [...supervisor.monitors()].flatMap(({ pod, containers }) =>
+      containers.flatMap(({ container, probers }) =>
+        Object.values(probers).flatMap((prober) =>
+          read(prober).map(
+            ([labels, value]): Sample => [
+              {
+                probe_type: prober.type,
+                ...labels,
+                container: container.name,
+                pod: pod.name,
+                namespace: pod.namespace,
+              },
+              value,
+            ],
+          ),
+        ),
+      ),
+    );
+}
+
+function by(label: string, counts: Record<string, number>): Sample[] {
+  return Object.entries(counts).map(([key, count]) => [{ [label]: key }, count]);
+}
+
+function single(read: (context: AdminContext, traffic: TrafficReport) => number | boolean): Family['samples'] {
+  return (context, traffic) => [[{}, Number(read(context, traffic))]];
+}
+
+const endpointCounts: Family['samples'] = ({ table }) =>
+  table.services.all().flatMap(({ spec: { namespace, name: service }, destinations }) => {
+    const ready = destinations.reduce((sum, { serving }) => sum + serving.length, 0);
+    const all = destinations.reduce((sum, { endpoints }) => sum + endpoints.length, 0);
+    return by('state', { ready, unready: all - ready }).map(
+      ([labels, count]): Sample => [{ namespace, service, ...labels }, count],
+    );
+  });
+
+const family =
+  (type: Family['type']) =>
+  (name: string, help: string, samples: Family['samples']): Family => ({ name, type, help, samples });
+const [counter, gauge, histogram] = [family('counter'), family('gauge'), family('histogram')];
+
+/** Every metric. They are worked out on a scrape from plain counts, so a request pays for no labels. */
+export const FAMILIES: Family[] = [
+  counter(
+    'slashgate_requests_total',
+    'Finished requests, by status. 499 is a client that left before the reply.',
+    perService((tally) => by('code', tally.codes)),
+  ),
+  histogram(
+    'slashgate_request_duration_seconds',
+    'Time from choosing an endpoint to the end of the reply, or to the 101.',
+    perService((tally) => tally.durations),
+  ),
+  gauge(
+    'slashgate_requests_in_flight',
+    'Requests under way, without tunnels.',
+    perService((tally) => tally.inFlight),
+  ),
+  counter(
+    'slashgate_received_bytes_total',
+    'Body and tunnel bytes from clients.',
+    perService((tally) => tally.receivedBytes),
+  ),
+  counter(
+    'slashgate_sent_bytes_total',
+    'Body and tunnel bytes from backends, before any rewriting.',
+    perService((tally) => tally.sentBytes),
+  ),
+  counter(
+    'slashgate_tunnels_total',
+    'Tunnels opened.',
+    perService((tally) => tally.tunnels),
+  ),
+  gauge(
+    'slashgate_tunnels_open',
+    'Tunnels open now.',
+    perService((tally) => tally.openTunnels),
+  ),
+  counter(
+    'slashgate_retries_total',
+    'Further attempts after a failed one.',
+    perService((tally) => tally.retries),
+  ),
+  counter(
+    'slashgate_ejections_total',
+    'Times that an endpoint was passed over after connect failures.',
+    perService((tally) => tally.ejections),
+  ),
+  gauge('slashgate_endpoints', "Endpoints over all of a service's ports, by whether they get traffic.", endpointCounts),
+  counter('slashgate_refusals_total', 'Requests refused before they were tied to a service, by status.', (_, traffic) =>
+    by('code', traffic.refusals),
+  ),
+  gauge(
+    'slashgate_connections_open',
+    'Client connections on the traffic listener.',
+    single((_, traffic) => traffic.connections),
+  ),
+  counter('slashgate_reloads_total', 'Reloads of the manifests, by result.', ({ reloads: { success, failure } }) =>
+    by('result', { success, failure }),
+  ),
+  gauge(
+    'slashgate_last_reload_successful',
+    'Whether the manifests in use are those on disk.',
+    single(({ reloads }) => !reloads.lastFailed),
+  ),
+  counter(
+    'slashgate_lifecycle_handler_http_fallbacks_total',
+    'HTTPS hooks that were sent again over HTTP.',
+    single(({ supervisor }) => supervisor.fallbacks),
+  ),
+  counter(
+    'prober_probe_total',
+    'Declared probes run, by result.',
+    perProbe(({ totals }) => by('result', totals)),
+  ),
+  histogram(
+    'prober_probe_duration_seconds',
+    'Time that declared probes took.',
+    perProbe(({ durations }) => [[{}, durations]]),
+  ),
+  gauge(
+    'slashgate_cluster_connected',
+    'Whether the API server is being followed. At 0, the last known state is served.',
+    ({ cluster }) => (cluster ? [[{}, Number(cluster.connected)]] : []),
+  ),
+  gauge('slashgate_build_info', 'Always 1; the label gives the version.', () => [[{ version: VERSION }, 1]]),
+];
+
+/** A sample as Prometheus lines: one, or a histogram's cumulative buckets, sum and count. */
+export function linesOf(
+  name: string,
+  [labels, value]: Sample,
+): { metricName: string; labels: Labels; value: number }[] {
+  if (typeof value === 'number') return [{ metricName: name, labels, value }];
+  let count = 0;
+  const buckets = value.buckets.map((inBucket, i) => {
+    count += inBucket;
+    return {
+      metricName: `${name}_bucket`,
+      labels: { ...labels, le: `${DURATION_BUCKETS[i] ?? '+Inf'}` },
+      value: count,
+    };
+  });
+  return [
+    ...buckets,
+    { metricName: `${name}_sum`, labels, value: value.sum },
+    { metricName: `${name}_count`, labels, value: count },
+  ];
+}

@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { FastifyInstance } from 'fastify';
+import { quoted } from '../../base/text.js';
+import { GatewayError } from '../../model/errors.js';
+import type { LivePod } from '../../table/live-pod.js';
+import { byName } from '../links.js';
+import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
+import { type PodView, podView, serviceView } from './views.js';
+
+const WAIT_POLL_MS = 50;
+
+interface Addressed {
+  Params: { namespace: string; name: string };
+  Querystring: { wait?: string };
+}
+
+function listOf<T>(kind: string, items: T[]): { kind: string; apiVersion: 'v1'; metadata: object; items: T[] } {
+  return { kind: `${kind}List`, apiVersion: 'v1', metadata: {}, items };
+}
+
+function found<T>(kind: 'services' | 'pods', { namespace, name }: Addressed['Params'], value: T | undefined): T {
+  if (value) return value;
+  throw new GatewayError('NotFound', `${kind} ${quoted(name)} not found in namespace ${quoted(namespace)}`, {
+    name,
+    kind,
+  });
+}
+
+/** `/api/v1/…` on the admin listener: the lists, single objects, and `drain` and `resume`. */
+export function addStateRoutes(app: FastifyInstance, context: AdminContext): void {
+  const { table, supervisor, events, site, traffic } = context;
+  const writes = refuseIfReadOnly(context);
+  const podAt = (params: Addressed['Params']): LivePod =>
+    found('pods', params, table.pods.get(params.namespace, params.name));
+  const viewOf = async (pod: LivePod): Promise<PodView> =>
+    podView(pod, supervisor.monitor(pod.spec.id), await traffic());
+  const within = <T extends { spec: Addressed['Params'] }>(all: T[], namespace: string | undefined): T[] =>
+    all
+      .filter(({ spec }) => namespace === undefined || spec.namespace === namespace)
+      .sort((a, b) => byName(a.spec, b.spec));
+
+  for (const scope of ['/api/v1', '/api/v1/namespaces/:namespace']) {
+    type Scoped = { Params: { namespace?: string } };
+    app.get<Scoped>(`${scope}/services`, async ({ params }) => {
+      const report = await traffic();
+      return listOf(
+        'Service',
+        within(table.services.all(), params.namespace).map((service) => serviceView(service, table, site(), report)),
+      );
+    });
+    app.get<Scoped>(`${scope}/pods`, async ({ params }) => {
+      const report = await traffic();
+      return listOf(
+        'Pod',
+        within(table.pods.all(), params.namespace).map((pod) => podView(pod, supervisor.monitor(pod.spec.id), report)),
+      );
+    });
+    app.get<Scoped>(`${scope}/events`, ({ params: { namespace } }) =>
+      listOf(
+        'Event',
+        events.list().filter(({ involvedObject }) => namespace === undefined || involvedObject.namespace === namespace),
+      ),
+    );
+  }
+
+  app.get<Addressed>('/api/v1/namespaces/:namespace/services/:name', async ({ params }) =>
+    serviceView(
+      found('services', params, table.services.get(params.namespace, params.name)),
+      table,
+      site(),
+      await traffic(),
+    ),
+  );
+  app.get<Addressed>('/api/v1/namespaces/:namespace/pods/:name', ({ params }) => viewOf(podAt(params)));
+
+  app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/drain', writes, async ({ params, query }) => {
+    const pod = podAt(params);
+    const deadline = performance.now() + pod.spec.graceMs + 2 * WAIT_POLL_MS;
+    const preStop = supervisor.drain(pod.spec);
+    await supervisor.applied();
+    if (query.wait === undefined || query.wait === 'false') return viewOf(pod);
+    await preStop;
+    for (;;) {
+      const view = await viewOf(pod);
+      if (view.inFlight === 0 || view.state !== 'Draining' || performance.now() > deadline) return view;
+      await sleep(WAIT_POLL_MS);
+    }
+  });
+
+  app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/resume', writes, async ({ params }) => {
+    const pod = podAt(params);
+    supervisor.resume(pod.spec);
+    await supervisor.applied();
+    return viewOf(pod);
+  });
+}

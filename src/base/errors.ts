@@ -1,0 +1,13 @@
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` that Node puts on its errors, or an empty string. */
+export function codeOf(error: unknown): string {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' ? code : '';
+}
+
+/** The `error` listener for a stream whose failure is dealt with on `close`, or by somebody else. */
+export function ignoreError(): void {}

@@ -1,0 +1,157 @@
+import { isIP } from 'node:net';
+import { type HostPort, isDnsName, isHost, Networks } from '../base/address.js';
+import { quoted } from '../base/text.js';
+import { parseBoolean, parseBytes, parseChoice, parseDurationMs } from '../base/units.js';
+import { DNS_LABEL, LABEL_RULE } from '../discovery/manifests/objects.js';
+import { VALID_BASE } from '../proxy/client-origin.js';
+
+/** One flag of `serve`, which is also an option of `startGateway` and a `SLASHGATE_…` variable. */
+export interface Option<Input, Value> {
+  /** What the value is called in `--help`. A switch has none. */
+  placeholder: string | undefined;
+  description: string;
+  /** The default, as it would be typed. */
+  fallback: string | undefined;
+  repeatable: boolean;
+  read(input: Input | undefined): Value;
+}
+
+type Parse<Value> = (text: string) => Value;
+
+export function single<Value, Input extends string | number = string>(
+  placeholder: string,
+  fallback: string,
+  parse: Parse<Value>,
+  description: string,
+): Option<Input, Value> {
+  return { placeholder, description, fallback, repeatable: false, read: (input) => parse(`${input ?? fallback}`) };
+}
+
+export function optional<Value>(
+  placeholder: string,
+  parse: Parse<Value>,
+  description: string,
+): Option<string, Value | undefined> {
+  return {
+    placeholder,
+    description,
+    fallback: undefined,
+    repeatable: false,
+    read: (input) => (input === undefined ? undefined : parse(input)),
+  };
+}
+
+export function repeatable(
+  placeholder: string,
+  parse: Parse<string[]>,
+  description: string,
+): Option<string | readonly string[], string[]> {
+  return {
+    placeholder,
+    description,
+    fallback: undefined,
+    repeatable: true,
+    read: (input = []) => [input].flat().flatMap(parse),
+  };
+}
+
+export function toggle(description: string): Option<boolean, boolean> {
+  return {
+    placeholder: undefined,
+    description,
+    fallback: undefined,
+    repeatable: false,
+    read: (input = false) => parseBoolean(`${input}`),
+  };
+}
+
+export function duration(fallback: string, description: string, { zero = false } = {}): Option<string, number> {
+  const parse = (text: string): number => {
+    const ms = parseDurationMs(text);
+    if (ms === 0 && !zero) throw new Error('must be more than 0');
+    return ms;
+  };
+  return single('DURATION', fallback, parse, description);
+}
+
+export function size(fallback: string, description: string, leastBytes = 1): Option<string | number, number> {
+  const parse = (text: string): number => {
+    if (parseBytes(text) < leastBytes) throw new Error(`must be at least ${leastBytes} bytes`);
+    return parseBytes(text);
+  };
+  return single('SIZE', fallback, parse, description);
+}
+
+function parseCount(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new Error(`${quoted(text)} is not a whole number of 1 or more`);
+  return Number(text);
+}
+
+export function count(fallback: number, description: string): Option<string | number, number> {
+  return single('N', `${fallback}`, parseCount, description);
+}
+
+export function choice<const T extends string>(choices: readonly [T, ...T[]], description: string): Option<T, T> {
+  return single(choices.join('|'), choices[0], (text) => parseChoice(text, choices), description);
+}
+
+export function nonEmpty(text: string): string {
+  if (text === '') throw new Error('must not be empty');
+  return text;
+}
+
+export function commaSeparated(check: Parse<string>): Parse<string[]> {
+  return (text) => text.split(',').map((part) => check(nonEmpty(part.trim())));
+}
+
+export function cidr(text: string): string {
+  new Networks([text]);
+  return text;
+}
+
+export function hostName(text: string): string {
+  if (!isHost(text)) throw new Error(`${quoted(text)} is not a host name or an IP address`);
+  return text.toLowerCase();
+}
+
+/** `HOST:PORT`; `:PORT` for every interface; or a port alone, on loopback. */
+export function listenAddress(text: string): HostPort {
+  const [, bracketed, plain, port] = /^(?:(?:\[([^\]]+)\]|([^:[\]]*)):)?(\d{1,5})$/.exec(text) ?? [];
+  const given = bracketed ?? plain ?? '127.0.0.1';
+  const host = given === '' ? '0.0.0.0' : given === 'localhost' ? '127.0.0.1' : given;
+  if (port === undefined || Number(port) > 65535 || !isIP(host)) {
+    throw new Error(`${quoted(text)} is not an IP address and port, such as 127.0.0.1:8080, [::1]:8080 or :8080`);
+  }
+  return { host, port: Number(port) };
+}
+
+export function publicUrl(text: string): string {
+  const url = /^https?:\/\/[^?#@]+$/i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !VALID_BASE.test(url.pathname.replace(/\/+$/, ''))) {
+    throw new Error(`${quoted(text)} is not a base URL such as https://example.com/gateway`);
+  }
+  return url.href.replace(/\/+$/, '');
+}
+
+export function domainName(text: string): string {
+  const name = text.toLowerCase().replace(/^\*?\.|\.$/g, '');
+  if (!isDnsName(name)) throw new Error(`${quoted(text)} is not a domain such as apps.example.com`);
+  return name;
+}
+
+export function pattern(text: string): string {
+  new RegExp(text);
+  return text;
+}
+
+export function namespaceName(text: string): string {
+  if (!DNS_LABEL.test(text)) throw new Error(`${quoted(text)} must be ${LABEL_RULE}`);
+  return text;
+}
+
+const MOST_WORKERS = 256;
+
+export function parseWorkers(text: string): number {
+  if (parseCount(text) > MOST_WORKERS) throw new Error(`must be auto, or at most ${MOST_WORKERS}`);
+  return Number(text);
+}

@@ -1,0 +1,169 @@
+import { isLoopback, joinHostPort } from '../base/address.js';
+import { quoted } from '../base/text.js';
+import { ConfigError, located } from '../model/errors.js';
+import { usableCores } from './cores.js';
+import {
+  choice,
+  cidr,
+  commaSeparated,
+  count,
+  domainName,
+  duration,
+  hostName,
+  listenAddress,
+  namespaceName,
+  nonEmpty,
+  type Option,
+  optional,
+  parseWorkers,
+  pattern,
+  publicUrl,
+  repeatable,
+  single,
+  size,
+  toggle,
+} from './option-kinds.js';
+
+const whole = (text: string): string[] => [nonEmpty(text)];
+
+/** Every option, in the order of `--help`. `adminListen` is the flag `--admin-listen`, and `SLASHGATE_ADMIN_LISTEN`. */
+export const OPTIONS = {
+  filename: repeatable('PATH', whole, 'a manifest file, a folder of them, or - for standard input'),
+  service: repeatable('[NS/]NAME[:PORTNAME]=URL[,URL…]', whole, 'a service without a manifest'),
+  set: repeatable('[NS/]NAME:SETTING=VALUE', whole, "one of a service's settings"),
+
+  cluster: toggle('follow a live Kubernetes cluster'),
+  kubeconfig: optional(
+    'FILE',
+    nonEmpty,
+    "the cluster's credentials; else KUBECONFIG, ~/.kube/config, or the pod's service account",
+  ),
+  context: optional('NAME', nonEmpty, "the kubeconfig's context to use"),
+  namespaces: repeatable('NS[,NS…]', commaSeparated(namespaceName), 'the namespaces to follow, if not all'),
+  allowEndpointCidrs: repeatable(
+    'CIDR[,CIDR…]',
+    commaSeparated(cidr),
+    "where a cluster's ExternalName services and endpoints without a pod may lead",
+  ),
+  forwardBearerTokens: toggle("pass a bearer Authorization on to a cluster's pods"),
+  allowUnauthenticated: toggle('let --cluster listen beyond loopback with no authentication'),
+  watchTimeout: duration('30s', 'how often watches are renewed, and so how soon a dead one is noticed'),
+
+  listen: single('ADDRESS', '127.0.0.1:8080', listenAddress, 'where traffic is accepted'),
+  adminListen: single(
+    'ADDRESS',
+    '127.0.0.1:8081',
+    (text) => (text === 'off' ? undefined : listenAddress(text)),
+    'where the status page, events and metrics are served, or off',
+  ),
+  workers: single<number, string | number>(
+    'N|auto',
+    '1',
+    (text) => (text === 'auto' ? usableCores() : parseWorkers(text)),
+    "processes that carry traffic; auto is one for each core, within a container's limit",
+  ),
+  accessLog: toggle('log a line for each request'),
+  domain: single('NAME', 'localhost', domainName, "the domain of the services' own hostnames"),
+  acceptHosts: repeatable(
+    'REGEXP[,REGEXP…]',
+    commaSeparated(pattern),
+    'further hosts to accept; beyond loopback, the only ones',
+  ),
+  externalUrl: optional('URL', publicUrl, 'the public base URL, behind another proxy'),
+  trustedProxies: repeatable(
+    'CIDR[,CIDR…]',
+    commaSeparated(cidr),
+    'peers whose X-Forwarded-* and Forwarded headers count',
+  ),
+
+  tlsCertFile: optional('FILE', nonEmpty, "the traffic listener's certificate chain, in PEM"),
+  tlsPrivateKeyFile: optional('FILE', nonEmpty, 'its private key'),
+  tokenAuthFile: optional('FILE', nonEmpty, "tokens for the traffic listener, in kube-apiserver's CSV format"),
+  authorizationMode: choice(
+    ['AlwaysAllow', 'RBAC', 'Cluster'],
+    'who decides what a user may reach: nobody, the manifests, or the cluster',
+  ),
+  adminTokenFile: optional('FILE', nonEmpty, 'tokens for the admin listener'),
+  adminReadOnly: toggle('refuse drain, resume and probes on the admin listener'),
+
+  allowExec: toggle("run the exec probes and hooks of manifest files, on the gateway's host"),
+  allowProbeHost: repeatable('HOST[,HOST…]', commaSeparated(hostName), 'hosts that POST …/probe may name'),
+  disableHooks: toggle('run no postStart or preStop; for all but one of several gateways'),
+
+  connectTimeout: duration('5s', 'time to connect to an endpoint, TLS included'),
+  firstByteTimeout: duration('5m', "time from the end of a request to its reply's head; 0 for no limit", {
+    zero: true,
+  }),
+  headerTimeout: duration('30s', 'time for a client to send a request head'),
+  idleTimeout: duration('0', 'how long a request or tunnel may be quiet; 0 for no limit', { zero: true }),
+  halfCloseTimeout: duration('30s', 'how long a tunnel may be quiet once one side has finished'),
+  shutdownDelay: duration('0s', 'how long to go on accepting after /readyz fails', { zero: true }),
+  shutdownTimeout: duration('30s', 'how long requests and tunnels then get to finish', { zero: true }),
+  dnsRefreshInterval: duration('2s', 'how often DNS names are resolved again'),
+  maxHeaderSize: size('64Ki', 'size of a request head, and of a reply head', 1024),
+  maxConnections: count(20_000, 'client connections, for each worker'),
+  maxRequestsPerService: count(4096, 'requests in flight to one service or pod, for each worker'),
+  http2MaxStreamsPerConnection: count(250, 'open streams on one HTTP/2 connection'),
+  http2MaxResetRate: count(250, 'streams that a client may reset each second, on one connection'),
+  maxProbeRate: count(500, 'endpoints probed each second through …/probe, for each worker'),
+  maxManifestSize: size('32Mi', 'size of one manifest file'),
+  maxYamlAliasValues: count(500_000, "values that one file's YAML aliases may expand to"),
+};
+
+type Options = typeof OPTIONS;
+export type OptionName = keyof Options;
+
+/** The flags of `slashgate serve` in camel case, with their values as they would be typed. */
+export type FlagOptions = { [Name in OptionName]?: Parameters<Options[Name]['read']>[0] };
+
+/** The options once read, as plain data. Durations are in milliseconds, and sizes in bytes. */
+export type Config = { [Name in OptionName]: ReturnType<Options[Name]['read']> };
+
+export const OPTION_ENTRIES = Object.entries(OPTIONS) as [OptionName, Option<unknown, unknown>][];
+
+export function flagOf(name: string): string {
+  return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+}
+
+function checkTogether(config: Config): void {
+  const { adminListen, authorizationMode: mode, cluster, tokenAuthFile } = config;
+  const forCluster = (['kubeconfig', 'context', 'namespaces', 'allowEndpointCidrs'] as const).find(
+    (name) => config[name]?.length,
+  );
+  if (forCluster && !cluster) throw new ConfigError(`${flagOf(forCluster)} needs --cluster`);
+  if (mode === 'Cluster' && !cluster) throw new ConfigError('--authorization-mode Cluster needs --cluster');
+  if (mode === 'RBAC' && !tokenAuthFile)
+    throw new ConfigError('--authorization-mode RBAC needs --token-auth-file, which names the users');
+  if (!config.tlsCertFile !== !config.tlsPrivateKeyFile)
+    throw new ConfigError('--tls-cert-file and --tls-private-key-file go together');
+  if (
+    cluster &&
+    !isLoopback(config.listen.host) &&
+    mode !== 'Cluster' &&
+    !tokenAuthFile &&
+    !config.allowUnauthenticated
+  ) {
+    throw new ConfigError(
+      '--cluster beyond loopback would open every service to anyone; add --authorization-mode Cluster, --token-auth-file or --allow-unauthenticated',
+    );
+  }
+  if (adminListen && !isLoopback(adminListen.host) && !config.adminTokenFile && !config.adminReadOnly) {
+    const address = joinHostPort(adminListen.host, adminListen.port);
+    throw new ConfigError(
+      `--admin-listen ${address} is beyond loopback, where anyone could drain pods; add --admin-token-file or --admin-read-only`,
+    );
+  }
+}
+
+/** @throws {ConfigError} naming the first option that is wrong. */
+export function readOptions(given: FlagOptions): Config {
+  const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTIONS, name));
+  if (unknown)
+    throw new ConfigError(
+      `unknown option ${quoted(unknown)}; options are the flags of "slashgate serve" in camel case`,
+    );
+  const entries = OPTION_ENTRIES.map(([name, option]) => [name, located(flagOf(name), () => option.read(given[name]))]);
+  const config = Object.fromEntries(entries) as Config;
+  checkTogether(config);
+  return config;
+}

@@ -1,0 +1,164 @@
+import * as z from 'zod';
+import { listed, quoted } from '../../base/text.js';
+import { LONGEST_TIMER_MS } from '../../base/units.js';
+import { type Container, DEFAULT_GRACE_MS } from '../../model/pod.js';
+import { PROBE_TYPES } from '../../model/probe.js';
+import { showPort } from '../../model/service.js';
+import {
+  type Checker,
+  count,
+  dig,
+  dnsSubdomain,
+  host,
+  listOf,
+  type Mapping,
+  mapping,
+  metadataNamed,
+  optional,
+  type Path,
+  portName,
+  portNumber,
+  text,
+  textMap,
+  transportProtocol,
+} from './fields.js';
+import type { PodObject } from './objects.js';
+import { type FindPort, readHook, readProbe } from './read-probe.js';
+import { ANNOTATION_PREFIX } from './settings.js';
+
+const ADDRESS = `${ANNOTATION_PREFIX}address`;
+
+const metadata = metadataNamed(dnsSubdomain);
+const containerList = listOf(mapping);
+const containerPorts = listOf(
+  z.object({ name: optional(portName), containerPort: portNumber, protocol: optional(transportProtocol) }),
+);
+
+export interface PodContainer {
+  raw: Mapping;
+  path: Path;
+  /** Undefined if they could not be read. */
+  ports: PodObject['ports'] | undefined;
+}
+
+/** The containers that run for the pod's whole life: its own, and init containers that are sidecars. */
+export function readContainers(spec: unknown, checker: Checker, specPath: Path): PodContainer[] {
+  return ['containers', 'initContainers'].flatMap((field) =>
+    (checker.read(containerList, dig(spec, field), [...specPath, field]) ?? []).flatMap((raw, i) => {
+      if (field === 'initContainers' && raw.restartPolicy !== 'Always') return [];
+      const path = [...specPath, field, i];
+      const ports = checker
+        .read(containerPorts, raw.ports, [...path, 'ports'])
+        ?.filter(({ protocol = 'TCP' }) => protocol === 'TCP')
+        .map(({ name = '', containerPort }) => ({ name, port: containerPort }));
+      return [{ raw, path, ports }];
+    }),
+  );
+}
+
+export function readGraceMs(spec: unknown, checker: Checker, specPath: Path): number {
+  const field = 'terminationGracePeriodSeconds';
+  const seconds = checker.read(optional(count), dig(spec, field), [...specPath, field]);
+  return seconds === undefined ? DEFAULT_GRACE_MS : Math.min(seconds * 1000, LONGEST_TIMER_MS);
+}
+
+/** A finished pod keeps its `podIP`, which may by now be somebody else's. */
+export function hasFinished(raw: Mapping): boolean {
+  const phase = dig(raw, 'status', 'phase');
+  return phase === 'Succeeded' || phase === 'Failed';
+}
+
+function portFinder({ ports }: PodContainer, checker: Checker): FindPort {
+  return (reference, path) => {
+    if (typeof reference === 'number') return reference;
+    if (!ports) return undefined;
+    const found =
+      reference === undefined ? ports.length === 1 && ports[0] : ports.find(({ name }) => name === reference);
+    if (found) return found.port;
+    const known = ports.length > 0 ? `its ports are ${listed(ports.map(showPort))}` : 'it declares none';
+    const problem =
+      reference === undefined
+        ? 'may be left out only if the container has exactly one port'
+        : `the container has no port named ${quoted(reference)}`;
+    return checker.fail(path, `${problem}; ${known}`);
+  };
+}
+
+function readDuties(given: PodContainer, graceMs: number, allowExec: boolean, checker: Checker): Container {
+  const { raw, path } = given;
+  const findPort = portFinder(given, checker);
+  const container: Container = {
+    name: checker.read(optional(text), raw.name, [...path, 'name']) ?? `${String(path.at(-1))}`,
+    probes: {},
+  };
+  const mayRun = (kind: string, at: Path): boolean => {
+    if (kind !== 'exec' || allowExec) return true;
+    checker.warn([...at, 'exec'], "is skipped: it would run on the gateway's host, which needs --allow-exec");
+    return false;
+  };
+  for (const type of PROBE_TYPES) {
+    const field = `${type.toLowerCase()}Probe`;
+    const value = dig(raw, field);
+    const probe = value === undefined ? undefined : readProbe(value, type, checker, [...path, field], findPort);
+    if (probe && mayRun(probe.action.kind, [...path, field])) container.probes[type] = probe;
+  }
+  const lifecycle = checker.read(optional(mapping), raw.lifecycle, [...path, 'lifecycle']);
+  for (const moment of ['postStart', 'preStop'] as const) {
+    const at = [...path, 'lifecycle', moment];
+    const value = dig(lifecycle, moment);
+    const hook = value === undefined ? undefined : readHook(value, checker, at, findPort);
+    if (hook && mayRun(hook.kind, at)) container[moment] = hook;
+    if (moment === 'postStart' && hook?.kind === 'sleep' && hook.seconds * 1000 > graceMs) {
+      checker.fail(
+        [...at, 'sleep', 'seconds'],
+        'must not be more than terminationGracePeriodSeconds, which bounds a hook',
+      );
+    }
+  }
+  return container;
+}
+
+function readAddresses(raw: Mapping, checker: Checker, metadataPath: string[]): string[] | undefined {
+  const path = [...metadataPath, 'annotations'];
+  const annotations = checker.read(textMap, dig(raw, ...path), path) ?? {};
+  for (const key of Object.keys(annotations)) {
+    if (key.startsWith(ANNOTATION_PREFIX) && key !== ADDRESS)
+      checker.fail([...path, key], `a pod takes only ${ADDRESS}; settings belong on the Service`);
+  }
+  return annotations[ADDRESS]
+    ?.split(',')
+    .flatMap((address) => checker.read(host, address.trim(), [...path, ADDRESS]) ?? []);
+}
+
+/** Reads a Pod, or the pod template of a Deployment or StatefulSet. */
+export function readPod(raw: Mapping, templated: boolean, allowExec: boolean, checker: Checker): PodObject | undefined {
+  const root = templated ? ['spec', 'template'] : [];
+  const meta = checker.read(metadata, raw.metadata, ['metadata']);
+  const labelsPath = [...root, 'metadata', 'labels'];
+  const labels = templated ? checker.read(textMap, dig(raw, ...labelsPath), labelsPath) : meta?.labels;
+  const outer = readAddresses(raw, checker, ['metadata']);
+  const annotated = (templated ? readAddresses(raw, checker, [...root, 'metadata']) : undefined) ?? outer;
+  const podIp = hasFinished(raw)
+    ? undefined
+    : checker.read(optional(host), dig(raw, 'status', 'podIP'), ['status', 'podIP']);
+
+  const specPath = [...root, 'spec'];
+  const spec = checker.read(mapping, dig(raw, ...specPath), specPath);
+  const graceMs = readGraceMs(spec, checker, specPath);
+  const given = readContainers(spec, checker, specPath);
+  if (spec && !dig(spec, 'containers')) checker.fail([...specPath, 'containers'], 'is required: a list');
+  const containers = given
+    .map((container) => readDuties(container, graceMs, allowExec, checker))
+    .filter(({ probes, postStart, preStop }) => Object.keys(probes).length > 0 || postStart || preStop);
+  if (!meta || !labels) return undefined;
+
+  const addresses = annotated ?? (podIp ? [podIp] : []);
+  if (addresses.length === 0) {
+    checker.warn(
+      [...root, 'metadata'],
+      `${quoted(meta.name)} has no address and gets no traffic; give it the annotation ${ADDRESS}`,
+    );
+  }
+  const ports = given.flatMap((container) => container.ports ?? []);
+  return { kind: 'Pod', namespace: meta.namespace, name: meta.name, labels, addresses, ports, containers, graceMs };
+}

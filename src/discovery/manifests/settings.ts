@@ -1,0 +1,67 @@
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { createSecureContext } from 'node:tls';
+import { hostnameOf, isHost } from '../../base/address.js';
+import { messageOf } from '../../base/errors.js';
+import { quoted } from '../../base/text.js';
+import { parseBoolean, parseChoice } from '../../base/units.js';
+import type { PemFile, Settings } from '../../model/settings.js';
+
+export const ANNOTATION_PREFIX = 'slashgate/';
+
+/** Reads a file that a setting names, or throws. */
+export type ReadPem = (path: string) => PemFile;
+
+/** Relative paths start at `folder`. Each file asked for is added to `seen`, so that it can be watched. */
+export function pemReader(folder: string, seen: Set<string>): ReadPem {
+  return (relative) => {
+    const path = resolve(folder, relative);
+    seen.add(path);
+    const pem = readFileSync(path, 'utf8');
+    if (!/-----BEGIN [^-]+-----[\s\S]+-----END [^-]+-----/.test(pem)) throw new Error(`${path} is not a PEM file`);
+    return { path, pem };
+  };
+}
+
+const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) => Settings[Name] } = {
+  'health-path': (text) => {
+    if (text === '' || /^https?:\/\//i.test(text)) throw new Error(`${quoted(text)} is not a path such as /healthz`);
+    return text;
+  },
+  host: (text) => {
+    if (/^([\w.-]+|\[[\da-f:.]+\])(:\d+)?$/i.test(text) && isHost(hostnameOf(text))) return text;
+    throw new Error(`${quoted(text)} is not client, backend or a host name`);
+  },
+  'keep-prefix': parseBoolean,
+  rewrite: (text) => parseChoice(text, ['all', 'headers', 'none']),
+  'tls-ca-file': (text, readPem) => readPem(text),
+  'tls-cert-file': (text, readPem) => readPem(text),
+  'tls-key-file': (text, readPem) => readPem(text),
+  'tls-server-name': (text) => {
+    if (!isHost(text)) throw new Error(`${quoted(text)} is not a host name`);
+    return text;
+  },
+  'tls-skip-verify': parseBoolean,
+};
+
+export const SETTING_NAMES = Object.keys(PARSERS) as (keyof Settings)[];
+
+/** One setting, from an annotation or from `--set`. */
+export function parseSetting(name: string, text: string, readPem: ReadPem): Settings {
+  const known = SETTING_NAMES.find((candidate) => candidate === name);
+  if (!known) throw new Error(`unknown setting ${quoted(name)}; the settings are ${SETTING_NAMES.join(', ')}`);
+  return { [known]: PARSERS[known](text, readPem) };
+}
+
+/** What is wrong with a service's settings taken together. */
+export function settingsProblem(settings: Settings): string | undefined {
+  const { 'tls-cert-file': cert, 'tls-key-file': key } = settings;
+  if (!cert && !key) return undefined;
+  if (!cert || !key) return 'tls-cert-file and tls-key-file must be set together';
+  try {
+    createSecureContext({ cert: cert.pem, key: key.pem });
+    return undefined;
+  } catch (error) {
+    return `${cert.path} and ${key.path} are not a certificate and its key: ${messageOf(error)}`;
+  }
+}

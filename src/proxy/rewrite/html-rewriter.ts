@@ -1,0 +1,167 @@
+import type { Tokenizer, TokenizerCallbacks } from 'htmlparser2';
+import { lazy } from '../../base/lazy.js';
+import { type Mount, mapRefresh, mapSrcset, mapUrl } from '../../url/map-back.js';
+
+const htmlparser2 = lazy<typeof import('htmlparser2')>('htmlparser2');
+
+/** The most that is held back for one attribute. Of a longer value, only this much is looked at. */
+const MOST_HELD = 64 * 1024;
+/** Enough text already sent to read a tag's or an attribute's name that a chunk boundary split. */
+const LONGEST_NAME = 32;
+
+type Mapper = (value: string, mount: Mount) => string;
+
+const mapEach: Mapper = (value, mount) => value.replace(/[^ \t\n\f\r]+/g, (url) => mapUrl(url, mount));
+
+const SINGLE = [
+  'href',
+  'src',
+  'action',
+  'formaction',
+  'poster',
+  'cite',
+  'background',
+  'longdesc',
+  'manifest',
+  'xlink:href',
+];
+const MAPPERS = new Map<string, Mapper>([
+  ...SINGLE.map((name) => [name, mapUrl] as const),
+  ['srcset', mapSrcset],
+  ['imagesrcset', mapSrcset],
+  ['ping', mapEach],
+]);
+
+/** Template engines escape more than they must. These are the characters that give a URL its shape. */
+const ESCAPED_PUNCTUATION = /&(?:#x0*(2e|2f|3a|5c)|#0*(46|47|58|92)|(period|sol|colon|bsol));/gi;
+const NAMED: Record<string, string> = { period: '.', sol: '/', colon: ':', bsol: '\\' };
+
+function unescaped(value: string): string {
+  if (!value.includes('&')) return value;
+  return value.replace(ESCAPED_PUNCTUATION, (match, hex?: string, decimal?: string, name?: string) =>
+    name ? (NAMED[name] ?? match) : String.fromCharCode(hex ? Number.parseInt(hex, 16) : Number(decimal)),
+  );
+}
+
+function ignore(): void {}
+
+/**
+ * Rewrites the URL attributes of a page as it streams by. It works on latin1 text, one character for each byte,
+ * and the tokenizer reports only positions, so all other bytes come out as they went in, whatever the encoding.
+ */
+export class HtmlRewriter {
+  readonly #mount: Mount;
+  readonly #tokenizer: Tokenizer;
+  /** The text from position `#base` on. What comes before `#sent` has been output. */
+  #window = '';
+  #base = 0;
+  #sent = 0;
+  #output = '';
+  #tag = '';
+  #svgDepth = 0;
+  /** The attribute being read, if it matters, and where its value lies so far. */
+  #attribute = '';
+  #valueStart = -1;
+  #valueEnd = -1;
+  /** A `meta` tag's `content` may come before the `http-equiv` that makes it a URL. */
+  #content: [start: number, end: number] | undefined;
+  #refreshes = false;
+
+  constructor(mount: Mount, xhtml: boolean) {
+    this.#mount = mount;
+    const callbacks: TokenizerCallbacks = {
+      onopentagname: (start, end) => {
+        this.#tag = this.#name(start, end);
+      },
+      onattribname: (start, end) => this.#onAttribute(this.#name(start, end)),
+      onattribdata: (start, end) => {
+        if (this.#attribute && this.#valueStart < 0) this.#valueStart = start;
+        this.#valueEnd = end;
+      },
+      onattribend: () => this.#finishAttribute(),
+      onopentagend: () => this.#finishTag(this.#tag === 'svg' ? 1 : 0),
+      onselfclosingtag: () => this.#finishTag(0),
+      onclosetag: (start, end) => {
+        if (this.#svgDepth > 0 && this.#name(start, end) === 'svg') this.#svgDepth--;
+      },
+      // In SVG, `<title/>` and `<style/>` close themselves and hide nothing that follows.
+      isInForeignContext: () => this.#svgDepth > 0,
+      onattribentity: ignore,
+      oncdata: ignore,
+      oncomment: ignore,
+      ondeclaration: ignore,
+      onend: ignore,
+      onprocessinginstruction: ignore,
+      ontext: ignore,
+      ontextentity: ignore,
+    };
+    this.#tokenizer = new (htmlparser2().Tokenizer)({ decodeEntities: false, recognizeSelfClosing: xhtml }, callbacks);
+  }
+
+  /** Returns what can be sent so far. With `last`, that is everything. */
+  rewrite(chunk: Buffer | undefined, last: boolean): Buffer {
+    const text = chunk?.toString('latin1') ?? '';
+    this.#window += text;
+    this.#tokenizer.write(text);
+    const end = this.#base + this.#window.length;
+    const heldFrom = (): number => this.#content?.[0] ?? (this.#valueStart < 0 ? end : this.#valueStart);
+    if (last || end - heldFrom() > MOST_HELD) {
+      this.#finishAttribute();
+      this.#finishTag(0);
+    }
+    this.#copyTo(heldFrom());
+    const keepFrom = Math.max(this.#base, this.#sent - LONGEST_NAME);
+    this.#window = this.#window.slice(keepFrom - this.#base);
+    this.#base = keepFrom;
+    const output = Buffer.from(this.#output, 'latin1');
+    this.#output = '';
+    return output;
+  }
+
+  #text(start: number, end: number): string {
+    return this.#window.slice(start - this.#base, end - this.#base);
+  }
+
+  #name(start: number, end: number): string {
+    return end - start > LONGEST_NAME ? '' : this.#text(start, end).toLowerCase();
+  }
+
+  #onAttribute(name: string): void {
+    const matters =
+      this.#tag === 'meta'
+        ? name === 'content' || name === 'http-equiv'
+        : MAPPERS.has(name) || (name === 'data' && this.#tag === 'object');
+    this.#attribute = matters ? name : '';
+  }
+
+  #finishAttribute(): void {
+    const [name, start, end] = [this.#attribute, this.#valueStart, this.#valueEnd];
+    this.#attribute = '';
+    this.#valueStart = -1;
+    if (start < 0) return;
+    if (name === 'content') this.#content ??= [start, end];
+    else if (name === 'http-equiv') this.#refreshes = this.#name(start, end).trim() === 'refresh';
+    else this.#replace(start, end, MAPPERS.get(name) ?? mapUrl);
+  }
+
+  #finishTag(svgOpened: number): void {
+    if (this.#content && this.#refreshes) this.#replace(...this.#content, mapRefresh);
+    this.#content = undefined;
+    this.#refreshes = false;
+    this.#svgDepth += svgOpened;
+  }
+
+  #replace(start: number, end: number, map: Mapper): void {
+    const value = unescaped(this.#text(start, end));
+    const mapped = map(value, this.#mount);
+    if (mapped === value) return;
+    this.#copyTo(start);
+    this.#output += mapped;
+    this.#sent = end;
+  }
+
+  #copyTo(position: number): void {
+    this.#output += this.#text(this.#sent, position);
+    this.#sent = position;
+  }
+}

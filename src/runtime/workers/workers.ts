@@ -1,0 +1,111 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { HostPort } from '../../base/address.js';
+import { ignoreError } from '../../base/errors.js';
+import type { Config } from '../../config/options.js';
+import type { Change } from '../../model/change.js';
+import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
+import type { Logger } from '../../model/logger.js';
+import { countersOf, sumReports, type TrafficReport } from '../../model/traffic.js';
+import type { Replica } from '../replica.js';
+import type { Traffic } from '../traffic.js';
+import { Snapshot } from './snapshot.js';
+import { WorkerProcess } from './worker-process.js';
+
+/** How long the primary waits for a worker's answer before it goes on without. */
+const PATIENCE_MS = 5000;
+/** Keeps a worker that cannot start from being forked in a tight loop. */
+const RESPAWN_MS = 500;
+
+async function patiently<T>(answer: Promise<T>, ms = PATIENCE_MS): Promise<T | undefined> {
+  const done = new AbortController();
+  try {
+    return await Promise.race([answer.catch(() => undefined), sleep(ms, undefined, { signal: done.signal })]);
+  } finally {
+    done.abort();
+  }
+}
+
+/** Carries the traffic in worker processes. Discovery, probes and hooks stay in this one, and run once. */
+export class Workers implements Traffic {
+  readonly #config: Config;
+  readonly #replica: Replica;
+  readonly #spawn: () => WorkerProcess;
+  readonly #report: Report;
+  readonly #snapshot = new Snapshot();
+  readonly #all = new Set<WorkerProcess>();
+  /** Those that have had the snapshot, and so get each change after it. */
+  readonly #current = new Set<WorkerProcess>();
+  /** What dead workers had counted, so that no counter goes down. */
+  #bequest = sumReports([]);
+  #running = false;
+
+  constructor(config: Config, replica: Replica, report: Report, logger: Logger) {
+    this.#config = config;
+    this.#replica = replica;
+    this.#report = report;
+    this.#spawn = () => new WorkerProcess(report, logger);
+  }
+
+  async listen(): Promise<HostPort> {
+    const addresses = await Promise.all(Array.from({ length: this.#config.workers }, () => this.#add()));
+    this.#running = true;
+    return addresses[0] as HostPort;
+  }
+
+  readonly apply = async (changes: Change[]): Promise<void> => {
+    this.#replica.apply(changes);
+    this.#snapshot.record(changes);
+    await Promise.all([...this.#current].map((worker) => patiently(worker.call('apply', changes))));
+  };
+
+  readonly report = async (): Promise<TrafficReport> => {
+    const refresh = async (worker: WorkerProcess): Promise<void> => {
+      worker.lastReport = (await patiently(worker.call('report'))) ?? worker.lastReport;
+    };
+    await Promise.all([...this.#current].map(refresh));
+    for (const key of Object.keys(this.#bequest.services)) {
+      const [namespace = '', name] = key.split('/');
+      if (name && !this.#replica.table.services.get(namespace, name)) delete this.#bequest.services[key];
+    }
+    return sumReports([this.#bequest, ...[...this.#current].flatMap(({ lastReport }) => lastReport ?? [])]);
+  };
+
+  async close(): Promise<void> {
+    this.#running = false;
+    const deadlineMs = Math.min(this.#config.shutdownTimeout, 2 ** 30) + PATIENCE_MS;
+    await Promise.all([...this.#current].map((worker) => patiently(worker.call('close'), deadlineMs)));
+    await Promise.all([...this.#all].map((worker) => worker.kill()));
+  }
+
+  async #add(): Promise<HostPort> {
+    const worker = this.#spawn();
+    this.#all.add(worker);
+    void worker.ended.then((how) => this.#onEnded(worker, how));
+    try {
+      await worker.greeted;
+      await worker.call('start', this.#config);
+      this.#current.add(worker);
+      await worker.call('apply', this.#snapshot.changes);
+      return await worker.call('listen');
+    } catch (error) {
+      void worker.kill();
+      throw error;
+    }
+  }
+
+  async #onEnded(worker: WorkerProcess, how: string): Promise<void> {
+    this.#all.delete(worker);
+    this.#current.delete(worker);
+    if (worker.lastReport) this.#bequest = sumReports([this.#bequest, countersOf(worker.lastReport)]);
+    if (!this.#running) return;
+    this.#report(
+      warning(
+        THE_GATEWAY,
+        'WorkerDied',
+        `A worker ended with ${how}, and its connections with it; a new one takes its place`,
+      ),
+    );
+    await sleep(RESPAWN_MS);
+    if (this.#running) await this.#add().catch(ignoreError);
+  }
+}

@@ -1,0 +1,62 @@
+import type { Socket } from 'node:net';
+import { unmapped } from '../base/address.js';
+
+/** What the listener keeps of a client's connection, across its requests. */
+export class Connection {
+  /** Read at once: a socket that has closed no longer says. */
+  readonly address: string;
+  readonly secure: boolean;
+  /** Requests that have begun and whose reply is not yet with the kernel. A tunnel is one for life. */
+  busy = 0;
+  /** A request of it has passed access and gone to a backend. Without one, a stalled connection counts as idle. */
+  proxying = false;
+  /** Since its last request ended, as counted by the listener's sweeps. */
+  idleMs = 0;
+  /** The gateway is stopping, so the next reply is the last. */
+  closing = false;
+  /** For a protocol that can say so at once. */
+  onClosing: (() => void) | undefined;
+  /** The newest request whose body may still be arriving. */
+  reading: { readonly complete: boolean; abandon(): boolean } | undefined;
+  #onceIdle: (() => void) | undefined;
+
+  constructor(readonly socket: Socket) {
+    this.address = unmapped(socket.remoteAddress ?? '');
+    this.secure = 'encrypted' in socket;
+  }
+
+  requestEnded(): void {
+    this.idleMs = 0;
+    if (--this.busy > 0) return;
+    this.proxying = false;
+    const act = this.#onceIdle;
+    this.reading = this.#onceIdle = undefined;
+    act?.();
+  }
+
+  /** Waits for the replies to earlier, pipelined requests. Only the first caller is heard. */
+  whenIdle(act: () => void): void {
+    if (this.busy === 0) act();
+    else this.#onceIdle ??= act;
+  }
+}
+
+/** How long the rest of an upload is read and dropped after its reply, to keep the connection. */
+export const DISCARD_MS = 30_000;
+/** How long a client may go on sending after the last reply, before its connection is dropped. */
+export const LINGER_MS = 5000;
+
+/**
+ * Closes without a reset. Dropping a socket while the peer still sends makes the kernel reset the connection,
+ * and the peer may then lose the reply: https://www.rfc-editor.org/rfc/rfc9112#section-9.6
+ */
+export function closeLingering(socket: Socket): void {
+  if (socket.destroyed) return;
+  socket.resume().end(() => {
+    const timer = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+    socket.once('close', () => clearTimeout(timer));
+  });
+}
+
+/** Longer than the 60 s of common load balancers, so that they close first and never send into a closing connection. */
+export const KEEP_ALIVE_MS = 75_000;

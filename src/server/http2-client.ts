@@ -1,0 +1,159 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import {
+  constants,
+  Http2ServerRequest,
+  Http2ServerResponse,
+  type IncomingHttpHeaders,
+  type ServerHttp2Stream,
+} from 'node:http2';
+import type { Readable } from 'node:stream';
+import { ignoreError } from '../base/errors.js';
+import type { Client, ClientListener, NodeHandler } from '../model/client.js';
+import { type RawHeaders, removeHeader } from '../wire/headers.js';
+import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
+import { type Connection, DISCARD_MS } from './connection.js';
+
+/** Heads have no flow control, so those for a client that does not read would pile up. */
+const MOST_INTERIMS = 16;
+
+/** The adapter for a stream on Node's HTTP/2 server. */
+export class Http2Client implements Client {
+  readonly method: string;
+  readonly url: string;
+  readonly host: string;
+  readonly rawHeaders: RawHeaders;
+  readonly address: string;
+  readonly secure: boolean;
+  readonly upgrade = undefined;
+  readonly body: Readable | undefined;
+  listener: ClientListener | undefined;
+  /** The gateway reset the stream, so that is not held against the client. */
+  wasCut = false;
+  /** The whole reply was handed over. A stream that closes before that was reset, whatever its code. */
+  answered = false;
+  readonly #stream: ServerHttp2Stream;
+  readonly #connection: Connection;
+  #interims = 0;
+  #head: { status: number; headers: RawHeaders } | undefined;
+  #requestTrailers: RawHeaders = [];
+  #replyTrailers: RawHeaders = [];
+
+  constructor(
+    stream: ServerHttp2Stream,
+    readonly headers: IncomingHttpHeaders,
+    flags: number,
+    raw: string[],
+    connection: Connection,
+  ) {
+    this.#stream = stream;
+    this.#connection = connection;
+    this.method = headers[':method'] ?? '';
+    this.url = headers[':path'] ?? '';
+    this.host = headers[':authority'] ?? headers.host ?? '';
+    this.address = connection.address;
+    this.secure = connection.secure;
+    this.rawHeaders = withoutPseudoHeaders(raw);
+    // HTTP/2 may split a cookie into many fields, which HTTP/1.1 does not allow: RFC 9113 §8.2.3.
+    if (headers.cookie !== undefined) {
+      removeHeader(this.rawHeaders, 'cookie');
+      this.rawHeaders.push('cookie', headers.cookie);
+    }
+    if ((flags & constants.NGHTTP2_FLAG_END_STREAM) === 0 && headers['content-length'] !== '0') this.body = stream;
+    if (this.body) endOnlyWhenWhole(stream);
+    // After a reset without an error code, Node would keep the stream until its unread body has been read.
+    stream.on('aborted', () => process.nextTick(() => stream.destroy()));
+    stream.on('error', ignoreError).on('drain', () => this.listener?.onClientDrain());
+    stream.on('close', () => this.listener?.onClientGone());
+    stream.on('trailers', (_fields, _flags, trailers: string[] = []) => {
+      this.#requestTrailers = trailers;
+    });
+  }
+
+  get gone(): boolean {
+    return this.#stream.destroyed || this.#stream.closed;
+  }
+
+  attach(listener: ClientListener): void {
+    this.listener = listener;
+    this.#connection.proxying = true;
+  }
+
+  inviteBody(): void {
+    if (this.headers.expect?.toLowerCase() === '100-continue') this.sendInterim(100, '', []);
+  }
+
+  trailers(): RawHeaders {
+    return this.#requestTrailers;
+  }
+
+  sendInterim(status: number, _reason: string, headers: RawHeaders): void {
+    if (++this.#interims > MOST_INTERIMS) return;
+    this.#try(() => sendFields(headers, { ':status': status }, (fields) => this.#stream.additionalHeaders(fields)));
+  }
+
+  sendHead(status: number, _reason: string, headers: RawHeaders): void {
+    if (status > 599) throw new Error(`HTTP/2 cannot carry the status ${status}`);
+    // Node sends no body with this status, whatever the backend has.
+    if (status === 205) removeHeader(headers, 'content-length');
+    this.#head = { status, headers };
+  }
+
+  flush(): void {
+    this.#respond({ waitForTrailers: true });
+  }
+
+  write(chunk: Buffer): boolean {
+    this.flush();
+    return !this.#stream.writable || this.#stream.write(chunk);
+  }
+
+  end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
+    const stream = this.#stream;
+    this.listener = undefined;
+    this.answered = true;
+    this.#replyTrailers = trailers ?? [];
+    this.#respond({ endStream: !chunk && !trailers, waitForTrailers: trailers !== undefined });
+    if (stream.writable) stream.end(chunk);
+    if (this.body === undefined || stream.readableEnded) {
+      stream.resume();
+      return;
+    }
+    const timer = setTimeout(() => stream.close(), DISCARD_MS).unref();
+    stream.on('close', () => clearTimeout(timer)).resume();
+  }
+
+  /** `close` would end the stream in good order before it reset it. */
+  cut(): void {
+    this.listener = undefined;
+    this.wasCut = true;
+    setImmediate(() => this.#stream.destroy(new Error('the reply was cut off')));
+  }
+
+  delegate(handler: NodeHandler): void {
+    this.inviteBody();
+    this.answered = true;
+    // Fastify looks for a body only if it has a length or a type, and HTTP/2 needs neither.
+    const headers = { ...(this.body && { 'content-type': 'application/octet-stream' }), ...this.headers };
+    const request = new Http2ServerRequest(this.#stream, headers, {}, this.rawHeaders);
+    handler(request as unknown as IncomingMessage, new Http2ServerResponse(this.#stream) as unknown as ServerResponse);
+  }
+
+  #respond(options: { endStream?: boolean; waitForTrailers: boolean }): void {
+    const head = this.#head;
+    const stream = this.#stream;
+    if (!head) return;
+    this.#head = undefined;
+    if (options.waitForTrailers) stream.once('wantTrailers', () => sendTrailers(stream, this.#replyTrailers));
+    this.#try(() => sendFields(head.headers, { ':status': head.status }, (fields) => stream.respond(fields, options)));
+  }
+
+  /** Node throws on a stream that has just been reset, and on fields that HTTP/2 cannot carry. */
+  #try(send: () => void): void {
+    try {
+      if (!this.gone) send();
+    } catch (error) {
+      this.wasCut = true;
+      this.#stream.destroy(error as Error);
+    }
+  }
+}

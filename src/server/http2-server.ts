@@ -1,0 +1,86 @@
+import { constants, createServer, type Http2Server as NodeServer, type ServerHttp2Session } from 'node:http2';
+import { ignoreError } from '../base/errors.js';
+import { RateLimit } from '../base/rate-limit.js';
+import { GatewayError } from '../model/errors.js';
+import { CONNECTION_WINDOW_BYTES, MOST_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
+import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
+import { headOverflowed, type Reception, type ServerLimits } from './http1-server.js';
+import { Http2Client } from './http2-client.js';
+
+export interface Http2Limits extends ServerLimits {
+  maxStreams: number;
+  resetsPerSecond: number;
+}
+
+function headProblem(
+  { method, host, headers }: Http2Client,
+  raw: string[],
+  limits: Http2Limits,
+): GatewayError | undefined {
+  if (raw.reduce((bytes, text) => bytes + text.length, 0) > limits.maxHeaderBytes) return headOverflowed(limits);
+  if (method === 'CONNECT')
+    return new GatewayError('MethodNotAllowed', 'CONNECT is not supported; open WebSockets over HTTP/1.1');
+  if (headers.host !== undefined && headers.host !== host)
+    return new GatewayError('BadRequest', 'Host and :authority differ');
+  return undefined;
+}
+
+/** Speaks HTTP/2 on the connections that it is given, and turns each stream into a `Client`. */
+export class Http2Server {
+  readonly #server: NodeServer;
+  readonly #limits: Http2Limits;
+  readonly #reception: Reception;
+
+  constructor(limits: Http2Limits, reception: Reception) {
+    this.#limits = limits;
+    this.#reception = reception;
+    // Node only resets a stream whose head is too large, so its limit is set higher than the one that gets a 431.
+    const headBytes = 2 * limits.maxHeaderBytes;
+    this.#server = createServer({
+      maxHeaderListPairs: MOST_HEADER_PAIRS,
+      maxSendHeaderBlockLength: headBytes,
+      maxSessionMemory: 64,
+      // Extended CONNECT is not offered, so browsers open their WebSockets over HTTP/1.1.
+      settings: { ...STREAM_WINDOW, maxConcurrentStreams: limits.maxStreams, maxHeaderListSize: headBytes },
+    });
+  }
+
+  serve(connection: Connection): void {
+    connection.socket.allowHalfOpen = false;
+    this.#server.once('session', (session) => this.#onSession(session, connection));
+    this.#server.emit('connection', connection.socket);
+  }
+
+  #onSession(session: ServerHttp2Session, connection: Connection): void {
+    const { headerTimeoutMs, idleTimeoutMs, resetsPerSecond } = this.#limits;
+    const resets = new RateLimit(resetsPerSecond);
+    const retire = (): void => {
+      session.close();
+      timer = setTimeout(() => connection.socket.destroy(), LINGER_MS).unref();
+    };
+    // It runs whenever no stream is open. Node's own timeout would be put off by any byte, such as a head that never ends.
+    let timer = setTimeout(retire, headerTimeoutMs).unref();
+    connection.onClosing = () => session.close();
+    session.on('error', ignoreError).on('close', () => clearTimeout(timer));
+    session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
+
+    session.on('stream', (stream, headers, flags, raw: string[] = []) => {
+      const client = new Http2Client(stream, headers, flags, raw, connection);
+      clearTimeout(timer);
+      connection.busy++;
+      if (idleTimeoutMs > 0)
+        stream.setTimeout(idleTimeoutMs, () => stream.destroy(new Error('the stream was quiet for too long')));
+      stream.on('close', () => {
+        connection.requestEnded();
+        if (session.destroyed) return;
+        // A reset frees its place at once, so the limit on streams alone would not bound the work that a client can start.
+        if ((stream.rstCode || !client.answered) && !client.wasCut && !resets.take(1))
+          session.destroy(new Error('too many resets'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
+        else if (connection.busy === 0) timer = setTimeout(retire, KEEP_ALIVE_MS).unref();
+      });
+      const problem = headProblem(client, raw, this.#limits);
+      if (problem) this.#reception.refuse(client, problem);
+      else this.#reception.handle(client);
+    });
+  }
+}

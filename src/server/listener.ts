@@ -1,0 +1,156 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import tls from 'node:tls';
+import type { HostPort } from '../base/address.js';
+import { ignoreError, messageOf } from '../base/errors.js';
+import { GatewayError } from '../model/errors.js';
+import { type Report, THE_GATEWAY, warning } from '../model/event.js';
+import { TCP_KEEP_ALIVE_MS } from '../transport/dialer.js';
+import { Connection, closeLingering, KEEP_ALIVE_MS } from './connection.js';
+import { closingReply } from './http1-head.js';
+import { Http1Server, headTimedOut, type Reception } from './http1-server.js';
+import { type Http2Limits, Http2Server } from './http2-server.js';
+import { sniff } from './sniff.js';
+
+/** While stopping, a connection is closed once it has been quiet from one sweep to the next. */
+const SWEEP_MS = 100;
+const IDLE_SWEEP_MS = 5000;
+/** Refused connections linger to get their 503 across. Past this many they are dropped without one. */
+const MOST_LINGERING = 256;
+
+export interface ListenerOptions extends Http2Limits {
+  secure: boolean;
+  maxConnections: number;
+}
+
+/** The traffic port: it accepts and counts connections, hands each to its protocol's server, and drains them. */
+export class Listener {
+  readonly #options: ListenerOptions;
+  readonly #reception: Reception;
+  readonly #report: Report;
+  readonly #tcp: Server;
+  readonly #tls: tls.Server | undefined;
+  readonly #http1: Http1Server;
+  readonly #http2: Http2Server;
+  readonly #sockets = new Set<Socket>();
+  readonly #refused = new Set<Socket>();
+  readonly #connections = new Set<Connection>();
+  readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
+
+  constructor(options: ListenerOptions, reception: Reception, report: Report) {
+    this.#options = options;
+    this.#reception = reception;
+    this.#report = report;
+    this.#http1 = new Http1Server(options, reception);
+    this.#http2 = new Http2Server(options, reception);
+    if (options.secure) {
+      this.#tls = tls.createServer(
+        { ALPNProtocols: ['h2', 'http/1.1', 'http/1.0'], handshakeTimeout: options.headerTimeoutMs },
+        (socket) => {
+          (socket.alpnProtocol === 'h2' ? this.#http2 : this.#http1).serve(
+            this.#track(socket.on('error', ignoreError)),
+          );
+        },
+      );
+      this.#tls.on('tlsClientError', (_, socket) => socket.destroy());
+    }
+    this.#tcp = createServer(
+      { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEP_ALIVE_MS },
+      (socket) => this.#accept(socket),
+    );
+  }
+
+  get openConnections(): number {
+    return this.#sockets.size;
+  }
+
+  /** Connections that are open keep the certificate that they began with. */
+  useCertificate(cert: string, key: string): void {
+    this.#tls?.setSecureContext({ cert, key });
+  }
+
+  async listen({ host, port }: HostPort): Promise<HostPort> {
+    await once(this.#tcp.listen({ host, port, backlog: 4096 }), 'listening');
+    this.#tcp.on('error', (error) => this.#report(warning(THE_GATEWAY, 'AcceptFailed', messageOf(error))));
+    const bound = this.#tcp.address() as AddressInfo;
+    return { host: bound.address, port: bound.port };
+  }
+
+  /**
+   * Stops accepting, lets exchanges and tunnels run until the deadline, and then closes what is left.
+   * Node's own `closeIdleConnections` is not used: it also drops a reply that is ended but not yet written out.
+   */
+  async close(timeoutMs: number): Promise<void> {
+    const deadline = performance.now() + timeoutMs;
+    const bytesRead = new WeakMap<Connection, number>();
+    this.#tcp.close();
+    clearInterval(this.#idleSweeps);
+    while (this.#connections.size > 0 && performance.now() < deadline) {
+      for (const connection of this.#connections) {
+        const { socket } = connection;
+        if (!connection.closing) connection.onClosing?.();
+        connection.closing = true;
+        if (connection.busy === 0 && bytesRead.get(connection) === socket.bytesRead) socket.destroy();
+        bytesRead.set(connection, socket.bytesRead);
+      }
+      await new Promise((resolve) => setTimeout(resolve, Math.min(SWEEP_MS, deadline - performance.now())));
+    }
+    const left = [...this.#sockets, ...this.#refused];
+    await Promise.all(left.map((socket) => new Promise((closed) => socket.once('close', closed).destroy())));
+    this.#http1.close();
+  }
+
+  /** The first sweep may come at once, so a connection gets one more than the time that it was promised. */
+  #closeIdle(): void {
+    for (const connection of this.#connections) {
+      if (connection.proxying) continue;
+      connection.idleMs += IDLE_SWEEP_MS;
+      if (connection.idleMs > KEEP_ALIVE_MS + IDLE_SWEEP_MS) connection.socket.destroy();
+    }
+  }
+
+  #accept(socket: Socket): void {
+    socket.on('error', ignoreError);
+    if (this.#sockets.size >= this.#options.maxConnections) {
+      this.#refuse(socket);
+      return;
+    }
+    this.#sockets.add(socket);
+    socket.on('close', () => this.#sockets.delete(socket));
+    if (this.#tls) {
+      this.#tls.emit('connection', socket);
+      return;
+    }
+    const connection = this.#track(socket);
+    sniff(socket, this.#options.headerTimeoutMs, (found) => {
+      if (found === 'silence') this.#turnAway(socket, headTimedOut(this.#options));
+      else (found === 'http2' ? this.#http2 : this.#http1).serve(connection);
+    });
+  }
+
+  #turnAway(socket: Socket, error: GatewayError): void {
+    socket.write(closingReply(error));
+    closeLingering(socket);
+  }
+
+  #track(socket: Socket): Connection {
+    const connection = new Connection(socket);
+    this.#connections.add(connection);
+    socket.on('close', () => this.#connections.delete(connection));
+    return connection;
+  }
+
+  #refuse(socket: Socket): void {
+    const message = `the gateway has ${this.#options.maxConnections} connections open, which is its limit (--max-connections)`;
+    if (this.#refused.size === 0) this.#report(warning(THE_GATEWAY, 'TooManyConnections', message));
+    this.#reception.countRefusal(503);
+    // Over TLS an answer would cost a handshake, which is the very work that is being refused.
+    if (this.#tls || this.#refused.size >= MOST_LINGERING) {
+      socket.destroy();
+      return;
+    }
+    this.#refused.add(socket);
+    socket.on('close', () => this.#refused.delete(socket));
+    this.#turnAway(socket, new GatewayError('ServiceUnavailable', message));
+  }
+}

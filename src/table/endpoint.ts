@@ -1,0 +1,96 @@
+import { joinHostPort } from '../base/address.js';
+import type { Scheme } from '../model/route.js';
+import type { EndpointSpec } from '../model/service.js';
+import type { Settings } from '../model/settings.js';
+import { type Network, type Peer, type Transport, tlsOptionsFor } from '../model/transport.js';
+
+/** An exchange or a tunnel, as its endpoint knows it. */
+export interface Work {
+  /** Its place in the endpoint's list, so that leaving takes no search. */
+  slot: number;
+  /** Ends it now, because the endpoint must not be used any longer. */
+  evict(reason: string): void;
+}
+
+/** The live side of one address: its connections, its work and its record. It outlasts reloads. */
+export class Endpoint {
+  readonly address: string;
+  /** Requests in flight. Tunnels are left out: an idle one is no load. */
+  load = 0;
+  /** Connect failures in a row. */
+  failures = 0;
+  /** On the `performance.now()` clock. */
+  ejectedUntil = 0;
+  /** When a failure here was last made an event, on the same clock. */
+  reportedAt = Number.NEGATIVE_INFINITY;
+  #work: Work[] | undefined;
+  /** Indexed by `transport`. */
+  #transports: (Transport | undefined)[] | undefined;
+  #onceIdle: (() => void) | undefined;
+
+  constructor(public spec: EndpointSpec) {
+    this.address = joinHostPort(spec.host, spec.port);
+  }
+
+  /** The backend's own idea of its `Host`. */
+  get authority(): string {
+    return this.spec.hostname ? joinHostPort(this.spec.hostname, this.spec.port) : this.address;
+  }
+
+  get work(): readonly Work[] {
+    return this.#work ?? [];
+  }
+
+  peer(scheme: Scheme, http2: boolean, settings: Settings): Peer {
+    const { host, port, hostname } = this.spec;
+    return { host, port, http2, tls: scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined };
+  }
+
+  transport(network: Network, scheme: Scheme, http2: boolean, settings: Settings): Transport {
+    const index = (scheme === 'https' ? 1 : 0) + (http2 ? 2 : 0);
+    this.#transports ??= [];
+    this.#transports[index] ??= network.open(this.peer(scheme, http2, settings));
+    return this.#transports[index];
+  }
+
+  /** Work in flight goes on, and the next request gets a new connection. */
+  closeIdleConnections(): void {
+    for (const transport of this.#transports ?? []) transport?.close();
+    this.#transports = undefined;
+  }
+
+  enter(work: Work): void {
+    this.#work ??= [];
+    work.slot = this.#work.push(work) - 1;
+  }
+
+  leave(work: Work): void {
+    const all = this.#work as Work[];
+    const last = all.pop() as Work;
+    if (last !== work) {
+      all[work.slot] = last;
+      last.slot = work.slot;
+    }
+    if (all.length === 0) this.#onceIdle?.();
+  }
+
+  /** No route leads here any more. `onceIdle` is called when the last work has left, which may be now. */
+  retire(onceIdle: () => void): void {
+    this.closeIdleConnections();
+    this.#onceIdle = onceIdle;
+    if (this.work.length === 0) onceIdle();
+  }
+}
+
+/** Lets the endpoints' present work run for `graceMs`, and then evicts what is left of it. */
+export function evictAfter(graceMs: number, endpoints: Iterable<Endpoint>, reason: string): NodeJS.Timeout | undefined {
+  const doomed: WeakRef<Work>[] = [];
+  for (const endpoint of endpoints) {
+    endpoint.closeIdleConnections();
+    for (const work of endpoint.work) doomed.push(new WeakRef(work));
+  }
+  if (doomed.length === 0) return undefined;
+  return setTimeout(() => {
+    for (const work of doomed) work.deref()?.evict(reason);
+  }, graceMs).unref();
+}

@@ -1,0 +1,135 @@
+import { Multimap } from '../base/multimap.js';
+import type { Change, Phase } from '../model/change.js';
+import type { Pod } from '../model/pod.js';
+import type { Service } from '../model/service.js';
+import { emptyTally, type Tally } from '../model/traffic.js';
+import { LivePod } from './live-pod.js';
+import { type FindPod, LiveService } from './live-service.js';
+
+/** Two look-ups, so that a request builds no key. */
+class ByName<T> {
+  readonly #namespaces = new Map<string, Map<string, T>>();
+
+  get(namespace: string, name: string): T | undefined {
+    return this.#namespaces.get(namespace)?.get(name);
+  }
+
+  set(namespace: string, name: string, value: T): void {
+    this.#namespaces.set(namespace, (this.#namespaces.get(namespace) ?? new Map<string, T>()).set(name, value));
+  }
+
+  delete(namespace: string, name: string): void {
+    const names = this.#namespaces.get(namespace);
+    if (names?.delete(name) && names.size === 0) this.#namespaces.delete(namespace);
+  }
+
+  has(namespace: string): boolean {
+    return this.#namespaces.has(namespace);
+  }
+
+  all(): T[] {
+    return [...this.#namespaces.values()].flatMap((names) => [...names.values()]);
+  }
+}
+
+/** The routing table. Changes build it, each at a cost that does not grow with it; the traffic path only reads. */
+export class Table {
+  phase: Phase = 'syncing';
+  readonly services = new ByName<LiveService>();
+  readonly pods = new ByName<LivePod>();
+  /** For requests sent straight to a pod, by namespace. */
+  readonly podTallies = new Map<string, Tally>();
+  /** A local pod of the same name hides one of these. */
+  readonly #clusterPods = new ByName<LivePod>();
+  readonly #podsById = new Map<string, LivePod>();
+  readonly #servicesByPod = new Multimap<string, LiveService>();
+
+  readonly podById: FindPod = (id) => (id === undefined ? undefined : this.#podsById.get(id));
+
+  /** The order within a batch does not matter: pods come before the services that name them, and leave after. */
+  apply(changes: readonly Change[]): void {
+    const touched = new Set<LiveService>();
+    const touchServicesOf = (podId: string): void => {
+      for (const service of this.#servicesByPod.get(podId)) touched.add(service);
+    };
+    for (const change of changes) if (change.kind === 'pod' && change.pod) this.#setPod(change.pod);
+    for (const change of changes) {
+      if (change.kind === 'service') {
+        const service = this.#setService(change.namespace, change.name, change.service);
+        if (service) touched.add(service);
+      } else if (change.kind === 'health') {
+        this.#podsById.get(change.id)?.setHealth(change.health);
+        touchServicesOf(change.id);
+      } else if (change.kind === 'phase') {
+        this.phase = change.phase;
+      }
+    }
+    for (const change of changes) {
+      if (change.kind !== 'pod' || change.pod) continue;
+      this.#removePod(change.id);
+      touchServicesOf(change.id);
+    }
+    for (const service of touched) service.refresh();
+  }
+
+  podTally(namespace: string): Tally {
+    const tally = this.podTallies.get(namespace) ?? emptyTally();
+    this.podTallies.set(namespace, tally);
+    return tally;
+  }
+
+  close(): void {
+    const endpoints = [...this.services.all(), ...this.#podsById.values()].flatMap((owner) => [...owner.endpoints]);
+    for (const endpoint of endpoints) endpoint.closeIdleConnections();
+  }
+
+  #setService(namespace: string, name: string, spec: Service | undefined): LiveService | undefined {
+    const service = this.services.get(namespace, name) ?? (spec && new LiveService(spec, this.podById));
+    if (!service) return undefined;
+    for (const {
+      spec: { podId },
+    } of service.endpoints)
+      if (podId) this.#servicesByPod.delete(podId, service);
+    service.update(spec ?? { ...service.spec, ports: [] });
+    for (const {
+      spec: { podId },
+    } of service.endpoints)
+      if (podId) this.#servicesByPod.add(podId, service);
+    if (spec) this.services.set(namespace, name, service);
+    else this.services.delete(namespace, name);
+    return service;
+  }
+
+  #setPod(spec: Pod): void {
+    const pod = this.#podsById.get(spec.id) ?? new LivePod(spec);
+    this.#unname(pod);
+    pod.spec = spec;
+    this.#podsById.set(spec.id, pod);
+    const holder = this.pods.get(spec.namespace, spec.name)?.spec.source ?? 'cluster';
+    if (spec.source === 'cluster') this.#clusterPods.set(spec.namespace, spec.name, pod);
+    if (spec.source !== 'cluster' || holder === 'cluster') this.pods.set(spec.namespace, spec.name, pod);
+    for (const service of this.#servicesByPod.get(spec.id)) {
+      for (const endpoint of service.endpoints) if (endpoint.spec.podId === spec.id) pod.endpoints.add(endpoint);
+    }
+  }
+
+  #removePod(id: string): void {
+    const pod = this.#podsById.get(id);
+    if (!pod) return;
+    this.#unname(pod);
+    this.#podsById.delete(id);
+    pod.drain('was removed');
+    if (!this.pods.has(pod.spec.namespace)) this.podTallies.delete(pod.spec.namespace);
+  }
+
+  /** The name may already belong to the pod's successor. */
+  #unname(pod: LivePod): void {
+    const { namespace, name } = pod.spec;
+    pod.forgetDestinations();
+    if (this.#clusterPods.get(namespace, name) === pod) this.#clusterPods.delete(namespace, name);
+    if (this.pods.get(namespace, name) !== pod) return;
+    const hidden = this.#clusterPods.get(namespace, name);
+    if (hidden) this.pods.set(namespace, name, hidden);
+    else this.pods.delete(namespace, name);
+  }
+}

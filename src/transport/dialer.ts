@@ -1,0 +1,131 @@
+import { type LookupAddress, lookup } from 'node:dns';
+import net, { isIP, type LookupFunction, type Socket } from 'node:net';
+import { networkInterfaces } from 'node:os';
+import tls, { type SecureContext } from 'node:tls';
+import { type HostPort, isLoopback, isUnspecified, joinHostPort, Networks } from '../base/address.js';
+import { codeOf } from '../base/errors.js';
+import { formatDuration } from '../base/units.js';
+import type { Peer, TlsOptions } from '../model/transport.js';
+import { connectWithReusedReads, type Expectation } from '../wire/read-buffers.js';
+
+/** Idle time before TCP keep-alive starts asking whether the peer is still there. */
+export const TCP_KEEP_ALIVE_MS = 30_000;
+
+const BOTH_LOOPBACKS: LookupAddress[] = [
+  { address: '127.0.0.1', family: 4 },
+  { address: '::1', family: 6 },
+];
+
+const contexts = new WeakMap<TlsOptions, SecureContext>();
+
+function contextFor(options: TlsOptions): SecureContext {
+  const context =
+    contexts.get(options) ?? tls.createSecureContext({ ca: options.ca, cert: options.cert, key: options.key });
+  contexts.set(options, context);
+  return context;
+}
+
+/** An error must never go unhandled, and after a TLS alert Node would leave the socket open. */
+function destroyOnError(this: Socket): void {
+  this.destroy();
+}
+
+function isLocal(address: string): boolean {
+  if (isLoopback(address)) return true;
+  const own = Object.values(networkInterfaces()).flatMap((entries) => entries?.map((entry) => entry.address) ?? []);
+  return new Networks(own).has(address);
+}
+
+function reaches(listener: HostPort, address: string): boolean {
+  // The kernel sends a connection for 0.0.0.0 or :: to loopback.
+  if (isUnspecified(address)) return isUnspecified(listener.host) || isLoopback(listener.host);
+  return isUnspecified(listener.host) ? isLocal(address) : new Networks([listener.host]).has(address);
+}
+
+/** Opens TCP and TLS connections within a time limit, and never to the gateway itself. */
+export class Dialer {
+  /** The gateway's own listeners. A request sent there would loop, or reach the admin routes. */
+  ownListeners: readonly HostPort[] = [];
+
+  constructor(readonly timeoutMs: number) {}
+
+  /** With `expecting`, a plain socket reads into reused memory. */
+  dial(peer: Peer, done: (result: Socket | Error) => void, expecting?: Expectation): () => void {
+    let socket: Socket | undefined;
+    let settled = false;
+    const giveUp = (): void => {
+      if (settled) return;
+      settled = true;
+      clearTimeout(timer);
+      socket?.destroy();
+    };
+    const fail = (error: Error): void => {
+      if (settled) return;
+      giveUp();
+      done(error);
+    };
+    const timer = setTimeout(() => {
+      const message = `no connection within ${formatDuration(this.timeoutMs)} (--connect-timeout)`;
+      fail(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
+    }, this.timeoutMs);
+
+    try {
+      const opened = this.#connect(peer, expecting);
+      socket = opened;
+      opened.on('error', fail).once(peer.tls ? 'secureConnect' : 'connect', () => {
+        settled = true;
+        clearTimeout(timer);
+        opened.off('error', fail).on('error', destroyOnError);
+        done(opened.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS));
+      });
+    } catch (error) {
+      process.nextTick(fail, error);
+    }
+    return giveUp;
+  }
+
+  #connect({ host, port, tls: secure, http2 }: Peer, expecting: Expectation | undefined): Socket {
+    if (isIP(host)) this.#refuseOwn(host, port);
+    const options = { host, port, autoSelectFamily: true, lookup: this.#lookup(port) };
+    if (!secure) return expecting ? connectWithReusedReads(options, expecting) : net.connect(options);
+    const { serverName } = secure;
+    return tls.connect({
+      ...options,
+      secureContext: contextFor(secure),
+      servername: serverName && !isIP(serverName) ? serverName.replace(/\.$/, '') : undefined,
+      checkServerIdentity: (_, certificate) => tls.checkServerIdentity(serverName ?? host, certificate),
+      rejectUnauthorized: secure.verify,
+      ALPNProtocols: [http2 ? 'h2' : 'http/1.1'],
+    });
+  }
+
+  /** Endpoints arrive resolved. This serves `localhost` and a probe's own `host`. */
+  #lookup(port: number): LookupFunction {
+    return (name, _options, callback) => {
+      const answer = (error: Error | null, addresses: LookupAddress[]): void => {
+        try {
+          if (error) throw error;
+          for (const { address } of addresses) this.#refuseOwn(address, port);
+        } catch (refusal) {
+          callback(refusal as Error, []);
+          return;
+        }
+        callback(null, addresses);
+      };
+      if (name === 'localhost') process.nextTick(answer, null, BOTH_LOOPBACKS);
+      else lookup(name, { all: true }, answer);
+    };
+  }
+
+  #refuseOwn(address: string, port: number): void {
+    if (this.ownListeners.some((listener) => listener.port === port && reaches(listener, address))) {
+      throw new Error(`${joinHostPort(address, port)} is this gateway's own listener, which it never dials`);
+    }
+  }
+}
+
+/** The gateway is at fault, not the endpoint. */
+export function isOutOfDescriptors(error: unknown): boolean {
+  const code = codeOf(error);
+  return code === 'EMFILE' || code === 'ENFILE';
+}

@@ -1,0 +1,67 @@
+import type { Http2Stream, OutgoingHttpHeaders, Settings } from 'node:http2';
+import { codeOf } from '../base/errors.js';
+import type { RawHeaders } from './headers.js';
+
+// What both ends of the gateway need to know about Node's HTTP/2 streams.
+
+/** Four times the protocol's default, which would hold one stream to 64 KiB for each round trip. */
+export const STREAM_WINDOW: Settings = { initialWindowSize: 256 * 1024 };
+export const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
+/** Node's default is 128. The limit on a head's size is the one that should be met first. */
+export const MOST_HEADER_PAIRS = 2048;
+
+/** Node also emits `end` for a stream that was reset or lost its connection. After this, such a one only closes. */
+export function endOnlyWhenWhole(stream: Http2Stream): void {
+  const { push } = stream;
+  let whole = false;
+  stream.push = (chunk: unknown): boolean => {
+    if (chunk === null) whole ||= !stream.closed;
+    if (chunk !== null || whole) return push.call(stream, chunk);
+    // Node is in the middle of closing it, and goes on to use it.
+    process.nextTick(() => stream.destroy());
+    return false;
+  };
+}
+
+export function withoutPseudoHeaders(raw: readonly string[]): RawHeaders {
+  let start = 0;
+  while (raw[start]?.startsWith(':')) start += 2;
+  return raw.slice(start);
+}
+
+function fieldsOf(raw: RawHeaders, joinRepeats: boolean): OutgoingHttpHeaders {
+  const fields: Record<string, string | string[]> = Object.create(null);
+  for (let i = 0; i < raw.length; i += 2) {
+    const name = (raw[i] as string).toLowerCase();
+    const value = (raw[i + 1] as string).replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, '');
+    const earlier = fields[name];
+    if (earlier === undefined) fields[name] = value;
+    else if (joinRepeats && name !== 'set-cookie' && name !== 'cookie') fields[name] = `${earlier}, ${value}`;
+    else if (Array.isArray(earlier)) earlier.push(value);
+    else fields[name] = [earlier, value];
+  }
+  return fields;
+}
+
+/** Calls `send` with the headers as Node wants them. It refuses repeats of some names, and those are then joined. */
+export function sendFields<T>(
+  raw: RawHeaders,
+  pseudo: OutgoingHttpHeaders,
+  send: (fields: OutgoingHttpHeaders) => T,
+): T {
+  try {
+    return send(Object.assign(fieldsOf(raw, false), pseudo));
+  } catch (error) {
+    if (codeOf(error) !== 'ERR_HTTP2_HEADER_SINGLE_VALUE') throw error;
+    return send(Object.assign(fieldsOf(raw, true), pseudo));
+  }
+}
+
+/** Ends a stream that was opened with `waitForTrailers`. Without trailers, Node sends an empty last frame. */
+export function sendTrailers(stream: Http2Stream, trailers: RawHeaders): void {
+  try {
+    if (!stream.closed) sendFields(trailers, {}, (fields) => stream.sendTrailers(fields));
+  } catch (error) {
+    stream.destroy(error as Error);
+  }
+}
