@@ -174,7 +174,7 @@ class RunningGateway implements Gateway {
       reloads: local.reloads,
       cluster: this.#cluster,
       probes: this.#replica.probes,
-      setting: this.#config,
+      urlOptions: this.#config,
       site: () => this.#site(),
       traffic: traffic.report,
     });

@@ -22,11 +22,11 @@ async function statuses(g, path) {
 
 test('workers share the traffic, while probes and hooks run once and metrics are merged', async (t) => {
   const backend = await Backend.start(t);
-  const duties = {
+  const probesAndHooks = {
     readinessProbe: { httpGet: { path: '/ready' }, periodSeconds: 999 },
     lifecycle: { postStart: { httpGet: { path: '/postStart' } } },
   };
-  const objects = [service(), pod('web-0', backend.port, duties)];
+  const objects = [service(), pod('web-0', backend.port, probesAndHooks)];
   const file = tempFile(t, 'm.json', list(objects));
   const g = await serve(t, ['-f', file, '--workers', '2'], { backend });
   await g.untilPod('web-0', 'Ready');

@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
 import { messageOf } from '../base/errors.js';
 import { GatewayError } from '../model/errors.js';
-import type { Attempt, Authenticator, Authorizer, User } from '../model/identity.js';
+import type { AccessRequest, Authenticator, Authorizer, User } from '../model/identity.js';
 
 /** How long a revoked token or right can go on working, and a new one go on failing. */
 const REMEMBER_YES_MS = 10_000;
 const REMEMBER_NO_MS = 2000;
-const MOST_REMEMBERED = 10_000;
+const MAX_REMEMBERED = 10_000;
 /** A flood of made-up tokens must not become a flood on the API server. */
-const MOST_PENDING = 128;
+const MAX_PENDING = 128;
 
 /** Creates an object on the API server, and resolves to its answer. */
 export type Post = <T>(path: string, body: object) => Promise<T>;
@@ -25,14 +25,14 @@ class Answers<T> {
   }
 
   #ask(key: string, ask: () => Promise<T>): Promise<T> {
-    if (this.#pending.size >= MOST_PENDING) {
+    if (this.#pending.size >= MAX_PENDING) {
       return Promise.reject(
-        new GatewayError('TooManyRequests', `${MOST_PENDING} access reviews are already waiting for the API server`),
+        new GatewayError('TooManyRequests', `${MAX_PENDING} access reviews are already waiting for the API server`),
       );
     }
     const remember = (value: T): T => {
       this.#known.delete(key);
-      if (this.#known.size >= MOST_REMEMBERED) this.#known.delete(this.#known.keys().next().value as string);
+      if (this.#known.size >= MAX_REMEMBERED) this.#known.delete(this.#known.keys().next().value as string);
       this.#known.set(key, { value, until: performance.now() + (value ? REMEMBER_YES_MS : REMEMBER_NO_MS) });
       return value;
     };
@@ -77,7 +77,7 @@ export class ClusterReview implements Authenticator, Authorizer {
   }
 
   /** The name as typed is asked about first, so that a role written for the API server's proxy costs one review. */
-  allows(user: User, { verb, resource, namespace, names }: Attempt): boolean | Promise<boolean> {
+  allows(user: User, { verb, resource, namespace, names }: AccessRequest): boolean | Promise<boolean> {
     const key = createHash('sha256')
       .update(JSON.stringify([user, verb, resource, namespace, names]))
       .digest('base64');

@@ -1,7 +1,7 @@
 import { quoted } from '../base/text.js';
 import { type Access, type Caller, isSignIn, type Verdict } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
-import type { Attempt, Authenticator, Authorizer, User } from '../model/identity.js';
+import type { AccessRequest, Authenticator, Authorizer, User } from '../model/identity.js';
 import type { Route } from '../model/route.js';
 import { editHeader } from '../wire/headers.js';
 import { bearerIn, cookieFor, isOwnOrigin, stripCredentials, tokensIn } from './credentials.js';
@@ -45,7 +45,7 @@ function unauthorized(presented: boolean): GatewayError {
 
 function forbidden(
   { name }: User,
-  { verb, resource, namespace }: Attempt,
+  { verb, resource, namespace }: AccessRequest,
   { id }: Route,
   method: string,
 ): GatewayError {
@@ -85,7 +85,7 @@ export class Gate {
   mayGet(caller: Caller, route: Route): boolean | Promise<boolean> {
     const { authorizer } = this.#options;
     const user = this.#visitors.get(caller);
-    return !authorizer || (user !== undefined && authorizer.allows(user, this.#attempt('get', route)));
+    return !authorizer || (user !== undefined && authorizer.allows(user, this.#accessRequest('get', route)));
   }
 
   /** Trades a token for the value of a `Set-Cookie`. */
@@ -101,7 +101,7 @@ export class Gate {
     return this.#options.tokenFile?.find(token) ?? this.#options.reviewer?.find(token);
   }
 
-  #attempt(verb: string, route: Route): Attempt {
+  #accessRequest(verb: string, route: Route): AccessRequest {
     const names = (route.name && this.#options.spellings?.(route)) || [route.id];
     return { verb, resource: route.kind, namespace: route.namespace, names };
   }
@@ -114,9 +114,9 @@ export class Gate {
     });
     if (!route) this.#visitors.set(caller, user);
     if (!route || !authorizer) return undefined;
-    const attempt = this.#attempt(route.action === 'probe' ? 'get' : (VERBS[caller.method] ?? ''), route);
-    return andThen(authorizer.allows(user, attempt), (allowed) =>
-      allowed ? undefined : forbidden(user, attempt, route, caller.method),
+    const wanted = this.#accessRequest(route.action === 'probe' ? 'get' : (VERBS[caller.method] ?? ''), route);
+    return andThen(authorizer.allows(user, wanted), (allowed) =>
+      allowed ? undefined : forbidden(user, wanted, route, caller.method),
     );
   }
 }

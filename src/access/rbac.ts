@@ -1,12 +1,12 @@
 import { Multimap } from '../base/multimap.js';
-import type { Attempt, Authorizer, Grant, User } from '../model/identity.js';
+import type { AccessRequest, Authorizer, Grant, User } from '../model/identity.js';
 
-function covers({ namespace, verbs, resources, names }: Grant, attempt: Attempt): boolean {
+function covers({ namespace, verbs, resources, names }: Grant, wanted: AccessRequest): boolean {
   return (
-    (namespace === undefined || namespace === attempt.namespace) &&
-    (verbs.includes('*') || (attempt.verb !== '' && verbs.includes(attempt.verb))) &&
-    resources.includes(attempt.resource) &&
-    (names.length === 0 || attempt.names.some((name) => name !== '' && names.includes(name)))
+    (namespace === undefined || namespace === wanted.namespace) &&
+    (verbs.includes('*') || (wanted.verb !== '' && verbs.includes(wanted.verb))) &&
+    resources.includes(wanted.resource) &&
+    (names.length === 0 || wanted.names.some((name) => name !== '' && names.includes(name)))
   );
 }
 
@@ -19,8 +19,8 @@ export class Rbac implements Authorizer {
     for (const grant of grants) for (const subject of grant.subjects) this.#bySubject.add(subject, grant);
   }
 
-  allows({ name, groups }: User, attempt: Attempt): boolean {
+  allows({ name, groups }: User, wanted: AccessRequest): boolean {
     const subjects = [`User:${name}`, ...groups.map((group) => `Group:${group}`)];
-    return subjects.some((subject) => [...this.#bySubject.get(subject)].some((grant) => covers(grant, attempt)));
+    return subjects.some((subject) => [...this.#bySubject.get(subject)].some((grant) => covers(grant, wanted)));
   }
 }

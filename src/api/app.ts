@@ -22,7 +22,7 @@ declare module 'fastify' {
   }
 }
 
-const MOST_BODY_BYTES = 64 * 1024;
+const MAX_BODY_BYTES = 64 * 1024;
 
 const NOT_READY: Record<Exclude<Phase, 'ready'>, string> = {
   syncing: 'the gateway is still reading its sources',
@@ -51,7 +51,7 @@ function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
   if (error instanceof GatewayError) return error;
   const { statusCode = 500, message } = error;
   if (statusCode === 413)
-    return new GatewayError('RequestEntityTooLarge', `the body is larger than ${formatBytes(MOST_BODY_BYTES)}`);
+    return new GatewayError('RequestEntityTooLarge', `the body is larger than ${formatBytes(MAX_BODY_BYTES)}`);
   if (statusCode < 500) return new GatewayError('BadRequest', message);
   logger.error({ err: error }, 'a request failed inside the gateway');
   return new GatewayError('InternalError', `the gateway failed: ${message}`);
@@ -66,7 +66,7 @@ export function createApp({ logger, phase, hint }: AppOptions, server: FastifySe
     );
   const app = Fastify({
     ...server,
-    bodyLimit: MOST_BODY_BYTES,
+    bodyLimit: MAX_BODY_BYTES,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 400 },
     frameworkErrors: (_, request, reply) => sendError(reply as FastifyReply, notFound(request.method, request.url)),
   });

@@ -2,7 +2,7 @@ import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
-import { FrontDoor } from '../proxy/client-origin.js';
+import { ClientOrigins } from '../proxy/client-origin.js';
 import { targetFor } from '../proxy/plan.js';
 import { Router } from '../proxy/router.js';
 import { LiveService } from '../table/live-service.js';
@@ -11,7 +11,7 @@ import type { Table } from '../table/table.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { checkedUrl } from '../url/route.js';
 
-const MOST_ENDPOINTS = 20;
+const MAX_ENDPOINTS = 20;
 
 export interface Explanation {
   /** Labels and their values, in the order to show them. */
@@ -20,7 +20,7 @@ export interface Explanation {
   refusal?: string;
 }
 
-export interface Setting {
+export interface UrlOptions {
   domain: string;
   externalUrl: string | undefined;
 }
@@ -28,13 +28,13 @@ export interface Setting {
 /** Reads a URL, a `HOST:PORT/PATH` or a path, as the gateway would get it. WHATWG `URL` would rewrite the path first. */
 export function routeOf(
   input: string,
-  { domain, externalUrl }: Setting,
+  { domain, externalUrl }: UrlOptions,
 ): { route: Route | undefined; path: string; base: string } {
   const bytes = Buffer.from(input.trim().split('#', 1)[0] ?? '').toString('latin1');
   const [, named, bare, rest = bytes] =
     /^(?:(?:http|ws)s?:\/\/([^/?]*)|([\w.-]+:\d+|[\w.-]*localhost)(?=[/?]|$))(.*)$/is.exec(bytes) ?? [];
   const url = rest.startsWith('/') ? rest : `/${rest}`;
-  const path = new FrontDoor(externalUrl, []).inner(url);
+  const path = new ClientOrigins(externalUrl, []).stripBasePath(url);
   const route = new Router(domain, externalUrl, false).route({ method: 'GET', host: named ?? bare ?? '', url }, path);
   return { route, path, base: externalUrl && route?.prefix ? new URL(externalUrl).pathname.replace(/\/$/, '') : '' };
 }
@@ -53,10 +53,10 @@ function routeFacts({ action, kind, namespace, name, port, scheme, prefix }: Rou
 }
 
 /** Where a URL would go and what the backend would receive. With a table, also which endpoints. Nothing is sent. */
-export function explain(input: string, setting: Setting, table: Table | undefined): Explanation {
+export function explain(input: string, urlOptions: UrlOptions, table: Table | undefined): Explanation {
   const facts: Explanation['facts'] = [];
   try {
-    const { route, path, base } = routeOf(input, setting);
+    const { route, path, base } = routeOf(input, urlOptions);
     if (!route) {
       facts.push(
         ['Route', "none: this names no service or pod. As a path after a service's prefix:"],
@@ -77,11 +77,11 @@ export function explain(input: string, setting: Setting, table: Table | undefine
       'Resolves to',
       `port ${showPort(destination)}, over ${route.scheme ?? protocol.scheme}${protocol.http2 ? ' and HTTP/2' : ''}`,
     ]);
-    for (const endpoint of endpoints.slice(0, MOST_ENDPOINTS)) {
+    for (const endpoint of endpoints.slice(0, MAX_ENDPOINTS)) {
       const why = owner instanceof LiveService ? owner.whyUnready(endpoint) : '';
       facts.push(['Endpoint', endpoint.address + (why && `, not ready: ${why}`)]);
     }
-    if (endpoints.length > MOST_ENDPOINTS) facts.push(['Endpoint', `and ${endpoints.length - MOST_ENDPOINTS} more`]);
+    if (endpoints.length > MAX_ENDPOINTS) facts.push(['Endpoint', `and ${endpoints.length - MAX_ENDPOINTS} more`]);
     if (endpoints.length === 0)
       facts.push(['Endpoint', ['none', ...(owner instanceof LiveService ? owner.spec.problems : [])].join('; ')]);
     for (const [name, value] of Object.entries(showSettings(settings))) facts.push(['Setting', `${name}=${value}`]);

@@ -5,7 +5,7 @@ import { readProbe } from '../discovery/manifests/read-probe.js';
 import { GatewayError } from '../model/errors.js';
 import type { Action } from '../model/probe.js';
 
-const LONGEST_TIMEOUT_SECONDS = 10;
+const MAX_TIMEOUT_SECONDS = 10;
 
 export interface PostedProbe {
   /** Its `port` is a placeholder: each endpoint is probed on its own. */
@@ -49,6 +49,6 @@ export function readPostedProbe(body: string, allowedHosts: readonly string[]): 
       `${action.kind}.host ${quoted(action.host)} is forbidden; leave it out, or list it in --allow-probe-host`,
     );
   }
-  const timeoutSeconds = Math.min(probe.timeoutSeconds, LONGEST_TIMEOUT_SECONDS);
+  const timeoutSeconds = Math.min(probe.timeoutSeconds, MAX_TIMEOUT_SECONDS);
   return { action, port, namesScheme: dig(raw, 'httpGet', 'scheme') !== undefined, timeoutSeconds };
 }

@@ -96,7 +96,7 @@ export class ProbeEndpoint {
     return this.#probeAll(route, destination, { actionFor, target, timeoutSeconds }, signal);
   }
 
-  /** Knative's rule. An endpoint without a pod has only its slice's name for the port. */
+  /** Callers may probe only the container's own port, as in Knative. An endpoint without a pod has only its slice's name for the port. */
   #checkPort({ port: asked, action }: PostedProbe, destination: Destination, { spec }: Endpoint): void {
     const declared = this.#options.table.podById(spec.podId)?.spec.ports.find(({ port }) => port === spec.port);
     const own = { name: declared?.name || destination.name, port: spec.port };

@@ -9,7 +9,7 @@ function errorPage({ code, message }: GatewayError, caller: Pick<Caller, 'method
   const title = `${code} ${STATUS_CODES[code]}`;
   return page(
     title,
-    html`<h1>${title}</h1><p>${message}</p><p class="muted">This is the slashgate gateway speaking, not the service.</p>`,
+    html`<h1>${title}</h1><p>${message}</p><p class="muted">This error comes from the slashgate gateway, not from the service.</p>`,
   );
 }
 

@@ -1,4 +1,4 @@
-/** Spares working out the same thing for request after request, such as what their `Host` means. */
+/** Caches the last result, for inputs that repeat from request to request, such as `Host`. */
 export function rememberLast<T>(compute: (key: string) => T): (key: string) => T {
   let last: { key: string; value: T } | undefined;
   return (key) => {

@@ -1,9 +1,9 @@
-const MOST_LISTED = 8;
+const MAX_LISTED = 8;
 
 /** Names for an error message: `a, b, c and 5 more`. */
 export function listed(names: readonly (string | number)[]): string {
-  const more = names.length - MOST_LISTED;
-  return names.slice(0, MOST_LISTED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+  const more = names.length - MAX_LISTED;
+  return names.slice(0, MAX_LISTED).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
 /** Somebody else's text in quotes, on one line and of bounded length. */

@@ -4,7 +4,7 @@ const MS_PER: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000
 const BYTES_PER: Record<string, number> = { '': 1, k: 1e3, M: 1e6, G: 1e9, Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30 };
 
 /** Node's timers fire at once when given more than this, about 24 days. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Reads a duration as Kubernetes flags spell it: `500ms`, `30s`, `1m30s` or `0`. */
 export function parseDurationMs(text: string): number {
@@ -15,7 +15,7 @@ export function parseDurationMs(text: string): number {
   let total = 0;
   for (const [, amount, unit = ''] of text.matchAll(/([\d.]+)(ms|s|m|h)/g))
     total += Number(amount) * (MS_PER[unit] ?? 0);
-  if (total > LONGEST_TIMER_MS) throw new Error(`${quoted(text)} is longer than the most allowed, 596h`);
+  if (total > MAX_TIMER_MS) throw new Error(`${quoted(text)} is longer than the most allowed, 596h`);
   return Math.ceil(total);
 }
 

@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { WebSocketServer } from 'ws';
 import { ignoreError } from '../base/errors.js';
 
-const MOST_ECHOED_BYTES = 64 * 1024;
+const MAX_ECHOED_BYTES = 64 * 1024;
 
 const PAGE = `<!doctype html>
 <html lang="en">
@@ -26,7 +26,7 @@ const PAGE = `<!doctype html>
 
 async function textOf(request: IncomingMessage): Promise<string> {
   let body = '';
-  for await (const chunk of request.setEncoding('utf8')) if (body.length < MOST_ECHOED_BYTES) body += chunk;
+  for await (const chunk of request.setEncoding('utf8')) if (body.length < MAX_ECHOED_BYTES) body += chunk;
   return body;
 }
 

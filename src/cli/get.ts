@@ -6,7 +6,7 @@ import { age, columns } from './columns.js';
 import { pathOf, type Resource, type Selection, select } from './resources.js';
 
 const WATCH_POLL_MS = 500;
-const MOST_ADDRESSES = 3;
+const MAX_ADDRESSES = 3;
 
 export interface GetFlags extends ServerFlags {
   namespace?: string;
@@ -36,14 +36,14 @@ function rowOf(item: Item): string[] {
   }
   const endpoints = item.ports.flatMap((port) => port.endpoints);
   const ready = endpoints.filter((endpoint) => endpoint.ready).map(({ address }) => address);
-  const more = ready.length > MOST_ADDRESSES ? ` + ${ready.length - MOST_ADDRESSES} more...` : '';
+  const more = ready.length > MAX_ADDRESSES ? ` + ${ready.length - MAX_ADDRESSES} more...` : '';
   const ports = item.ports.map((port) => (port.name ? `${port.name}:${port.port}` : port.port)).join(',');
   return [
     namespace,
     name,
     ports || '<none>',
     `${ready.length}/${endpoints.length}`,
-    (ready.slice(0, MOST_ADDRESSES).join(',') || '<none>') + more,
+    (ready.slice(0, MAX_ADDRESSES).join(',') || '<none>') + more,
   ];
 }
 

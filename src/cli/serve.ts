@@ -6,7 +6,7 @@ import type { Logger } from '../model/logger.js';
 import { stderrLogger } from '../runtime/log.js';
 import { columns } from './columns.js';
 
-const MOST_PRINTED = 40;
+const MAX_PRINTED = 40;
 
 function banner(gateway: Gateway, following: boolean): string {
   const rows = gateway.services().flatMap(({ namespace, name, ports }) =>
@@ -16,9 +16,8 @@ function banner(gateway: Gateway, following: boolean): string {
     ]),
   );
   const lines = [`slashgate is listening on ${gateway.url}`];
-  if (rows.length > 0) lines.push('', columns(rows.slice(0, MOST_PRINTED), '  '));
-  if (rows.length > MOST_PRINTED)
-    lines.push(`  and ${(rows.length - MOST_PRINTED) / 2} more, listed at ${gateway.url}/`);
+  if (rows.length > 0) lines.push('', columns(rows.slice(0, MAX_PRINTED), '  '));
+  if (rows.length > MAX_PRINTED) lines.push(`  and ${(rows.length - MAX_PRINTED) / 2} more, listed at ${gateway.url}/`);
   else if (following) lines.push('', `The cluster's services are listed at ${gateway.url}/`);
   if (gateway.adminUrl) lines.push('', `Status page, events and metrics: ${gateway.adminUrl}/`);
   return lines.join('\n');

@@ -149,9 +149,9 @@ export function namespaceName(text: string): string {
   return text;
 }
 
-const MOST_WORKERS = 256;
+const MAX_WORKERS = 256;
 
 export function parseWorkers(text: string): number {
-  if (parseCount(text) > MOST_WORKERS) throw new Error(`must be auto, or at most ${MOST_WORKERS}`);
+  if (parseCount(text) > MAX_WORKERS) throw new Error(`must be auto, or at most ${MAX_WORKERS}`);
   return Number(text);
 }

@@ -1,4 +1,4 @@
-import { formatDuration, LONGEST_TIMER_MS } from '../base/units.js';
+import { formatDuration, MAX_TIMER_MS } from '../base/units.js';
 
 /** Runs `act` with a signal that aborts after `timeoutMs`, or when `outer` does. */
 export async function withDeadline<T>(
@@ -10,7 +10,7 @@ export async function withDeadline<T>(
   const controller = new AbortController();
   const timedOut = (): void => controller.abort(new Error(`timed out after ${formatDuration(timeoutMs)}`));
   const cancelled = (): void => controller.abort(outer?.reason);
-  const timer = setTimeout(timedOut, Math.min(timeoutMs, LONGEST_TIMER_MS));
+  const timer = setTimeout(timedOut, Math.min(timeoutMs, MAX_TIMER_MS));
   outer?.addEventListener('abort', cancelled);
   try {
     return await act(controller.signal);
@@ -33,7 +33,7 @@ export function pause(ms: number, signal: AbortSignal): Promise<void> {
         signal.removeEventListener('abort', cancelled);
         resolve();
       },
-      Math.min(ms, LONGEST_TIMER_MS),
+      Math.min(ms, MAX_TIMER_MS),
     );
     signal.addEventListener('abort', cancelled, { once: true });
   });

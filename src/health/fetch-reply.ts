@@ -2,7 +2,7 @@ import type { BackendRequest, Network, Peer } from '../model/transport.js';
 import type { RawHeaders } from '../wire/headers.js';
 
 /** As much as the kubelet reads. */
-const MOST_BODY_BYTES = 10 * 1024;
+const MAX_BODY_BYTES = 10 * 1024;
 
 export interface Reply {
   status: number;
@@ -39,7 +39,7 @@ export function fetchReply(
         onHead: (status, _, headers) => Object.assign(reply, { status, headers }),
         onData(chunk) {
           reply.body = Buffer.concat([reply.body, chunk]);
-          if (reply.body.length >= MOST_BODY_BYTES) settle();
+          if (reply.body.length >= MAX_BODY_BYTES) settle();
           return true;
         },
         onEnd(chunk, trailers = []) {

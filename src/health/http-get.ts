@@ -10,7 +10,7 @@ export const PROBE_AGENT = 'kube-probe/1.34';
 export const HOOK_AGENT = 'kube-lifecycle/1.34';
 
 const REDIRECTS = [301, 302, 303, 307, 308];
-const MOST_REDIRECTS = 10;
+const MAX_REDIRECTS = 10;
 /** The transport writes these itself, whatever a manifest says. */
 const NOT_SENT = ['host', 'connection', 'content-length', 'transfer-encoding', 'keep-alive', 'upgrade', 'expect'];
 
@@ -95,7 +95,7 @@ export async function httpGet(first: Hop, options: GetOptions): Promise<GetResul
     // The query is left out, since it may hold a credential and this goes into events and logs.
     if (!next || (options.samePortOnly && next.peer.port !== first.peer.port))
       return { status, elsewhere: splitQuery(location)[0] };
-    if (redirects === MOST_REDIRECTS) throw new Error(`stopped after ${MOST_REDIRECTS} redirects`);
+    if (redirects === MAX_REDIRECTS) throw new Error(`stopped after ${MAX_REDIRECTS} redirects`);
     hop = next;
   }
 }

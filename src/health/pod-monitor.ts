@@ -11,7 +11,7 @@ import { runHook } from './run-hook.js';
 import { runProbe } from './run-probe.js';
 
 const FIRST_BACKOFF_MS = 1000;
-const LONGEST_BACKOFF_MS = 30_000;
+const MAX_BACKOFF_MS = 30_000;
 const WORST_FIRST: PodHealth['state'][] = ['Ejected', 'NotReady', 'Starting', 'Ready'];
 
 export interface MonitorContext {
@@ -65,9 +65,9 @@ export class PodMonitor {
 
   /** A new name or port changes nothing. Edited probes start over, but hooks that have run are not run again. */
   update(pod: Pod): void {
-    const duties = (of: Pod): unknown =>
+    const probesAndHooks = (of: Pod): unknown =>
       of.containers.map(({ name, probes, postStart }) => [name, probes, !this.#probing && postStart]);
-    const edited = !isDeepStrictEqual(duties(pod), duties(this.pod));
+    const edited = !isDeepStrictEqual(probesAndHooks(pod), probesAndHooks(this.pod));
     this.pod = pod;
     if (!edited || this.stopping) return;
     if (!this.#probing) {
@@ -108,7 +108,7 @@ export class PodMonitor {
 
   async #postStart(containers: Container[], signal: AbortSignal): Promise<void> {
     for (const container of containers) {
-      for (let backoffMs = FIRST_BACKOFF_MS; ; backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS)) {
+      for (let backoffMs = FIRST_BACKOFF_MS; ; backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS)) {
         const failure = await this.#hook(container, 'postStart', signal);
         signal.throwIfAborted();
         if (failure === undefined) break;
@@ -186,13 +186,13 @@ export class PodMonitor {
     const { state, reason } = health;
     if (state === before.state || state === 'Starting') return;
     const subject = subjectOf('Pod', this.pod);
-    const occurrence = {
-      Ready: notice(subject, state, 'Pod is ready, and gets traffic: nothing holds it back any more'),
+    const newEvent = {
+      Ready: notice(subject, state, 'Pod is ready, and gets traffic'),
       Draining: notice(subject, state, `Pod gets no new requests from its services: ${reason}`),
       NotReady: warning(subject, state, `Pod gets no traffic: ${reason}`),
       Ejected: warning(subject, state, `Pod is ejected, and its connections are closed: ${reason}`),
     }[state];
-    this.#context.report(occurrence);
+    this.#context.report(newEvent);
   }
 
   #subject({ name }: Container): Subject {

@@ -1,10 +1,10 @@
-import { LONGEST_TIMER_MS } from '../base/units.js';
+import { MAX_TIMER_MS } from '../base/units.js';
 import type { Probe, ProbeOutcome, ProbeType } from '../model/probe.js';
 import { emptyHistogram, observe } from '../model/traffic.js';
 
-const MOST_RECENT = 20;
+const MAX_RECENT = 20;
 /** The widest gap between the turns of two pods. A few pods need no spreading. */
-const WIDEST_GAP_MS = 50;
+const MAX_GAP_MS = 50;
 /** Turns fall on a grid, because waking for a few probes at once costs half as much as waking for each. */
 const SLOT_MS = 250;
 /** The first round of a batch is spread over this long at most, at 1 ms for each pod. */
@@ -65,12 +65,12 @@ export class Prober {
   start({ rank, of }: Turn, held: boolean): void {
     const periodMs = this.probe.periodSeconds * 1000;
     const staggerMs = rank * Math.min(1, FIRST_ROUND_MS / of);
-    const offsetMs = Math.floor((rank * Math.min(periodMs / of, WIDEST_GAP_MS)) / SLOT_MS) * SLOT_MS;
+    const offsetMs = Math.floor((rank * Math.min(periodMs / of, MAX_GAP_MS)) / SLOT_MS) * SLOT_MS;
     const leadMs = (staggerMs + offsetMs) % periodMs;
     const firstMs = this.probe.initialDelaySeconds * 1000 + staggerMs;
     this.#held = held;
     // Both are set now, so that a first round that runs late does not bunch up the later ones.
-    this.#firstTimer = setTimeout(() => this.#tick(), Math.min(firstMs, LONGEST_TIMER_MS));
+    this.#firstTimer = setTimeout(() => this.#tick(), Math.min(firstMs, MAX_TIMER_MS));
     this.#schedule(firstMs + periodMs - leadMs + (leadMs > periodMs / 2 ? periodMs : 0));
   }
 
@@ -94,7 +94,7 @@ export class Prober {
 
   #schedule(ms: number): void {
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#beginPeriod(), Math.min(ms, LONGEST_TIMER_MS));
+    this.#timer = setTimeout(() => this.#beginPeriod(), Math.min(ms, MAX_TIMER_MS));
   }
 
   #beginPeriod(): void {
@@ -125,6 +125,6 @@ export class Prober {
     if (this.successes === successThreshold) this.passing = true;
     this.totals[failed ? 'failed' : 'successful']++;
     observe(this.durations, outcome.durationMs / 1000);
-    if (this.recent.push({ ...outcome, time: Date.now() }) > MOST_RECENT) this.recent.shift();
+    if (this.recent.push({ ...outcome, time: Date.now() }) > MAX_RECENT) this.recent.shift();
   }
 }

@@ -8,7 +8,7 @@ import { execute } from './exec.js';
 import { buildRequest, type GetOptions, HOOK_AGENT, httpGet } from './http-get.js';
 
 /** A grace period of 0 would leave a hook no time at all. The kubelet allows the same. */
-const SHORTEST_DEADLINE_MS = 2000;
+const MIN_DEADLINE_MS = 2000;
 const REDIAL_MS = 200;
 /** What OpenSSL makes of a plain HTTP reply to its greeting. */
 const NOT_TLS = /wrong.version.number|packet.length.too.long/i;
@@ -49,7 +49,7 @@ export async function runHook(hook: Hook, podHost: string, options: HookOptions)
     await pause(hook.seconds * 1000, options.signal);
     return undefined;
   }
-  return withDeadline(options.graceMs || SHORTEST_DEADLINE_MS, options.signal, async (signal) => {
+  return withDeadline(options.graceMs || MIN_DEADLINE_MS, options.signal, async (signal) => {
     if (hook.kind !== 'httpGet') {
       await (hook.kind === 'exec' ? execute(hook.command, signal) : pause(hook.seconds * 1000, signal));
       return undefined;

@@ -14,7 +14,7 @@ export interface SupervisorOptions {
 
 /**
  * Stands between the sources and the table. It passes each batch on with the health of its new pods added,
- * so that no pod is ever routed to before its probes have had their say, and publishes health as it changes.
+ * so that no pod is ever routed to before its first probes have run, and publishes health as it changes.
  */
 export class Supervisor {
   /** Hooks that were sent again over plain HTTP. */

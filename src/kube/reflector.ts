@@ -3,8 +3,8 @@ import type { ClusterApi } from './cluster-api.js';
 
 const PAGE_SIZE = 500;
 const FIRST_BACKOFF_MS = 200;
-const LONGEST_BACKOFF_MS = 5000;
-/** A watch that the server has not ended this long after its `timeoutSeconds` has died without a word. */
+const MAX_BACKOFF_MS = 5000;
+/** A watch that the server has not ended this long after its `timeoutSeconds` has died silently. */
 const OVERDUE_MS = 3000;
 const GONE = 410;
 /** "Too large resource version": the server's store is behind ours, as after a restore. */
@@ -32,7 +32,7 @@ export interface ReflectorOptions {
 export class Reflector {
   /** It has been listed whole at least once. */
   synced = false;
-  /** Why it is out of touch. Undefined while a watch is open. */
+  /** Why it cannot follow the collection. Undefined while a watch is open. */
   failure: (Error & { statusCode?: number }) | undefined;
   readonly #options: ReflectorOptions;
   readonly #stopped = new AbortController();
@@ -55,14 +55,13 @@ export class Reflector {
       } catch (thrown) {
         const error = thrown as Error & { statusCode?: number; retryAfterMs?: number };
         retryAfterMs = Math.min(error.retryAfterMs ?? 0, 60_000);
-        // A 504 to a list is no matter of versions: something in front of the server has timed out.
+        // A 504 to a list is not about versions: something in front of the server has timed out.
         const outdated = error.statusCode === GONE || (error.statusCode === BEHIND && this.#version !== undefined);
         if (outdated) this.#version = undefined;
         else if (!signal.aborted) this.#setFailure(error);
       }
       // Also for a watch that ends at once without an error, which would otherwise spin.
-      backoffMs =
-        performance.now() - startedAt > 900 ? 0 : Math.min(2 * backoffMs || FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+      backoffMs = performance.now() - startedAt > 900 ? 0 : Math.min(2 * backoffMs || FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
       await sleep(Math.max(retryAfterMs, backoffMs * (0.5 + Math.random() / 2)), undefined, { signal }).catch(() => {});
     }
   }

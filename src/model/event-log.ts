@@ -1,7 +1,7 @@
-import type { Occurrence } from './event.js';
+import type { NewEvent } from './event.js';
 
 /** A Kubernetes `Event`. */
-export interface GatewayEvent extends Occurrence {
+export interface GatewayEvent extends NewEvent {
   kind: 'Event';
   apiVersion: 'v1';
   metadata: { name: string; namespace?: string | undefined };
@@ -11,8 +11,8 @@ export interface GatewayEvent extends Occurrence {
   lastTimestamp: string;
 }
 
-const MOST_EVENTS = 1000;
-const LONGEST_MESSAGE = 4096;
+const MAX_EVENTS = 1000;
+const MAX_MESSAGE = 4096;
 
 /** The latest events. A repeat raises the count of the first, and the one seen longest ago makes room. */
 export class EventLog {
@@ -20,9 +20,9 @@ export class EventLog {
   readonly #listeners = new Set<(event: GatewayEvent) => void>();
   #serial = 0;
 
-  readonly report = (occurrence: Occurrence): void => {
-    const { reason, involvedObject } = occurrence;
-    const message = occurrence.message.slice(0, LONGEST_MESSAGE);
+  readonly report = (newEvent: NewEvent): void => {
+    const { reason, involvedObject } = newEvent;
+    const message = newEvent.message.slice(0, MAX_MESSAGE);
     const key = JSON.stringify([involvedObject, reason, message]);
     const now = new Date().toISOString();
     const earlier = this.#events.get(key);
@@ -33,7 +33,7 @@ export class EventLog {
         name: `${involvedObject.name}.${++this.#serial}`,
         namespace: involvedObject.namespace,
       },
-      ...occurrence,
+      ...newEvent,
       message,
       source: { component: 'slashgate' },
       count: (earlier?.count ?? 0) + 1,
@@ -42,7 +42,7 @@ export class EventLog {
     };
     this.#events.delete(key);
     this.#events.set(key, event);
-    if (this.#events.size > MOST_EVENTS) this.#events.delete(this.#events.keys().next().value as string);
+    if (this.#events.size > MAX_EVENTS) this.#events.delete(this.#events.keys().next().value as string);
     for (const listener of this.#listeners) listener(event);
   };
 

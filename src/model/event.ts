@@ -6,22 +6,22 @@ export interface Subject {
   fieldPath?: string;
 }
 
-export interface Occurrence {
+export interface NewEvent {
   type: 'Normal' | 'Warning';
   reason: string;
   message: string;
   involvedObject: Subject;
 }
 
-export type Report = (occurrence: Occurrence) => void;
+export type Report = (newEvent: NewEvent) => void;
 
 export const THE_GATEWAY: Subject = { kind: 'Gateway', name: 'slashgate' };
 
-export function warning(involvedObject: Subject, reason: string, message: string): Occurrence {
+export function warning(involvedObject: Subject, reason: string, message: string): NewEvent {
   return { type: 'Warning', reason, message, involvedObject };
 }
 
-export function notice(involvedObject: Subject, reason: string, message: string): Occurrence {
+export function notice(involvedObject: Subject, reason: string, message: string): NewEvent {
   return { type: 'Normal', reason, message, involvedObject };
 }
 

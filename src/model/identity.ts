@@ -11,7 +11,7 @@ export interface TokenEntry {
 }
 
 /** What a caller wants, in the terms of a Kubernetes authorization request on the `proxy` subresource. */
-export interface Attempt {
+export interface AccessRequest {
   /** Empty for a method that Kubernetes has no verb for. */
   verb: string;
   resource: 'services' | 'pods';
@@ -26,7 +26,7 @@ export interface Authenticator {
 }
 
 export interface Authorizer {
-  allows(user: User, attempt: Attempt): boolean | Promise<boolean>;
+  allows(user: User, wanted: AccessRequest): boolean | Promise<boolean>;
 }
 
 /** One rule of a role, as one binding gives it to its subjects. */
@@ -36,7 +36,7 @@ export interface Grant {
   /** Undefined for all. */
   namespace: string | undefined;
   verbs: string[];
-  resources: Attempt['resource'][];
+  resources: AccessRequest['resource'][];
   /** Empty for all. */
   names: string[];
 }

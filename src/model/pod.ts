@@ -35,6 +35,7 @@ export interface Pod {
 }
 
 export interface PodHealth {
+  /** `Ejected` is a failed liveness or startup probe. An endpoint that fails to connect is "passed over" instead. */
   state: 'Starting' | 'Ready' | 'NotReady' | 'Ejected' | 'Draining';
   /** Why it gets no traffic; empty when it does. */
   reason: string;

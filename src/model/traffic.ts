@@ -29,7 +29,8 @@ export interface Tally {
   openTunnels: number;
   tunnels: number;
   retries: number;
-  ejections: number;
+  /** Times that an endpoint was passed over. The metric and the event call this an ejection. */
+  passOvers: number;
 }
 
 export function emptyTally(): Tally {
@@ -43,7 +44,7 @@ export function emptyTally(): Tally {
     openTunnels: 0,
     tunnels: 0,
     retries: 0,
-    ejections: 0,
+    passOvers: 0,
   };
 }
 

@@ -3,11 +3,11 @@ import { figure, type Rate } from './rates.js';
 
 const SVG = 'http://www.w3.org/2000/svg';
 /** The line stretches over the whole width until it has this many points. */
-const FEWEST_STEPS = 15;
+const MIN_STEPS = 15;
 
 function chart(title: string, values: number[], unit = '', tone = ''): HTMLElement {
   const [now = 0, peak] = [values.at(-1), Math.max(0, ...values)];
-  const steps = Math.max(values.length - 1, FEWEST_STEPS);
+  const steps = Math.max(values.length - 1, MIN_STEPS);
   const points = values.map(
     (value, i) => `${100 - ((values.length - 1 - i) * 100) / steps},${10 - (10 * value) / (peak || 1)}`,
   );

@@ -1,7 +1,7 @@
 import type { EndpointView, PodView, ProbeView, ServiceView } from '../api/admin/views.js';
 import { badge, element, getJson } from './dom.js';
 
-const MOST_ENDPOINTS = 12;
+const MAX_ENDPOINTS = 12;
 
 function probeLine({
   type,
@@ -53,7 +53,7 @@ export async function detailOf(key: string): Promise<HTMLElement[]> {
   const service = await getJson<ServiceView>(`api/v1/namespaces/${namespace}/services/${name}`);
   const settings = Object.entries(service.settings).map(([setting, value]) => ` · ${setting}=${value}`);
   const ports = service.ports.map(async ({ name: portName, port, url, hostnameUrl, endpoints }) => {
-    const shown = endpoints.toSorted((a, b) => Number(a.ready) - Number(b.ready)).slice(0, MOST_ENDPOINTS);
+    const shown = endpoints.toSorted((a, b) => Number(a.ready) - Number(b.ready)).slice(0, MAX_ENDPOINTS);
     const link = (href: string, text: string): HTMLElement =>
       element('a', { href, target: '_blank', rel: 'noreferrer' }, text);
     return [

@@ -1,8 +1,8 @@
 import type { GatewayEvent } from '../model/event-log.js';
 import { badge, byId, element, getJson, show } from './dom.js';
 
-const MOST_KEPT = 1000;
-const MOST_SHOWN = 100;
+const MAX_KEPT = 1000;
+const MAX_SHOWN = 100;
 const RECONNECT_MS = 2000;
 const REDRAW_MS = 200;
 
@@ -60,13 +60,13 @@ export class EventFeed {
     const matching = [...this.#events.values()].filter((event) =>
       this.#matches(`${objectOf(event)} ${event.reason} ${event.message}`),
     );
-    show('events', matching.slice(-MOST_SHOWN).reverse().map(entry));
+    show('events', matching.slice(-MAX_SHOWN).reverse().map(entry));
   }
 
   #add(event: GatewayEvent): void {
     this.#events.delete(event.metadata.name);
     this.#events.set(event.metadata.name, event);
-    if (this.#events.size > MOST_KEPT) this.#events.delete(this.#events.keys().next().value as string);
+    if (this.#events.size > MAX_KEPT) this.#events.delete(this.#events.keys().next().value as string);
     this.#redraw ??= window.setTimeout(() => this.draw(), REDRAW_MS);
   }
 }

@@ -1,7 +1,7 @@
 import type { Overview } from '../api/admin/overview.js';
 import type { Tally } from '../model/traffic.js';
 
-const MOST_SAMPLES = 120;
+const MAX_SAMPLES = 120;
 
 export interface Rate {
   requests: number;
@@ -39,8 +39,7 @@ export class Rates {
       ([key, tally]) => [key, between((last?.tallies ?? tallies)[key], tally, seconds)] as const,
     );
     if (
-      this.#samples.push(new Map(intervals.filter(([, { requests, tunnels }]) => requests + tunnels > 0))) >
-      MOST_SAMPLES
+      this.#samples.push(new Map(intervals.filter(([, { requests, tunnels }]) => requests + tunnels > 0))) > MAX_SAMPLES
     )
       this.#samples.shift();
   }

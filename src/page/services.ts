@@ -2,7 +2,7 @@ import type { ServiceRow } from '../api/admin/overview.js';
 import { badge, byId, element, show } from './dom.js';
 import { figure, type Rate } from './rates.js';
 
-const MOST_ROWS = 200;
+const MAX_ROWS = 200;
 
 export interface Row extends ServiceRow, Omit<Rate, 'p95Ms'> {}
 
@@ -48,8 +48,8 @@ export function showServices(rows: Row[], selected: string | undefined): void {
       number(row.tunnels),
       element('td', {}, row.why),
     );
-  show('services', rows.slice(0, MOST_ROWS).map(rowFor));
-  const hidden = rows.length - MOST_ROWS;
+  show('services', rows.slice(0, MAX_ROWS).map(rowFor));
+  const hidden = rows.length - MAX_ROWS;
   byId('more').textContent =
     hidden > 0 ? `${figure(hidden)} more; search to find them.` : rows.length === 0 ? 'No service matches.' : '';
 }

@@ -46,10 +46,10 @@ export class AccessLog {
   }
 
   write(caller: Caller, outcome: Outcome, plan?: Plan): void {
-    const { route, vantage, requestId = requestIdOf(caller) } = plan ?? {};
+    const { route, origin, requestId = requestIdOf(caller) } = plan ?? {};
     const fields = {
       requestId,
-      client: vantage?.address ?? caller.address,
+      client: origin?.address ?? caller.address,
       method: caller.method,
       host: caller.host,
       path: splitQuery(caller.url)[0],

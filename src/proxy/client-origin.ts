@@ -4,7 +4,7 @@ import type { Caller } from '../model/caller.js';
 import { tokensOf } from '../wire/headers.js';
 
 /** Where the client believes it is, which is not where the request arrived if another proxy stands in front. */
-export interface Vantage {
+export interface ClientOrigin {
   /** The client's IP address. */
   address: string;
   scheme: string;
@@ -20,15 +20,15 @@ export const VALID_HOST = /^(?:[\w.~%-]*|\[[\da-fA-F:.]+(?:%[\w.~%-]+)?\])(?::\d
 /** A base path is written into headers and pages as it is, so only plain segments pass. */
 export const VALID_BASE = /^(?:\/(?!\.\.?(?:\/|$))[\w.~%:@+-]+)*$/;
 
-const MOST_REMEMBERED = 4096;
+const MAX_REMEMBERED = 4096;
 
 function firstOf(header: string | string[] | undefined): string | undefined {
   return header === undefined ? undefined : `${header}`.split(',', 1)[0]?.trim();
 }
 
 /** Applies `--external-url` and `--trusted-proxies`. */
-export class FrontDoor {
-  readonly #external: Pick<Vantage, 'scheme' | 'host' | 'base'> | undefined;
+export class ClientOrigins {
+  readonly #external: Pick<ClientOrigin, 'scheme' | 'host' | 'base'> | undefined;
   readonly #proxies: Networks | undefined;
   /** Matching a range costs about a microsecond, and the same few proxies call all day. */
   readonly #verdicts = new Map<string, boolean>();
@@ -44,7 +44,7 @@ export class FrontDoor {
   }
 
   /** Takes the external URL's path off, in case the proxy in front did not. */
-  inner(url: string): string {
+  stripBasePath(url: string): string {
     const base = this.#external?.base;
     if (!base || !url.startsWith(base)) return url;
     const rest = url.slice(base.length);
@@ -53,38 +53,37 @@ export class FrontDoor {
   }
 
   /** Under a service's own hostname the external URL gives only the scheme. */
-  vantage(caller: Caller, ownHostname: boolean): Vantage {
+  of(caller: Caller, ownHostname: boolean): ClientOrigin {
     const { address, host } = caller;
-    const vantage = {
+    const origin = {
       address,
       scheme: caller.secure ? 'https' : 'http',
       host,
       base: '',
       trusted: this.#trusts(address),
     };
-    if (vantage.trusted) this.#believe(caller, vantage);
-    if (this.#external) Object.assign(vantage, ownHostname ? { scheme: this.#external.scheme } : this.#external);
-    return vantage;
+    if (origin.trusted) this.#applyForwardedHeaders(caller, origin);
+    if (this.#external) Object.assign(origin, ownHostname ? { scheme: this.#external.scheme } : this.#external);
+    return origin;
   }
 
-  #believe({ headers }: Caller, vantage: Vantage): void {
+  #applyForwardedHeaders({ headers }: Caller, origin: ClientOrigin): void {
     const scheme = firstOf(headers['x-forwarded-proto'])?.toLowerCase();
     const host = firstOf(headers['x-forwarded-host']);
     const base = firstOf(headers['x-forwarded-prefix'])?.replace(/\/$/, '');
-    if (scheme && /^(http|ws)s?$/.test(scheme)) vantage.scheme = scheme.replace('ws', 'http');
-    if (host && VALID_HOST.test(host)) vantage.host = host;
-    if (base && VALID_BASE.test(base)) vantage.base = base;
+    if (scheme && /^(http|ws)s?$/.test(scheme)) origin.scheme = scheme.replace('ws', 'http');
+    if (host && VALID_HOST.test(host)) origin.host = host;
+    if (base && VALID_BASE.test(base)) origin.base = base;
     // Each trusted proxy vouches for the entry to its left. Beyond that the client may have written anything.
     const hops = tokensOf(`${headers['x-forwarded-for'] ?? ''}`).map(unmapped);
-    for (let hop = hops.pop(); hop && isIP(hop) && this.#trusts(vantage.address); hop = hops.pop())
-      vantage.address = hop;
+    for (let hop = hops.pop(); hop && isIP(hop) && this.#trusts(origin.address); hop = hops.pop()) origin.address = hop;
   }
 
   #trusts(address: string): boolean {
     if (!this.#proxies) return false;
     let trusted = this.#verdicts.get(address);
     if (trusted === undefined) {
-      if (this.#verdicts.size >= MOST_REMEMBERED) this.#verdicts.clear();
+      if (this.#verdicts.size >= MAX_REMEMBERED) this.#verdicts.clear();
       trusted = this.#proxies.has(address);
       this.#verdicts.set(address, trusted);
     }

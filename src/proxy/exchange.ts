@@ -137,7 +137,7 @@ export class Exchange implements ReplySink, ClientListener, Work {
   onError(fault: Fault, cause: Error): void {
     const endpoint = this.#endpoint as Endpoint;
     const description = describeFailure(fault, cause, endpoint.address, this.#owner.source);
-    if (fault === 'unsent' && !isOutOfDescriptors(cause)) this.#holdAgainst(endpoint, description);
+    if (fault === 'unsent' && !isOutOfDescriptors(cause)) this.#noteConnectFailure(endpoint, description);
     const next = this.#nextAfter(fault, endpoint);
     if (next) {
       this.#owner.tally.retries++;
@@ -197,24 +197,24 @@ export class Exchange implements ReplySink, ClientListener, Work {
 
   /** A request that was never sent may go to any other endpoint. One that was sent is repeated once, if it is safe. */
   #nextAfter(fault: Fault, failed: Endpoint): Endpoint | undefined {
-    const { destination, vantage, request } = this.#plan;
+    const { destination, origin, request } = this.#plan;
     this.#tried ??= [];
     this.#tried.push(failed);
     if (fault === 'unsent') {
       const inTime = performance.now() - this.#startedAt < FAILOVER_TIMEOUTS * this.#context.connectTimeoutMs;
-      return inTime ? destination.pick(vantage.address, this.#tried) : undefined;
+      return inTime ? destination.pick(origin.address, this.#tried) : undefined;
     }
     if (fault !== 'unanswered' || !isRepeatable(request) || this.#repeated) return undefined;
     this.#repeated = true;
     // The endpoint may only have closed an idle connection, so it stays a candidate, and a sticky client stays on it.
-    const next = this.#owner.sticky ? undefined : destination.pick(vantage.address, this.#tried);
+    const next = this.#owner.sticky ? undefined : destination.pick(origin.address, this.#tried);
     this.#tried.pop();
-    return next ?? destination.pick(vantage.address, this.#tried);
+    return next ?? destination.pick(origin.address, this.#tried);
   }
 
-  #holdAgainst(endpoint: Endpoint, description: string): void {
+  #noteConnectFailure(endpoint: Endpoint, description: string): void {
     if (noteConnectFailure(endpoint, this.#plan.destination.serving) === 0) return;
-    this.#owner.tally.ejections++;
+    this.#owner.tally.passOvers++;
     const message = `Endpoint ${endpoint.address} is passed over after repeated failures: ${description}`;
     this.#context.report(warning(this.#owner.subject, 'EndpointEjected', message));
   }

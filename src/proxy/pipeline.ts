@@ -6,13 +6,13 @@ import type { Client } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import type { Route } from '../model/route.js';
-import type { Reception } from '../server/http1-server.js';
+import type { RequestHandler } from '../server/http1-server.js';
 import type { Destination } from '../table/destination.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
 import { normalizeTarget } from '../url/normalize.js';
 import type { RawHeaders } from '../wire/headers.js';
-import type { FrontDoor } from './client-origin.js';
+import type { ClientOrigins } from './client-origin.js';
 import { Exchange, type ExchangeContext } from './exchange.js';
 import { planFor } from './plan.js';
 import { forwardsLeft, withholdBearer } from './request-headers.js';
@@ -25,7 +25,7 @@ const SETTLE_POLL_MS = 10;
 
 export interface PipelineOptions extends Omit<ExchangeContext, 'answerWithError'> {
   table: Table;
-  frontDoor: FrontDoor;
+  origins: ClientOrigins;
   router: Router;
   access: Access;
   maxRequestsPerService: number;
@@ -49,7 +49,7 @@ function isBarePrefix({ method, upgrade }: Caller, { rest }: Route): boolean {
 }
 
 /** The one way through the gateway, for every protocol: route, access, endpoint, headers, send. */
-export class Pipeline implements Reception {
+export class Pipeline implements RequestHandler {
   /** Requests answered before they were tied to a service, by status. */
   readonly refusals: Record<string, number> = {};
   readonly #options: PipelineOptions;
@@ -61,7 +61,7 @@ export class Pipeline implements Reception {
   }
 
   handle(client: Client): void {
-    const url = this.#options.frontDoor.inner(client.url);
+    const url = this.#options.origins.stripBasePath(client.url);
     let route: Route | undefined;
     try {
       route = this.#options.router.route(client, url);
@@ -109,11 +109,11 @@ export class Pipeline implements Reception {
   }
 
   #forward(client: Client, route: Route, waitedMs: number): void {
-    const { table, frontDoor, maxRequestsPerService, accessLog } = this.#options;
+    const { table, origins, maxRequestsPerService, accessLog } = this.#options;
     const destination = resolve(table, route);
-    const vantage = frontDoor.vantage(client, route.prefix === '');
+    const origin = origins.of(client, route.prefix === '');
     if (isBarePrefix(client, route)) {
-      answer(client, 301, ['Location', vantage.base + route.prefix + normalizeTarget(route.rest)]);
+      answer(client, 301, ['Location', origin.base + route.prefix + normalizeTarget(route.rest)]);
       return;
     }
     if (forwardsLeft(client) === 0) {
@@ -127,10 +127,10 @@ export class Pipeline implements Reception {
       this.#turnAway(client, destination, new GatewayError('TooManyRequests', `${quoted(route.name)} has ${limit}`));
       return;
     }
-    const endpoint = destination.pick(vantage.address);
+    const endpoint = destination.pick(origin.address);
     if (endpoint) {
       if (destination.owner.source === 'cluster' && !this.#options.forwardBearer) withholdBearer(client);
-      const plan = planFor(client, route, vantage, destination);
+      const plan = planFor(client, route, origin, destination);
       if (accessLog) plan.requestId = accessLog.identify(client, plan.request.headers);
       prepareForPage(client, plan);
       new Exchange(this.#context, client, plan).start(endpoint);

@@ -4,13 +4,13 @@ import type { Settings } from '../model/settings.js';
 import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../table/destination.js';
 import { normalizeTarget } from '../url/normalize.js';
-import type { Vantage } from './client-origin.js';
+import type { ClientOrigin } from './client-origin.js';
 import { requestHeaders } from './request-headers.js';
 
 /** What the pipeline has worked out about a request. */
 export interface Plan {
   route: Route;
-  vantage: Vantage;
+  origin: ClientOrigin;
   destination: Destination;
   /** Its `host` is empty if each endpoint is to get its own. */
   request: BackendRequest;
@@ -25,19 +25,19 @@ export function targetFor({ prefix, rest }: Route, base: string, settings: Setti
 }
 
 /** Builds the backend's request. There is no other place that does, for any protocol. */
-export function planFor(client: Client, route: Route, vantage: Vantage, destination: Destination): Plan {
+export function planFor(client: Client, route: Route, origin: ClientOrigin, destination: Destination): Plan {
   const { settings } = destination.owner;
   const { host = 'client' } = settings;
   const { body } = client;
   const request = {
     method: client.method,
-    target: targetFor(route, vantage.base, settings),
+    target: targetFor(route, origin.base, settings),
     host: host === 'client' ? client.host : host === 'backend' ? '' : host,
-    headers: requestHeaders(client, route, vantage),
+    headers: requestHeaders(client, route, origin),
     body,
     length: body && client.headers['content-length'],
     trailers: body && (() => client.trailers()),
     upgrade: client.upgrade,
   };
-  return { route, vantage, destination, request };
+  return { route, origin, destination, request };
 }

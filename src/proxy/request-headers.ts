@@ -2,7 +2,7 @@ import type { Caller } from '../model/caller.js';
 import type { Route } from '../model/route.js';
 import { editHeader, type RawHeaders, tokensOf } from '../wire/headers.js';
 import { endToEnd, NameSet } from '../wire/hop-by-hop.js';
-import type { Vantage } from './client-origin.js';
+import type { ClientOrigin } from './client-origin.js';
 
 /** The transport writes the first two, and the gateway answers `Expect` itself. */
 const NOT_COPIED = new NameSet(['host', 'content-length', 'expect', 'trailer', 'forwarded', 'max-forwards']);
@@ -16,7 +16,7 @@ export function forwardsLeft({ method, headers }: Caller): number | undefined {
 }
 
 /** The headers that the backend gets, for a plain request and an upgrade alike. */
-export function requestHeaders(caller: Caller, route: Route, vantage: Vantage): RawHeaders {
+export function requestHeaders(caller: Caller, route: Route, origin: ClientOrigin): RawHeaders {
   const given = endToEnd(caller.rawHeaders);
   const headers: RawHeaders = [];
   let earlierHops = '';
@@ -29,10 +29,10 @@ export function requestHeaders(caller: Caller, route: Route, vantage: Vantage): 
       const left = forwardsLeft(caller);
       headers.push(name, left === undefined ? value : `${left - 1}`);
     } else if (special !== undefined) {
-      if (special === 'forwarded' && vantage.trusted) headers.push(name, value);
+      if (special === 'forwarded' && origin.trusted) headers.push(name, value);
     } else if (name.length <= 12 || !FORWARDED.test(name)) {
       headers.push(name, value);
-    } else if (vantage.trusted) {
+    } else if (origin.trusted) {
       const field = name.slice(12).toLowerCase();
       if (field === 'for') earlierHops += `${value}, `;
       else if (field === 'uri') uri = value;
@@ -43,11 +43,11 @@ export function requestHeaders(caller: Caller, route: Route, vantage: Vantage): 
   const { te } = caller.headers;
   if (te !== undefined && tokensOf(`${te}`).includes('trailers')) headers.push('TE', 'trailers');
 
-  const prefix = vantage.base + route.prefix;
+  const prefix = origin.base + route.prefix;
   const query = route.rest.indexOf('?');
   headers.push('X-Forwarded-For', earlierHops + caller.address);
-  if (vantage.host) headers.push('X-Forwarded-Host', vantage.host);
-  headers.push('X-Forwarded-Proto', vantage.scheme);
+  if (origin.host) headers.push('X-Forwarded-Host', origin.host);
+  headers.push('X-Forwarded-Proto', origin.scheme);
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
   headers.push('X-Forwarded-Uri', uri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
   return headers;

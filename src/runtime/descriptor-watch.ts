@@ -6,15 +6,15 @@ import { isOutOfDescriptors } from '../transport/dialer.js';
 const CHECK_MS = 250;
 
 /**
- * Reports when the process runs out of file descriptors, and when it has some again. It has to look, because
- * Node then drops new connections without a word. Returns the function that stops it.
+ * Reports when the process runs out of file descriptors, and when it has some again. It has to poll, because
+ * Node then drops new connections with no event. Returns the function that stops it.
  */
 export function watchDescriptors(report: Report): () => void {
   let exhausted = false;
   const timer = setInterval(() => {
     try {
       closeSync(openSync(devNull, 'r'));
-      if (exhausted) report(notice(THE_GATEWAY, 'FileDescriptorsFree', 'File descriptors are to be had again'));
+      if (exhausted) report(notice(THE_GATEWAY, 'FileDescriptorsFree', 'File descriptors are available again'));
       exhausted = false;
     } catch (error) {
       if (exhausted || !isOutOfDescriptors(error)) return;

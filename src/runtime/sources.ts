@@ -17,7 +17,7 @@ export function loaderOptions(config: Config): LoaderOptions {
   };
 }
 
-/** A `--set` for a service that is not there is most likely a slip of the hand. */
+/** A `--set` for a service that is not there is most likely a typo. */
 export function checkOverrides({ overrides, flagServices, objects }: Load): void {
   const keys = [...flagServices.map(({ service }) => service), ...objects.filter(({ kind }) => kind === 'Service')].map(
     keyOf,

@@ -14,7 +14,7 @@ import type { Report } from '../model/event.js';
 import type { Logger } from '../model/logger.js';
 import type { TrafficReport } from '../model/traffic.js';
 import { AccessLog } from '../proxy/access-log.js';
-import { FrontDoor } from '../proxy/client-origin.js';
+import { ClientOrigins } from '../proxy/client-origin.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { Router } from '../proxy/router.js';
 import { Listener } from '../server/listener.js';
@@ -38,7 +38,7 @@ export interface Traffic {
 /** Serves traffic in this process, from `replica`. */
 export async function serveTraffic(config: Config, replica: Replica, report: Report, logger: Logger): Promise<Traffic> {
   const { table, network, probes } = replica;
-  const frontDoor = new FrontDoor(config.externalUrl, config.trustedProxies);
+  const origins = new ClientOrigins(config.externalUrl, config.trustedProxies);
   const [tokens, rbac] = [new TokenStore(), new Rbac()];
   const api = config.authorizationMode === 'Cluster' ? await clusterApiFor(config) : undefined;
   const reviewer = api && new ClusterReview(api.post);
@@ -58,7 +58,7 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
   const pipeline = new Pipeline({
     table,
     network,
-    frontDoor,
+    origins,
     report,
     logger,
     renderError,
@@ -66,7 +66,7 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
     access: gate.check,
     accessLog: config.accessLog ? new AccessLog(logger) : undefined,
     forwardBearer: config.forwardBearerTokens,
-    serveOwn: await createOwnRoutes({ table, frontDoor, probes, logger, gate, domain: config.domain }),
+    serveOwn: await createOwnRoutes({ table, origins, probes, logger, gate, domain: config.domain }),
     connectTimeoutMs: config.connectTimeout,
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,

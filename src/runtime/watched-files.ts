@@ -3,7 +3,7 @@ import { FileWatch } from '../discovery/local/file-watch.js';
 import { readBounded } from '../discovery/local/files.js';
 import { notice, type Report, THE_GATEWAY, warning } from '../model/event.js';
 
-const MOST_BYTES = 32 * 1024 * 1024;
+const MAX_BYTES = 32 * 1024 * 1024;
 
 /** Files of secrets that are read at start and again when they change. If they go bad, the last good content stays. */
 export class WatchedFiles {
@@ -30,7 +30,7 @@ export class WatchedFiles {
       await this.#read();
       this.#report(notice(THE_GATEWAY, 'Reloaded', `${this.#paths.join(' and ')} reloaded`));
     } catch (error) {
-      this.#watch.retryIfPassing(error);
+      this.#watch.retryIfTemporary(error);
       this.#report(
         warning(
           THE_GATEWAY,
@@ -47,6 +47,6 @@ export class WatchedFiles {
 
   async #read(): Promise<void> {
     await this.#watch.mark();
-    await this.#use(await Promise.all(this.#paths.map((path) => readBounded(path, MOST_BYTES))));
+    await this.#use(await Promise.all(this.#paths.map((path) => readBounded(path, MAX_BYTES))));
   }
 }

@@ -11,7 +11,7 @@ import { closingReply, headProblem } from './http1-head.js';
 import { protocolsToTunnel, replayAsPlain, UpgradeClient } from './upgrade-client.js';
 
 /** Node reads pipelined requests without limit for as long as none has been answered. */
-const MOST_PIPELINED = 1024;
+const MAX_PIPELINED = 1024;
 
 export interface ServerLimits {
   maxHeaderBytes: number;
@@ -21,7 +21,7 @@ export interface ServerLimits {
 }
 
 /** The pipeline, as a protocol's server sees it. */
-export interface Reception {
+export interface RequestHandler {
   handle(client: Client): void;
   refuse(client: Client, error: GatewayError): void;
   /** Counts a refusal that was written straight to the connection. */
@@ -53,11 +53,11 @@ export class Http1Server {
   readonly #server: Server;
   readonly #connections = new WeakMap<Duplex, Connection>();
   readonly #limits: ServerLimits;
-  readonly #reception: Reception;
+  readonly #handler: RequestHandler;
 
-  constructor(limits: ServerLimits, reception: Reception) {
+  constructor(limits: ServerLimits, handler: RequestHandler) {
     this.#limits = limits;
-    this.#reception = reception;
+    this.#handler = handler;
     const onRequest = (request: IncomingMessage, response: ServerResponse): void => this.#onRequest(request, response);
     this.#server = createServer({
       maxHeaderSize: limits.maxHeaderBytes,
@@ -105,7 +105,7 @@ export class Http1Server {
     const connection = this.#connectionOf(request.socket);
     const client = new Http1Client(request, response, connection);
     if (response.socket) this.#admit(client, request, response);
-    else if (connection.busy > MOST_PIPELINED) connection.socket.destroy();
+    else if (connection.busy > MAX_PIPELINED) connection.socket.destroy();
     // A pipelined request waits its turn: it may depend on the one before (RFC 9112 §9.3.2).
     else response.once('socket', () => process.nextTick(() => this.#admit(client, request, response)));
   }
@@ -115,9 +115,9 @@ export class Http1Server {
     const problem = headProblem(request);
     if (problem) {
       if (response) response.shouldKeepAlive = false;
-      this.#reception.refuse(client, problem);
+      this.#handler.refuse(client, problem);
     } else {
-      this.#reception.handle(client);
+      this.#handler.handle(client);
     }
   }
 
@@ -147,7 +147,7 @@ export class Http1Server {
     const connection = this.#connectionOf(socket);
     const send = (): void => {
       if (!socket.writable) return;
-      this.#reception.countRefusal(error.code);
+      this.#handler.countRefusal(error.code);
       socket.write(closingReply(error));
       closeLingering(socket as Socket);
     };

@@ -14,7 +14,7 @@ import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from
 import { type Connection, DISCARD_MS } from './connection.js';
 
 /** Heads have no flow control, so those for a client that does not read would pile up. */
-const MOST_INTERIMS = 16;
+const MAX_INTERIMS = 16;
 
 /** The adapter for a stream on Node's HTTP/2 server. */
 export class Http2Client implements Client {
@@ -87,7 +87,7 @@ export class Http2Client implements Client {
   }
 
   sendInterim(status: number, _reason: string, headers: RawHeaders): void {
-    if (++this.#interims > MOST_INTERIMS) return;
+    if (++this.#interims > MAX_INTERIMS) return;
     this.#try(() => sendFields(headers, { ':status': status }, (fields) => this.#stream.additionalHeaders(fields)));
   }
 

@@ -2,9 +2,9 @@ import { constants, createServer, type Http2Server as NodeServer, type ServerHtt
 import { ignoreError } from '../base/errors.js';
 import { RateLimit } from '../base/rate-limit.js';
 import { GatewayError } from '../model/errors.js';
-import { CONNECTION_WINDOW_BYTES, MOST_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
+import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
-import { headOverflowed, type Reception, type ServerLimits } from './http1-server.js';
+import { headOverflowed, type RequestHandler, type ServerLimits } from './http1-server.js';
 import { Http2Client } from './http2-client.js';
 
 export interface Http2Limits extends ServerLimits {
@@ -29,15 +29,15 @@ function headProblem(
 export class Http2Server {
   readonly #server: NodeServer;
   readonly #limits: Http2Limits;
-  readonly #reception: Reception;
+  readonly #handler: RequestHandler;
 
-  constructor(limits: Http2Limits, reception: Reception) {
+  constructor(limits: Http2Limits, handler: RequestHandler) {
     this.#limits = limits;
-    this.#reception = reception;
+    this.#handler = handler;
     // Node only resets a stream whose head is too large, so its limit is set higher than the one that gets a 431.
     const headBytes = 2 * limits.maxHeaderBytes;
     this.#server = createServer({
-      maxHeaderListPairs: MOST_HEADER_PAIRS,
+      maxHeaderListPairs: MAX_HEADER_PAIRS,
       maxSendHeaderBlockLength: headBytes,
       maxSessionMemory: 64,
       // Extended CONNECT is not offered, so browsers open their WebSockets over HTTP/1.1.
@@ -79,8 +79,8 @@ export class Http2Server {
         else if (connection.busy === 0) timer = setTimeout(retire, KEEP_ALIVE_MS).unref();
       });
       const problem = headProblem(client, raw, this.#limits);
-      if (problem) this.#reception.refuse(client, problem);
-      else this.#reception.handle(client);
+      if (problem) this.#handler.refuse(client, problem);
+      else this.#handler.handle(client);
     });
   }
 }

@@ -8,7 +8,7 @@ import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import { TCP_KEEP_ALIVE_MS } from '../transport/dialer.js';
 import { Connection, closeLingering, KEEP_ALIVE_MS } from './connection.js';
 import { closingReply } from './http1-head.js';
-import { Http1Server, headTimedOut, type Reception } from './http1-server.js';
+import { Http1Server, headTimedOut, type RequestHandler } from './http1-server.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
 import { sniff } from './sniff.js';
 
@@ -16,7 +16,7 @@ import { sniff } from './sniff.js';
 const SWEEP_MS = 100;
 const IDLE_SWEEP_MS = 5000;
 /** Refused connections linger to get their 503 across. Past this many they are dropped without one. */
-const MOST_LINGERING = 256;
+const MAX_LINGERING = 256;
 
 export interface ListenerOptions extends Http2Limits {
   secure: boolean;
@@ -26,7 +26,7 @@ export interface ListenerOptions extends Http2Limits {
 /** The traffic port: it accepts and counts connections, hands each to its protocol's server, and drains them. */
 export class Listener {
   readonly #options: ListenerOptions;
-  readonly #reception: Reception;
+  readonly #handler: RequestHandler;
   readonly #report: Report;
   readonly #tcp: Server;
   readonly #tls: tls.Server | undefined;
@@ -37,12 +37,12 @@ export class Listener {
   readonly #connections = new Set<Connection>();
   readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
 
-  constructor(options: ListenerOptions, reception: Reception, report: Report) {
+  constructor(options: ListenerOptions, handler: RequestHandler, report: Report) {
     this.#options = options;
-    this.#reception = reception;
+    this.#handler = handler;
     this.#report = report;
-    this.#http1 = new Http1Server(options, reception);
-    this.#http2 = new Http2Server(options, reception);
+    this.#http1 = new Http1Server(options, handler);
+    this.#http2 = new Http2Server(options, handler);
     if (options.secure) {
       this.#tls = tls.createServer(
         { ALPNProtocols: ['h2', 'http/1.1', 'http/1.0'], handshakeTimeout: options.headerTimeoutMs },
@@ -143,9 +143,9 @@ export class Listener {
   #refuse(socket: Socket): void {
     const message = `the gateway has ${this.#options.maxConnections} connections open, which is its limit (--max-connections)`;
     if (this.#refused.size === 0) this.#report(warning(THE_GATEWAY, 'TooManyConnections', message));
-    this.#reception.countRefusal(503);
+    this.#handler.countRefusal(503);
     // Over TLS an answer would cost a handshake, which is the very work that is being refused.
-    if (this.#tls || this.#refused.size >= MOST_LINGERING) {
+    if (this.#tls || this.#refused.size >= MAX_LINGERING) {
       socket.destroy();
       return;
     }

@@ -6,7 +6,7 @@ import { Http1Client } from './http1-client.js';
 import { headText } from './http1-head.js';
 
 /** The most that is held of a handshake's body, and of what a client sends before the 101. */
-const MOST_EARLY_BYTES = 64 * 1024;
+const MAX_EARLY_BYTES = 64 * 1024;
 
 /**
  * The protocols to ask the backend for, or undefined if the request is to be served as a plain one, which
@@ -14,7 +14,7 @@ const MOST_EARLY_BYTES = 64 * 1024;
  */
 export function protocolsToTunnel(request: IncomingMessage): string | undefined {
   const { upgrade = '', expect, 'content-length': length = '0', 'transfer-encoding': coding } = request.headers;
-  if (request.httpVersion !== '1.1' || expect || coding || Number(length) > MOST_EARLY_BYTES) return undefined;
+  if (request.httpVersion !== '1.1' || expect || coding || Number(length) > MAX_EARLY_BYTES) return undefined;
   const offers = upgrade.split(',').map((offer) => offer.trim());
   return offers.filter((offer) => offer && !/^(h2c?|http)(\/|$)/i.test(offer)).join(', ') || undefined;
 }
@@ -83,7 +83,7 @@ export class UpgradeClient extends Http1Client {
     if (chunk.length > 0) this.#early = Buffer.concat([this.#early, chunk]);
     const ready = this.#onceBodyIsHere;
     const length = Number(this.headers['content-length'] ?? 0);
-    if (this.#early.length > MOST_EARLY_BYTES) this.connection.socket.pause();
+    if (this.#early.length > MAX_EARLY_BYTES) this.connection.socket.pause();
     if (!ready || this.#early.length < length) return;
     if (length > 0) [this.body, this.#early] = [this.#early.subarray(0, length), this.#early.subarray(length)];
     this.#onceBodyIsHere = undefined;

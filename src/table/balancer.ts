@@ -1,11 +1,11 @@
 import type { Endpoint } from './endpoint.js';
 
-const FAILURES_TO_EJECT = 3;
-const FIRST_EJECTION_MS = 1000;
-const LONGEST_EJECTION_MS = 16_000;
+const FAILURES_TO_PASS_OVER = 3;
+const FIRST_PASS_OVER_MS = 1000;
+const MAX_PASS_OVER_MS = 16_000;
 
-function isEjected(endpoint: Endpoint): boolean {
-  return endpoint.ejectedUntil !== 0 && endpoint.ejectedUntil > performance.now();
+function isPassedOver(endpoint: Endpoint): boolean {
+  return endpoint.passedOverUntil !== 0 && endpoint.passedOverUntil > performance.now();
 }
 
 /** FNV-1a with a final mix, since addresses differ in few bits. */
@@ -34,7 +34,7 @@ export class Balancer {
 
   /**
    * `stickyTo` is the client's address when the service has session affinity.
-   * Ejected endpoints are a last resort; those in `tried` are never chosen.
+   * Endpoints that are passed over are a last resort; those in `tried` are never chosen.
    */
   pick(
     serving: readonly Endpoint[],
@@ -43,11 +43,11 @@ export class Balancer {
   ): Endpoint | undefined {
     if (tried === undefined && stickyTo === undefined) {
       const chosen = this.#lessLoaded(serving);
-      if (chosen === undefined || !isEjected(chosen)) return chosen;
+      if (chosen === undefined || !isPassedOver(chosen)) return chosen;
     }
     const untried = serving.filter((endpoint) => !tried?.includes(endpoint));
-    const sound = untried.filter((endpoint) => !isEjected(endpoint));
-    const candidates = sound.length > 0 ? sound : untried;
+    const usable = untried.filter((endpoint) => !isPassedOver(endpoint));
+    const candidates = usable.length > 0 ? usable : untried;
     if (stickyTo !== undefined) return favourite(candidates, stickyTo);
     return this.#lessLoadedAt(candidates, Math.floor(Math.random() * candidates.length));
   }
@@ -65,21 +65,21 @@ export class Balancer {
     const second = endpoints[
       (index + 1 + Math.floor(Math.random() * (endpoints.length - 1))) % endpoints.length
     ] as Endpoint;
-    return second.load < first.load && !isEjected(second) ? second : first;
+    return second.load < first.load && !isPassedOver(second) ? second : first;
   }
 }
 
 /** Counts a failure to connect. Returns how long the endpoint is now passed over, or 0. The last one never is. */
 export function noteConnectFailure(endpoint: Endpoint, serving: readonly Endpoint[]): number {
-  if (isEjected(endpoint)) return 0;
-  const excess = ++endpoint.failures - FAILURES_TO_EJECT;
-  if (excess < 0 || !serving.some((other) => other !== endpoint && !isEjected(other))) return 0;
-  const ejectionMs = Math.min(FIRST_EJECTION_MS * 2 ** excess, LONGEST_EJECTION_MS);
-  endpoint.ejectedUntil = performance.now() + ejectionMs;
-  return ejectionMs;
+  if (isPassedOver(endpoint)) return 0;
+  const excess = ++endpoint.failures - FAILURES_TO_PASS_OVER;
+  if (excess < 0 || !serving.some((other) => other !== endpoint && !isPassedOver(other))) return 0;
+  const passOverMs = Math.min(FIRST_PASS_OVER_MS * 2 ** excess, MAX_PASS_OVER_MS);
+  endpoint.passedOverUntil = performance.now() + passOverMs;
+  return passOverMs;
 }
 
 export function noteConnected(endpoint: Endpoint): void {
   endpoint.failures = 0;
-  endpoint.ejectedUntil = 0;
+  endpoint.passedOverUntil = 0;
 }

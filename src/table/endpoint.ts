@@ -20,7 +20,7 @@ export class Endpoint {
   /** Connect failures in a row. */
   failures = 0;
   /** On the `performance.now()` clock. */
-  ejectedUntil = 0;
+  passedOverUntil = 0;
   /** When a failure here was last made an event, on the same clock. */
   reportedAt = Number.NEGATIVE_INFINITY;
   #work: Work[] | undefined;

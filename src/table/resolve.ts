@@ -14,7 +14,7 @@ import type { Table } from './table.js';
 const NUMBER = /^\d+$/;
 const NO_SETTINGS: Settings = Object.freeze({});
 /** A cluster's pod is open on any port, and a port scan must not grow the table. */
-const MOST_POD_DESTINATIONS = 64;
+const MAX_POD_DESTINATIONS = 64;
 
 /** The port that `asked` names. Without a name: the only port, or the unnamed one. */
 export function findServicePort(service: LiveService, asked: string): Destination | undefined {
@@ -80,7 +80,7 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
   const settings = (found.service && table.services.get(spec.namespace, found.service.name)?.settings) ?? NO_SETTINGS;
   const known = pod.destinations?.get(found.port);
   if (known?.owner.settings === settings) return known;
-  if (known || pod.destinations?.size === MOST_POD_DESTINATIONS) pod.forgetDestinations();
+  if (known || pod.destinations?.size === MAX_POD_DESTINATIONS) pod.forgetDestinations();
 
   const tally = table.podTally(spec.namespace);
   const owner = { subject: subjectOf('Pod', spec), source: spec.source, settings, sticky: false, tally, gauge: pod };

@@ -10,8 +10,8 @@ export function reportOn(table: Table): Pick<TrafficReport, 'services' | 'podWor
     if (!service.usedTally) continue;
     const key = keyOf(service.spec);
     report.services[key] = service.usedTally;
-    for (const { ejectedUntil, address } of service.endpoints)
-      if (ejectedUntil > now) report.ejected[`${key}/${address}`] = 1;
+    for (const { passedOverUntil, address } of service.endpoints)
+      if (passedOverUntil > now) report.ejected[`${key}/${address}`] = 1;
   }
   for (const [namespace, tally] of table.podTallies) report.services[`${namespace}/`] = tally;
   for (const pod of table.pods.all()) {

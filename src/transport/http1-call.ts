@@ -9,7 +9,7 @@ import { noReplyInTime, type ReplyLimits } from './reply-limits.js';
 import { Upload } from './upload.js';
 
 /** What a call needs of the connection that carries it. */
-export interface Carrier {
+export interface BackendConnection {
   readonly socket: Socket | undefined;
   readonly expecting: Expectation;
   /** Takes the connection back for another call. */
@@ -44,7 +44,7 @@ function strings(raw: readonly (Buffer | string)[] | null): string[] {
  * over raw headers; the `onResponseStart` family would also build an object of them for each reply.
  */
 export class Http1Call implements Call, Dispatcher.DispatchHandler {
-  readonly #carrier: Carrier;
+  readonly #connection: BackendConnection;
   readonly #method: string;
   #sink: ReplySink | undefined;
   /** What a failure would mean at this point. */
@@ -59,8 +59,8 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
   /** As counted by `checkWait`. Undefined until it first looks, so that the wait is never cut short. */
   #waitedMs: number | undefined;
 
-  constructor(carrier: Carrier, method: string, sink: ReplySink) {
-    this.#carrier = carrier;
+  constructor(connection: BackendConnection, method: string, sink: ReplySink) {
+    this.#connection = connection;
     this.#method = method;
     this.#sink = sink;
   }
@@ -90,12 +90,12 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
   }
 
   abort(): void {
-    if (this.#finish()) this.#carrier.discard();
+    if (this.#finish()) this.#connection.discard();
   }
 
   /** The backend is being waited for once it has the whole request, or while it takes no more of the body. */
   checkWait(elapsedMs: number, limits: ReplyLimits): void {
-    const waiting = !this.#resume && (this.#requestSent || this.#carrier.socket?.writableNeedDrain);
+    const waiting = !this.#resume && (this.#requestSent || this.#connection.socket?.writableNeedDrain);
     this.#waitedMs = waiting ? (this.#waitedMs ?? -elapsedMs) + elapsedMs : undefined;
     if ((this.#waitedMs ?? 0) < limits.firstByteTimeoutMs) return;
     this.#fault = 'timeout';
@@ -148,7 +148,7 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
     if (chunk.length === 0 || this.#remaining === 0) return true;
     if (this.#remaining > 0) {
       this.#remaining -= chunk.length;
-      this.#carrier.expecting.bytes = this.#remaining;
+      this.#connection.expecting.bytes = this.#remaining;
       // A body with a length has no framing, so a read that begins with it holds nothing else.
       markSoleUser(chunk);
       if (this.#remaining === 0) {
@@ -161,20 +161,20 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
 
   onComplete(trailers: string[] | null): void {
     // undici takes a reset for the end of such a body, but only an orderly close says that it is whole.
-    const reset = this.#endsWithConnection && this.#carrier.socket?.errored;
+    const reset = this.#endsWithConnection && this.#connection.socket?.errored;
     if (reset) {
       this.onError(reset);
       return;
     }
     const sink = this.#finish();
     if (!sink) return;
-    this.#carrier.release();
+    this.#connection.release();
     sink.onEnd(this.#lastChunk, trailers?.length ? strings(trailers) : undefined);
   }
 
   onUpgrade(_status: number, raw: Buffer[] | string[] | null, socket: Duplex): void {
     const sink = this.#finish();
-    this.#carrier.detach();
+    this.#connection.detach();
     if (sink) sink.onUpgrade(strings(raw), socket as Socket);
     else socket.destroy();
   }
@@ -186,10 +186,10 @@ export class Http1Call implements Call, Dispatcher.DispatchHandler {
     }
     const sink = this.#finish();
     if (!sink) return;
-    this.#carrier.discard();
+    this.#connection.discard();
     // The reply is whole. undici still waits for a body when a 304 or 204 states a length.
     if (this.#remaining === 0 && this.#resume) sink.onEnd(this.#lastChunk, undefined);
-    else sink.onError(this.#faultOf(error), this.#carrier.explain(error));
+    else sink.onError(this.#faultOf(error), this.#connection.explain(error));
   }
 
   #faultOf(error: Error): Fault {

@@ -3,7 +3,7 @@ import { type buildConnector, Client } from 'undici';
 import { codeOf, ignoreError } from '../base/errors.js';
 import type { BackendRequest, Call, Peer, ReplySink, Transport } from '../model/transport.js';
 import type { Dialer } from './dialer.js';
-import { type Carrier, Http1Call } from './http1-call.js';
+import { type BackendConnection, Http1Call } from './http1-call.js';
 import { readPastWriteErrors, tolerateContinue } from './http1-socket.js';
 import { headTooLarge, IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
 import type { ReplyWatch, Watched } from './reply-watch.js';
@@ -19,7 +19,7 @@ function itself<T>(this: T): T {
 }
 
 /** One undici client, which holds one connection at a time. */
-class Connection implements Carrier, Watched {
+class Connection implements BackendConnection, Watched {
   readonly client: Client;
   socket: Socket | undefined;
   idle = false;

@@ -2,17 +2,17 @@ import { type ClientHttp2Session, connect } from 'node:http2';
 import type { Socket } from 'node:net';
 import { messageOf } from '../base/errors.js';
 import type { BackendRequest, Call, Peer, ReplySink, Transport } from '../model/transport.js';
-import { CONNECTION_WINDOW_BYTES, MOST_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
+import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
 import type { Dialer } from './dialer.js';
 import { Http2Call } from './http2-call.js';
 import type { ReplyLimits } from './reply-limits.js';
 
 const IDLE_MS = 30_000;
 /** Also the guess until the backend has stated its own limit. */
-const MOST_STREAMS = 100;
+const MAX_STREAMS = 100;
 
 /** One connection. Calls wait until the backend's SETTINGS show that it speaks HTTP/2, so until then they are unsent. */
-class Link {
+class Http2Connection {
   readonly #pool: Http2Pool;
   readonly #calls = new Set<Http2Call>();
   readonly #giveUpDialling: () => void;
@@ -29,7 +29,7 @@ class Link {
   }
 
   get hasRoom(): boolean {
-    return this.#calls.size < this.#mostStreams && !this.#session?.closed && !this.#session?.destroyed;
+    return this.#calls.size < this.#maxStreams && !this.#session?.closed && !this.#session?.destroyed;
   }
 
   add(call: Http2Call): void {
@@ -56,8 +56,8 @@ class Link {
     setImmediate(() => this.#session?.destroy());
   }
 
-  get #mostStreams(): number {
-    return Math.min((this.#ready && this.#session?.remoteSettings?.maxConcurrentStreams) || MOST_STREAMS, MOST_STREAMS);
+  get #maxStreams(): number {
+    return Math.min((this.#ready && this.#session?.remoteSettings?.maxConcurrentStreams) || MAX_STREAMS, MAX_STREAMS);
   }
 
   #start(call: Http2Call): void {
@@ -70,7 +70,7 @@ class Link {
       new Error(`it did not answer in HTTP/2 (${detail}); is the port's appProtocol right?`);
     const session = connect('http://backend', {
       createConnection: () => socket,
-      maxHeaderListPairs: MOST_HEADER_PAIRS,
+      maxHeaderListPairs: MAX_HEADER_PAIRS,
       maxSendHeaderBlockLength: 2 * limits.maxHeaderBytes,
       maxSessionMemory: 64,
       settings: { ...STREAM_WINDOW, enablePush: false, maxHeaderListSize: limits.maxHeaderBytes },
@@ -83,7 +83,7 @@ class Link {
       session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
       this.#ready = true;
       for (const [i, call] of [...this.#calls].entries()) {
-        if (i < this.#mostStreams) this.#start(call);
+        if (i < this.#maxStreams) this.#start(call);
         else if (this.#calls.delete(call)) this.#pool.place(call, false);
       }
     });
@@ -105,8 +105,8 @@ class Link {
 /** HTTP/2 connections to one peer: one, and more when its streams run out. */
 export class Http2Pool implements Transport {
   /** Those that may take more calls. */
-  readonly open = new Set<Link>();
-  readonly #links = new WeakMap<Http2Call, Link>();
+  readonly open = new Set<Http2Connection>();
+  readonly #connectionOf = new WeakMap<Http2Call, Http2Connection>();
 
   constructor(
     readonly dialer: Dialer,
@@ -115,19 +115,19 @@ export class Http2Pool implements Transport {
   ) {}
 
   send(request: BackendRequest, sink: ReplySink, fresh: boolean): Call {
-    const call = new Http2Call(request, sink, this.limits, (done) => this.#links.get(done)?.remove(done));
+    const call = new Http2Call(request, sink, this.limits, (done) => this.#connectionOf.get(done)?.remove(done));
     this.place(call, fresh);
     return call;
   }
 
   place(call: Http2Call, fresh: boolean): void {
-    const link = (fresh ? undefined : [...this.open].find(({ hasRoom }) => hasRoom)) ?? new Link(this);
-    this.open.add(link);
-    this.#links.set(call, link);
-    link.add(call);
+    const connection = (fresh ? undefined : [...this.open].find(({ hasRoom }) => hasRoom)) ?? new Http2Connection(this);
+    this.open.add(connection);
+    this.#connectionOf.set(call, connection);
+    connection.add(call);
   }
 
   close(): void {
-    for (const link of this.open) link.retire();
+    for (const connection of this.open) connection.retire();
   }
 }

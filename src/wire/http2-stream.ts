@@ -8,7 +8,7 @@ import type { RawHeaders } from './headers.js';
 export const STREAM_WINDOW: Settings = { initialWindowSize: 256 * 1024 };
 export const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
 /** Node's default is 128. The limit on a head's size is the one that should be met first. */
-export const MOST_HEADER_PAIRS = 2048;
+export const MAX_HEADER_PAIRS = 2048;
 
 /** Node also emits `end` for a stream that was reset or lost its connection. After this, such a one only closes. */
 export function endOnlyWhenWhole(stream: Http2Stream): void {

@@ -3,7 +3,7 @@ import net, { type OnReadOpts, type Socket, type TcpNetConnectOpts } from 'node:
 // Left to itself, Node allocates 64 KiB for every read. That is most of the cost of a large transfer.
 
 const SLAB_BYTES = 256 * 1024;
-const MOST_SPARE_SLABS = 64;
+const MAX_SPARE_SLABS = 64;
 /** A smaller read is copied out, so that it does not tie up a slab. */
 const WORTH_A_SLAB = 32 * 1024;
 
@@ -56,5 +56,5 @@ export function afterWriting(chunk: Buffer | undefined): (() => void) | undefine
 }
 
 function keep(slab: Buffer): void {
-  if (spare.length < MOST_SPARE_SLABS) spare.push(slab);
+  if (spare.length < MAX_SPARE_SLABS) spare.push(slab);
 }

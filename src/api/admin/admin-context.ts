@@ -5,7 +5,7 @@ import type { EventLog } from '../../model/event-log.js';
 import type { Logger } from '../../model/logger.js';
 import type { TrafficReport } from '../../model/traffic.js';
 import type { Table } from '../../table/table.js';
-import type { Setting } from '../explain.js';
+import type { UrlOptions } from '../explain.js';
 import type { Site } from '../links.js';
 import type { ProbeEndpoint } from '../probe-endpoint.js';
 
@@ -21,7 +21,7 @@ export interface AdminContext {
   readOnly: boolean;
   reloads: { success: number; failure: number; lastFailed: boolean };
   probes: ProbeEndpoint;
-  setting: Setting;
+  urlOptions: UrlOptions;
   site(): Site;
   /** Summed over the workers. */
   traffic(): Promise<TrafficReport>;

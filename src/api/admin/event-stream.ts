@@ -8,7 +8,7 @@ import type { EventLog } from '../../model/event-log.js';
 const ws = lazy<typeof import('ws')>('ws');
 
 /** A watcher that lets this much pile up is dropped. It can connect again and list what it missed. */
-const MOST_BUFFERED_BYTES = 1 << 20;
+const MAX_BUFFERED_BYTES = 1 << 20;
 
 /** Sends each new or repeated event to every watcher, as one JSON message. */
 export class EventStream {
@@ -17,7 +17,7 @@ export class EventStream {
   constructor(events: EventLog) {
     events.subscribe((event) => {
       for (const watcher of this.#server?.clients ?? []) {
-        if (watcher.bufferedAmount > MOST_BUFFERED_BYTES) watcher.terminate();
+        if (watcher.bufferedAmount > MAX_BUFFERED_BYTES) watcher.terminate();
         else watcher.send(JSON.stringify(event));
       }
     });

@@ -21,7 +21,7 @@ import { addStatusRoutes } from './status-routes.js';
 const EVENTS_PATH = '/api/v1/events';
 /** Its requests are small, so unlike the traffic listener it can bound the whole of one. */
 const REQUEST_TIMEOUT_MS = 30_000;
-const MOST_CONNECTIONS = 1024;
+const MAX_CONNECTIONS = 1024;
 
 function callerOf({ method = '', url = '', headers, rawHeaders, socket }: IncomingMessage, upgrade?: string): Caller {
   return {
@@ -65,7 +65,7 @@ export class AdminListener {
     this.#app.addHook('preHandler', async ({ raw, body }, reply) => {
       if (gate.locked && isSignIn(callerOf(raw))) return signIn(gate, callerOf(raw), body, reply);
     });
-    this.#app.server.maxConnections = MOST_CONNECTIONS;
+    this.#app.server.maxConnections = MAX_CONNECTIONS;
     this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
     addStateRoutes(this.#app, context);
     addMetricsRoute(this.#app, context);

@@ -113,7 +113,7 @@ export const FAMILIES: Family[] = [
   counter(
     'slashgate_ejections_total',
     'Times that an endpoint was passed over after connect failures.',
-    perService((tally) => tally.ejections),
+    perService((tally) => tally.passOvers),
   ),
   gauge('slashgate_endpoints', "Endpoints over all of a service's ports, by whether they get traffic.", endpointCounts),
   counter('slashgate_refusals_total', 'Requests refused before they were tied to a service, by status.', (_, traffic) =>

@@ -30,10 +30,10 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
   }
 
   app.get('/page/overview', () => overviewOf(context));
-  app.get<WithUrl>('/page/explain', ({ query }) => explain(`${query.url}`, context.setting, context.table));
+  app.get<WithUrl>('/page/explain', ({ query }) => explain(`${query.url}`, context.urlOptions, context.table));
   // It sends a request to a backend with no traffic token, so it counts as a write.
   app.post<WithUrl>('/page/probe', refuseIfReadOnly(context), ({ query }, reply) => {
-    const { route } = routeOf(`${query.url}`, context.setting);
+    const { route } = routeOf(`${query.url}`, context.urlOptions);
     if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
     return answerProbe(reply, (signal) => context.probes.get(route, signal));
   });

@@ -6,7 +6,7 @@ import type { Client } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import type { Route } from '../../model/route.js';
-import type { FrontDoor } from '../../proxy/client-origin.js';
+import type { ClientOrigins } from '../../proxy/client-origin.js';
 import type { PipelineOptions } from '../../proxy/pipeline.js';
 import type { Table } from '../../table/table.js';
 import { createApp, send } from '../app.js';
@@ -22,7 +22,7 @@ const PROBE_PATH = '/probe';
 
 export interface OwnRoutesOptions {
   table: Table;
-  frontDoor: FrontDoor;
+  origins: ClientOrigins;
   probes: ProbeEndpoint;
   domain: string;
   gate: Gate;
@@ -45,7 +45,7 @@ export async function answerProbe(
 /** The traffic listener's routes that are not proxied. The pipeline has checked access before they are reached. */
 export async function createOwnRoutes({
   table,
-  frontDoor,
+  origins,
   probes,
   domain,
   gate,
@@ -68,7 +68,7 @@ export async function createOwnRoutes({
     const services = await visibleTo(
       gate,
       client,
-      linksToAll(table.services.all(), { ...frontDoor.vantage(client, false), domain }),
+      linksToAll(table.services.all(), { ...origins.of(client, false), domain }),
     );
     reply.header('Cache-Control', 'no-store');
     return wantsHtml(request) ? send(reply, indexPage(services)) : { services };

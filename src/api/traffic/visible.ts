@@ -4,7 +4,7 @@ import { hostRoute } from '../../url/hostname.js';
 import type { ServiceLinks } from '../links.js';
 
 /** A cluster is asked about this many single ports for one index at most. The rest are left out. */
-const MOST_REVIEWS = 200;
+const MAX_REVIEWS = 200;
 
 /** The ports that the caller may `get`. */
 export async function visibleTo(gate: Gate, caller: Caller, services: ServiceLinks[]): Promise<ServiceLinks[]> {
@@ -16,7 +16,7 @@ export async function visibleTo(gate: Gate, caller: Caller, services: ServiceLin
       wholeNamespace.get(namespace) ?? (await gate.mayGet(caller, hostRoute({ namespace, name: '', port: '' }, '/')));
     wholeNamespace.set(namespace, all);
     const allowed = all ? ports : [];
-    for (const port of all || reviews >= MOST_REVIEWS ? [] : ports) {
+    for (const port of all || reviews >= MAX_REVIEWS ? [] : ports) {
       const answer = gate.mayGet(caller, hostRoute({ namespace, name, port: port.name || `${port.port}` }, '/'));
       if (answer instanceof Promise) reviews++;
       if (await answer) allowed.push(port);

@@ -4,7 +4,7 @@ import { quoted } from '../../base/text.js';
 import type { ClusterApi } from '../../kube/cluster-api.js';
 import { type ApiObject, Reflector } from '../../kube/reflector.js';
 import type { Publish } from '../../model/change.js';
-import { notice, type Occurrence, type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
+import { type NewEvent, notice, type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
 import { Checker, showPath } from '../manifests/fields.js';
 import type { ServiceObject } from '../manifests/objects.js';
 import { readService } from '../manifests/read-service.js';
@@ -13,8 +13,8 @@ import { type Lookup, Names } from '../names.js';
 import { ClusterState } from './cluster-state.js';
 import { readClusterPod } from './read-cluster-pod.js';
 
-/** The collections fail and recover within moments of each other, and that is one piece of news. */
-const NEWS_DELAY_MS = 300;
+/** The collections fail and recover within moments of each other, and that makes one event. */
+const STATUS_DELAY_MS = 300;
 const FORBIDDEN = 403;
 
 export interface ClusterSourceOptions {
@@ -44,8 +44,8 @@ export class ClusterSource {
   readonly #reflectors = new Map<Reflector, string>();
   #onSynced = (): void => {};
   #flushing: NodeJS.Immediate | undefined;
-  #newsTimer: NodeJS.Timeout | undefined;
-  #lastNews = '';
+  #statusTimer: NodeJS.Timeout | undefined;
+  #lastStatus = '';
 
   constructor(options: ClusterSourceOptions) {
     const { namespaces, allowedCidrs, lookup, dnsRefreshMs } = options;
@@ -84,7 +84,7 @@ export class ClusterSource {
   close(): void {
     for (const reflector of this.#reflectors.keys()) reflector.stop();
     clearImmediate(this.#flushing);
-    clearTimeout(this.#newsTimer);
+    clearTimeout(this.#statusTimer);
     this.#names.close();
     this.#options.api.close();
     this.#onSynced();
@@ -105,7 +105,7 @@ export class ClusterSource {
       },
       onStateChange: () => {
         this.#flushSoon();
-        this.#newsTimer ??= setTimeout(() => this.#tellNews(), NEWS_DELAY_MS);
+        this.#statusTimer ??= setTimeout(() => this.#reportStatus(), STATUS_DELAY_MS);
       },
     });
     this.#reflectors.set(
@@ -137,7 +137,7 @@ export class ClusterSource {
     });
   }
 
-  #news(): Occurrence | undefined {
+  #status(): NewEvent | undefined {
     const { server } = this.#options.api;
     const failing = [...this.#reflectors].filter(([{ failure }]) => failure);
     const rights = failing.filter(([{ failure }]) => failure?.statusCode === FORBIDDEN).map(([, right]) => right);
@@ -156,15 +156,15 @@ export class ClusterSource {
     return warning(
       THE_GATEWAY,
       'ClusterUnreachable',
-      `Out of touch with the API server at ${server}, and serving the last known state: ${cause}`,
+      `Cannot reach the API server at ${server}, so the last known state is served: ${cause}`,
     );
   }
 
-  #tellNews(): void {
-    this.#newsTimer = undefined;
-    const news = this.#news();
-    if (!news || news.message === this.#lastNews) return;
-    this.#lastNews = news.message;
-    this.#options.report(news);
+  #reportStatus(): void {
+    this.#statusTimer = undefined;
+    const status = this.#status();
+    if (!status || status.message === this.#lastStatus) return;
+    this.#lastStatus = status.message;
+    this.#options.report(status);
   }
 }

@@ -25,7 +25,7 @@ export class FileWatch {
   }
 
   /** Running out of descriptors is no fault of the files, so after that error the next poll counts as a change. */
-  retryIfPassing(error: unknown): void {
+  retryIfTemporary(error: unknown): void {
     if (/EMFILE|ENFILE/.test(messageOf(error))) this.#seen = undefined;
   }
 

@@ -63,7 +63,7 @@ export class Loader {
   /** The certificate and key files that settings have named. */
   readonly pemPaths = new Set<string>();
   readonly #options: LoaderOptions;
-  /** Spares parsing an unchanged file again, and holds what came through a pipe. */
+  /** Saves parsing an unchanged file again, and holds what came through a pipe. */
   #parsed = new Map<string, { bytes: Buffer; manifest: Manifest | undefined }>();
 
   constructor(options: LoaderOptions) {

@@ -127,7 +127,7 @@ export class LocalSource {
   }
 
   #onFailure(error: Error): Error {
-    this.#watch.retryIfPassing(error);
+    this.#watch.retryIfTemporary(error);
     this.reloads.failure++;
     this.reloads.lastFailed = true;
     const message = `The last good state is kept: ${messageOf(error).replaceAll('\n', '; ')}`;

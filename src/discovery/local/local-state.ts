@@ -62,7 +62,7 @@ function podsOf({ namespace, name, addresses, ports, containers, graceMs }: PodO
 }
 
 /** Joins the objects of one load. The indexes keep that linear in their number. */
-class Assembly {
+class StateBuilder {
   readonly state: LocalState = { services: new Map(), pods: new Map(), grants: [] };
   readonly #resolve: Resolve;
   readonly #podsByManifest = new Map<string, Pod[]>();
@@ -154,12 +154,12 @@ class Assembly {
 
 /** What the flags and files come to, with the DNS answers of this moment. A `--service` outranks a file's. */
 export function buildLocalState({ flagServices, objects }: Declared, resolve: Resolve): LocalState {
-  const assembly = new Assembly(objects, resolve);
-  for (const { service, subsets } of flagServices) assembly.add(service, 'flag', subsets);
+  const builder = new StateBuilder(objects, resolve);
+  for (const { service, subsets } of flagServices) builder.add(service, 'flag', subsets);
   for (const object of objects) {
-    if (object.kind === 'Service' && !assembly.state.services.has(keyOf(object))) assembly.add(object, 'file');
+    if (object.kind === 'Service' && !builder.state.services.has(keyOf(object))) builder.add(object, 'file');
   }
-  return { ...assembly.state, grants: grantsIn(objects) };
+  return { ...builder.state, grants: grantsIn(objects) };
 }
 
 /** The changes that lead from one state to the other. */

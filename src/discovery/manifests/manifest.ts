@@ -48,7 +48,7 @@ const READERS = new Map<string, [group: string, read: Reader]>([
   ['ClusterRoleBinding', [RBAC, (raw, checker) => readBinding(raw, checker, 'ClusterRoleBinding')]],
 ]);
 
-const DEEPEST_LIST = 8;
+const MAX_LIST_DEPTH = 8;
 
 function readObject(
   value: unknown,
@@ -87,7 +87,7 @@ function collect(manifest: Manifest, file: string, document: SourceDocument, opt
     const kind = dig(value, 'kind') ?? impliedKind;
     const isList = typeof kind === 'string' && kind.endsWith('List');
     const items = Array.isArray(value) ? value : isList ? dig(value, 'items') : undefined;
-    if (Array.isArray(items) && root.length < 2 * DEEPEST_LIST) {
+    if (Array.isArray(items) && root.length < 2 * MAX_LIST_DEPTH) {
       manifest.hasList = true;
       const at = items === value ? root : [...root, 'items'];
       for (const [i, item] of items.entries()) visit(item, [...at, i], isList ? kind.slice(0, -4) : undefined);

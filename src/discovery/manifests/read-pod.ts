@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { listed, quoted } from '../../base/text.js';
-import { LONGEST_TIMER_MS } from '../../base/units.js';
+import { MAX_TIMER_MS } from '../../base/units.js';
 import { type Container, DEFAULT_GRACE_MS } from '../../model/pod.js';
 import { PROBE_TYPES } from '../../model/probe.js';
 import { showPort } from '../../model/service.js';
@@ -59,7 +59,7 @@ export function readContainers(spec: unknown, checker: Checker, specPath: Path):
 export function readGraceMs(spec: unknown, checker: Checker, specPath: Path): number {
   const field = 'terminationGracePeriodSeconds';
   const seconds = checker.read(optional(count), dig(spec, field), [...specPath, field]);
-  return seconds === undefined ? DEFAULT_GRACE_MS : Math.min(seconds * 1000, LONGEST_TIMER_MS);
+  return seconds === undefined ? DEFAULT_GRACE_MS : Math.min(seconds * 1000, MAX_TIMER_MS);
 }
 
 /** A finished pod keeps its `podIP`, which may by now be somebody else's. */
@@ -84,7 +84,7 @@ function portFinder({ ports }: PodContainer, checker: Checker): FindPort {
   };
 }
 
-function readDuties(given: PodContainer, graceMs: number, allowExec: boolean, checker: Checker): Container {
+function readProbesAndHooks(given: PodContainer, graceMs: number, allowExec: boolean, checker: Checker): Container {
   const { raw, path } = given;
   const findPort = portFinder(given, checker);
   const container: Container = {
@@ -148,7 +148,7 @@ export function readPod(raw: Mapping, templated: boolean, allowExec: boolean, ch
   const given = readContainers(spec, checker, specPath);
   if (spec && !dig(spec, 'containers')) checker.fail([...specPath, 'containers'], 'is required: a list');
   const containers = given
-    .map((container) => readDuties(container, graceMs, allowExec, checker))
+    .map((container) => readProbesAndHooks(container, graceMs, allowExec, checker))
     .filter(({ probes, postStart, preStop }) => Object.keys(probes).length > 0 || postStart || preStop);
   if (!meta || !labels) return undefined;
 

@@ -5,9 +5,9 @@ import { type Mount, mapRefresh, mapSrcset, mapUrl } from '../../url/map-back.js
 const htmlparser2 = lazy<typeof import('htmlparser2')>('htmlparser2');
 
 /** The most that is held back for one attribute. Of a longer value, only this much is looked at. */
-const MOST_HELD = 64 * 1024;
+const MAX_HELD = 64 * 1024;
 /** Enough text already sent to read a tag's or an attribute's name that a chunk boundary split. */
-const LONGEST_NAME = 32;
+const MAX_NAME = 32;
 
 type Mapper = (value: string, mount: Mount) => string;
 
@@ -105,12 +105,12 @@ export class HtmlRewriter {
     this.#tokenizer.write(text);
     const end = this.#base + this.#window.length;
     const heldFrom = (): number => this.#content?.[0] ?? (this.#valueStart < 0 ? end : this.#valueStart);
-    if (last || end - heldFrom() > MOST_HELD) {
+    if (last || end - heldFrom() > MAX_HELD) {
       this.#finishAttribute();
       this.#finishTag(0);
     }
     this.#copyTo(heldFrom());
-    const keepFrom = Math.max(this.#base, this.#sent - LONGEST_NAME);
+    const keepFrom = Math.max(this.#base, this.#sent - MAX_NAME);
     this.#window = this.#window.slice(keepFrom - this.#base);
     this.#base = keepFrom;
     const output = Buffer.from(this.#output, 'latin1');
@@ -123,7 +123,7 @@ export class HtmlRewriter {
   }
 
   #name(start: number, end: number): string {
-    return end - start > LONGEST_NAME ? '' : this.#text(start, end).toLowerCase();
+    return end - start > MAX_NAME ? '' : this.#text(start, end).toLowerCase();
   }
 
   #onAttribute(name: string): void {

@@ -23,7 +23,7 @@ const NEVER_A_PAGE = /^(script|style|image|font|audio|video|worker|manifest)$/;
 /** True of the backend's bytes, and false of the rewritten ones. */
 const ABOUT_THE_BYTES = ['content-length', 'accept-ranges', 'content-md5', 'digest', 'content-digest', 'repr-digest'];
 
-function mountOf({ route, vantage, request }: Plan, { spec, address, authority }: Endpoint): Mount {
+function mountOf({ route, origin, request }: Plan, { spec, address, authority }: Endpoint): Mount {
   const sent = request.host || authority;
   const inCluster = ['', `.${route.namespace}`, `.${route.namespace}.svc`, `.${route.namespace}.svc.cluster.local`].map(
     (rest) => route.name + rest,
@@ -35,15 +35,15 @@ function mountOf({ route, vantage, request }: Plan, { spec, address, authority }
     ...(isLoopback(spec.host) ? ['localhost', '127.0.0.1', '::1', '0.0.0.0'] : []),
   ];
   const backendHosts = [sent, address, authority, ...names.map((name) => joinHostPort(name, spec.port))];
-  return { prefix: vantage.base + route.prefix, scheme: vantage.scheme, host: vantage.host, backendHosts };
+  return { prefix: origin.base + route.prefix, scheme: origin.scheme, host: origin.host, backendHosts };
 }
 
-function rewritesPages({ route, vantage, destination }: Plan): boolean {
-  return (destination.owner.settings.rewrite ?? 'all') === 'all' && (route.prefix !== '' || vantage.base !== '');
+function rewritesPages({ route, origin, destination }: Plan): boolean {
+  return (destination.owner.settings.rewrite ?? 'all') === 'all' && (route.prefix !== '' || origin.base !== '');
 }
 
 /** Takes back what a head says about the backend's exact bytes. */
-function disownBytes(headers: RawHeaders): void {
+function dropLengthAndDigests(headers: RawHeaders): void {
   for (const stale of ABOUT_THE_BYTES) removeHeader(headers, stale);
   editHeader(headers, 'etag', (tag) => (tag.startsWith('W/') ? tag : `W/${tag}`));
 }
@@ -86,7 +86,8 @@ export function rewriteReply(
   if (status === 304) {
     // The client's copy was rewritten if it holds the tag in its weak form.
     const tag = headerValue(headers, 'etag');
-    if (tag && client.headers['if-none-match']?.includes(`W/${tag}`) && rewritesPages(plan)) disownBytes(headers);
+    if (tag && client.headers['if-none-match']?.includes(`W/${tag}`) && rewritesPages(plan))
+      dropLengthAndDigests(headers);
     return client;
   }
   const html = type === undefined ? null : HTML.exec(type);
@@ -99,7 +100,7 @@ export function rewriteReply(
   if ((!coding && name !== 'identity') || stacked.length > 0 || directives.includes('no-transform') || download)
     return client;
 
-  disownBytes(headers);
+  dropLengthAndDigests(headers);
   return client.method === 'HEAD'
     ? client
     : new HtmlReply(client, new HtmlRewriter(mountOf(plan, endpoint), html[1] !== undefined), coding);

@@ -26,12 +26,7 @@ let traffic: Traffic;
 const calls: WorkerCalls = {
   async start(config) {
     const logger = { info: forward('info'), warn: forward('warn'), error: forward('error') };
-    traffic = await serveTraffic(
-      config,
-      new Replica(config),
-      (occurrence) => send({ kind: 'event', occurrence }),
-      logger,
-    );
+    traffic = await serveTraffic(config, new Replica(config), (newEvent) => send({ kind: 'event', newEvent }), logger);
   },
   apply: (changes) => traffic.apply(changes),
   listen: () => traffic.listen(),

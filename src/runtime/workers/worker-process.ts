@@ -24,7 +24,7 @@ export class WorkerProcess {
     this.#worker = cluster.fork();
     this.greeted = this.#answerTo(HELLO);
     this.#worker.on('message', (message: FromWorker) => {
-      if (message.kind === 'event') report(message.occurrence);
+      if (message.kind === 'event') report(message.newEvent);
       else if (message.kind === 'log') logger[message.level](message.fields, message.message);
       else if (message.error === undefined) this.#waiting.get(message.id)?.resolve(message.result);
       else this.#waiting.get(message.id)?.reject(new ConfigError(message.error));

@@ -1,7 +1,7 @@
 import type { HostPort } from '../../base/address.js';
 import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
-import type { Occurrence } from '../../model/event.js';
+import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
 import type { TrafficReport } from '../../model/traffic.js';
 
@@ -22,7 +22,7 @@ export interface ToWorker {
 
 export type FromWorker =
   | { kind: 'answer'; id: number; result?: unknown; error?: string }
-  | { kind: 'event'; occurrence: Occurrence }
+  | { kind: 'event'; newEvent: NewEvent }
   | { kind: 'log'; level: keyof Logger; fields: object; message: string };
 
 /** A worker's answer with this id says that it is ready for calls. */

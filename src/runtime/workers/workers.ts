@@ -12,11 +12,11 @@ import { Snapshot } from './snapshot.js';
 import { WorkerProcess } from './worker-process.js';
 
 /** How long the primary waits for a worker's answer before it goes on without. */
-const PATIENCE_MS = 5000;
+const ANSWER_TIMEOUT_MS = 5000;
 /** Keeps a worker that cannot start from being forked in a tight loop. */
 const RESPAWN_MS = 500;
 
-async function patiently<T>(answer: Promise<T>, ms = PATIENCE_MS): Promise<T | undefined> {
+async function patiently<T>(answer: Promise<T>, ms = ANSWER_TIMEOUT_MS): Promise<T | undefined> {
   const done = new AbortController();
   try {
     return await Promise.race([answer.catch(() => undefined), sleep(ms, undefined, { signal: done.signal })]);
@@ -36,7 +36,7 @@ export class Workers implements Traffic {
   /** Those that have had the snapshot, and so get each change after it. */
   readonly #current = new Set<WorkerProcess>();
   /** What dead workers had counted, so that no counter goes down. */
-  #bequest = sumReports([]);
+  #deadWorkerCounters = sumReports([]);
   #running = false;
 
   constructor(config: Config, replica: Replica, report: Report, logger: Logger) {
@@ -63,16 +63,16 @@ export class Workers implements Traffic {
       worker.lastReport = (await patiently(worker.call('report'))) ?? worker.lastReport;
     };
     await Promise.all([...this.#current].map(refresh));
-    for (const key of Object.keys(this.#bequest.services)) {
+    for (const key of Object.keys(this.#deadWorkerCounters.services)) {
       const [namespace = '', name] = key.split('/');
-      if (name && !this.#replica.table.services.get(namespace, name)) delete this.#bequest.services[key];
+      if (name && !this.#replica.table.services.get(namespace, name)) delete this.#deadWorkerCounters.services[key];
     }
-    return sumReports([this.#bequest, ...[...this.#current].flatMap(({ lastReport }) => lastReport ?? [])]);
+    return sumReports([this.#deadWorkerCounters, ...[...this.#current].flatMap(({ lastReport }) => lastReport ?? [])]);
   };
 
   async close(): Promise<void> {
     this.#running = false;
-    const deadlineMs = Math.min(this.#config.shutdownTimeout, 2 ** 30) + PATIENCE_MS;
+    const deadlineMs = Math.min(this.#config.shutdownTimeout, 2 ** 30) + ANSWER_TIMEOUT_MS;
     await Promise.all([...this.#current].map((worker) => patiently(worker.call('close'), deadlineMs)));
     await Promise.all([...this.#all].map((worker) => worker.kill()));
   }
@@ -96,7 +96,8 @@ export class Workers implements Traffic {
   async #onEnded(worker: WorkerProcess, how: string): Promise<void> {
     this.#all.delete(worker);
     this.#current.delete(worker);
-    if (worker.lastReport) this.#bequest = sumReports([this.#bequest, countersOf(worker.lastReport)]);
+    if (worker.lastReport)
+      this.#deadWorkerCounters = sumReports([this.#deadWorkerCounters, countersOf(worker.lastReport)]);
     if (!this.#running) return;
     this.#report(
       warning(
