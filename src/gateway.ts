@@ -6,28 +6,26 @@ import { TokenStore } from './access/tokens.js';
 import { AdminListener } from './api/admin/listener.js';
 import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
 import { type HostPort, isUnspecified, joinHostPort } from './base/address.js';
-import { ignoreError } from './base/errors.js';
+import { ignoreError, messageOf } from './base/errors.js';
+import { withTimeout } from './base/timeouts.js';
 import { type Config, type FlagOptions, readOptions } from './config/options.js';
-import { Catalog } from './discovery/catalog.js';
-import type { ClusterSource } from './discovery/cluster/cluster-source.js';
-import { LocalSource } from './discovery/local/local-source.js';
 import { type Lookup, systemLookup } from './discovery/names.js';
 import { Supervisor } from './health/supervisor.js';
 import type { Phase } from './model/change.js';
+import { ConfigError } from './model/errors.js';
 import { EventLog, type GatewayEvent } from './model/event-log.js';
 import type { Logger } from './model/logger.js';
+import type { Source } from './model/source.js';
 import { bind } from './runtime/bind.js';
 import { logEvent, SILENT, stderrLogger } from './runtime/log.js';
 import { Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
-import { checkOverrides, clusterSourceFor, loaderOptions } from './runtime/sources.js';
+import { serviceSourcesOf } from './runtime/sources.js';
 import { serveTraffic, type Traffic } from './runtime/traffic.js';
-import type { WatchedFiles } from './runtime/watched-files.js';
 import { Workers } from './runtime/workers/workers.js';
 
 /** The longest that `/readyz` waits for the first round of probes. */
 const FIRST_PROBES_MS = 5000;
-const FIRST_PROBES_POLL_MS = 10;
 
 export interface GatewayOptions extends FlagOptions {
   /** Takes the place of the log on stderr. `false` logs nothing. */
@@ -48,7 +46,7 @@ export interface Gateway {
   services(): ServiceLinks[];
   /** The stored events, oldest first. */
   events(): GatewayEvent[];
-  /** Reads the files again, as SIGHUP does. Rejects, with the last good state kept, if a manifest is wrong. */
+  /** Reads the files again, as SIGHUP does. Rejects, with the last good state kept, if a manifest, token file or certificate is wrong. */
   reload(): Promise<void>;
   /** Fails `/readyz`, waits out `shutdownDelay`, and drains within `shutdownTimeout`. It may be called again. */
   close(): Promise<void>;
@@ -69,10 +67,8 @@ class RunningGateway implements Gateway {
   readonly #events = new EventLog();
   readonly #replica: Replica;
   readonly #traffic: Promise<Traffic>;
-  #secrets: WatchedFiles[] = [];
-  #cluster: ClusterSource | undefined;
+  #sources: Source[] = [];
   #supervisor: Supervisor | undefined;
-  #local: LocalSource | undefined;
   #admin: AdminListener | undefined;
   #closing: Promise<void> | undefined;
 
@@ -81,7 +77,7 @@ class RunningGateway implements Gateway {
     this.#logger = logger;
     this.#replica = new Replica(config);
     this.#events.subscribe((event) => logEvent(logger, event));
-    const parts = [config, this.#replica, this.#events.report, logger] as const;
+    const parts = [config, this.#replica, { report: this.#events.report, logger }] as const;
     this.#traffic = config.workers > 1 ? Promise.resolve(new Workers(...parts)) : serveTraffic(...parts);
   }
 
@@ -96,46 +92,42 @@ class RunningGateway implements Gateway {
       hooks: !config.disableHooks,
       publish: traffic.apply,
     });
-    const catalog = new Catalog(supervisor.accept);
-    const local = new LocalSource({
-      ...loaderOptions(config),
-      lookup,
-      dnsRefreshMs: config.dnsRefreshInterval,
-      report,
-      publish: catalog.fromLocal,
-    });
     this.#supervisor = supervisor;
-    this.#local = local;
-    const load = await local.prepare();
-    if (config.cluster)
-      this.#cluster = await clusterSourceFor(config, { lookup, report, publish: catalog.fromCluster });
-    else checkOverrides(load);
+    const { local, cluster } = await serviceSourcesOf(config, { lookup, report, publish: supervisor.accept });
     const adminTokens = new TokenStore();
-    this.#secrets = secretsOf(config, adminTokens, traffic.apply, report);
-    for (const files of this.#secrets) await files.start();
+    this.#sources = [local, cluster ?? [], secretsOf(config, adminTokens, traffic.apply, report)].flat();
+    for (const source of this.#sources) await source.prepare();
 
     const addresses = [await traffic.listen()];
     this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(addresses[0] as HostPort)}`;
     if (config.adminListen) {
       const hosts = hostGuard({ ...config, boundTo: config.adminListen.host });
       const tokenFile = config.adminTokenFile ? adminTokens : undefined;
-      this.#admin = this.#createAdmin(
+      this.#admin = new AdminListener({
+        table: this.#replica.table,
         supervisor,
-        local,
-        traffic,
-        new Gate({ hosts, tokenFile, cookieName: ADMIN_COOKIE }),
-      );
+        gate: new Gate({ hosts, tokenFile, cookieName: ADMIN_COOKIE }),
+        events: this.#events,
+        logger: this.#logger,
+        readOnly: config.adminReadOnly,
+        reloads: local.reloads,
+        cluster,
+        probes: this.#replica.probes,
+        urlOptions: config,
+        site: () => this.#site(),
+        traffic: traffic.report,
+        whenPodIdle: traffic.whenPodIdle,
+      });
       const address = await bind('--admin-listen', config.adminListen, this.#admin);
       this.adminUrl = `http://${reachable(address)}`;
       addresses.push(address);
     }
     await traffic.apply([{ kind: 'listeners', addresses }]);
 
-    local.start();
-    this.#cluster?.start();
+    for (const source of this.#sources) source.start();
     await supervisor.applied();
     this.ready = this.#becomeReady(supervisor);
-    if (!supervisor.settling && !this.#cluster) await this.ready;
+    if (!supervisor.settling && this.#sources.every(({ synced }) => !synced)) await this.ready;
   }
 
   services(): ServiceLinks[] {
@@ -147,9 +139,10 @@ class RunningGateway implements Gateway {
   }
 
   async reload(): Promise<void> {
-    const [failure] = await Promise.all([this.#local?.reload(), ...this.#secrets.map((files) => files.reload())]);
+    const outcomes = await Promise.allSettled(this.#sources.map((source) => source.reload()));
     await this.#supervisor?.applied();
-    if (failure) throw failure;
+    const failures = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : []));
+    if (failures.length > 0) throw new ConfigError(failures.flatMap((error) => messageOf(error).split('\n')));
   }
 
   close(): Promise<void> {
@@ -163,23 +156,6 @@ class RunningGateway implements Gateway {
     return this.#closing;
   }
 
-  #createAdmin(supervisor: Supervisor, local: LocalSource, traffic: Traffic, gate: Gate): AdminListener {
-    return new AdminListener({
-      table: this.#replica.table,
-      supervisor,
-      gate,
-      events: this.#events,
-      logger: this.#logger,
-      readOnly: this.#config.adminReadOnly,
-      reloads: local.reloads,
-      cluster: this.#cluster,
-      probes: this.#replica.probes,
-      urlOptions: this.#config,
-      site: () => this.#site(),
-      traffic: traffic.report,
-    });
-  }
-
   #site(): Site {
     const { protocol, host, pathname } = new URL(this.#config.externalUrl ?? this.url);
     return { scheme: protocol.slice(0, -1), host, base: pathname.replace(/\/$/, ''), domain: this.#config.domain };
@@ -190,10 +166,9 @@ class RunningGateway implements Gateway {
   }
 
   async #becomeReady(supervisor: Supervisor): Promise<void> {
-    await this.#cluster?.synced;
+    await Promise.all(this.#sources.map(({ synced }) => synced));
     await this.#enter('probing');
-    const deadline = performance.now() + FIRST_PROBES_MS;
-    while (supervisor.settling && !this.#closing && performance.now() < deadline) await sleep(FIRST_PROBES_POLL_MS);
+    await withTimeout(supervisor.settled(), FIRST_PROBES_MS);
     await this.#enter('ready');
   }
 
@@ -202,9 +177,7 @@ class RunningGateway implements Gateway {
     await this.#enter('stopping');
     if (delayMs > 0) await sleep(delayMs);
     await (await this.#traffic).close();
-    this.#local?.close();
-    this.#cluster?.close();
-    for (const files of this.#secrets) files.close();
+    for (const source of this.#sources) source.close();
     this.#supervisor?.close();
     await this.#admin?.close();
   }

@@ -1,4 +1,4 @@
-import { deepEqual, equal, ok } from 'node:assert/strict';
+import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
 import { NS, P, pod, rig, service } from './support/rig.js';
 import { Backend, closedPort, until } from './support/wire.js';
@@ -62,3 +62,20 @@ test('ejection never takes them all', async (t) => {
   });
   equal((await g.send(`${P}/`)).status, 200);
 });
+
+for (const workers of [1, 2]) {
+  test(`${workers} worker(s): every place that shows a port's readiness agrees`, async (t) => {
+    // The clock stands still in this process, so the endpoint stays passed over here.
+    t.mock.method(performance, 'now', () => 1);
+    const [backend, dead] = [await Backend.start(t), `127.0.0.1:${await closedPort()}`];
+    const g = await rig(t, { backend, workers, service: `web=${backend.url},http://${dead}` });
+    await until('a pass-over', async () => (await g.send(`${P}/`)) && (await g.events('EndpointEjected'))[0]);
+    const [port] = (await g.admin('/api/v1/namespaces/default/services/web')).ports;
+    const [row] = (await g.admin('/page/overview')).services;
+    const gauge = await g.metric('slashgate_endpoints{namespace="default",service="web",state="ready"}');
+    deepEqual([port.ready, row.ready, gauge, g.gateway.services()[0].ports[0].ready], [1, 1, 1, 1]);
+    if (workers === 1) equal((await g.send('/')).json().services[0].ports[0].ready, 1);
+    const { facts } = await g.admin(`/page/explain?url=${P}/`);
+    for (const reason of [port.endpoints[1].reason, row.why, `${facts}`]) match(reason, /passed over for now/);
+  });
+}

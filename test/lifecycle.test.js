@@ -2,7 +2,7 @@ import { deepEqual, equal, match } from 'node:assert/strict';
 import { createServer } from 'node:http';
 import { test } from 'node:test';
 import { NS, P, pod, rig, service } from './support/rig.js';
-import { Backend, closedPort, listen, response, SWITCH, UPGRADE } from './support/wire.js';
+import { Backend, closedPort, listen, response, SWITCH, UPGRADE, until } from './support/wire.js';
 
 const HOOKS = {
   lifecycle: { postStart: { httpGet: { path: '/postStart' } }, preStop: { httpGet: { path: '/preStop' } } },
@@ -130,3 +130,34 @@ test('stopping the gateway runs no preStop, and --disable-hooks runs no hook', a
   await post(quiet, 'drain?wait=true');
   deepEqual(quiet.backend.seen, []);
 });
+
+const SHORT_GRACE = { terminationGracePeriodSeconds: 1 };
+
+test("a request that failed over outlives the old pod's grace period", async (t) => {
+  const [a, b] = [await Backend.start(t, { answer: () => {} }), await Backend.start(t, { answer: () => {} })];
+  const g = await rig(t, { objects: [service(), pod('a', a.port, {}, SHORT_GRACE)] });
+  const [moved, left] = [g.open(`${P}/moved`), g.open(`${P}/left`)];
+  const [{ peer }] = await Promise.all([a.untilHit('/moved'), a.untilHit('/left')]);
+  await g.save([service(), pod('b', b.port)]);
+  peer.socket.destroy();
+  const repeat = await b.untilHit('/moved');
+  match(await until('the grace period to end', () => left.reply()?.body), /grace period is over/);
+  repeat.peer.write(response('200 OK'));
+  equal((await until('the reply', () => moved.reply())).status, 200);
+});
+
+for (const [how, drain] of [
+  ['removed', (g) => g.save([service()])],
+  ['drained', (g) => g.admin(`/api/v1${NS}/pods/a/drain`, { method: 'POST' })],
+]) {
+  test(`a tunnel that opens once its pod is ${how} ends with the grace period`, async (t) => {
+    const a = await Backend.start(t, { answer: () => {} });
+    const g = await rig(t, { objects: [service(), pod('a', a.port, {}, SHORT_GRACE)] });
+    const client = g.open(`${P}/ws`, { headers: UPGRADE });
+    const { peer } = await a.untilHit('/ws');
+    await drain(g);
+    peer.write(SWITCH);
+    await client.untilClosed();
+    equal(client.reply().status, 101);
+  });
+}

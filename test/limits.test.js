@@ -1,4 +1,4 @@
-import { deepEqual, equal, match, ok } from 'node:assert/strict';
+import { deepEqual, equal, match } from 'node:assert/strict';
 import net from 'node:net';
 import { test } from 'node:test';
 import { drive, FREE_PORTS, launch, MAIN } from './support/cli.js';
@@ -73,20 +73,26 @@ for (const [over, start] of [
     equal(mute.seen.length, 2);
   });
 
-  test(`${over}: --idle-timeout closes quiet streams and tunnels`, async (t) => {
+  test(`${over}: --idle-timeout closes quiet streams and tunnels, and leaves a connection between requests alone`, async (t) => {
     const g = await start(t, { idleTimeout: '300ms' });
+    const kept = (await g.send(`${P}/`)).client;
     const { client } = await g.send(`${P}/`, { headers: UPGRADE });
     const stream = g.open(`${P}/`, { answer: responseHead('200 OK', [CHUNKED]) });
     await Promise.all([client.untilClosed(), stream.untilClosed()]);
     equal(stream.reply().complete, false);
+    g.backend.answer = undefined;
+    kept.text = '';
+    equal((await g.send(`${P}/`, { client: kept })).status, 200);
   });
 }
 
 test('probes past the rate are a 429', async (t) => {
+  // With the clock stopped, only the burst of two seconds' worth passes.
+  t.mock.method(performance, 'now', () => 1);
   const g = await rig(t, { maxProbeRate: 1 });
   const replies = await Promise.all(Array.from({ length: 10 }, () => g.send(PROBE)));
   const turnedAway = replies.filter(({ status }) => status !== 200);
-  ok(turnedAway.length >= 5 && turnedAway.length <= 8);
+  equal(turnedAway.length, 8);
   for (const reply of turnedAway) refused(reply, 429, '--max-probe-rate');
 });
 

@@ -1,10 +1,9 @@
 // The promises of docs/reliability.md, each under its own words.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
-import { once } from 'node:events';
-import { createServer, request } from 'node:http';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import net from 'node:net';
 import { test } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { launch, serve } from './support/cli.js';
 import { P, pod, rig, service } from './support/rig.js';
@@ -253,18 +252,35 @@ test('On SIGTERM /readyz fails, new requests are served for --shutdown-delay, re
 });
 
 test('A reply that is ended but not yet read survives the shutdown', async (t) => {
-  const body = Buffer.alloc(24 << 20);
-  const g = await rig(t, {
-    service: `web=http://127.0.0.1:${await listen(
-      t,
-      createServer((_, reply) => reply.end(body)),
-    )}`,
-    shutdownTimeout: '30s',
-  });
-  const [reply] = await once(request(`${g.url}${P}/`).end(), 'response');
+  const g = await rig(t, { shutdownTimeout: '30s' });
+  let accepted;
+  const onAccept = ({ socket }) => {
+    if (socket.localPort === g.port) accepted = socket;
+  };
+  subscribe('net.server.socket', onAccept);
+  t.after(() => unsubscribe('net.server.socket', onAccept));
+  const idle = (await g.send('/healthz')).client;
+  const client = g.open(`${P}/x`, { answer: responseHead('200 OK', [CHUNKED]) });
+  const { peer } = await g.backend.untilHit('/x');
+  await until('the head', () => client.reply());
+  client.socket.pause();
+  // Fills the kernel's buffers in steps, until the gateway itself holds a piece: too small a one to make it pause.
+  const piece = 'x'.repeat(8192);
+  let pieces = 0;
+  for (peer.socket.setNoDelay(); accepted.writableLength === 0; pieces++) {
+    const before = accepted.bytesWritten;
+    peer.write(chunk(piece));
+    while (accepted.bytesWritten < before + piece.length) await nextTurn();
+  }
+  peer.write(chunk(''));
+  await g.untilNothingInFlight();
   const closing = g.gateway.close();
-  await sleep(300);
-  equal(Buffer.concat(await reply.toArray()).length, body.length);
+  await idle.untilClosed();
+  ok(accepted.writableLength > 0, 'the end of the reply is not yet with the kernel');
+  client.socket.resume();
+  await client.untilClosed();
+  deepEqual([client.reply().complete, client.reply().body.length], [true, pieces * piece.length]);
+  client.socket.end();
   await closing;
 });
 

@@ -2,7 +2,9 @@ import { deepEqual, equal, match, rejects } from 'node:assert/strict';
 import { appendFileSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { readOptions } from '../dist/config/options.js';
+import { LocalSource } from '../dist/discovery/local/local-source.js';
+import { loaderOptions } from '../dist/runtime/sources.js';
 import { serve } from './support/cli.js';
 import { list, NS, P, pod, replaceFile, rig, service, tempFile, tempFolder } from './support/rig.js';
 import { Backend, until } from './support/wire.js';
@@ -47,26 +49,52 @@ test("a ConfigMap's symlink swap is picked up", async (t) => {
   for (const g of gateways) equal((await g.untilStatus(ADDED, 200)).body, 'ok');
 });
 
+/** Follows one file, and holds a doubtful change back for ever. `cutTo` resolves once it has judged the new text. */
+async function holding(t, text) {
+  const filename = tempFile(t, 'm.yaml', text);
+  const [published, reasons] = [[], []];
+  const source = new LocalSource({
+    ...loaderOptions(readOptions({ filename })),
+    dnsRefreshMs: 60_000,
+    holdMs: Number.POSITIVE_INFINITY,
+    report: ({ reason }) => reasons.push(reason),
+    publish: (changes) => published.push(...changes),
+  });
+  t.after(() => source.close());
+  await source.prepare();
+  source.start();
+  published.length = 0;
+  const cutTo = (start) => {
+    replaceFile(filename, start);
+    return until('the file to be read', () => reasons.find((reason) => reason.startsWith('Reload')));
+  };
+  return { filename, published, cutTo };
+}
+
 test('a half-written file that is valid so far removes nothing', async (t) => {
-  const g = await running(t);
-  const documents = [...g.objects, added(g.backend.port)].map((object) => `---\n${JSON.stringify(object)}\n`);
-  writeFileSync(g.file, documents[0]);
-  // The stall is the input: long enough for the half to be noticed and read.
-  await sleep(500);
-  equal((await g.send(`${P}/`)).status, 200);
-  appendFileSync(g.file, documents.slice(1).join(''));
-  await g.untilStatus(ADDED, 200);
-  deepEqual(g.backend.hits('/preStop'), []);
+  const documents = [service(), pod('web-0', 1), added(1)].map((object) => `---\n${JSON.stringify(object)}\n`);
+  const { filename, published, cutTo } = await holding(t, documents[0] + documents[1]);
+  deepEqual([await cutTo(documents[0]), published], ['ReloadDelayed', []]);
+  appendFileSync(filename, documents.slice(1).join(''));
+  await until('the whole file', () => published.length > 0);
+  deepEqual(
+    published.map(({ kind, name }) => [kind, name]),
+    [['service', 'added']],
+  );
 });
 
 test('a file cut inside its last value is not applied while it may still be growing', async (t) => {
-  const backend = await Backend.start(t);
-  const text = `kind: Service\nmetadata: {name: web}\nspec:\n  type: ExternalName\n  externalName: localhost\n  ports:\n  - port: ${backend.port}`;
-  const filename = tempFile(t, 'm.yaml', text);
-  const g = await rig(t, { filename });
-  writeFileSync(filename, text.slice(0, -4));
-  await sleep(500);
-  equal((await g.send(`${NS}/services/web/proxy/`)).status, 200);
+  const text = `kind: Service\nmetadata: {name: web}\nspec:\n  type: ExternalName\n  externalName: localhost\n  ports:\n  - port: 8080`;
+  const { published, cutTo } = await holding(t, text);
+  deepEqual([await cutTo(text.slice(0, -2)), published], ['ReloadDelayed', []]);
+});
+
+test('reload() rejects for a broken token file, and the old tokens stay', async (t) => {
+  const tokenAuthFile = tempFile(t, 'tokens.csv', 'secret,ann,1\n');
+  const g = await rig(t, { tokenAuthFile });
+  replaceFile(tokenAuthFile, 'only-one-column\n');
+  await rejects(g.gateway.reload(), { name: 'ConfigError', message: /tokens.csv:1: has too few columns/ });
+  equal((await g.send(`${P}/`, { headers: ['Slashgate-Token: secret'] })).status, 200);
 });
 
 test('a bad, empty or vanished file keeps the last good state, with an event and no preStop', async (t) => {

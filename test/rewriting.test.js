@@ -4,8 +4,8 @@ import zlib from 'node:zlib';
 import fc from 'fast-check';
 import { mapUrl } from 'slashgate/url';
 import { CODINGS } from '../dist/proxy/rewrite/codings.js';
-import { HtmlReply } from '../dist/proxy/rewrite/html-reply.js';
 import { HtmlRewriter } from '../dist/proxy/rewrite/html-rewriter.js';
+import { CodedPageWriter } from '../dist/proxy/rewrite/page-writer.js';
 import { NS, P, rig } from './support/rig.js';
 import { CHUNKED, chunk, response, responseHead, UPGRADE, until } from './support/wire.js';
 
@@ -277,20 +277,21 @@ test('a highly compressed page is unpacked no faster than its client reads', asy
   // Not a socket, whose buffers would take the whole of so small a reply.
   const deliver = (reading) => {
     const client = { reading, unpacked: 0, write: () => client.reading, end: () => (client.ended = true) };
+    client.whenDrained = (resume) => (client.resume = resume);
     const counter = {
       rewrite(data = Buffer.alloc(0)) {
         client.unpacked += data.length;
         return data;
       },
     };
-    new HtmlReply(client, counter, CODINGS.get('gzip')).end(packed);
+    new CodedPageWriter(client, counter, CODINGS.get('gzip')).end(packed);
     return client;
   };
   const [stalled, eager] = [deliver(false), deliver(true)];
   await until('the reading client to have the page', () => eager.ended, 60_000);
   ok(stalled.unpacked < size / 2, `${stalled.unpacked} bytes were unpacked`);
   stalled.reading = true;
-  stalled.listener.onClientDrain();
+  stalled.resume();
   await until('the other client to catch up', () => stalled.ended, 60_000);
   equal(stalled.unpacked, size);
 });

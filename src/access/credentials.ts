@@ -1,5 +1,4 @@
 import type { Caller } from '../model/caller.js';
-import { editHeader, removeHeader } from '../wire/headers.js';
 
 export const TRAFFIC_COOKIE = 'slashgate-token';
 export const ADMIN_COOKIE = 'slashgate-admin-token';
@@ -46,19 +45,15 @@ function without(list: string, separator: string, isOwn: (entry: string) => bool
   return kept.join(separator).trim() || undefined;
 }
 
-/**
- * Removes what can only be the gateway's, whether or not it checks tokens. The admin cookie goes too:
- * cookies know no ports, so a browser sends it here as well.
- */
-export function stripCredentials({ headers, rawHeaders }: Caller): void {
-  if (headers['slashgate-token'] !== undefined) removeHeader(rawHeaders, 'slashgate-token');
-  if (headers.cookie?.includes('slashgate-'))
-    editHeader(rawHeaders, 'cookie', (value) => without(value, ';', (pair) => OWN_COOKIE.test(pair)));
-  if (headers['sec-websocket-protocol']?.includes(SUBPROTOCOL)) {
-    editHeader(rawHeaders, 'sec-websocket-protocol', (value) =>
-      without(value, ',', (name) => name.trim().startsWith(SUBPROTOCOL)),
-    );
-  }
+/** A `Cookie` without the gateway's. The admin cookie goes too: cookies know no ports, so a browser sends it here. */
+export function withoutOwnCookies(cookie: string): string | undefined {
+  return cookie.includes('slashgate-') ? without(cookie, ';', (pair) => OWN_COOKIE.test(pair)) : cookie;
+}
+
+/** A `Sec-WebSocket-Protocol` without the one that carries a token. */
+export function withoutTokenProtocol(protocols: string): string | undefined {
+  if (!protocols.includes(SUBPROTOCOL)) return protocols;
+  return without(protocols, ',', (name) => name.trim().startsWith(SUBPROTOCOL));
 }
 
 export function cookieFor(name: string, token: string, secure: boolean): string {

@@ -3,8 +3,7 @@ import { type Access, type Caller, isSignIn, type Verdict } from '../model/calle
 import { GatewayError } from '../model/errors.js';
 import type { AccessRequest, Authenticator, Authorizer, User } from '../model/identity.js';
 import type { Route } from '../model/route.js';
-import { editHeader } from '../wire/headers.js';
-import { bearerIn, cookieFor, isOwnOrigin, stripCredentials, tokensIn } from './credentials.js';
+import { cookieFor, isOwnOrigin, tokensIn } from './credentials.js';
 import { isOpenRoute } from './hosts.js';
 import type { TokenStore } from './tokens.js';
 
@@ -58,8 +57,6 @@ function forbidden(
 export class Gate {
   readonly locked: boolean;
   readonly #options: GateOptions;
-  /** Who asked for one of the gateway's own pages. */
-  readonly #visitors = new WeakMap<Caller, User>();
 
   constructor(options: GateOptions) {
     this.#options = options;
@@ -68,7 +65,6 @@ export class Gate {
 
   readonly check: Access = (caller, route) => {
     const refusal = this.#options.hosts(caller, route);
-    stripCredentials(caller);
     if (refusal || !this.locked || isOpenRoute(caller, route) || (!route && isSignIn(caller))) return refusal;
     const tokens = tokensIn(caller, this.#options.cookieName, this.#options.publicHostOf?.(caller.host));
     const tryFrom = (index: number): Verdict | Promise<Verdict> => {
@@ -82,9 +78,8 @@ export class Gate {
   };
 
   /** For the index. A route without a name asks about its whole namespace. */
-  mayGet(caller: Caller, route: Route): boolean | Promise<boolean> {
+  mayGet(user: User | undefined, route: Route): boolean | Promise<boolean> {
     const { authorizer } = this.#options;
-    const user = this.#visitors.get(caller);
     return !authorizer || (user !== undefined && authorizer.allows(user, this.#accessRequest('get', route)));
   }
 
@@ -108,15 +103,11 @@ export class Gate {
 
   #admit(caller: Caller, route: Route | undefined, user: User, token: string): Verdict | Promise<Verdict> {
     const { authorizer, tokenFile } = this.#options;
-    editHeader(caller.rawHeaders, 'authorization', (value) => {
-      const bearer = bearerIn(value);
-      return bearer !== undefined && (bearer === token || tokenFile?.find(bearer)) ? undefined : value;
-    });
-    if (!route) this.#visitors.set(caller, user);
-    if (!route || !authorizer) return undefined;
+    const admission = { user, isOwnToken: (other: string) => other === token || tokenFile?.find(other) !== undefined };
+    if (!route || !authorizer) return admission;
     const wanted = this.#accessRequest(route.action === 'probe' ? 'get' : (VERBS[caller.method] ?? ''), route);
     return andThen(authorizer.allows(user, wanted), (allowed) =>
-      allowed ? undefined : forbidden(user, wanted, route, caller.method),
+      allowed ? admission : forbidden(user, wanted, route, caller.method),
     );
   }
 }

@@ -22,7 +22,11 @@ declare module 'fastify' {
   }
 }
 
-const MAX_BODY_BYTES = 64 * 1024;
+export const MAX_BODY_BYTES = 64 * 1024;
+
+export function bodyTooLarge(): GatewayError {
+  return new GatewayError('RequestEntityTooLarge', `the body is larger than ${formatBytes(MAX_BODY_BYTES)}`);
+}
 
 const NOT_READY: Record<Exclude<Phase, 'ready'>, string> = {
   syncing: 'the gateway is still reading its sources',
@@ -50,8 +54,7 @@ function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {
 function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
   if (error instanceof GatewayError) return error;
   const { statusCode = 500, message } = error;
-  if (statusCode === 413)
-    return new GatewayError('RequestEntityTooLarge', `the body is larger than ${formatBytes(MAX_BODY_BYTES)}`);
+  if (statusCode === 413) return bodyTooLarge();
   if (statusCode < 500) return new GatewayError('BadRequest', message);
   logger.error({ err: error }, 'a request failed inside the gateway');
   return new GatewayError('InternalError', `the gateway failed: ${message}`);

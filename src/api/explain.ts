@@ -2,8 +2,8 @@ import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
+import { targetFor } from '../proxy/backend-request.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
-import { targetFor } from '../proxy/plan.js';
 import { Router } from '../proxy/router.js';
 import { LiveService } from '../table/live-service.js';
 import { resolve } from '../table/resolve.js';
@@ -77,9 +77,8 @@ export function explain(input: string, urlOptions: UrlOptions, table: Table | un
       'Resolves to',
       `port ${showPort(destination)}, over ${route.scheme ?? protocol.scheme}${protocol.http2 ? ' and HTTP/2' : ''}`,
     ]);
-    for (const endpoint of endpoints.slice(0, MAX_ENDPOINTS)) {
-      const why = owner instanceof LiveService ? owner.whyUnready(endpoint) : '';
-      facts.push(['Endpoint', endpoint.address + (why && `, not ready: ${why}`)]);
+    for (const { endpoint, reason } of destination.readiness().endpoints.slice(0, MAX_ENDPOINTS)) {
+      facts.push(['Endpoint', endpoint.address + (reason && `, not ready: ${reason}`)]);
     }
     if (endpoints.length > MAX_ENDPOINTS) facts.push(['Endpoint', `and ${endpoints.length - MAX_ENDPOINTS} more`]);
     if (endpoints.length === 0)

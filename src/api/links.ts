@@ -33,13 +33,14 @@ export function linksTo({ spec: { namespace, name }, destinations }: LiveService
     const port = destination.name || `${destination.port}`;
     const id = `${name}:${port}`;
     const hostname = serviceHostname({ namespace, name, port: destinations.length > 1 ? port : '' }, site.domain);
+    const { ready, total } = destination.readiness();
     return {
       name: destination.name,
       port: destination.port,
       url: `${site.scheme}://${site.host}${site.base}${proxyPrefix('services', namespace, id)}/`,
       hostnameUrl: `${site.scheme}://${hostname}${/:\d+$/.exec(site.host) ?? ''}/`,
-      ready: destination.serving.length,
-      total: destination.endpoints.length,
+      ready,
+      total,
     };
   });
 }

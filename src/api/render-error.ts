@@ -1,5 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import type { Caller } from '../model/caller.js';
+import type { OwnReply } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 import { html, page, type Rendering, wantsHtml } from './html.js';
 import { signInPage } from './sign-in.js';
@@ -14,12 +15,15 @@ function errorPage({ code, message }: GatewayError, caller: Pick<Caller, 'method
 }
 
 /** The gateway's own errors, on both listeners: a Kubernetes `Status`, or a page for a browser that asks for one. */
-export function renderError(error: GatewayError, caller: Pick<Caller, 'method' | 'url' | 'headers'>): Rendering {
+export function renderError(
+  error: GatewayError,
+  caller: Pick<Caller, 'method' | 'url' | 'headers'>,
+): Rendering & OwnReply {
   const { headers, body } = wantsHtml(caller)
     ? errorPage(error, caller)
     : { headers: ['Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
   headers.push('Cache-Control', 'no-store', 'X-Content-Type-Options', 'nosniff');
   if (error.code === 401) headers.push('WWW-Authenticate', 'Bearer realm="slashgate"');
   if (error.code === 429) headers.push('Retry-After', '1');
-  return { headers, body };
+  return { status: error.code, headers, body };
 }

@@ -63,3 +63,6 @@ export function isLoopback(host: string): boolean {
 export function isUnspecified(host: string): boolean {
   return UNSPECIFIED.has(host);
 }
+
+/** Idle time before TCP keep-alive starts asking whether the peer is still there. */
+export const TCP_KEEP_ALIVE_MS = 30_000;

@@ -11,3 +11,9 @@ export function codeOf(error: unknown): string {
 
 /** The `error` listener for a stream whose failure is dealt with on `close`, or by somebody else. */
 export function ignoreError(): void {}
+
+/** This process is at fault, not whatever it tried to open. */
+export function isOutOfDescriptors(error: unknown): boolean {
+  const code = codeOf(error);
+  return code === 'EMFILE' || code === 'ENFILE';
+}

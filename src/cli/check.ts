@@ -1,11 +1,11 @@
 import { joinHostPort } from '../base/address.js';
 import { counted, printable } from '../base/text.js';
 import { type FlagOptions, readOptions } from '../config/options.js';
-import { Loader } from '../discovery/local/loader.js';
+import { checkOverrides, Loader } from '../discovery/local/loader.js';
 import { asWritten, buildLocalState } from '../discovery/local/local-state.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
-import { checkOverrides, loaderOptions } from '../runtime/sources.js';
+import { loaderOptions } from '../runtime/sources.js';
 import { columns } from './columns.js';
 
 /** Validates as `serve` would, and prints the routes. It resolves no names and sends nothing. */

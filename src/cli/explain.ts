@@ -12,7 +12,8 @@ async function tableOf(config: Config): Promise<Table> {
   const load = await new Loader(loaderOptions(config)).load();
   const table = new Table();
   const changes = differences(NOTHING, buildLocalState(load, asWritten), () => true);
-  new Catalog((batch) => table.apply(batch)).fromLocal([...changes, { kind: 'phase', phase: 'ready' }], load.overrides);
+  const publish = new Catalog((batch) => table.apply(batch)).addSource();
+  publish([...changes, { kind: 'phase', phase: 'ready' }], load.overrides);
   return table;
 }
 

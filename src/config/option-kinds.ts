@@ -2,8 +2,8 @@ import { isIP } from 'node:net';
 import { type HostPort, isDnsName, isHost, Networks } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import { parseBoolean, parseBytes, parseChoice, parseDurationMs } from '../base/units.js';
-import { DNS_LABEL, LABEL_RULE } from '../discovery/manifests/objects.js';
-import { VALID_BASE } from '../proxy/client-origin.js';
+import { DNS_LABEL, LABEL_RULE } from '../model/service.js';
+import { VALID_BASE } from '../url/hostname.js';
 
 /** One flag of `serve`, which is also an option of `startGateway` and a `SLASHGATE_…` variable. */
 export interface Option<Input, Value> {

@@ -3,13 +3,17 @@ import type { Change, Publish } from '../model/change.js';
 import type { Pod } from '../model/pod.js';
 import { keyOf, type Service } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
+import { byRank } from '../model/source.js';
 import { withHealthPath } from './health-path.js';
 
-/** Combines the sources. A local service hides the cluster's of the same name, and `--set` goes on top of either. */
+/** Publishes one source's changes. `overrides` are the settings of `--set`, by service key. */
+export type PublishServices = (changes: Change[], overrides?: Map<string, Settings>) => void;
+
+/** Combines the sources. Of services with the same name the highest rank counts, and `--set` goes on top. */
 export class Catalog {
   readonly #publish: Publish;
-  readonly #local = new Map<string, Service>();
-  readonly #cluster = new Map<string, Service>();
+  /** The services of each source, by key. */
+  readonly #layers: Map<string, Service>[] = [];
   readonly #standIns = new Map<string, Pod[]>();
   #overrides = new Map<string, Settings>();
 
@@ -17,30 +21,38 @@ export class Catalog {
     this.#publish = publish;
   }
 
-  readonly fromLocal = (changes: Change[], overrides: Map<string, Settings>): void => {
-    const reset = [...overrides].filter(([key, settings]) => !isDeepStrictEqual(settings, this.#overrides.get(key)));
-    this.#overrides = overrides;
-    this.#merge(this.#local, changes, new Set(reset.map(([key]) => key)));
-  };
-
-  readonly fromCluster: Publish = (changes) => this.#merge(this.#cluster, changes, new Set());
+  /** Returns the function through which one more source publishes. */
+  addSource(): PublishServices {
+    const layer = new Map<string, Service>();
+    this.#layers.push(layer);
+    return (changes, overrides = this.#overrides) => {
+      const edited = [...overrides].filter(([key, settings]) => !isDeepStrictEqual(settings, this.#overrides.get(key)));
+      this.#overrides = overrides;
+      this.#merge(layer, changes, new Set(edited.map(([key]) => key)));
+    };
+  }
 
   #merge(layer: Map<string, Service>, changes: Change[], touched: Set<string>): void {
     const passed = changes.filter((change) => change.kind !== 'service');
     for (const change of changes) {
       if (change.kind !== 'service') continue;
       const key = keyOf(change);
+      const before = this.#highest(key);
       if (change.service) layer.set(key, change.service);
       else layer.delete(key);
-      if (layer === this.#local || !this.#local.has(key)) touched.add(key);
+      if (this.#highest(key) !== before) touched.add(key);
     }
     const batch = [...passed, ...[...touched].flatMap((key) => this.#effective(key))];
     if (batch.length > 0) this.#publish(batch);
   }
 
+  #highest(key: string): Service | undefined {
+    return this.#layers.flatMap((layer) => layer.get(key) ?? []).sort(byRank)[0];
+  }
+
   #effective(key: string): Change[] {
     const [namespace = '', name = ''] = key.split('/');
-    const found = this.#local.get(key) ?? this.#cluster.get(key);
+    const found = this.#highest(key);
     const override = this.#overrides.get(key);
     const { service, pods } = found
       ? withHealthPath(override ? { ...found, settings: { ...found.settings, ...override } } : found)

@@ -1,7 +1,8 @@
 import { isIP } from 'node:net';
 import { listed, quoted } from '../base/text.js';
-import type { EndpointSpec, Service, ServicePort, Source } from '../model/service.js';
+import type { EndpointSpec, Service, ServicePort } from '../model/service.js';
 import { showPort } from '../model/service.js';
+import type { SourceName } from '../model/source.js';
 import {
   PLAIN_HTTP,
   type ServiceObject,
@@ -66,7 +67,7 @@ function joinPort(
 /** Merges a service's slices into one list of endpoints for each port. Files, flags and the cluster all use it. */
 export function joinService(
   service: ServiceObject,
-  source: Source,
+  source: SourceName,
   subsets: readonly Subset[],
   locate: Locate,
   problems = new Set<string>(),

@@ -1,7 +1,9 @@
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
+import { isDeepStrictEqual } from 'node:util';
 import { codeOf, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
+import { withTimeout } from '../base/timeouts.js';
 
 /** Resolves a name to its IP addresses. It rejects with the code `ENOTFOUND` if there is no such name. */
 export type Lookup = (name: string) => Promise<string[]>;
@@ -51,12 +53,7 @@ export class Names {
     const fresh = [...names].filter((name) => needsLookup(name) && !this.#answers.has(name));
     for (const name of fresh)
       this.#answers.set(name, { hosts: [], problem: `the look-up of ${quoted(name)} has not been answered yet` });
-    let timer: NodeJS.Timeout | undefined;
-    const patience = new Promise((resolve) => {
-      timer = setTimeout(resolve, FIRST_ANSWER_MS);
-    });
-    await Promise.race([Promise.all(fresh.map((name) => this.#ask(name))), patience]);
-    clearTimeout(timer);
+    await withTimeout(Promise.all(fresh.map((name) => this.#ask(name))), FIRST_ANSWER_MS);
   }
 
   keepOnly(wanted: (name: string) => boolean): void {
@@ -74,7 +71,7 @@ export class Names {
     const answer = await this.#query(name);
     this.#asking.delete(name);
     const before = this.#answers.get(name);
-    if (!before || JSON.stringify(before) === JSON.stringify(answer)) return;
+    if (!before || isDeepStrictEqual(before, answer)) return;
     this.#answers.set(name, answer);
     this.#onChange(name, answer);
   }

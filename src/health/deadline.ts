@@ -1,6 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { formatDuration, MAX_TIMER_MS } from '../base/units.js';
 
-/** Runs `act` with a signal that aborts after `timeoutMs`, or when `outer` does. */
+/**
+ * Runs `act` with a signal that aborts after `timeoutMs`, or when `outer` does. On Node 20, `AbortSignal.any` would
+ * leave a record on `outer` for each call, and a prober's signal lives as long as its pod.
+ */
 export async function withDeadline<T>(
   timeoutMs: number,
   outer: AbortSignal | undefined,
@@ -20,21 +24,7 @@ export async function withDeadline<T>(
   }
 }
 
-/** Rejects with the signal's reason if it aborts first. */
-export function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
-    const cancelled = (): void => {
-      clearTimeout(timer);
-      reject(signal.reason);
-    };
-    const timer = setTimeout(
-      () => {
-        signal.removeEventListener('abort', cancelled);
-        resolve();
-      },
-      Math.min(ms, MAX_TIMER_MS),
-    );
-    signal.addEventListener('abort', cancelled, { once: true });
-  });
+/** Rejects with the signal's own reason if it aborts first. */
+export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+  await sleep(Math.min(ms, MAX_TIMER_MS), undefined, { signal }).catch(() => signal.throwIfAborted());
 }

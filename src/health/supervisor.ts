@@ -1,6 +1,8 @@
+import { EventEmitter, once } from 'node:events';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import type { Pod, PodHealth } from '../model/pod.js';
+import { SOURCE_RULES } from '../model/source.js';
 import type { Network } from '../model/transport.js';
 import { type MonitorContext, PodMonitor } from './pod-monitor.js';
 
@@ -24,6 +26,9 @@ export class Supervisor {
   readonly #monitors = new Map<string, PodMonitor>();
   /** Removed pods whose `preStop` is still running. */
   readonly #leaving = new Set<PodMonitor>();
+  /** The ids of the pods whose health says `settling`. */
+  readonly #settling = new Set<string>();
+  readonly #events = new EventEmitter();
   #batch: Change[] | undefined;
   #published: Promise<void> = Promise.resolve();
 
@@ -38,7 +43,12 @@ export class Supervisor {
 
   /** True while some pod's first probes or `postStart` are under way. */
   get settling(): boolean {
-    return [...this.#monitors.values()].some(({ health }) => health.settling);
+    return this.#settling.size > 0;
+  }
+
+  /** Resolves once no pod is settling, or on `close`. */
+  async settled(): Promise<void> {
+    while (this.settling) await once(this.#events, 'settled');
   }
 
   monitor(id: string): PodMonitor | undefined {
@@ -59,8 +69,8 @@ export class Supervisor {
       const monitor = this.#monitors.get(id);
       if (!pod) this.#remove(id, skipPreStop);
       else if (monitor) monitor.update(pod);
-      // A cluster's pods are the kubelet's to probe, and there may be tens of thousands.
-      else if (pod.source !== 'cluster' || pod.containers.length > 0) arrivals.push(this.#add(pod));
+      // A pod that somebody else probes needs no monitor, and a cluster may have tens of thousands.
+      else if (!SOURCE_RULES[pod.source].probedElsewhere || pod.containers.length > 0) arrivals.push(this.#add(pod));
     }
     for (const [rank, monitor] of arrivals.entries()) monitor.start({ rank, of: arrivals.length });
     this.#batch = undefined;
@@ -91,6 +101,7 @@ export class Supervisor {
   close(): void {
     for (const monitor of [...this.#monitors.values(), ...this.#leaving]) monitor.stop();
     this.#monitors.clear();
+    for (const id of this.#settling) this.#markSettling(id, false);
   }
 
   /** Looks a moment later, when the batch under way has been handed over. */
@@ -106,15 +117,22 @@ export class Supervisor {
     const monitor = this.#monitors.get(id);
     if (!monitor) return;
     this.#monitors.delete(id);
+    this.#markSettling(id, false);
     if (monitor.pod.host === undefined) return;
     this.#leaving.add(monitor);
     const why = skipPreStop ? 'its address left DNS or its file vanished, so no preStop is run' : 'it was removed';
     void monitor.drain(why, skipPreStop, this.#routed).then(() => this.#leaving.delete(monitor));
   }
 
+  #markSettling(id: string, settling: boolean): void {
+    if (settling) this.#settling.add(id);
+    else if (this.#settling.delete(id) && !this.settling) this.#events.emit('settled');
+  }
+
   #onHealth({ id }: Pod, health: PodHealth): void {
     // A removed pod needs no health: the table drains it by itself.
     if (!this.#monitors.has(id)) return;
+    this.#markSettling(id, health.settling === true);
     if (this.#batch) this.#batch.push({ kind: 'health', id, health });
     else this.#published = this.#publish([{ kind: 'health', id, health }]);
   }

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { RawHeaders } from '../wire/headers.js';
 import type { GatewayError } from './errors.js';
+import type { User } from './identity.js';
 import type { Route } from './route.js';
 
 /** A client's request, whatever protocol brought it. */
@@ -12,7 +13,7 @@ export interface Caller {
   readonly host: string;
   /** For look-ups only. */
   readonly headers: IncomingHttpHeaders;
-  /** What is forwarded. The access step removes the gateway's credentials from it. */
+  /** As they arrived. Nothing edits them: the backend's are a copy. */
   readonly rawHeaders: RawHeaders;
   /** The peer's IP address. */
   readonly address: string;
@@ -21,8 +22,15 @@ export interface Caller {
   readonly upgrade: string | undefined;
 }
 
-/** Undefined lets the request pass. */
-export type Verdict = GatewayError | undefined;
+/** Who a request's token belongs to. */
+export interface Admission {
+  user: User;
+  /** Whether a bearer token is one of the gateway's, which no backend may see. */
+  isOwnToken(token: string): boolean;
+}
+
+/** An error refuses the request. Undefined lets it pass where no token is needed. */
+export type Verdict = GatewayError | Admission | undefined;
 
 /**
  * The pipeline's access step. It runs before any look-up, and `route` is undefined for the gateway's own pages.

@@ -1,43 +1,70 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Socket } from 'node:net';
-import type { Readable } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import type { RawHeaders } from '../wire/headers.js';
 import type { Caller } from './caller.js';
+import type { GatewayError } from './errors.js';
 
-export interface ClientListener {
-  onClientDrain(): void;
-  /** The client left before the reply was ended. */
-  onClientGone(): void;
+/** A reply's status line and headers. */
+export interface ReplyHead {
+  status: number;
+  /** Empty for the usual one. */
+  reason: string;
+  headers: RawHeaders;
 }
 
-/** Where a reply goes: the client, or a filter in front of it. */
-export interface ReplyWriter {
-  /** `headers` has no hop-by-hop ones. The head goes out with the first write, or on `flush`. */
-  sendHead(status: number, reason: string, headers: RawHeaders): void;
-  flush(): void;
-  /** False asks for a pause until `onClientDrain`. */
+/** A whole reply that the gateway makes itself. */
+export interface OwnReply {
+  status: number;
+  headers: RawHeaders;
+  body?: string | Buffer;
+}
+
+/** Where a reply's body goes: the client, or a filter in front of it. After `end` or `cut` it takes nothing more. */
+export interface BodyWriter {
+  /** False asks for a pause, which `whenDrained` ends. */
   write(chunk: Buffer): boolean;
+  /** Calls back once, later, when it has room again. A second call replaces the first. */
+  whenDrained(resume: () => void): void;
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void;
   /** Ends the reply in a way that cannot be taken for a complete one. */
   cut(): void;
 }
 
-export type NodeHandler = (request: IncomingMessage, response: ServerResponse) => void;
+/** Hears of a client for as long as its reply has not been ended. */
+export interface ClientListener {
+  onClientGone(): void;
+  /** The request's body turned out to be malformed. The client can still be answered. */
+  onBrokenBody(error: GatewayError): void;
+}
 
 /** The client's end of one exchange. Each protocol has an adapter to it, and the pipeline knows no more. */
-export interface Client extends Caller, ReplyWriter {
+export interface Client extends Caller, BodyWriter {
   readonly body: Readable | Buffer | undefined;
+  /** The request's `Content-Length`, if it has one. */
+  readonly length: string | undefined;
+  /** The client has left, or could not be sent its reply. */
   readonly gone: boolean;
   listener: ClientListener | undefined;
-  /** An exchange takes the request on. From here it may be quiet for as long as it likes. */
-  attach(listener: ClientListener): void;
+  /** The request goes to a backend, so from here on it may be quiet for as long as it likes. */
+  markProxied(): void;
   /** Tells a client that sent `Expect: 100-continue` to go on. */
   inviteBody(): void;
   /** The request's trailers, once its body has ended. */
   trailers(): RawHeaders;
-  sendInterim(status: number, reason: string, headers: RawHeaders): void;
-  /** Sends the 101 and gives up the socket. Only a client with `upgrade` has this. */
-  switchProtocols?(headers: RawHeaders): Socket;
-  /** Lets a handler written for Node's own objects answer. */
-  delegate(handler: NodeHandler): void;
+  sendInterim(head: ReplyHead): void;
+  /**
+   * The head goes out in this turn of the event loop, together with whatever body has come by then.
+   * @throws if the protocol cannot carry it. Another head may then be sent.
+   */
+  sendHead(head: ReplyHead): void;
+  /** Sends the 101 and gives up the connection. Only for a client with `upgrade`. */
+  switchProtocols?(headers: RawHeaders): Duplex;
+}
+
+/** The pipeline, as a protocol's server sees it. */
+export interface RequestHandler {
+  handle(client: Client): void;
+  /** For a request that its protocol's server has found fault with. */
+  refuse(client: Client, error: GatewayError): void;
+  /** Counts and logs a refusal on a connection that had no readable request. */
+  recordRefusal(address: string, status: number): void;
 }

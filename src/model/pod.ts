@@ -1,5 +1,6 @@
 import type { Hook, Probe, ProbeType } from './probe.js';
-import type { Protocol, Source } from './service.js';
+import type { Protocol } from './service.js';
+import type { SourceName } from './source.js';
 
 export const DEFAULT_GRACE_MS = 30_000;
 
@@ -22,7 +23,7 @@ export interface Pod {
   id: string;
   namespace: string;
   name: string;
-  source: Source;
+  source: SourceName;
   /** An IP address, or `localhost`. */
   host: string | undefined;
   hostname?: string | undefined;

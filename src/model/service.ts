@@ -1,7 +1,6 @@
 import type { Scheme } from './route.js';
 import type { Settings } from './settings.js';
-
-export type Source = 'flag' | 'file' | 'cluster';
+import type { SourceName } from './source.js';
 
 /** How a port is spoken to when the URL names no scheme. */
 export interface Protocol {
@@ -32,7 +31,7 @@ export interface ServicePort {
 export interface Service {
   namespace: string;
   name: string;
-  source: Source;
+  source: SourceName;
   ports: ServicePort[];
   /** `sessionAffinity: ClientIP`. */
   sticky: boolean;
@@ -49,3 +48,6 @@ export function keyOf({ namespace, name }: { namespace: string; name: string }):
 export function showPort({ name, port }: { name: string; port: number }): string {
   return name ? `${name} (${port})` : `${port}`;
 }
+
+export const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
+export const LABEL_RULE = 'lower-case letters, digits and "-", at most 63, with a letter or digit at each end';

@@ -52,13 +52,21 @@ export function emptyTally(): Tally {
 export interface TrafficReport {
   /** By `namespace/service`. Requests sent straight to a pod are under `namespace/`. */
   services: Record<string, Tally>;
-  /** Requests answered before they were tied to a service, by status. */
+  /** Requests refused before they were tied to a service, by status. */
   refusals: Record<string, number>;
+  /** Requests that the gateway's own pages answered, by status. */
+  ownReplies: Record<string, number>;
   /** Exchanges and tunnels, by pod id. */
   podWork: Record<string, number>;
-  /** The addresses that are passed over after connect failures, as `namespace/service/address`. */
-  ejected: Record<string, number>;
   connections: number;
+}
+
+/** A service's endpoint is passed over from now on, or with `forMs` at 0 no longer. */
+export interface PassOver {
+  namespace: string;
+  name: string;
+  address: string;
+  forMs: number;
 }
 
 type Counts = { [key: string]: number | Counts };
@@ -73,12 +81,12 @@ function addInto(total: Counts, part: Counts): Counts {
 
 /** A report is numbers all the way down, so the workers' reports add up field by field. */
 export function sumReports(reports: readonly TrafficReport[]): TrafficReport {
-  const nothing: TrafficReport = { services: {}, refusals: {}, podWork: {}, ejected: {}, connections: 0 };
+  const nothing: TrafficReport = { services: {}, refusals: {}, ownReplies: {}, podWork: {}, connections: 0 };
   return ([nothing, ...reports] as unknown as Counts[]).reduce(addInto, {}) as unknown as TrafficReport;
 }
 
 /** What is still true of a report once its process has died. */
-export function countersOf({ services, refusals }: TrafficReport): TrafficReport {
+export function countersOf({ services, refusals, ownReplies }: TrafficReport): TrafficReport {
   const settled = Object.entries(services).map(([key, tally]) => [key, { ...tally, inFlight: 0, openTunnels: 0 }]);
-  return { ...sumReports([]), refusals, services: Object.fromEntries(settled) };
+  return { ...sumReports([]), refusals, ownReplies, services: Object.fromEntries(settled) };
 }

@@ -1,5 +1,4 @@
-import type { Socket } from 'node:net';
-import type { Readable } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import type { Target } from './route.js';
 import type { Settings } from './settings.js';
 
@@ -69,7 +68,7 @@ export interface ReplySink {
   onData(chunk: Buffer): boolean;
   /** The last chunk of a body of known length comes here, so that a small reply is one write. */
   onEnd(chunk: Buffer | undefined, trailers: string[] | undefined): void;
-  onUpgrade(headers: string[], socket: Socket): void;
+  onUpgrade(headers: string[], stream: Duplex): void;
   onError(fault: Fault, cause: Error): void;
 }
 
@@ -86,10 +85,14 @@ export interface Transport {
   close(): void;
 }
 
+/** How a peer is reached. Pools, tunnels and probes get a stream of bytes, and do not know what carries it. */
+export interface Dialer {
+  /** Calls back once, later, and within `--connect-timeout`. The function returned gives up the attempt. */
+  dial(peer: Peer, done: (result: Duplex | Error) => void): () => void;
+}
+
 /** The one way out of the gateway, for traffic, probes and hooks. */
-export interface Network {
-  /** Calls back once, later. The function returned gives up the attempt. */
-  dial(peer: Peer, done: (result: Socket | Error) => void): () => void;
+export interface Network extends Dialer {
   /** With `once`, each connection carries one request, and the caller keeps the time. */
   open(peer: Peer, once?: boolean): Transport;
 }

@@ -1,6 +1,3 @@
-/// <reference lib="dom" />
-/// <reference lib="dom.iterable" />
-
 type Child = Node | string | false | undefined;
 
 /** Children are nodes or text. Nothing on this page is ever parsed as HTML, so names and messages stay text. */

@@ -1,19 +1,16 @@
-import { codeOf, messageOf } from '../base/errors.js';
+import { codeOf, isOutOfDescriptors, messageOf } from '../base/errors.js';
 import { GatewayError } from '../model/errors.js';
-import type { Source } from '../model/service.js';
+import { SOURCE_RULES, type SourceName } from '../model/source.js';
 import type { Fault } from '../model/transport.js';
-import { isOutOfDescriptors } from '../transport/dialer.js';
 
 const UNROUTABLE = ['ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
 const UNTRUSTED_CERTIFICATE = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_UNTRUSTED/;
 
-function fixFor(fault: Fault, cause: Error, source: Source): string {
+function fixFor(fault: Fault, cause: Error, source: SourceName): string {
   const code = codeOf(cause);
   if (isOutOfDescriptors(cause)) return 'the gateway is out of file descriptors; raise its limit (ulimit -n)';
   if (code === 'ECONNREFUSED') return 'is the backend running, and listening on that address?';
-  if (UNROUTABLE.includes(code) && fault === 'unsent' && source === 'cluster') {
-    return 'the gateway dials pods directly, so it needs a network that reaches them: run it in the cluster';
-  }
+  if (UNROUTABLE.includes(code) && fault === 'unsent') return SOURCE_RULES[source].noRouteHint;
   if (UNTRUSTED_CERTIFICATE.test(code))
     return "name the certificate's CA in the setting tls-ca-file, or set tls-skip-verify";
   if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') return 'set tls-server-name to a name that the certificate has';
@@ -26,7 +23,7 @@ function fixFor(fault: Fault, cause: Error, source: Source): string {
 }
 
 /** What went wrong at an endpoint, and what to do about it. */
-export function describeFailure(fault: Fault, cause: Error, address: string, source: Source): string {
+export function describeFailure(fault: Fault, cause: Error, address: string, source: SourceName): string {
   // OpenSSL's messages are a line of source positions around this.
   const { reason, library } = cause as { reason?: string; library?: string };
   const detail = library && reason ? `TLS: ${reason}` : messageOf(cause);
@@ -40,6 +37,6 @@ export function describeFailure(fault: Fault, cause: Error, address: string, sou
   return fix ? `${what}; ${fix}` : what;
 }
 
-export function unreachable(description: string, timedOut: boolean): GatewayError {
+export function unreachable(description: string, timedOut = false): GatewayError {
   return new GatewayError(timedOut ? 'Timeout' : 'ServiceUnavailable', `error trying to reach service: ${description}`);
 }

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { Networks, unmapped } from '../base/address.js';
 import type { Caller } from '../model/caller.js';
+import { VALID_BASE, VALID_HOST } from '../url/hostname.js';
 import { tokensOf } from '../wire/headers.js';
 
 /** Where the client believes it is, which is not where the request arrived if another proxy stands in front. */
@@ -14,11 +15,6 @@ export interface ClientOrigin {
   /** The peer is a trusted proxy, so its `X-Forwarded-*` and `Forwarded` count. */
   trusted: boolean;
 }
-
-/** https://www.rfc-editor.org/rfc/rfc3986#section-3.2.2, less the characters that no real host has. */
-export const VALID_HOST = /^(?:[\w.~%-]*|\[[\da-fA-F:.]+(?:%[\w.~%-]+)?\])(?::\d*)?$/;
-/** A base path is written into headers and pages as it is, so only plain segments pass. */
-export const VALID_BASE = /^(?:\/(?!\.\.?(?:\/|$))[\w.~%:@+-]+)*$/;
 
 const MAX_REMEMBERED = 4096;
 

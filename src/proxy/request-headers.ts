@@ -1,60 +1,105 @@
+// The one place that decides which headers and trailers a backend gets, for plain requests and upgrades alike.
+import { bearerIn, withoutOwnCookies, withoutTokenProtocol } from '../access/credentials.js';
 import type { Caller } from '../model/caller.js';
-import type { Route } from '../model/route.js';
-import { editHeader, type RawHeaders, tokensOf } from '../wire/headers.js';
-import { endToEnd, NameSet } from '../wire/hop-by-hop.js';
-import type { ClientOrigin } from './client-origin.js';
+import { SOURCE_RULES } from '../model/source.js';
+import { headerValue, NameSet, type RawHeaders, tokensOf } from '../wire/headers.js';
+import { endToEnd, endToEndTrailers } from '../wire/hop-by-hop.js';
+import type { ProxyContext } from './context.js';
+import { readableCodings } from './rewrite/codings.js';
+import { mayAskForPage } from './rewrite/page-filter.js';
 
-/** The transport writes the first two, and the gateway answers `Expect` itself. */
-const NOT_COPIED = new NameSet(['host', 'content-length', 'expect', 'trailer', 'forwarded', 'max-forwards']);
-const FORWARDED = /^x-forwarded-/i;
+export interface HeaderOptions {
+  /** Lets a bearer `Authorization` through to a cluster's pods. */
+  forwardBearer: boolean;
+  /** Gives the backend the id that the access log has, as `X-Request-Id`. */
+  sendRequestId: boolean;
+}
+
+/** Returns the value that the backend gets, or undefined to leave the header out. */
+type Rule = (value: string, context: ProxyContext, options: HeaderOptions) => string | undefined;
+
+const leaveOut: Rule = () => undefined;
+
+const RULES: Record<string, Rule> = {
+  // The transport writes the first two, and the gateway answers `Expect` itself.
+  host: leaveOut,
+  'content-length': leaveOut,
+  expect: leaveOut,
+  trailer: leaveOut,
+  forwarded: (value, { origin }) => (origin.trusted ? value : undefined),
+  'max-forwards': (value, { client }) => {
+    const left = forwardsLeft(client);
+    return left === undefined ? value : `${left - 1}`;
+  },
+  'x-request-id': (value, _, { sendRequestId }) => (sendRequestId ? undefined : value),
+  'accept-encoding': (value, context) => {
+    const readable = readableCodings(value);
+    return readable !== value && mayAskForPage(context) ? readable : value;
+  },
+  // The gateway's own credentials go, whether or not it checks tokens.
+  'slashgate-token': leaveOut,
+  cookie: withoutOwnCookies,
+  'sec-websocket-protocol': withoutTokenProtocol,
+  authorization: (value, context, options) => (mayForwardAuthorization(value, context, options) ? value : undefined),
+};
+const HAS_RULE = new NameSet(Object.keys(RULES));
+
+const X_FORWARDED = /^x-forwarded-/i;
+const X_FORWARDED_LENGTH = 'x-forwarded-'.length;
+const SET_BY_GATEWAY = /^x-forwarded-(for|host|proto|prefix|uri)$/i;
 
 /** TRACE and OPTIONS count down `Max-Forwards`: https://www.rfc-editor.org/rfc/rfc9110#section-7.6.2 */
-export function forwardsLeft({ method, headers }: Caller): number | undefined {
+export function forwardsLeft({ method, rawHeaders }: Caller): number | undefined {
   if (method !== 'OPTIONS' && method !== 'TRACE') return undefined;
-  const value = `${headers['max-forwards']}`;
+  const value = `${headerValue(rawHeaders, 'max-forwards')}`;
   return /^\d{1,9}$/.test(value) ? Number(value) : undefined;
 }
 
-/** The headers that the backend gets, for a plain request and an upgrade alike. */
-export function requestHeaders(caller: Caller, route: Route, origin: ClientOrigin): RawHeaders {
-  const given = endToEnd(caller.rawHeaders);
-  const headers: RawHeaders = [];
-  let earlierHops = '';
-  let uri: string | undefined;
+function mayForwardAuthorization(value: string, context: ProxyContext, { forwardBearer }: HeaderOptions): boolean {
+  const bearer = bearerIn(value);
+  if (bearer !== undefined && context.admission?.isOwnToken(bearer)) return false;
+  // Clients that come from the API server's proxy send their cluster token. With `Slashgate-Token`, it is the app's.
+  const withheld = SOURCE_RULES[context.destination.owner.source].withholdsBearer && !forwardBearer;
+  return !withheld || !/^Bearer\s/i.test(value) || context.client.headers['slashgate-token'] !== undefined;
+}
+
+function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOptions): RawHeaders {
+  const kept: RawHeaders = [];
   for (let i = 0; i < given.length; i += 2) {
     const name = given[i] as string;
-    const value = given[i + 1] as string;
-    const special = NOT_COPIED.find(name);
-    if (special === 'max-forwards') {
-      const left = forwardsLeft(caller);
-      headers.push(name, left === undefined ? value : `${left - 1}`);
-    } else if (special !== undefined) {
-      if (special === 'forwarded' && origin.trusted) headers.push(name, value);
-    } else if (name.length <= 12 || !FORWARDED.test(name)) {
-      headers.push(name, value);
-    } else if (origin.trusted) {
-      const field = name.slice(12).toLowerCase();
-      if (field === 'for') earlierHops += `${value}, `;
-      else if (field === 'uri') uri = value;
-      else if (field !== 'host' && field !== 'proto' && field !== 'prefix') headers.push(name, value);
+    const ruleName = HAS_RULE.find(name);
+    let value = given[i + 1];
+    if (ruleName !== undefined) value = (RULES[ruleName] as Rule)(value as string, context, options);
+    else if (name.length > X_FORWARDED_LENGTH && X_FORWARDED.test(name)) {
+      if (!context.origin.trusted || SET_BY_GATEWAY.test(name)) continue;
     }
+    if (value !== undefined) kept.push(name, value);
   }
-  // The one part of TE that is about the whole path. gRPC servers insist on it.
-  const { te } = caller.headers;
-  if (te !== undefined && tokensOf(`${te}`).includes('trailers')) headers.push('TE', 'trailers');
+  return kept;
+}
 
+export function requestHeaders(context: ProxyContext, options: HeaderOptions): RawHeaders {
+  const { client, route, origin, requestId } = context;
+  const given = endToEnd(client.rawHeaders);
+  const headers = applyRules(given, context, options);
+  // The one part of TE that is about the whole path. gRPC servers insist on it.
+  if (tokensOf(headerValue(client.rawHeaders, 'te')).includes('trailers')) headers.push('TE', 'trailers');
+
+  const earlierHops = origin.trusted ? headerValue(given, 'x-forwarded-for') : undefined;
+  const earlierUri = origin.trusted ? headerValue(given, 'x-forwarded-uri') : undefined;
   const prefix = origin.base + route.prefix;
   const query = route.rest.indexOf('?');
-  headers.push('X-Forwarded-For', earlierHops + caller.address);
+  headers.push('X-Forwarded-For', earlierHops === undefined ? client.address : `${earlierHops}, ${client.address}`);
   if (origin.host) headers.push('X-Forwarded-Host', origin.host);
   headers.push('X-Forwarded-Proto', origin.scheme);
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
-  headers.push('X-Forwarded-Uri', uri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
+  headers.push('X-Forwarded-Uri', earlierUri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
+  if (requestId) headers.push('X-Request-Id', requestId);
   return headers;
 }
 
-/** Clients that come from the API server's proxy send their cluster token, which no pod may see. */
-export function withholdBearer({ headers, rawHeaders }: Caller): void {
-  if (headers['slashgate-token'] !== undefined) return;
-  editHeader(rawHeaders, 'authorization', (value) => (/^Bearer\s/i.test(value) ? undefined : value));
+/** A backend may merge trailers into the headers, so nothing passes there that would not pass here. */
+export function requestTrailers(context: ProxyContext, options: HeaderOptions): RawHeaders {
+  const { client } = context;
+  return applyRules(endToEndTrailers(client.trailers(), client.rawHeaders), context, options);
 }

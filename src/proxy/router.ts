@@ -4,9 +4,8 @@ import { quoted } from '../base/text.js';
 import { type Caller, isSignIn } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
-import { hostRoute, parseServiceHost, type ServiceHost } from '../url/hostname.js';
+import { hostRoute, parseServiceHost, type ServiceHost, VALID_HOST } from '../url/hostname.js';
 import { parseRoute } from '../url/route.js';
-import { VALID_HOST } from './client-origin.js';
 
 /** Finds a request's route: by its `Host` if that is a service's own, and else by its path. */
 export class Router {

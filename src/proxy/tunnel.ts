@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import type { Tally } from '../model/traffic.js';
 import type { Endpoint, Work } from '../table/endpoint.js';
 
@@ -9,17 +9,19 @@ export interface TunnelLimits {
   idleTimeoutMs: number;
 }
 
-/** Bytes both ways between two sockets. It keeps nothing of the request that opened it, since it may idle for days. */
+/** Bytes both ways between two streams. It keeps nothing of the request that opened it, since it may idle for days. */
 export class Tunnel implements Work {
   slot = 0;
-  readonly #client: Socket;
-  readonly #backend: Socket;
+  readonly #client: Duplex;
+  readonly #backend: Duplex;
   readonly #endpoint: Endpoint;
   readonly #tally: Tally;
   readonly #limits: TunnelLimits;
-  #openSockets = 2;
+  #openStreams = 2;
+  /** Closes the tunnel when it has been quiet for too long. */
+  #timer: NodeJS.Timeout | undefined;
 
-  constructor(client: Socket, backend: Socket, endpoint: Endpoint, tally: Tally, limits: TunnelLimits) {
+  constructor(client: Duplex, backend: Duplex, endpoint: Endpoint, tally: Tally, limits: TunnelLimits) {
     this.#client = client;
     this.#backend = backend;
     this.#endpoint = endpoint;
@@ -28,12 +30,12 @@ export class Tunnel implements Work {
   }
 
   open(): void {
-    this.#endpoint.enter(this);
+    this.#endpoint.enter(this, 0);
     this.#tally.tunnels++;
     this.#tally.openTunnels++;
+    if (this.#limits.idleTimeoutMs > 0) this.#closeAfterQuiet(this.#limits.idleTimeoutMs);
     this.#relay(this.#client, this.#backend, 'receivedBytes');
     this.#relay(this.#backend, this.#client, 'sentBytes');
-    if (this.#limits.idleTimeoutMs > 0) this.#client.setTimeout(this.#limits.idleTimeoutMs);
   }
 
   evict(): void {
@@ -41,14 +43,17 @@ export class Tunnel implements Work {
     this.#backend.destroy();
   }
 
-  #relay(from: Socket, to: Socket, counter: 'receivedBytes' | 'sentBytes'): void {
+  #relay(from: Duplex, to: Duplex, counter: 'receivedBytes' | 'sentBytes'): void {
     from.allowHalfOpen = true;
     from.on('data', (chunk: Buffer) => {
       this.#tally[counter] += chunk.length;
+      this.#timer?.refresh();
       if (!to.write(chunk)) from.pause();
     });
-    to.on('drain', () => from.resume());
-    from.on('timeout', () => this.evict());
+    to.on('drain', () => {
+      this.#timer?.refresh();
+      from.resume();
+    });
     from.on('end', () => this.#finishSending(to));
     if (from.closed) this.#onClosed(to);
     else from.on('close', () => this.#onClosed(to));
@@ -56,18 +61,28 @@ export class Tunnel implements Work {
     process.nextTick(() => from.resume());
   }
 
-  #finishSending(to: Socket): void {
-    if (!to.destroyed) to.end().setTimeout(this.#limits.halfCloseTimeoutMs);
+  #closeAfterQuiet(ms: number): void {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.evict(), ms).unref();
   }
 
-  #onClosed(other: Socket): void {
-    if (--this.#openSockets === 1) {
+  #finishSending(to: Duplex): void {
+    if (to.destroyed) return;
+    const { halfCloseTimeoutMs, idleTimeoutMs } = this.#limits;
+    to.end();
+    this.#closeAfterQuiet(Math.min(halfCloseTimeoutMs, idleTimeoutMs || halfCloseTimeoutMs));
+  }
+
+  #onClosed(other: Duplex): void {
+    if (--this.#openStreams === 1) {
       // What the closed side sent last is still delivered.
       this.#finishSending(other);
-      other.destroySoon();
+      if (other.writableFinished) other.destroy();
+      else other.once('finish', () => other.destroy());
       return;
     }
+    clearTimeout(this.#timer);
     this.#tally.openTunnels--;
-    this.#endpoint.leave(this);
+    this.#endpoint.leave(this, 0);
   }
 }

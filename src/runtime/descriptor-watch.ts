@@ -1,7 +1,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
+import { isOutOfDescriptors } from '../base/errors.js';
 import { notice, type Report, THE_GATEWAY, warning } from '../model/event.js';
-import { isOutOfDescriptors } from '../transport/dialer.js';
 
 const CHECK_MS = 250;
 

@@ -3,19 +3,20 @@ import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { Network } from '../model/transport.js';
 import { Table } from '../table/table.js';
-import { Dialer } from '../transport/dialer.js';
 import { createNetwork } from '../transport/network.js';
+import { SocketDialer } from '../transport/socket-dialer.js';
 
 /** One process's copy of the state, and its way to the backends. Changes are all that alter it. */
 export class Replica {
   readonly table = new Table();
   readonly network: Network;
   readonly probes: ProbeEndpoint;
-  readonly #dialer: Dialer;
+  readonly #dialer: SocketDialer;
 
   constructor(config: Config) {
-    this.#dialer = new Dialer(config.connectTimeout);
+    this.#dialer = new SocketDialer(config.connectTimeout);
     this.network = createNetwork(this.#dialer, {
+      connectTimeoutMs: config.connectTimeout,
       maxHeaderBytes: config.maxHeaderSize,
       firstByteTimeoutMs: config.firstByteTimeout,
     });

@@ -1,10 +1,12 @@
-import { listed, quoted } from '../base/text.js';
 import type { Config } from '../config/options.js';
-import type { ClusterSource, ClusterSourceOptions } from '../discovery/cluster/cluster-source.js';
-import type { Load, LoaderOptions } from '../discovery/local/loader.js';
+import { Catalog } from '../discovery/catalog.js';
+import type { ClusterSource } from '../discovery/cluster/cluster-source.js';
+import type { LoaderOptions } from '../discovery/local/loader.js';
+import { LocalSource } from '../discovery/local/local-source.js';
+import type { Lookup } from '../discovery/names.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
-import { ConfigError } from '../model/errors.js';
-import { keyOf } from '../model/service.js';
+import type { Publish } from '../model/change.js';
+import type { Report } from '../model/event.js';
 
 export function loaderOptions(config: Config): LoaderOptions {
   return {
@@ -17,34 +19,33 @@ export function loaderOptions(config: Config): LoaderOptions {
   };
 }
 
-/** A `--set` for a service that is not there is most likely a typo. */
-export function checkOverrides({ overrides, flagServices, objects }: Load): void {
-  const keys = [...flagServices.map(({ service }) => service), ...objects.filter(({ kind }) => kind === 'Service')].map(
-    keyOf,
-  );
-  const stray = [...overrides.keys()].find((key) => !keys.includes(key));
-  if (stray)
-    throw new ConfigError(
-      `--set: there is no service ${quoted(stray)}${keys.length > 0 ? `, only ${listed(keys)}` : ''}`,
-    );
-}
-
 // The cluster's code is imported only when asked for: its client library alone takes most of a second to load.
 
 export async function clusterApiFor({ kubeconfig, context }: Config): Promise<ClusterApi> {
   return new (await import('../kube/cluster-api.js')).ClusterApi({ kubeconfig, context });
 }
 
-export async function clusterSourceFor(
+/** The sources of services and pods that the options ask for. They publish through one catalog. */
+export async function serviceSourcesOf(
   config: Config,
-  rest: Pick<ClusterSourceOptions, 'lookup' | 'report' | 'publish'>,
-): Promise<ClusterSource> {
-  return new (await import('../discovery/cluster/cluster-source.js')).ClusterSource({
+  { lookup, report, publish }: { lookup: Lookup; report: Report; publish: Publish },
+): Promise<{ local: LocalSource; cluster: ClusterSource | undefined }> {
+  const catalog = new Catalog(publish);
+  const common = { lookup, report, dnsRefreshMs: config.dnsRefreshInterval };
+  const local = new LocalSource({
+    ...common,
+    ...loaderOptions(config),
+    onlySource: !config.cluster,
+    publish: catalog.addSource(),
+  });
+  if (!config.cluster) return { local, cluster: undefined };
+  const cluster = new (await import('../discovery/cluster/cluster-source.js')).ClusterSource({
+    ...common,
     api: await clusterApiFor(config),
     namespaces: config.namespaces,
     allowedCidrs: config.allowEndpointCidrs,
     watchTimeoutMs: config.watchTimeout,
-    dnsRefreshMs: config.dnsRefreshInterval,
-    ...rest,
+    publish: catalog.addSource(),
   });
+  return { local, cluster };
 }

@@ -12,11 +12,15 @@ import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import type { Logger } from '../model/logger.js';
-import type { TrafficReport } from '../model/traffic.js';
-import { AccessLog } from '../proxy/access-log.js';
+import type { PassOver, TrafficReport } from '../model/traffic.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { Pipeline } from '../proxy/pipeline.js';
+import { Recorder } from '../proxy/recorder.js';
+import { dropHopByHop } from '../proxy/reply-filters.js';
+import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
+import { rewritePage } from '../proxy/rewrite/page-filter.js';
 import { Router } from '../proxy/router.js';
+import { createSteps } from '../proxy/steps.js';
 import { Listener } from '../server/listener.js';
 import { spellingsOf } from '../table/spellings.js';
 import { reportOn } from '../table/traffic-report.js';
@@ -31,12 +35,23 @@ export interface Traffic {
   /** Resolves once new requests see the changes. */
   apply(changes: Change[]): Promise<void>;
   report(): Promise<TrafficReport>;
+  /** Resolves once a drained pod has no work, or its grace period is over. */
+  whenPodIdle(podId: string): Promise<void>;
   /** Stops accepting, and drains within `--shutdown-timeout`. */
   close(): Promise<void>;
 }
 
+/** Where the traffic side sends what it has to tell. */
+export interface TrafficOutputs {
+  report: Report;
+  logger: Logger;
+  /** For a worker, whose table is not the one that the admin listener shows. */
+  onPassOver?(passOver: PassOver): void;
+}
+
 /** Serves traffic in this process, from `replica`. */
-export async function serveTraffic(config: Config, replica: Replica, report: Report, logger: Logger): Promise<Traffic> {
+export async function serveTraffic(config: Config, replica: Replica, outputs: TrafficOutputs): Promise<Traffic> {
+  const { report, logger, onPassOver } = outputs;
   const { table, network, probes } = replica;
   const origins = new ClientOrigins(config.externalUrl, config.trustedProxies);
   const [tokens, rbac] = [new TokenStore(), new Rbac()];
@@ -55,23 +70,25 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
     authorizer: config.authorizationMode === 'RBAC' ? rbac : reviewer,
     spellings: (route) => spellingsOf(table, route),
   });
-  const pipeline = new Pipeline({
+  const recorder = new Recorder(origins, config.accessLog ? logger : undefined);
+  const steps = createSteps({
     table,
     network,
     origins,
-    report,
-    logger,
-    renderError,
     router,
+    report,
+    onPassOver,
     access: gate.check,
-    accessLog: config.accessLog ? new AccessLog(logger) : undefined,
+    serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, domain: config.domain }),
+    replyFilters: [dropHopByHop, mapHeaderUrls, rewritePage],
+    sendRequestId: config.accessLog,
     forwardBearer: config.forwardBearerTokens,
-    serveOwn: await createOwnRoutes({ table, origins, probes, logger, gate, domain: config.domain }),
     connectTimeoutMs: config.connectTimeout,
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,
     maxRequestsPerService: config.maxRequestsPerService,
   });
+  const pipeline = new Pipeline({ steps, recorder, logger, renderError, idleTimeoutMs: config.idleTimeout });
   const limits = {
     secure: config.tlsCertFile !== undefined,
     maxStreams: config.http2MaxStreamsPerConnection,
@@ -79,7 +96,6 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
     maxConnections: config.maxConnections,
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
-    idleTimeoutMs: config.idleTimeout,
   };
   const listener = new Listener(limits, pipeline, report);
   const stopWatching = watchDescriptors(report);
@@ -93,7 +109,13 @@ export async function serveTraffic(config: Config, replica: Replica, report: Rep
         else if (change.kind === 'certificate') listener.useCertificate(change.cert, change.key);
       }
     },
-    report: async () => ({ ...reportOn(table), refusals: pipeline.refusals, connections: listener.openConnections }),
+    report: async () => ({
+      ...reportOn(table),
+      refusals: recorder.refusals,
+      ownReplies: recorder.ownReplies,
+      connections: listener.openConnections,
+    }),
+    whenPodIdle: async (podId) => table.podById(podId)?.whenIdle(),
     async close() {
       await listener.close(config.shutdownTimeout);
       stopWatching();

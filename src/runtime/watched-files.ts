@@ -1,12 +1,13 @@
-import { messageOf } from '../base/errors.js';
+import { ignoreError, messageOf } from '../base/errors.js';
 import { FileWatch } from '../discovery/local/file-watch.js';
 import { readBounded } from '../discovery/local/files.js';
 import { notice, type Report, THE_GATEWAY, warning } from '../model/event.js';
+import type { Source } from '../model/source.js';
 
 const MAX_BYTES = 32 * 1024 * 1024;
 
 /** Files of secrets that are read at start and again when they change. If they go bad, the last good content stays. */
-export class WatchedFiles {
+export class WatchedFiles implements Source {
   readonly #paths: readonly string[];
   readonly #use: (contents: Buffer[]) => void | Promise<void>;
   readonly #report: Report;
@@ -20,9 +21,12 @@ export class WatchedFiles {
     this.#watch = new FileWatch(() => paths);
   }
 
-  async start(): Promise<void> {
-    await this.#read();
-    void this.#watch.run(() => this.reload());
+  prepare(): Promise<void> {
+    return this.#read();
+  }
+
+  start(): void {
+    void this.#watch.run(() => this.reload().catch(ignoreError));
   }
 
   async reload(): Promise<void> {
@@ -38,6 +42,7 @@ export class WatchedFiles {
           `The last good content is kept: ${messageOf(error).replaceAll('\n', '; ')}`,
         ),
       );
+      throw error;
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { unmapped } from '../base/address.js';
+import type { GatewayError } from '../model/errors.js';
 
 /** What the listener keeps of a client's connection, across its requests. */
 export class Connection {
@@ -14,10 +15,10 @@ export class Connection {
   idleMs = 0;
   /** The gateway is stopping, so the next reply is the last. */
   closing = false;
-  /** For a protocol that can say so at once. */
+  /** For a protocol that can say so at once. It then closes the connection itself, when its requests are over. */
   onClosing: (() => void) | undefined;
   /** The newest request whose body may still be arriving. */
-  reading: { readonly complete: boolean; abandon(): boolean } | undefined;
+  reading: { readonly complete: boolean; refuseBody(error: GatewayError): boolean } | undefined;
   #onceIdle: (() => void) | undefined;
 
   constructor(readonly socket: Socket) {

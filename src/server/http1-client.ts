@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
-import type { Client, ClientListener, NodeHandler } from '../model/client.js';
+import type { Client, ClientListener, ReplyHead } from '../model/client.js';
+import type { GatewayError } from '../model/errors.js';
 import { isNamed, type RawHeaders, removeHeader } from '../wire/headers.js';
 import { afterWriting } from '../wire/read-buffers.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
@@ -27,6 +28,8 @@ export class Http1Client implements Client, Batched {
   protected readonly response: ServerResponse;
   protected readonly connection: Connection;
   #watchingDrain = false;
+  #resume: (() => void) | undefined;
+  #headHeld = false;
   /** The reply is ended, and waits for the batch. */
   #held = false;
   #lastChunk: Buffer | undefined;
@@ -50,7 +53,8 @@ export class Http1Client implements Client, Batched {
     connection.busy++;
     connection.reading = this;
     response.on('close', () => {
-      if (!response.writableFinished) this.abandon();
+      this.gone = !response.writableFinished;
+      if (this.gone) this.listener?.onClientGone();
       else if (this.body === request && !request.readableEnded) this.#discardRestOfBody();
       connection.requestEnded();
     });
@@ -60,18 +64,19 @@ export class Http1Client implements Client, Batched {
     return this.request.complete;
   }
 
-  /** Gives up on the request. Returns whether the connection is still free for an error reply. */
-  abandon(): boolean {
-    const { listener } = this;
-    this.writeHeld();
-    this.gone = true;
-    this.listener = undefined;
-    listener?.onClientGone();
-    return this.response.socket !== null && !this.response.headersSent;
+  get length(): string | undefined {
+    return this.headers['content-length'];
   }
 
-  attach(listener: ClientListener): void {
-    this.listener = listener;
+  /** The body is malformed. Returns whether the request is still there to be answered. */
+  refuseBody(error: GatewayError): boolean {
+    if (!this.listener) return false;
+    this.response.shouldKeepAlive = false;
+    this.listener.onBrokenBody(error);
+    return true;
+  }
+
+  markProxied(): void {
     this.connection.proxying = true;
   }
 
@@ -84,13 +89,13 @@ export class Http1Client implements Client, Batched {
   }
 
   /** Written by hand: `writeEarlyHints` throws on `Link` values that backends do send, and knows no other 1xx. */
-  sendInterim(status: number, reason: string, headers: RawHeaders): void {
+  sendInterim({ status, reason, headers }: ReplyHead): void {
     const { socket } = this.connection;
     if (this.request.httpVersionMinor === 0 || socket.writableNeedDrain) return;
     socket.write(headText(`HTTP/1.1 ${status} ${reasonPhrase(status, reason)}`, headers), 'latin1');
   }
 
-  sendHead(status: number, reason: string, headers: RawHeaders): void {
+  sendHead({ status, reason, headers }: ReplyHead): void {
     let length = -1;
     let announcesTrailers = false;
     for (let i = 0; i < headers.length; i += 2) {
@@ -113,18 +118,25 @@ export class Http1Client implements Client, Batched {
     this.#prepareForReply();
     if (modern && this.response.shouldKeepAlive) headers.push('Keep-Alive', KEEP_ALIVE_HINT);
     this.response.writeHead(status, reasonPhrase(status, reason), headers);
-  }
-
-  /** `flushHeaders` would write the head as UTF-8. */
-  flush(): void {
-    this.response.write(EMPTY);
+    this.#headHeld = true;
+    writeWithBatch(this);
   }
 
   write(chunk: Buffer): boolean {
-    if (this.response.write(chunk, afterWriting(chunk))) return true;
-    if (!this.#watchingDrain) this.response.on('drain', () => this.listener?.onClientDrain());
+    this.#headHeld = false;
+    return this.response.write(chunk, afterWriting(chunk));
+  }
+
+  whenDrained(resume: () => void): void {
+    if (!this.#watchingDrain) this.response.on('drain', () => this.onDrain());
     this.#watchingDrain = true;
-    return false;
+    this.#resume = resume;
+  }
+
+  protected onDrain(): void {
+    const resume = this.#resume;
+    this.#resume = undefined;
+    resume?.();
   }
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
@@ -141,23 +153,20 @@ export class Http1Client implements Client, Batched {
 
   writeHeld(): void {
     if (this.#held && !this.gone) this.response.end(this.#lastChunk, afterWriting(this.#lastChunk));
-    this.#held = false;
+    // `flushHeaders` would write the head as UTF-8.
+    else if (this.#headHeld && !this.gone) this.response.write(EMPTY);
+    this.#held = this.#headHeld = false;
   }
 
   cut(): void {
     const { socket } = this.connection;
     this.listener = undefined;
+    this.writeHeld();
     // Let what was written in this tick go out first.
     setImmediate(() => {
       if (this.#endsWithConnection && !this.secure && !socket.destroyed) socket.resetAndDestroy();
       else socket.destroy();
     });
-  }
-
-  delegate(handler: NodeHandler): void {
-    this.inviteBody();
-    this.#prepareForReply();
-    handler(this.request, this.response);
   }
 
   #prepareForReply(): void {

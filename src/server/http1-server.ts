@@ -2,41 +2,16 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { codeOf } from '../base/errors.js';
-import { formatBytes, formatDuration } from '../base/units.js';
-import type { Client } from '../model/client.js';
+import type { Client, RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { type Connection, closeLingering } from './connection.js';
 import { Http1Client } from './http1-client.js';
 import { closingReply, headProblem } from './http1-head.js';
+import { headOverflowed, headTimedOut, type ServerLimits } from './limits.js';
 import { protocolsToTunnel, replayAsPlain, UpgradeClient } from './upgrade-client.js';
 
 /** Node reads pipelined requests without limit for as long as none has been answered. */
 const MAX_PIPELINED = 1024;
-
-export interface ServerLimits {
-  maxHeaderBytes: number;
-  headerTimeoutMs: number;
-  /** 0 lets quiet exchanges and tunnels be. */
-  idleTimeoutMs: number;
-}
-
-/** The pipeline, as a protocol's server sees it. */
-export interface RequestHandler {
-  handle(client: Client): void;
-  refuse(client: Client, error: GatewayError): void;
-  /** Counts a refusal that was written straight to the connection. */
-  countRefusal(code: number): void;
-}
-
-export function headTimedOut({ headerTimeoutMs }: ServerLimits): GatewayError {
-  const limit = `${formatDuration(headerTimeoutMs)} (--header-timeout)`;
-  return new GatewayError('RequestTimeout', `the request's headers did not arrive within ${limit}`);
-}
-
-export function headOverflowed({ maxHeaderBytes }: ServerLimits): GatewayError {
-  const limit = `${formatBytes(maxHeaderBytes)} (--max-header-size)`;
-  return new GatewayError('RequestHeaderFieldsTooLarge', `the request's URL and headers are larger than ${limit}`);
-}
 
 /** Undefined if the connection is broken, and there is nobody to tell. */
 function refusalFor(error: Error, limits: ServerLimits): GatewayError | undefined {
@@ -82,7 +57,6 @@ export class Http1Server {
       .on('clientError', (error, socket) => this.#onClientError(error, socket));
     // Node's default drops the headers past the 2000th without a word. The size limit bounds them well enough.
     this.#server.maxHeadersCount = 0;
-    this.#server.timeout = limits.idleTimeoutMs;
     // This server never listens itself, but only this event starts its check for slow heads.
     this.#server.emit('listening');
   }
@@ -147,13 +121,12 @@ export class Http1Server {
     const connection = this.#connectionOf(socket);
     const send = (): void => {
       if (!socket.writable) return;
-      this.#handler.countRefusal(error.code);
+      this.#handler.recordRefusal(connection.address, error.code);
       socket.write(closingReply(error));
       closeLingering(socket as Socket);
     };
     const { reading } = connection;
     if (!reading || reading.complete) connection.whenIdle(send);
-    else if (reading.abandon()) send();
-    else socket.destroy();
+    else if (!reading.refuseBody(error)) setImmediate(closeLingering, socket as Socket);
   }
 }

@@ -1,23 +1,17 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import {
-  constants,
-  Http2ServerRequest,
-  Http2ServerResponse,
-  type IncomingHttpHeaders,
-  type ServerHttp2Stream,
-} from 'node:http2';
+import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import type { Readable } from 'node:stream';
 import { ignoreError } from '../base/errors.js';
-import type { Client, ClientListener, NodeHandler } from '../model/client.js';
+import type { Client, ClientListener, ReplyHead } from '../model/client.js';
 import { type RawHeaders, removeHeader } from '../wire/headers.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
+import { type Batched, writeWithBatch } from '../wire/write-batch.js';
 import { type Connection, DISCARD_MS } from './connection.js';
 
 /** Heads have no flow control, so those for a client that does not read would pile up. */
 const MAX_INTERIMS = 16;
 
 /** The adapter for a stream on Node's HTTP/2 server. */
-export class Http2Client implements Client {
+export class Http2Client implements Client, Batched {
   readonly method: string;
   readonly url: string;
   readonly host: string;
@@ -34,6 +28,7 @@ export class Http2Client implements Client {
   readonly #stream: ServerHttp2Stream;
   readonly #connection: Connection;
   #interims = 0;
+  #resume: (() => void) | undefined;
   #head: { status: number; headers: RawHeaders } | undefined;
   #requestTrailers: RawHeaders = [];
   #replyTrailers: RawHeaders = [];
@@ -62,7 +57,11 @@ export class Http2Client implements Client {
     if (this.body) endOnlyWhenWhole(stream);
     // After a reset without an error code, Node would keep the stream until its unread body has been read.
     stream.on('aborted', () => process.nextTick(() => stream.destroy()));
-    stream.on('error', ignoreError).on('drain', () => this.listener?.onClientDrain());
+    stream.on('error', ignoreError).on('drain', () => {
+      const resume = this.#resume;
+      this.#resume = undefined;
+      resume?.();
+    });
     stream.on('close', () => this.listener?.onClientGone());
     stream.on('trailers', (_fields, _flags, trailers: string[] = []) => {
       this.#requestTrailers = trailers;
@@ -73,43 +72,51 @@ export class Http2Client implements Client {
     return this.#stream.destroyed || this.#stream.closed;
   }
 
-  attach(listener: ClientListener): void {
-    this.listener = listener;
+  get length(): string | undefined {
+    return this.headers['content-length'];
+  }
+
+  markProxied(): void {
     this.#connection.proxying = true;
   }
 
   inviteBody(): void {
-    if (this.headers.expect?.toLowerCase() === '100-continue') this.sendInterim(100, '', []);
+    if (this.headers.expect?.toLowerCase() === '100-continue')
+      this.sendInterim({ status: 100, reason: '', headers: [] });
   }
 
   trailers(): RawHeaders {
     return this.#requestTrailers;
   }
 
-  sendInterim(status: number, _reason: string, headers: RawHeaders): void {
+  sendInterim({ status, headers }: ReplyHead): void {
     if (++this.#interims > MAX_INTERIMS) return;
     this.#try(() => sendFields(headers, { ':status': status }, (fields) => this.#stream.additionalHeaders(fields)));
   }
 
-  sendHead(status: number, _reason: string, headers: RawHeaders): void {
+  sendHead({ status, headers }: ReplyHead): void {
     if (status > 599) throw new Error(`HTTP/2 cannot carry the status ${status}`);
     // Node sends no body with this status, whatever the backend has.
     if (status === 205) removeHeader(headers, 'content-length');
     this.#head = { status, headers };
+    writeWithBatch(this);
   }
 
-  flush(): void {
+  writeHeld(): void {
     this.#respond({ waitForTrailers: true });
   }
 
   write(chunk: Buffer): boolean {
-    this.flush();
+    this.writeHeld();
     return !this.#stream.writable || this.#stream.write(chunk);
+  }
+
+  whenDrained(resume: () => void): void {
+    this.#resume = resume;
   }
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
     const stream = this.#stream;
-    this.listener = undefined;
     this.answered = true;
     this.#replyTrailers = trailers ?? [];
     this.#respond({ endStream: !chunk && !trailers, waitForTrailers: trailers !== undefined });
@@ -124,18 +131,9 @@ export class Http2Client implements Client {
 
   /** `close` would end the stream in good order before it reset it. */
   cut(): void {
-    this.listener = undefined;
+    this.writeHeld();
     this.wasCut = true;
     setImmediate(() => this.#stream.destroy(new Error('the reply was cut off')));
-  }
-
-  delegate(handler: NodeHandler): void {
-    this.inviteBody();
-    this.answered = true;
-    // Fastify looks for a body only if it has a length or a type, and HTTP/2 needs neither.
-    const headers = { ...(this.body && { 'content-type': 'application/octet-stream' }), ...this.headers };
-    const request = new Http2ServerRequest(this.#stream, headers, {}, this.rawHeaders);
-    handler(request as unknown as IncomingMessage, new Http2ServerResponse(this.#stream) as unknown as ServerResponse);
   }
 
   #respond(options: { endStream?: boolean; waitForTrailers: boolean }): void {

@@ -1,11 +1,12 @@
 import { constants, createServer, type Http2Server as NodeServer, type ServerHttp2Session } from 'node:http2';
 import { ignoreError } from '../base/errors.js';
 import { RateLimit } from '../base/rate-limit.js';
+import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
-import { headOverflowed, type RequestHandler, type ServerLimits } from './http1-server.js';
 import { Http2Client } from './http2-client.js';
+import { headOverflowed, type ServerLimits } from './limits.js';
 
 export interface Http2Limits extends ServerLimits {
   maxStreams: number;
@@ -52,7 +53,7 @@ export class Http2Server {
   }
 
   #onSession(session: ServerHttp2Session, connection: Connection): void {
-    const { headerTimeoutMs, idleTimeoutMs, resetsPerSecond } = this.#limits;
+    const { headerTimeoutMs, resetsPerSecond } = this.#limits;
     const resets = new RateLimit(resetsPerSecond);
     const retire = (): void => {
       session.close();
@@ -68,8 +69,6 @@ export class Http2Server {
       const client = new Http2Client(stream, headers, flags, raw, connection);
       clearTimeout(timer);
       connection.busy++;
-      if (idleTimeoutMs > 0)
-        stream.setTimeout(idleTimeoutMs, () => stream.destroy(new Error('the stream was quiet for too long')));
       stream.on('close', () => {
         connection.requestEnded();
         if (session.destroyed) return;

@@ -2,14 +2,16 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import tls from 'node:tls';
 import type { HostPort } from '../base/address.js';
+import { TCP_KEEP_ALIVE_MS, unmapped } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
+import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
-import { TCP_KEEP_ALIVE_MS } from '../transport/dialer.js';
 import { Connection, closeLingering, KEEP_ALIVE_MS } from './connection.js';
 import { closingReply } from './http1-head.js';
-import { Http1Server, headTimedOut, type RequestHandler } from './http1-server.js';
+import { Http1Server } from './http1-server.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
+import { headTimedOut } from './limits.js';
 import { sniff } from './sniff.js';
 
 /** While stopping, a connection is closed once it has been quiet from one sweep to the next. */
@@ -90,6 +92,7 @@ export class Listener {
         const { socket } = connection;
         if (!connection.closing) connection.onClosing?.();
         connection.closing = true;
+        if (connection.onClosing) continue;
         if (connection.busy === 0 && bytesRead.get(connection) === socket.bytesRead) socket.destroy();
         bytesRead.set(connection, socket.bytesRead);
       }
@@ -123,8 +126,10 @@ export class Listener {
     }
     const connection = this.#track(socket);
     sniff(socket, this.#options.headerTimeoutMs, (found) => {
-      if (found === 'silence') this.#turnAway(socket, headTimedOut(this.#options));
-      else (found === 'http2' ? this.#http2 : this.#http1).serve(connection);
+      if (found === 'silence') {
+        this.#handler.recordRefusal(connection.address, 408);
+        this.#turnAway(socket, headTimedOut(this.#options));
+      } else (found === 'http2' ? this.#http2 : this.#http1).serve(connection);
     });
   }
 
@@ -143,7 +148,7 @@ export class Listener {
   #refuse(socket: Socket): void {
     const message = `the gateway has ${this.#options.maxConnections} connections open, which is its limit (--max-connections)`;
     if (this.#refused.size === 0) this.#report(warning(THE_GATEWAY, 'TooManyConnections', message));
-    this.#handler.countRefusal(503);
+    this.#handler.recordRefusal(unmapped(socket.remoteAddress ?? ''), 503);
     // Over TLS an answer would cost a handshake, which is the very work that is being refused.
     if (this.#tls || this.#refused.size >= MAX_LINGERING) {
       socket.destroy();

@@ -1,6 +1,6 @@
 import { type IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { type RawHeaders, removeHeader, tokensOf } from '../wire/headers.js';
+import { type RawHeaders, removeHeader } from '../wire/headers.js';
 import { type Connection, closeLingering } from './connection.js';
 import { Http1Client } from './http1-client.js';
 import { headText } from './http1-head.js';
@@ -30,14 +30,6 @@ export function replayAsPlain(request: IncomingMessage, socket: Socket, head: Bu
     serve();
     socket.resume();
   });
-}
-
-/** Whether a 101's `Upgrade` names only what was offered. A version may be left out on either side. */
-export function wasOffered(chosen: string | undefined, offered: string): boolean {
-  const offers = tokensOf(offered);
-  const choices = tokensOf(chosen);
-  const same = (a: string, b: string): boolean => a === b || a.startsWith(`${b}/`) || b.startsWith(`${a}/`);
-  return choices.length > 0 && choices.every((choice) => offers.some((offer) => same(choice, offer)));
 }
 
 /**
@@ -95,7 +87,7 @@ export class UpgradeClient extends Http1Client {
   };
 
   readonly #onDrain = (): void => {
-    this.listener?.onClientDrain();
+    this.onDrain();
   };
 
   #stopReading(): void {

@@ -4,10 +4,6 @@ const FAILURES_TO_PASS_OVER = 3;
 const FIRST_PASS_OVER_MS = 1000;
 const MAX_PASS_OVER_MS = 16_000;
 
-function isPassedOver(endpoint: Endpoint): boolean {
-  return endpoint.passedOverUntil !== 0 && endpoint.passedOverUntil > performance.now();
-}
-
 /** FNV-1a with a final mix, since addresses differ in few bits. */
 function hash(text: string): number {
   let bits = 0x811c9dc5;
@@ -43,10 +39,10 @@ export class Balancer {
   ): Endpoint | undefined {
     if (tried === undefined && stickyTo === undefined) {
       const chosen = this.#lessLoaded(serving);
-      if (chosen === undefined || !isPassedOver(chosen)) return chosen;
+      if (chosen === undefined || !chosen.passedOver) return chosen;
     }
     const untried = serving.filter((endpoint) => !tried?.includes(endpoint));
-    const usable = untried.filter((endpoint) => !isPassedOver(endpoint));
+    const usable = untried.filter((endpoint) => !endpoint.passedOver);
     const candidates = usable.length > 0 ? usable : untried;
     if (stickyTo !== undefined) return favourite(candidates, stickyTo);
     return this.#lessLoadedAt(candidates, Math.floor(Math.random() * candidates.length));
@@ -65,21 +61,24 @@ export class Balancer {
     const second = endpoints[
       (index + 1 + Math.floor(Math.random() * (endpoints.length - 1))) % endpoints.length
     ] as Endpoint;
-    return second.load < first.load && !isPassedOver(second) ? second : first;
+    return second.load < first.load && !second.passedOver ? second : first;
   }
 }
 
 /** Counts a failure to connect. Returns how long the endpoint is now passed over, or 0. The last one never is. */
 export function noteConnectFailure(endpoint: Endpoint, serving: readonly Endpoint[]): number {
-  if (isPassedOver(endpoint)) return 0;
+  if (endpoint.passedOver) return 0;
   const excess = ++endpoint.failures - FAILURES_TO_PASS_OVER;
-  if (excess < 0 || !serving.some((other) => other !== endpoint && !isPassedOver(other))) return 0;
+  if (excess < 0 || !serving.some((other) => other !== endpoint && !other.passedOver)) return 0;
   const passOverMs = Math.min(FIRST_PASS_OVER_MS * 2 ** excess, MAX_PASS_OVER_MS);
   endpoint.passedOverUntil = performance.now() + passOverMs;
   return passOverMs;
 }
 
-export function noteConnected(endpoint: Endpoint): void {
+/** Clears the endpoint's record. Returns whether it was being passed over. */
+export function noteConnected(endpoint: Endpoint): boolean {
+  const { passedOver } = endpoint;
   endpoint.failures = 0;
   endpoint.passedOverUntil = 0;
+  return passedOver;
 }

@@ -1,6 +1,7 @@
 import type { Subject } from '../model/event.js';
-import type { Protocol, Source } from '../model/service.js';
+import type { Protocol } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
+import type { SourceName } from '../model/source.js';
 import type { Tally } from '../model/traffic.js';
 import { Balancer } from './balancer.js';
 import type { Endpoint } from './endpoint.js';
@@ -8,23 +9,39 @@ import type { Endpoint } from './endpoint.js';
 /** What the ports of one service or pod have in common. */
 export interface Owner {
   readonly subject: Subject;
-  readonly source: Source;
+  readonly source: SourceName;
   readonly settings: Settings;
   readonly sticky: boolean;
   readonly tally: Tally;
   /** Holds the count that `--max-requests-per-service` bounds. */
   readonly gauge: { inFlight: number };
+  /** Why an endpoint is not among those that serve. A pod's own route always serves, and so has no need of this. */
+  whyNotServing?(endpoint: Endpoint): string;
+}
+
+export interface EndpointReadiness {
+  endpoint: Endpoint;
+  ready: boolean;
+  /** Why it gets no traffic; empty if it does. */
+  reason: string;
+}
+
+export interface Readiness {
+  ready: number;
+  total: number;
+  endpoints: EndpointReadiness[];
 }
 
 /** One port of a service or pod: where a route leads. It outlasts reloads, so a retry sees the newest endpoints. */
 export class Destination {
   /** All of them, ready or not. */
   endpoints: readonly Endpoint[] = [];
-  /** Those that get traffic. */
+  /** Those that the balancer chooses from. */
   serving: readonly Endpoint[] = [];
   /** None serves, but a pod's first probe is under way. */
   settling = false;
   readonly #balancer = new Balancer();
+  #settleWaiters: Set<() => void> | undefined;
 
   constructor(
     public owner: Owner,
@@ -32,6 +49,36 @@ export class Destination {
     public port: number,
     public protocol: Protocol,
   ) {}
+
+  /** Which endpoints get traffic now, and why the others do not. Every page, metric and message takes it from here. */
+  readiness(): Readiness {
+    const serving = new Set(this.serving);
+    const endpoints = this.endpoints.map((endpoint): EndpointReadiness => {
+      if (!serving.has(endpoint)) return { endpoint, ready: false, reason: this.owner.whyNotServing?.(endpoint) ?? '' };
+      const ready = !endpoint.passedOver;
+      return { endpoint, ready, reason: ready ? '' : 'it is passed over for now, after failures to connect' };
+    });
+    return { ready: endpoints.filter(({ ready }) => ready).length, total: endpoints.length, endpoints };
+  }
+
+  setServing(serving: readonly Endpoint[], settling: boolean): void {
+    this.serving = serving;
+    this.settling = settling;
+    if (!settling) for (const wake of this.#settleWaiters ?? []) wake();
+  }
+
+  /** Resolves when it is no longer `settling`, or after `timeoutMs`. */
+  whenSettled(timeoutMs: number): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        clearTimeout(timer);
+        this.#settleWaiters?.delete(wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, timeoutMs);
+      this.#settleWaiters = (this.#settleWaiters ?? new Set<() => void>()).add(wake);
+    });
+  }
 
   pick(clientAddress: string, tried?: readonly Endpoint[]): Endpoint | undefined {
     return this.#balancer.pick(this.serving, this.owner.sticky ? clientAddress : undefined, tried);

@@ -19,14 +19,15 @@ export class Endpoint {
   load = 0;
   /** Connect failures in a row. */
   failures = 0;
-  /** On the `performance.now()` clock. */
+  /** Until when it gets traffic only as a last resort, on the `performance.now()` clock. */
   passedOverUntil = 0;
   /** When a failure here was last made an event, on the same clock. */
   reportedAt = Number.NEGATIVE_INFINITY;
+  /** Called each time that the last work has left. */
+  onIdle: (() => void) | undefined;
   #work: Work[] | undefined;
   /** Indexed by `transport`. */
   #transports: (Transport | undefined)[] | undefined;
-  #onceIdle: (() => void) | undefined;
 
   constructor(public spec: EndpointSpec) {
     this.address = joinHostPort(spec.host, spec.port);
@@ -35,6 +36,10 @@ export class Endpoint {
   /** The backend's own idea of its `Host`. */
   get authority(): string {
     return this.spec.hostname ? joinHostPort(this.spec.hostname, this.spec.port) : this.address;
+  }
+
+  get passedOver(): boolean {
+    return this.passedOverUntil !== 0 && this.passedOverUntil > performance.now();
   }
 
   get work(): readonly Work[] {
@@ -59,38 +64,26 @@ export class Endpoint {
     this.#transports = undefined;
   }
 
-  enter(work: Work): void {
+  /** `load` is what the work counts for in balancing. */
+  enter(work: Work, load: number): void {
+    this.load += load;
     this.#work ??= [];
     work.slot = this.#work.push(work) - 1;
   }
 
-  leave(work: Work): void {
+  leave(work: Work, load: number): void {
+    this.load -= load;
     const all = this.#work as Work[];
     const last = all.pop() as Work;
     if (last !== work) {
       all[work.slot] = last;
       last.slot = work.slot;
     }
-    if (all.length === 0) this.#onceIdle?.();
+    if (all.length === 0) this.onIdle?.();
   }
 
-  /** No route leads here any more. `onceIdle` is called when the last work has left, which may be now. */
-  retire(onceIdle: () => void): void {
-    this.closeIdleConnections();
-    this.#onceIdle = onceIdle;
-    if (this.work.length === 0) onceIdle();
+  /** Ends the work that is here now. What has failed over to another endpoint is no longer here. */
+  evictAll(reason: string): void {
+    for (const work of [...this.work]) work.evict(reason);
   }
-}
-
-/** Lets the endpoints' present work run for `graceMs`, and then evicts what is left of it. */
-export function evictAfter(graceMs: number, endpoints: Iterable<Endpoint>, reason: string): NodeJS.Timeout | undefined {
-  const doomed: WeakRef<Work>[] = [];
-  for (const endpoint of endpoints) {
-    endpoint.closeIdleConnections();
-    for (const work of endpoint.work) doomed.push(new WeakRef(work));
-  }
-  if (doomed.length === 0) return undefined;
-  return setTimeout(() => {
-    for (const work of doomed) work.deref()?.evict(reason);
-  }, graceMs).unref();
 }

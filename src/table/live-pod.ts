@@ -1,6 +1,6 @@
 import { HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
 import type { Destination } from './destination.js';
-import { type Endpoint, evictAfter } from './endpoint.js';
+import type { Endpoint } from './endpoint.js';
 
 /** A pod in the table: its health, and every endpoint that leads to it. */
 export class LivePod {
@@ -9,32 +9,61 @@ export class LivePod {
   readonly endpoints = new Set<Endpoint>();
   /** The pod's own routes by port, made when first asked for. */
   destinations: Map<number, Destination> | undefined;
+  /** Requests on the pod's own routes. */
   inFlight = 0;
-  #drainDeadline: NodeJS.Timeout | undefined;
+  #graceTimer: NodeJS.Timeout | undefined;
+  #idleWaiters: (() => void)[] | undefined;
 
   constructor(public spec: Pod) {}
+
+  /** Exchanges and tunnels, by any route. */
+  get workCount(): number {
+    let count = 0;
+    for (const { work } of this.endpoints) count += work.length;
+    return count;
+  }
 
   setHealth(health: PodHealth): void {
     const before = this.health.state;
     this.health = health;
     if (health.state === before) return;
-    if (before === 'Draining') clearTimeout(this.#drainDeadline);
-    if (health.state === 'Draining') this.#drainDeadline = this.drain('was drained');
-    if (health.state === 'Ejected')
-      evictAfter(0, this.endpoints, `pod "${this.spec.name}" was ejected: ${health.reason}`);
+    if (before === 'Draining') this.#endDrain();
+    if (health.state === 'Draining') this.#startGracePeriod('was drained');
+    if (health.state !== 'Ejected') return;
+    for (const endpoint of this.endpoints) {
+      endpoint.closeIdleConnections();
+      endpoint.evictAll(`pod "${this.spec.name}" was ejected: ${health.reason}`);
+    }
   }
 
-  drain(what: string): NodeJS.Timeout | undefined {
-    return evictAfter(
-      this.spec.graceMs,
-      this.endpoints,
-      `pod "${this.spec.name}" ${what} and its grace period is over`,
-    );
+  /** The pod has left the table. A drain that is under way keeps its earlier deadline. */
+  remove(): void {
+    for (const endpoint of this.endpoints) endpoint.closeIdleConnections();
+    if (!this.#graceTimer && this.workCount > 0) this.#startGracePeriod('was removed');
   }
 
-  /** The endpoint stays the pod's concern for as long as it has work. */
+  /** Resolves once a drained pod has no work, or its drain has ended in another way. */
+  whenIdle(): Promise<void> {
+    if (!this.#graceTimer || this.workCount === 0) return Promise.resolve();
+    return new Promise((resolve) => {
+      this.#idleWaiters = [...(this.#idleWaiters ?? []), resolve];
+    });
+  }
+
+  add(endpoint: Endpoint): void {
+    this.endpoints.add(endpoint);
+    endpoint.onIdle = () => this.#wakeIfIdle();
+  }
+
+  /** No route leads to the endpoint any more. It stays the pod's concern for as long as it has work. */
   retire(endpoint: Endpoint): void {
-    endpoint.retire(() => this.endpoints.delete(endpoint));
+    endpoint.onIdle = () => {
+      endpoint.closeIdleConnections();
+      this.endpoints.delete(endpoint);
+      this.#wakeIfIdle();
+    };
+    endpoint.closeIdleConnections();
+    if (endpoint.work.length === 0) this.endpoints.delete(endpoint);
   }
 
   forgetDestinations(): void {
@@ -42,5 +71,26 @@ export class LivePod {
       for (const endpoint of destination.endpoints) this.retire(endpoint);
     }
     this.destinations = undefined;
+  }
+
+  /** Whatever is on the pod at the deadline is cut, also if it began after this call. */
+  #startGracePeriod(what: string): void {
+    for (const endpoint of this.endpoints) endpoint.closeIdleConnections();
+    this.#graceTimer = setTimeout(() => {
+      const reason = `pod "${this.spec.name}" ${what} and its grace period is over`;
+      for (const endpoint of this.endpoints) endpoint.evictAll(reason);
+      this.#endDrain();
+    }, this.spec.graceMs).unref();
+  }
+
+  #endDrain(): void {
+    clearTimeout(this.#graceTimer);
+    this.#graceTimer = undefined;
+    for (const wake of this.#idleWaiters?.splice(0) ?? []) wake();
+  }
+
+  #wakeIfIdle(): void {
+    if (!this.#idleWaiters?.length || this.workCount > 0) return;
+    for (const wake of this.#idleWaiters.splice(0)) wake();
   }
 }

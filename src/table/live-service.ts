@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Subject, subjectOf } from '../model/event.js';
 import { DEFAULT_GRACE_MS } from '../model/pod.js';
-import type { EndpointSpec, Service, Source } from '../model/service.js';
+import type { EndpointSpec, Service } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
+import type { SourceName } from '../model/source.js';
 import { emptyTally, type Tally } from '../model/traffic.js';
 import { Destination, type Owner } from './destination.js';
-import { Endpoint, evictAfter } from './endpoint.js';
+import { Endpoint } from './endpoint.js';
 import type { LivePod } from './live-pod.js';
 
 export type FindPod = (id: string | undefined) => LivePod | undefined;
@@ -32,7 +33,7 @@ export class LiveService implements Owner {
     return subjectOf('Service', this.spec);
   }
 
-  get source(): Source {
+  get source(): SourceName {
     return this.spec.source;
   }
 
@@ -57,6 +58,10 @@ export class LiveService implements Owner {
     return this.destinations.flatMap((destination) => destination.endpoints);
   }
 
+  get podIds(): string[] {
+    return this.endpoints.flatMap(({ spec }) => spec.podId ?? []);
+  }
+
   update(spec: Service): void {
     const before = new Map(this.endpoints.map((endpoint) => [identity(endpoint.spec), endpoint]));
     const after = new Map<string, Endpoint>();
@@ -66,7 +71,7 @@ export class LiveService implements Owner {
       const endpoint = after.get(key) ?? before.get(key) ?? new Endpoint(endpointSpec);
       endpoint.spec = endpointSpec;
       if (!sameSettings) endpoint.closeIdleConnections();
-      this.#findPod(endpointSpec.podId)?.endpoints.add(endpoint);
+      this.#findPod(endpointSpec.podId)?.add(endpoint);
       after.set(key, endpoint);
       return endpoint;
     };
@@ -78,7 +83,10 @@ export class LiveService implements Owner {
       unclaimed.delete(name);
       return Object.assign(destination, { port, protocol, endpoints: endpoints.map(endpointFor) });
     });
-    for (const gone of unclaimed.values()) Object.assign(gone, { endpoints: [], serving: [], settling: false });
+    for (const gone of unclaimed.values()) {
+      gone.endpoints = [];
+      gone.setServing([], false);
+    }
     for (const [key, endpoint] of before) if (!after.has(key)) this.#retire(endpoint);
   }
 
@@ -89,24 +97,29 @@ export class LiveService implements Owner {
         ({ spec }) => (this.#findPod(spec.podId)?.health.state ?? 'Ready') === 'Ready',
       );
       const ready = healthy.filter(({ spec }) => spec.condition === 'ready');
-      destination.serving = ready.length > 0 ? ready : healthy.filter(({ spec }) => spec.condition === 'terminating');
-      destination.settling =
-        destination.serving.length === 0 &&
-        destination.endpoints.some(({ spec }) => this.#findPod(spec.podId)?.health.settling);
+      const serving = ready.length > 0 ? ready : healthy.filter(({ spec }) => spec.condition === 'terminating');
+      const settling =
+        serving.length === 0 && destination.endpoints.some(({ spec }) => this.#findPod(spec.podId)?.health.settling);
+      destination.setServing(serving, settling);
     }
   }
 
-  /** Why an endpoint gets no traffic; empty if it does. */
-  whyUnready({ spec }: Endpoint): string {
+  whyNotServing({ spec }: Endpoint): string {
     const pod = this.#findPod(spec.podId);
     if (pod && pod.health.state !== 'Ready') return pod.health.reason;
-    if (spec.condition === 'ready') return '';
     return spec.condition === 'terminating' ? 'it is terminating' : 'its EndpointSlice or Endpoints marks it not ready';
   }
 
   #retire(endpoint: Endpoint): void {
     const pod = this.#findPod(endpoint.spec.podId);
-    if (pod) pod.retire(endpoint);
-    else evictAfter(DEFAULT_GRACE_MS, [endpoint], `${endpoint.address} left the service and its grace period is over`);
+    if (pod) {
+      pod.retire(endpoint);
+      return;
+    }
+    endpoint.closeIdleConnections();
+    if (endpoint.work.length === 0) return;
+    const reason = `${endpoint.address} left the service and its grace period is over`;
+    const timer = setTimeout(() => endpoint.evictAll(reason), DEFAULT_GRACE_MS).unref();
+    endpoint.onIdle = () => clearTimeout(timer);
   }
 }

@@ -5,6 +5,7 @@ import type { PodPort } from '../model/pod.js';
 import type { Route } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
+import { SOURCE_RULES } from '../model/source.js';
 import { Destination } from './destination.js';
 import { Endpoint } from './endpoint.js';
 import type { LivePod } from './live-pod.js';
@@ -29,7 +30,7 @@ export function findPodPort({ spec }: LivePod, asked: string): PodPort | undefin
   const number = NUMBER.test(asked) ? Number(asked) : undefined;
   const declared =
     asked === '' ? spec.ports[0] : spec.ports.find(({ name, port }) => name === asked || port === number);
-  if (declared || spec.source !== 'cluster') return declared;
+  if (declared || !SOURCE_RULES[spec.source].opensUndeclaredPorts) return declared;
   const port = asked === '' ? 80 : number;
   return port && port <= 65535 ? { name: '', port } : undefined;
 }
@@ -71,11 +72,8 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     throw new GatewayError('Forbidden', `${message}. Add a containerPort to open one`);
   }
   if (spec.host === undefined) {
-    const fix =
-      spec.source === 'cluster'
-        ? 'that the gateway may dial'
-        : '(give it the annotation slashgate/address, or status.podIP)';
-    throw new GatewayError('ServiceUnavailable', `pod ${quoted(spec.name)} has no address ${fix}`);
+    const { noAddressHint } = SOURCE_RULES[spec.source];
+    throw new GatewayError('ServiceUnavailable', `pod ${quoted(spec.name)} has no address ${noAddressHint}`);
   }
   const settings = (found.service && table.services.get(spec.namespace, found.service.name)?.settings) ?? NO_SETTINGS;
   const known = pod.destinations?.get(found.port);
@@ -98,7 +96,7 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     condition: 'ready',
   });
   destination.endpoints = destination.serving = [endpoint];
-  pod.endpoints.add(endpoint);
+  pod.add(endpoint);
   pod.destinations = (pod.destinations ?? new Map<number, Destination>()).set(found.port, destination);
   return destination;
 }
@@ -118,13 +116,15 @@ export function resolve(table: Table, route: Route): Destination {
 }
 
 /** The 503 for a destination none of whose endpoints gets traffic, with the reason for the first few. */
-export function noEndpoints(table: Table, route: Route, { owner, endpoints }: Destination): GatewayError {
+export function noEndpoints(table: Table, route: Route, destination: Destination): GatewayError {
+  const { owner } = destination;
+  const { endpoints } = destination.readiness();
   const causes: string[] = [];
   if (owner instanceof LiveService) {
-    for (const endpoint of endpoints.slice(0, 3)) {
+    for (const { endpoint, reason } of endpoints.slice(0, 3)) {
       const pod = table.podById(endpoint.spec.podId);
       const who = pod ? `pod ${quoted(pod.spec.name)} (${endpoint.address})` : endpoint.address;
-      causes.push(`${who}: ${owner.whyUnready(endpoint)}`);
+      causes.push(`${who}: ${reason}`);
     }
     if (endpoints.length > 3) causes.push(`and ${endpoints.length - 3} more`);
     causes.push(...owner.spec.problems.slice(0, 3));

@@ -1,8 +1,9 @@
 import { Multimap } from '../base/multimap.js';
 import type { Change, Phase } from '../model/change.js';
 import type { Pod } from '../model/pod.js';
-import type { Service } from '../model/service.js';
-import { emptyTally, type Tally } from '../model/traffic.js';
+import { keyOf, type Service } from '../model/service.js';
+import { byRank } from '../model/source.js';
+import { emptyTally, type PassOver, type Tally } from '../model/traffic.js';
 import { LivePod } from './live-pod.js';
 import { type FindPod, LiveService } from './live-service.js';
 
@@ -39,8 +40,8 @@ export class Table {
   readonly pods = new ByName<LivePod>();
   /** For requests sent straight to a pod, by namespace. */
   readonly podTallies = new Map<string, Tally>();
-  /** A local pod of the same name hides one of these. */
-  readonly #clusterPods = new ByName<LivePod>();
+  /** The pods whose name a pod of a higher rank has taken, by key. */
+  readonly #hiddenPods = new Multimap<string, LivePod>();
   readonly #podsById = new Map<string, LivePod>();
   readonly #servicesByPod = new Multimap<string, LiveService>();
 
@@ -78,6 +79,13 @@ export class Table {
     return tally;
   }
 
+  /** Shows in this table what a worker found out about an endpoint. */
+  notePassOver({ namespace, name, address, forMs }: PassOver): void {
+    for (const endpoint of this.services.get(namespace, name)?.endpoints ?? []) {
+      if (endpoint.address === address) endpoint.passedOverUntil = forMs && performance.now() + forMs;
+    }
+  }
+
   close(): void {
     const endpoints = [...this.services.all(), ...this.#podsById.values()].flatMap((owner) => [...owner.endpoints]);
     for (const endpoint of endpoints) endpoint.closeIdleConnections();
@@ -86,15 +94,9 @@ export class Table {
   #setService(namespace: string, name: string, spec: Service | undefined): LiveService | undefined {
     const service = this.services.get(namespace, name) ?? (spec && new LiveService(spec, this.podById));
     if (!service) return undefined;
-    for (const {
-      spec: { podId },
-    } of service.endpoints)
-      if (podId) this.#servicesByPod.delete(podId, service);
+    for (const podId of service.podIds) this.#servicesByPod.delete(podId, service);
     service.update(spec ?? { ...service.spec, ports: [] });
-    for (const {
-      spec: { podId },
-    } of service.endpoints)
-      if (podId) this.#servicesByPod.add(podId, service);
+    for (const podId of service.podIds) this.#servicesByPod.add(podId, service);
     if (spec) this.services.set(namespace, name, service);
     else this.services.delete(namespace, name);
     return service;
@@ -105,11 +107,12 @@ export class Table {
     this.#unname(pod);
     pod.spec = spec;
     this.#podsById.set(spec.id, pod);
-    const holder = this.pods.get(spec.namespace, spec.name)?.spec.source ?? 'cluster';
-    if (spec.source === 'cluster') this.#clusterPods.set(spec.namespace, spec.name, pod);
-    if (spec.source !== 'cluster' || holder === 'cluster') this.pods.set(spec.namespace, spec.name, pod);
+    const holder = this.pods.get(spec.namespace, spec.name);
+    const [shown, hidden] = holder && byRank(holder.spec, spec) < 0 ? [holder, pod] : [pod, holder];
+    this.pods.set(spec.namespace, spec.name, shown);
+    if (hidden) this.#hiddenPods.add(keyOf(spec), hidden);
     for (const service of this.#servicesByPod.get(spec.id)) {
-      for (const endpoint of service.endpoints) if (endpoint.spec.podId === spec.id) pod.endpoints.add(endpoint);
+      for (const endpoint of service.endpoints) if (endpoint.spec.podId === spec.id) pod.add(endpoint);
     }
   }
 
@@ -118,7 +121,7 @@ export class Table {
     if (!pod) return;
     this.#unname(pod);
     this.#podsById.delete(id);
-    pod.drain('was removed');
+    pod.remove();
     if (!this.pods.has(pod.spec.namespace)) this.podTallies.delete(pod.spec.namespace);
   }
 
@@ -126,10 +129,13 @@ export class Table {
   #unname(pod: LivePod): void {
     const { namespace, name } = pod.spec;
     pod.forgetDestinations();
-    if (this.#clusterPods.get(namespace, name) === pod) this.#clusterPods.delete(namespace, name);
+    const key = keyOf(pod.spec);
+    this.#hiddenPods.delete(key, pod);
     if (this.pods.get(namespace, name) !== pod) return;
-    const hidden = this.#clusterPods.get(namespace, name);
-    if (hidden) this.pods.set(namespace, name, hidden);
-    else this.pods.delete(namespace, name);
+    const [next] = [...this.#hiddenPods.get(key)].sort((a, b) => byRank(a.spec, b.spec));
+    this.pods.delete(namespace, name);
+    if (!next) return;
+    this.#hiddenPods.delete(key, next);
+    this.pods.set(namespace, name, next);
   }
 }

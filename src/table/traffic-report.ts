@@ -3,21 +3,10 @@ import type { TrafficReport } from '../model/traffic.js';
 import type { Table } from './table.js';
 
 /** The table's part of a traffic report. */
-export function reportOn(table: Table): Pick<TrafficReport, 'services' | 'podWork' | 'ejected'> {
-  const report: ReturnType<typeof reportOn> = { services: {}, podWork: {}, ejected: {} };
-  const now = performance.now();
-  for (const service of table.services.all()) {
-    if (!service.usedTally) continue;
-    const key = keyOf(service.spec);
-    report.services[key] = service.usedTally;
-    for (const { passedOverUntil, address } of service.endpoints)
-      if (passedOverUntil > now) report.ejected[`${key}/${address}`] = 1;
-  }
+export function reportOn(table: Table): Pick<TrafficReport, 'services' | 'podWork'> {
+  const report: ReturnType<typeof reportOn> = { services: {}, podWork: {} };
+  for (const { spec, usedTally } of table.services.all()) if (usedTally) report.services[keyOf(spec)] = usedTally;
   for (const [namespace, tally] of table.podTallies) report.services[`${namespace}/`] = tally;
-  for (const pod of table.pods.all()) {
-    let work = 0;
-    for (const endpoint of pod.endpoints) work += endpoint.work.length;
-    if (work > 0) report.podWork[pod.spec.id] = work;
-  }
+  for (const { spec, workCount } of table.pods.all()) if (workCount > 0) report.podWork[spec.id] = workCount;
   return report;
 }

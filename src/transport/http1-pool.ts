@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import { type buildConnector, Client } from 'undici';
 import { codeOf, ignoreError } from '../base/errors.js';
-import type { BackendRequest, Call, Peer, ReplySink, Transport } from '../model/transport.js';
-import type { Dialer } from './dialer.js';
+import type { BackendRequest, Call, Dialer, Peer, ReplySink, Transport } from '../model/transport.js';
+import { expectationOf } from '../wire/read-buffers.js';
 import { type BackendConnection, Http1Call } from './http1-call.js';
 import { readPastWriteErrors, tolerateContinue } from './http1-socket.js';
 import { headTooLarge, IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
@@ -24,7 +24,7 @@ class Connection implements BackendConnection, Watched {
   socket: Socket | undefined;
   idle = false;
   call: Http1Call | undefined;
-  readonly expecting = { bytes: 0 };
+  expecting = { bytes: 0 };
   readonly #pool: Http1Pool;
   #giveUpDialling: (() => void) | undefined;
   #restoreWrites: (() => void) | undefined;
@@ -46,24 +46,22 @@ class Connection implements BackendConnection, Watched {
   }
 
   #connect(connected: buildConnector.Callback): void {
-    this.#giveUpDialling = this.#pool.dialer.dial(
-      this.#pool.peer,
-      (result) => {
-        this.#giveUpDialling = undefined;
-        if (result instanceof Error) {
-          connected(new DialFailure('could not connect', { cause: result }), null);
-          return;
-        }
-        this.socket = result;
-        this.#pool.watch.add(this);
-        // undici would switch these for each request. The pool closes its idle connections, so they may hold the process.
-        result.ref = result.unref = itself;
-        this.#restoreWrites = readPastWriteErrors(result);
-        connected(null, result);
-        tolerateContinue(result);
-      },
-      this.expecting,
-    );
+    this.#giveUpDialling = this.#pool.dialer.dial(this.#pool.peer, (result) => {
+      this.#giveUpDialling = undefined;
+      if (result instanceof Error) {
+        connected(new DialFailure('could not connect', { cause: result }), null);
+        return;
+      }
+      const socket = result as Socket;
+      this.socket = socket;
+      this.expecting = expectationOf(socket);
+      this.#pool.watch.add(this);
+      // undici would switch these for each request. The pool closes its idle connections, so they may hold the process.
+      socket.ref = socket.unref = itself;
+      this.#restoreWrites = readPastWriteErrors(socket);
+      connected(null, socket);
+      tolerateContinue(socket);
+    });
   }
 
   look(elapsedMs: number): void {

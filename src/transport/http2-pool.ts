@@ -1,9 +1,8 @@
 import { type ClientHttp2Session, connect } from 'node:http2';
-import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { messageOf } from '../base/errors.js';
-import type { BackendRequest, Call, Peer, ReplySink, Transport } from '../model/transport.js';
+import type { BackendRequest, Call, Dialer, Peer, ReplySink, Transport } from '../model/transport.js';
 import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
-import type { Dialer } from './dialer.js';
 import { Http2Call } from './http2-call.js';
 import type { ReplyLimits } from './reply-limits.js';
 
@@ -64,8 +63,8 @@ class Http2Connection {
     call.start(this.#session as ClientHttp2Session, this.#pool.peer.tls ? 'https' : 'http');
   }
 
-  #greet(socket: Socket): void {
-    const { limits, dialer } = this.#pool;
+  #greet(socket: Duplex): void {
+    const { limits } = this.#pool;
     const notHttp2 = (detail: string): Error =>
       new Error(`it did not answer in HTTP/2 (${detail}); is the port's appProtocol right?`);
     const session = connect('http://backend', {
@@ -76,7 +75,7 @@ class Http2Connection {
       settings: { ...STREAM_WINDOW, enablePush: false, maxHeaderListSize: limits.maxHeaderBytes },
     });
     this.#session = session;
-    this.#timer = setTimeout(() => this.#fail(notHttp2('no settings in time')), dialer.timeoutMs);
+    this.#timer = setTimeout(() => this.#fail(notHttp2('no settings in time')), limits.connectTimeoutMs);
     session.once('remoteSettings', () => {
       if (session.destroyed) return;
       clearTimeout(this.#timer);

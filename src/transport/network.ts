@@ -1,5 +1,4 @@
-import type { Network } from '../model/transport.js';
-import type { Dialer } from './dialer.js';
+import type { Dialer, Network } from '../model/transport.js';
 import { Http1Pool } from './http1-pool.js';
 import { Http2Pool } from './http2-pool.js';
 import type { ReplyLimits } from './reply-limits.js';

@@ -4,6 +4,7 @@ import { formatBytes, formatDuration } from '../base/units.js';
 export const IDLE_CONNECTION_MS = 4000;
 
 export interface ReplyLimits {
+  connectTimeoutMs: number;
   maxHeaderBytes: number;
   /** 0 for no limit. */
   firstByteTimeoutMs: number;

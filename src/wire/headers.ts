@@ -34,6 +34,11 @@ export function removeHeader(headers: RawHeaders, lowerCaseName: string): void {
   editHeader(headers, lowerCaseName, () => undefined);
 }
 
+/** A copy without the headers whose name is `unwanted`. */
+export function withoutHeaders(headers: RawHeaders, unwanted: (name: string) => boolean): RawHeaders {
+  return headers.filter((_, i) => !unwanted(headers[i - (i % 2)] as string));
+}
+
 /** The members of a comma-separated value, in lower case. */
 export function tokensOf(value: string | undefined): string[] {
   if (!value) return [];
@@ -41,4 +46,23 @@ export function tokensOf(value: string | undefined): string[] {
     .split(',')
     .map((token) => token.trim().toLowerCase())
     .filter((token) => token !== '');
+}
+
+/** Finds a header's name in a fixed set. Most names are ruled out by length and first letter, without lower-casing. */
+export class NameSet {
+  readonly #names: ReadonlySet<string>;
+  /** For each length, a bit for each first letter. */
+  readonly #initials = new Int32Array(32);
+
+  constructor(lowerCaseNames: readonly string[]) {
+    this.#names = new Set(lowerCaseNames);
+    for (const name of lowerCaseNames) (this.#initials[name.length & 31] as number) |= 1 << (name.charCodeAt(0) & 31);
+  }
+
+  /** The name in lower case if it is in the set. */
+  find(name: string): string | undefined {
+    if (((this.#initials[name.length & 31] as number) & (1 << (name.charCodeAt(0) & 31))) === 0) return undefined;
+    const lower = name.toLowerCase();
+    return this.#names.has(lower) ? lower : undefined;
+  }
 }

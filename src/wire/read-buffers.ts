@@ -19,7 +19,14 @@ export interface Expectation {
   bytes: number;
 }
 
-export function connectWithReusedReads(options: TcpNetConnectOpts, expecting: Expectation): Socket {
+const expectations = new WeakMap<object, Expectation>();
+
+export function expectationOf(stream: object): Expectation {
+  return expectations.get(stream) ?? { bytes: 0 };
+}
+
+export function connectWithReusedReads(options: TcpNetConnectOpts): Socket {
+  const expecting = { bytes: 0 };
   let next: Buffer = shared;
   const onread: OnReadOpts = {
     buffer: () => next,
@@ -39,6 +46,7 @@ export function connectWithReusedReads(options: TcpNetConnectOpts, expecting: Ex
     },
   };
   const socket = net.connect({ ...options, onread });
+  expectations.set(socket, expecting);
   return socket;
 }
 

@@ -106,7 +106,7 @@ test('killing and restarting the API server under load fails no request, and lat
     while (loading) seen.add(await answers(g, at('steady')));
   })();
   await plane.killApi();
-  await g.untilEvent('ClusterUnreachable', /serving the last known state/);
+  await g.untilEvent('ClusterUnreachable', /the last known state is served/);
   deepEqual([await g.metric('slashgate_cluster_connected'), (await g.send('/readyz')).status], [0, 200]);
   const late = await rig(t, { cluster: true, kubeconfig: plane.kubeconfig });
   deepEqual([(await late.send('/readyz')).status, (await late.send(at('steady'))).status], [503, 503]);

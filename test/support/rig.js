@@ -127,6 +127,10 @@ export class Driver {
     });
   }
 
+  untilNothingInFlight() {
+    return until('no request to be in flight', async () => (await this.metric('slashgate_requests_in_flight')) === 0);
+  }
+
   untilAtRest() {
     return until('the gateway to be at rest', async () => {
       const gauges = ['slashgate_requests_in_flight', 'slashgate_tunnels_open', 'slashgate_connections_open'];
@@ -152,9 +156,17 @@ export async function rig(t, { objects, backend, ca, ...options } = {}) {
     ...(bare && { service: `web=${target.url}` }),
   });
   const driver = new Driver(gateway.url, gateway.adminUrl, ca);
+  const close = gateway.close.bind(gateway);
+  let closed = false;
+  gateway.close = () => {
+    closed = true;
+    return close();
+  };
   t.after(async () => {
     for (const client of driver.clients) client.socket.destroy();
-    await gateway.close();
+    // With every client gone, what is still in flight has leaked. A test may have closed the gateway itself.
+    if (driver.adminUrl && !closed) await driver.untilNothingInFlight().finally(close);
+    await close();
     deepEqual(
       logs.filter(({ level }) => level === 'error'),
       [],

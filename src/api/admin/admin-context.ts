@@ -25,6 +25,8 @@ export interface AdminContext {
   site(): Site;
   /** Summed over the workers. */
   traffic(): Promise<TrafficReport>;
+  /** Resolves once a drained pod has no work in any worker, or its grace period is over. */
+  whenPodIdle(podId: string): Promise<void>;
 }
 
 /** The options of a route that changes something. */

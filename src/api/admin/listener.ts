@@ -90,7 +90,7 @@ export class AdminListener {
     const writes = caller.method !== 'GET' && caller.method !== 'HEAD';
     if (writes || caller.upgrade) refuseForeignOrigin(caller);
     const verdict = await this.#context.gate.check(caller, undefined);
-    if (verdict) throw verdict;
+    if (verdict instanceof GatewayError) throw verdict;
   }
 
   async #onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {

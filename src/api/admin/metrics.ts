@@ -56,9 +56,9 @@ function single(read: (context: AdminContext, traffic: TrafficReport) => number 
 
 const endpointCounts: Family['samples'] = ({ table }) =>
   table.services.all().flatMap(({ spec: { namespace, name: service }, destinations }) => {
-    const ready = destinations.reduce((sum, { serving }) => sum + serving.length, 0);
-    const all = destinations.reduce((sum, { endpoints }) => sum + endpoints.length, 0);
-    return by('state', { ready, unready: all - ready }).map(
+    const endpoints = destinations.flatMap((destination) => destination.readiness().endpoints);
+    const ready = endpoints.filter((endpoint) => endpoint.ready).length;
+    return by('state', { ready, unready: endpoints.length - ready }).map(
       ([labels, count]): Sample => [{ namespace, service, ...labels }, count],
     );
   });
@@ -118,6 +118,11 @@ export const FAMILIES: Family[] = [
   gauge('slashgate_endpoints', "Endpoints over all of a service's ports, by whether they get traffic.", endpointCounts),
   counter('slashgate_refusals_total', 'Requests refused before they were tied to a service, by status.', (_, traffic) =>
     by('code', traffic.refusals),
+  ),
+  counter(
+    'slashgate_own_replies_total',
+    'Requests that the gateway answered itself and did not refuse, such as /healthz and the probe endpoint, by status.',
+    (_, traffic) => by('code', traffic.ownReplies),
   ),
   gauge(
     'slashgate_connections_open',

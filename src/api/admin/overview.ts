@@ -1,5 +1,5 @@
 import { keyOf } from '../../model/service.js';
-import { DURATION_BUCKETS, type Tally, type TrafficReport } from '../../model/traffic.js';
+import { DURATION_BUCKETS, type Tally } from '../../model/traffic.js';
 import type { LiveService } from '../../table/live-service.js';
 import { VERSION } from '../version.js';
 import type { AdminContext } from './admin-context.js';
@@ -24,17 +24,17 @@ export interface Overview {
   buckets: number[];
 }
 
-function rowOf(service: LiveService, { ejected, services }: TrafficReport): ServiceRow {
-  const row = { key: keyOf(service.spec), ready: 0, total: 0, why: '' };
-  for (const { endpoints, serving } of service.destinations) {
-    const passedOver = row.key in services ? serving.filter(({ address }) => `${row.key}/${address}` in ejected) : [];
-    row.ready += serving.length - passedOver.length;
-    row.total += endpoints.length;
-    if (serving.length < endpoints.length)
-      row.why ||= endpoints.map((endpoint) => service.whyUnready(endpoint)).find(Boolean) ?? '';
-    if (passedOver[0]) row.why ||= `${passedOver[0].address} is passed over, after failures to connect`;
+function rowOf({ spec, destinations }: LiveService): ServiceRow {
+  const row = { key: keyOf(spec), ready: 0, total: 0, why: '' };
+  for (const destination of destinations) {
+    const { ready, total, endpoints } = destination.readiness();
+    const unready = endpoints.find(({ reason }) => reason);
+    row.ready += ready;
+    row.total += total;
+    // A pod's reason names its probe. Without a pod, only the address says which endpoint is meant.
+    if (unready) row.why ||= (unready.endpoint.spec.podId ? '' : `${unready.endpoint.address}: `) + unready.reason;
   }
-  row.why ||= service.spec.problems[0] ?? '';
+  row.why ||= spec.problems[0] ?? '';
   return row;
 }
 
@@ -48,7 +48,7 @@ export async function overviewOf({ table, reloads, cluster, site, traffic }: Adm
     cluster?.connected === false &&
       'The cluster is not being followed, so its last known state is in use. See the events.',
   ].filter((alert) => alert !== false);
-  const services = table.services.all().map((service) => rowOf(service, report));
+  const services = table.services.all().map(rowOf);
   return {
     version: VERSION,
     url: `${scheme}://${host}${base}`,

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { FastifyInstance } from 'fastify';
 import { quoted } from '../../base/text.js';
 import { GatewayError } from '../../model/errors.js';
@@ -6,8 +5,6 @@ import type { LivePod } from '../../table/live-pod.js';
 import { byName } from '../links.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
 import { type PodView, podView, serviceView } from './views.js';
-
-const WAIT_POLL_MS = 50;
 
 interface Addressed {
   Params: { namespace: string; name: string };
@@ -41,13 +38,12 @@ export function addStateRoutes(app: FastifyInstance, context: AdminContext): voi
 
   for (const scope of ['/api/v1', '/api/v1/namespaces/:namespace']) {
     type Scoped = { Params: { namespace?: string } };
-    app.get<Scoped>(`${scope}/services`, async ({ params }) => {
-      const report = await traffic();
-      return listOf(
+    app.get<Scoped>(`${scope}/services`, ({ params }) =>
+      listOf(
         'Service',
-        within(table.services.all(), params.namespace).map((service) => serviceView(service, table, site(), report)),
-      );
-    });
+        within(table.services.all(), params.namespace).map((service) => serviceView(service, table, site())),
+      ),
+    );
     app.get<Scoped>(`${scope}/pods`, async ({ params }) => {
       const report = await traffic();
       return listOf(
@@ -63,28 +59,19 @@ export function addStateRoutes(app: FastifyInstance, context: AdminContext): voi
     );
   }
 
-  app.get<Addressed>('/api/v1/namespaces/:namespace/services/:name', async ({ params }) =>
-    serviceView(
-      found('services', params, table.services.get(params.namespace, params.name)),
-      table,
-      site(),
-      await traffic(),
-    ),
+  app.get<Addressed>('/api/v1/namespaces/:namespace/services/:name', ({ params }) =>
+    serviceView(found('services', params, table.services.get(params.namespace, params.name)), table, site()),
   );
   app.get<Addressed>('/api/v1/namespaces/:namespace/pods/:name', ({ params }) => viewOf(podAt(params)));
 
   app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/drain', writes, async ({ params, query }) => {
     const pod = podAt(params);
-    const deadline = performance.now() + pod.spec.graceMs + 2 * WAIT_POLL_MS;
     const preStop = supervisor.drain(pod.spec);
     await supervisor.applied();
     if (query.wait === undefined || query.wait === 'false') return viewOf(pod);
     await preStop;
-    for (;;) {
-      const view = await viewOf(pod);
-      if (view.inFlight === 0 || view.state !== 'Draining' || performance.now() > deadline) return view;
-      await sleep(WAIT_POLL_MS);
-    }
+    await context.whenPodIdle(pod.spec.id);
+    return viewOf(pod);
   });
 
   app.post<Addressed>('/api/v1/namespaces/:namespace/pods/:name/resume', writes, async ({ params }) => {

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { GatewayError } from '../../model/errors.js';
 import { explain, routeOf } from '../explain.js';
-import { answerProbe } from '../traffic/own-routes.js';
+import { sendProbeReport } from '../probe-reply.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
 import { overviewOf } from './overview.js';
 import { STATUS_DOCUMENT, STATUS_STYLE } from './status-document.js';
@@ -32,9 +32,11 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
   app.get('/page/overview', () => overviewOf(context));
   app.get<WithUrl>('/page/explain', ({ query }) => explain(`${query.url}`, context.urlOptions, context.table));
   // It sends a request to a backend with no traffic token, so it counts as a write.
-  app.post<WithUrl>('/page/probe', refuseIfReadOnly(context), ({ query }, reply) => {
+  app.post<WithUrl>('/page/probe', refuseIfReadOnly(context), async ({ query }, reply) => {
     const { route } = routeOf(`${query.url}`, context.urlOptions);
     if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
-    return answerProbe(reply, (signal) => context.probes.get(route, signal));
+    const left = new AbortController();
+    reply.raw.once('close', () => left.abort());
+    return sendProbeReport(reply, await context.probes.get(route, left.signal));
   });
 }

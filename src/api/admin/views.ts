@@ -10,8 +10,8 @@ import {
   type ProbeOutcome,
   type ProbeType,
 } from '../../model/probe.js';
-import { keyOf, type Source } from '../../model/service.js';
 import { showSettings } from '../../model/settings.js';
+import type { SourceName } from '../../model/source.js';
 import type { TrafficReport } from '../../model/traffic.js';
 import type { LivePod } from '../../table/live-pod.js';
 import type { LiveService } from '../../table/live-service.js';
@@ -24,7 +24,7 @@ import { linksTo, type PortLinks, type Site } from '../links.js';
 interface View<Kind> {
   kind: Kind;
   metadata: { namespace: string; name: string };
-  source: Source;
+  source: SourceName;
 }
 
 export interface EndpointView {
@@ -120,29 +120,19 @@ export function podView({ spec, health }: LivePod, monitor: PodMonitor | undefin
   };
 }
 
-export function serviceView(service: LiveService, table: Table, site: Site, traffic: TrafficReport): ServiceView {
+export function serviceView(service: LiveService, table: Table, site: Site): ServiceView {
   const { spec } = service;
   const links = linksTo(service, site);
-  const ports = service.destinations.map(({ protocol, endpoints, serving }, i) => {
-    const inUse = new Set(serving);
-    const views = endpoints.map((endpoint): EndpointView => {
-      const { address } = endpoint;
-      const passedOver = traffic.ejected[`${keyOf(spec)}/${address}`] !== undefined;
-      const reason = passedOver ? 'it is passed over for now, after failures to connect' : service.whyUnready(endpoint);
-      return {
-        address,
-        pod: table.podById(endpoint.spec.podId)?.spec.name,
-        ready: inUse.has(endpoint) && !passedOver,
-        reason,
-      };
-    });
-    return {
-      ...(links[i] as PortLinks),
-      ...protocol,
-      ready: views.filter(({ ready }) => ready).length,
-      endpoints: views,
-    };
-  });
+  const ports = service.destinations.map((destination, i) => ({
+    ...(links[i] as PortLinks),
+    ...destination.protocol,
+    endpoints: destination.readiness().endpoints.map(({ endpoint, ready, reason }) => ({
+      address: endpoint.address,
+      pod: table.podById(endpoint.spec.podId)?.spec.name,
+      ready,
+      reason,
+    })),
+  }));
   return {
     kind: 'Service',
     metadata: { namespace: spec.namespace, name: spec.name },

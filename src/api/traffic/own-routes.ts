@@ -1,19 +1,18 @@
-import type { IncomingMessage } from 'node:http';
-import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyInstance } from 'fastify';
 import type { Gate } from '../../access/gate.js';
 import { isSignIn } from '../../model/caller.js';
-import type { Client } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
-import type { Route } from '../../model/route.js';
 import type { ClientOrigins } from '../../proxy/client-origin.js';
-import type { PipelineOptions } from '../../proxy/pipeline.js';
+import type { StepOptions } from '../../proxy/steps.js';
 import type { Table } from '../../table/table.js';
 import { createApp, send } from '../app.js';
 import { wantsHtml } from '../html.js';
 import { linksToAll } from '../links.js';
-import type { ProbeEndpoint, ProbeReport } from '../probe-endpoint.js';
+import type { ProbeEndpoint } from '../probe-endpoint.js';
+import { sendProbeReport } from '../probe-reply.js';
 import { signIn } from '../sign-in.js';
+import { callFastify, visitOf } from './call-fastify.js';
 import { indexPage } from './index-page.js';
 import { visibleTo } from './visible.js';
 
@@ -29,77 +28,55 @@ export interface OwnRoutesOptions {
   logger: Logger;
 }
 
-export async function answerProbe(
-  reply: FastifyReply,
-  probe: (signal: AbortSignal) => Promise<ProbeReport>,
-): Promise<FastifyReply> {
-  const left = new AbortController();
-  reply.raw.once('close', () => left.abort());
-  const report = await probe(left.signal);
-  return reply
-    .code(report.result === 'failure' ? 503 : 200)
-    .header('Cache-Control', 'no-store')
-    .send(report);
-}
-
-/** The traffic listener's routes that are not proxied. The pipeline has checked access before they are reached. */
-export async function createOwnRoutes({
-  table,
-  origins,
-  probes,
-  domain,
-  gate,
-  logger,
-}: OwnRoutesOptions): Promise<PipelineOptions['serveOwn']> {
-  const visits = new WeakMap<IncomingMessage, { client: Client; route: Route | undefined }>();
-  const visitOf = ({ raw }: FastifyRequest): { client: Client; route: Route | undefined } =>
-    visits.get(raw) as ReturnType<typeof visitOf>;
-  const hint = 'a service is at /namespaces/NAMESPACE/services/NAME:PORT/proxy/, and GET / lists them';
-  const app = createApp({ logger, phase: () => table.phase, hint });
-
-  app.decorateRequest('visit', {
-    getter() {
-      return visitOf(this).client;
-    },
-  });
-
+function addRoutes(app: FastifyInstance, { table, origins, probes, domain, gate }: OwnRoutesOptions): void {
   app.get('/', async (request, reply) => {
-    const { client } = visitOf(request);
-    const services = await visibleTo(
-      gate,
-      client,
-      linksToAll(table.services.all(), { ...origins.of(client, false), domain }),
-    );
+    const { client, admission } = visitOf(request).context;
+    const all = linksToAll(table.services.all(), { ...origins.of(client, false), domain });
+    const services = await visibleTo(gate, admission?.user, all);
     reply.header('Cache-Control', 'no-store');
-    return wantsHtml(request) ? send(reply, indexPage(services)) : { services };
+    return wantsHtml(client) ? send(reply, indexPage(services)) : { services };
   });
 
   app.post('/', (request, reply) => {
-    const { client } = visitOf(request);
+    const { client } = visitOf(request).context;
     return gate.locked && isSignIn(client) ? signIn(gate, client, request.body, reply) : reply.callNotFound();
   });
 
   app.route({
     method: ['GET', 'POST'],
     url: PROBE_PATH,
-    handler: (request, reply) => {
-      const { route } = visitOf(request);
-      if (!route) return reply.callNotFound();
-      return answerProbe(reply, (signal) =>
-        request.method === 'POST' ? probes.post(route, `${request.body ?? ''}`, signal) : probes.get(route, signal),
-      );
+    handler: async (request, reply) => {
+      const { context, signal } = visitOf(request);
+      const { route } = context;
+      if (!route) {
+        reply.callNotFound();
+        return reply;
+      }
+      const posted = request.method === 'POST';
+      const report = await (posted ? probes.post(route, `${request.body ?? ''}`, signal) : probes.get(route, signal));
+      return sendProbeReport(reply, report);
     },
   });
+}
 
+/** The traffic listener's routes that are not proxied. The pipeline has checked access before they are reached. */
+export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOptions['serveOwnPage']> {
+  const { table, gate, logger } = options;
+  const hint = 'a service is at /namespaces/NAMESPACE/services/NAME:PORT/proxy/, and GET / lists them';
+  const app = createApp({ logger, phase: () => table.phase, hint });
+  app.decorateRequest('visit', {
+    getter() {
+      return visitOf(this).context.client;
+    },
+  });
+  addRoutes(app, options);
   await app.ready();
-  return (client, route, url) => {
+
+  return (context) => {
+    const { client, route, url } = context;
     if (route && !['GET', 'HEAD', 'POST'].includes(client.method)) {
       throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
     }
-    client.delegate((request, response) => {
-      visits.set(request, { client, route });
-      request.url = route ? PROBE_PATH : gate.locked && isSignIn(client) ? '/' : url;
-      app.routing(request, response);
-    });
+    return callFastify(app, route ? PROBE_PATH : gate.locked && isSignIn(client) ? '/' : url, context);
   };
 }

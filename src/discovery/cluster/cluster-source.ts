@@ -5,6 +5,7 @@ import type { ClusterApi } from '../../kube/cluster-api.js';
 import { type ApiObject, Reflector } from '../../kube/reflector.js';
 import type { Publish } from '../../model/change.js';
 import { type NewEvent, notice, type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
+import type { Source } from '../../model/source.js';
 import { Checker, showPath } from '../manifests/fields.js';
 import type { ServiceObject } from '../manifests/objects.js';
 import { readService } from '../manifests/read-service.js';
@@ -34,7 +35,7 @@ function noLocalFiles(): never {
 }
 
 /** Follows a cluster's Services, EndpointSlices and Pods. While the API server is away, the last state stands. */
-export class ClusterSource {
+export class ClusterSource implements Source {
   /** Resolves when every collection has been listed and published, or on `close`. */
   readonly synced: Promise<void>;
   readonly #options: ClusterSourceOptions;
@@ -76,6 +77,12 @@ export class ClusterSource {
   get connected(): boolean {
     return [...this.#reflectors.keys()].every(({ synced, failure }) => synced && !failure);
   }
+
+  /** The credentials were checked when `api` was made, and an API server that is away refuses no start. */
+  async prepare(): Promise<void> {}
+
+  /** It has no files. */
+  async reload(): Promise<void> {}
 
   start(): void {
     for (const reflector of this.#reflectors.keys()) void reflector.run();

@@ -1,16 +1,9 @@
 import { isHost } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import { located } from '../../model/errors.js';
-import { keyOf, type Protocol } from '../../model/service.js';
+import { DNS_LABEL, keyOf, LABEL_RULE, type Protocol } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
-import {
-  DNS_LABEL,
-  LABEL_RULE,
-  type Named,
-  protocolNamed,
-  type ServiceObject,
-  type Subset,
-} from '../manifests/objects.js';
+import { type Named, protocolNamed, type ServiceObject, type Subset } from '../manifests/objects.js';
 import { parseSetting, type ReadPem } from '../manifests/settings.js';
 
 /** A `--service`, in the terms of a Service and its slices. */

@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { quoted } from '../../base/text.js';
+import { listed, quoted } from '../../base/text.js';
 import { ConfigError } from '../../model/errors.js';
 import { keyOf } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
@@ -56,6 +56,18 @@ function conflicts({ flagServices, objects, overrides, warnings }: Load): string
   }
   for (const [key, override] of overrides) judge(() => `--set ${quoted(key)}`, { ...settings.get(key), ...override });
   return errors;
+}
+
+/** A `--set` for a service that is not there is most likely a typo. */
+export function checkOverrides({ overrides, flagServices, objects }: Load): void {
+  const keys = [...flagServices.map(({ service }) => service), ...objects.filter(({ kind }) => kind === 'Service')].map(
+    keyOf,
+  );
+  const stray = [...overrides.keys()].find((key) => !keys.includes(key));
+  if (stray)
+    throw new ConfigError(
+      `--set: there is no service ${quoted(stray)}${keys.length > 0 ? `, only ${listed(keys)}` : ''}`,
+    );
 }
 
 /** Reads the flags and the manifest files, as often as asked. */

@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../base/errors.js';
 import { counted, quoted } from '../../base/text.js';
-import type { Change } from '../../model/change.js';
+import { formatDuration } from '../../base/units.js';
 import { ConfigError } from '../../model/errors.js';
 import { notice, type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
-import type { Settings } from '../../model/settings.js';
+import type { Source } from '../../model/source.js';
+import type { PublishServices } from '../catalog.js';
 import { type Lookup, Names, type Resolved } from '../names.js';
 import { FileWatch } from './file-watch.js';
-import { type Load, Loader, type LoaderOptions } from './loader.js';
+import { checkOverrides, type Load, Loader, type LoaderOptions } from './loader.js';
 import { addressesIn, buildLocalState, differences, type LocalState, NOTHING } from './local-state.js';
 
 /** A file cut short can still be valid YAML, so a change that leaves less than there was must stand still this long. */
@@ -17,7 +18,11 @@ export interface LocalSourceOptions extends LoaderOptions {
   lookup: Lookup;
   dnsRefreshMs: number;
   report: Report;
-  publish(changes: Change[], overrides: Map<string, Settings>): void;
+  publish: PublishServices;
+  /** No other source has services, so a `--set` must name one of these. */
+  onlySource: boolean;
+  /** How long a change that may be half-written must stand still. */
+  holdMs?: number;
 }
 
 function sizeOf({ services, pods }: LocalState): number {
@@ -28,7 +33,7 @@ function sizeOf({ services, pods }: LocalState): number {
 }
 
 /** Follows the flags, the manifest files and the DNS names in them, and publishes what changes. */
-export class LocalSource {
+export class LocalSource implements Source {
   readonly reloads = { success: 0, failure: 0, lastFailed: false };
   readonly #options: LocalSourceOptions;
   readonly #loader: Loader;
@@ -47,12 +52,11 @@ export class LocalSource {
     this.#watch = new FileWatch(() => [...options.filenames, ...this.#loader.pemPaths]);
   }
 
-  /** Reads everything and publishes nothing, so that a gateway that cannot start has run no hook. */
-  async prepare(): Promise<Load> {
+  async prepare(): Promise<void> {
     await this.#watch.mark();
     this.#load = await this.#loader.load();
+    if (this.#options.onlySource) checkOverrides(this.#load);
     await this.#names.add(addressesIn(this.#load));
-    return this.#load;
   }
 
   start(): void {
@@ -64,9 +68,9 @@ export class LocalSource {
       void this.#watch.run(() => this.#enqueue(false));
   }
 
-  /** Applies the files whole, or keeps the last good state and resolves to the reason. */
-  reload(): Promise<Error | undefined> {
-    return this.#enqueue(true);
+  async reload(): Promise<void> {
+    const failure = await this.#enqueue(true);
+    if (failure) throw failure;
   }
 
   close(): void {
@@ -75,6 +79,7 @@ export class LocalSource {
     this.#names.close();
   }
 
+  /** Applies the files whole, or keeps the last good state and resolves to the reason. */
   #enqueue(asked: boolean): Promise<Error | undefined> {
     const outcome = this.#queue
       .then(() => this.#reload(asked))
@@ -96,7 +101,7 @@ export class LocalSource {
     // A rule cut short before its resourceNames would grant more, not less.
     const risky =
       load.cutShort || sizeOf(next) < sizeOf(this.#state) || !isDeepStrictEqual(next.grants, this.#state.grants);
-    if (!asked && risky && !(await this.#watch.staysStill(SHRINK_HOLD_MS))) return;
+    if (!asked && risky && !(await this.#holdBack())) return;
     if (!this.#running) return;
 
     const known = new Set(before.warnings);
@@ -107,6 +112,14 @@ export class LocalSource {
       this.#options.report(notice(THE_GATEWAY, 'Reloaded', `Manifests reloaded, with ${counted(changes, 'change')}`));
     }
     this.reloads.lastFailed = false;
+  }
+
+  /** Resolves to whether the files stayed as they are. */
+  #holdBack(): Promise<boolean> {
+    const { holdMs = SHRINK_HOLD_MS, report } = this.#options;
+    const message = `A file may be half-written, so the change is applied once it has been still for ${formatDuration(holdMs)}`;
+    report(notice(THE_GATEWAY, 'ReloadDelayed', message));
+    return this.#watch.staysStill(holdMs);
   }
 
   /** The pod manifests whose file has left its folder. Refuses a load that looks like an accident. */

@@ -4,7 +4,8 @@ import { quoted } from '../../base/text.js';
 import type { Change } from '../../model/change.js';
 import type { Grant } from '../../model/identity.js';
 import type { Pod } from '../../model/pod.js';
-import { keyOf, type Service, type Source } from '../../model/service.js';
+import { keyOf, type Service } from '../../model/service.js';
+import type { SourceName } from '../../model/source.js';
 import { externalSubset, joinService, type Locate } from '../join.js';
 import type { ManifestObject, PodObject, ServiceObject, SliceObject, Subset } from '../manifests/objects.js';
 import type { Resolved } from '../names.js';
@@ -82,7 +83,7 @@ class StateBuilder {
     }
   }
 
-  add(object: ServiceObject, source: Source, given?: Subset[]): void {
+  add(object: ServiceObject, source: SourceName, given?: Subset[]): void {
     const problems = new Set<string>();
     const service = joinService(
       object,

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { isHost } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import { parseBoolean } from '../../base/units.js';
-import { DNS_LABEL, LABEL_RULE } from './objects.js';
+import { DNS_LABEL, LABEL_RULE } from '../../model/service.js';
 
 export type Path = readonly PropertyKey[];
 

@@ -92,6 +92,3 @@ export const PLAIN_HTTP = PROTOCOLS.get('http') as Protocol;
 export function protocolNamed(name: string | null | undefined): Protocol | undefined {
   return name ? PROTOCOLS.get(name.toLowerCase().replace(/^kubernetes\.io\//, '')) : undefined;
 }
-
-export const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
-export const LABEL_RULE = 'lower-case letters, digits and "-", at most 63, with a letter or digit at each end';

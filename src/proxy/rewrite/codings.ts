@@ -1,6 +1,6 @@
 import type { Transform } from 'node:stream';
 import zlib from 'node:zlib';
-import { editHeader, type RawHeaders } from '../../wire/headers.js';
+import { rememberLast } from '../../base/remember-last.js';
 
 export interface Coding {
   /** `firstByte` tells zlib's wrapper from the bare stream that some servers send as `deflate`. */
@@ -35,15 +35,12 @@ export const CODINGS = new Map<string, Coding>([
 
 const ALL_READABLE = /^(?:(?:gzip|deflate|br|identity)(?:, ?|$))*$/;
 
-/** Takes the codings that cannot be read here, such as zstd, out of a request's `Accept-Encoding`. */
-export function offerOnlyReadable(headers: RawHeaders): void {
-  editHeader(headers, 'accept-encoding', (value) => {
-    if (ALL_READABLE.test(value)) return value;
-    const offers = value.split(',');
-    const readable = offers.filter((offer) => {
-      const name = offer.split(';', 1)[0]?.trim().toLowerCase() ?? '';
-      return CODINGS.has(name) || name === 'identity';
-    });
-    return readable.join(',').trim() || 'identity';
+/** An `Accept-Encoding` without the codings that cannot be read here, such as zstd. Browsers all send much the same. */
+export const readableCodings = rememberLast((offered) => {
+  if (ALL_READABLE.test(offered)) return offered;
+  const readable = offered.split(',').filter((offer) => {
+    const name = offer.split(';', 1)[0]?.trim().toLowerCase() ?? '';
+    return CODINGS.has(name) || name === 'identity';
   });
-}
+  return readable.join(',').trim() || 'identity';
+});

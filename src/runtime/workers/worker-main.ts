@@ -26,11 +26,16 @@ let traffic: Traffic;
 const calls: WorkerCalls = {
   async start(config) {
     const logger = { info: forward('info'), warn: forward('warn'), error: forward('error') };
-    traffic = await serveTraffic(config, new Replica(config), (newEvent) => send({ kind: 'event', newEvent }), logger);
+    traffic = await serveTraffic(config, new Replica(config), {
+      logger,
+      report: (newEvent) => send({ kind: 'event', newEvent }),
+      onPassOver: (passOver) => send({ kind: 'passOver', passOver }),
+    });
   },
   apply: (changes) => traffic.apply(changes),
   listen: () => traffic.listen(),
   report: () => traffic.report(),
+  whenPodIdle: (podId) => traffic.whenPodIdle(podId),
   close: () => traffic.close(),
 };
 

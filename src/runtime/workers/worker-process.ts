@@ -2,9 +2,8 @@ import cluster, { type Worker } from 'node:cluster';
 import { fileURLToPath } from 'node:url';
 import { ignoreError } from '../../base/errors.js';
 import { ConfigError } from '../../model/errors.js';
-import type { Report } from '../../model/event.js';
-import type { Logger } from '../../model/logger.js';
 import type { TrafficReport } from '../../model/traffic.js';
+import type { TrafficOutputs } from '../traffic.js';
 import { type FromWorker, HELLO, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 /** The primary's handle on one worker. */
@@ -17,7 +16,7 @@ export class WorkerProcess {
   readonly #waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
   #lastId = HELLO;
 
-  constructor(report: Report, logger: Logger) {
+  constructor({ report, logger, onPassOver }: TrafficOutputs) {
     // Of the primary's own options only the memory limits suit a worker: `-e` would run the embedding program again.
     const execArgv = process.execArgv.filter((option) => option.startsWith('--max-'));
     cluster.setupPrimary({ exec: fileURLToPath(new URL('./worker-main.js', import.meta.url)), args: [], execArgv });
@@ -25,6 +24,7 @@ export class WorkerProcess {
     this.greeted = this.#answerTo(HELLO);
     this.#worker.on('message', (message: FromWorker) => {
       if (message.kind === 'event') report(message.newEvent);
+      else if (message.kind === 'passOver') onPassOver?.(message.passOver);
       else if (message.kind === 'log') logger[message.level](message.fields, message.message);
       else if (message.error === undefined) this.#waiting.get(message.id)?.resolve(message.result);
       else this.#waiting.get(message.id)?.reject(new ConfigError(message.error));

@@ -3,7 +3,7 @@ import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
 import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
-import type { TrafficReport } from '../../model/traffic.js';
+import type { PassOver, TrafficReport } from '../../model/traffic.js';
 
 /** What the primary can ask of a worker. Arguments and results travel as JSON. */
 export interface WorkerCalls {
@@ -11,6 +11,7 @@ export interface WorkerCalls {
   apply(changes: Change[]): Promise<void>;
   listen(): Promise<HostPort>;
   report(): Promise<TrafficReport>;
+  whenPodIdle(podId: string): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -23,6 +24,7 @@ export interface ToWorker {
 export type FromWorker =
   | { kind: 'answer'; id: number; result?: unknown; error?: string }
   | { kind: 'event'; newEvent: NewEvent }
+  | { kind: 'passOver'; passOver: PassOver }
   | { kind: 'log'; level: keyof Logger; fields: object; message: string };
 
 /** A worker's answer with this id says that it is ready for calls. */

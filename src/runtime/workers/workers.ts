@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HostPort } from '../../base/address.js';
 import { ignoreError } from '../../base/errors.js';
+import { withTimeout } from '../../base/timeouts.js';
+import { MAX_TIMER_MS } from '../../base/units.js';
 import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
 import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
-import type { Logger } from '../../model/logger.js';
 import { countersOf, sumReports, type TrafficReport } from '../../model/traffic.js';
 import type { Replica } from '../replica.js';
-import type { Traffic } from '../traffic.js';
+import type { Traffic, TrafficOutputs } from '../traffic.js';
 import { Snapshot } from './snapshot.js';
 import { WorkerProcess } from './worker-process.js';
 
@@ -16,13 +17,9 @@ const ANSWER_TIMEOUT_MS = 5000;
 /** Keeps a worker that cannot start from being forked in a tight loop. */
 const RESPAWN_MS = 500;
 
-async function patiently<T>(answer: Promise<T>, ms = ANSWER_TIMEOUT_MS): Promise<T | undefined> {
-  const done = new AbortController();
-  try {
-    return await Promise.race([answer.catch(() => undefined), sleep(ms, undefined, { signal: done.signal })]);
-  } finally {
-    done.abort();
-  }
+/** Undefined if the worker died, or did not answer in time. */
+function answerOf<T>(call: Promise<T>, timeoutMs = ANSWER_TIMEOUT_MS): Promise<T | undefined> {
+  return withTimeout(call, timeoutMs).catch(() => undefined);
 }
 
 /** Carries the traffic in worker processes. Discovery, probes and hooks stay in this one, and run once. */
@@ -39,11 +36,12 @@ export class Workers implements Traffic {
   #deadWorkerCounters = sumReports([]);
   #running = false;
 
-  constructor(config: Config, replica: Replica, report: Report, logger: Logger) {
+  constructor(config: Config, replica: Replica, { report, logger }: TrafficOutputs) {
     this.#config = config;
     this.#replica = replica;
     this.#report = report;
-    this.#spawn = () => new WorkerProcess(report, logger);
+    this.#spawn = () =>
+      new WorkerProcess({ report, logger, onPassOver: (passOver) => replica.table.notePassOver(passOver) });
   }
 
   async listen(): Promise<HostPort> {
@@ -55,12 +53,12 @@ export class Workers implements Traffic {
   readonly apply = async (changes: Change[]): Promise<void> => {
     this.#replica.apply(changes);
     this.#snapshot.record(changes);
-    await Promise.all([...this.#current].map((worker) => patiently(worker.call('apply', changes))));
+    await Promise.all([...this.#current].map((worker) => answerOf(worker.call('apply', changes))));
   };
 
   readonly report = async (): Promise<TrafficReport> => {
     const refresh = async (worker: WorkerProcess): Promise<void> => {
-      worker.lastReport = (await patiently(worker.call('report'))) ?? worker.lastReport;
+      worker.lastReport = (await answerOf(worker.call('report'))) ?? worker.lastReport;
     };
     await Promise.all([...this.#current].map(refresh));
     for (const key of Object.keys(this.#deadWorkerCounters.services)) {
@@ -70,10 +68,16 @@ export class Workers implements Traffic {
     return sumReports([this.#deadWorkerCounters, ...[...this.#current].flatMap(({ lastReport }) => lastReport ?? [])]);
   };
 
+  readonly whenPodIdle = async (podId: string): Promise<void> => {
+    const graceMs = this.#replica.table.podById(podId)?.spec.graceMs ?? 0;
+    const timeoutMs = Math.min(graceMs + ANSWER_TIMEOUT_MS, MAX_TIMER_MS);
+    await Promise.all([...this.#current].map((worker) => answerOf(worker.call('whenPodIdle', podId), timeoutMs)));
+  };
+
   async close(): Promise<void> {
     this.#running = false;
-    const deadlineMs = Math.min(this.#config.shutdownTimeout, 2 ** 30) + ANSWER_TIMEOUT_MS;
-    await Promise.all([...this.#current].map((worker) => patiently(worker.call('close'), deadlineMs)));
+    const deadlineMs = Math.min(this.#config.shutdownTimeout + ANSWER_TIMEOUT_MS, MAX_TIMER_MS);
+    await Promise.all([...this.#current].map((worker) => answerOf(worker.call('close'), deadlineMs)));
     await Promise.all([...this.#all].map((worker) => worker.kill()));
   }
 

@@ -2,14 +2,17 @@ import { type LookupAddress, lookup } from 'node:dns';
 import net, { isIP, type LookupFunction, type Socket } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import tls, { type SecureContext } from 'node:tls';
-import { type HostPort, isLoopback, isUnspecified, joinHostPort, Networks } from '../base/address.js';
-import { codeOf } from '../base/errors.js';
+import {
+  type HostPort,
+  isLoopback,
+  isUnspecified,
+  joinHostPort,
+  Networks,
+  TCP_KEEP_ALIVE_MS,
+} from '../base/address.js';
 import { formatDuration } from '../base/units.js';
-import type { Peer, TlsOptions } from '../model/transport.js';
-import { connectWithReusedReads, type Expectation } from '../wire/read-buffers.js';
-
-/** Idle time before TCP keep-alive starts asking whether the peer is still there. */
-export const TCP_KEEP_ALIVE_MS = 30_000;
+import type { Dialer, Peer, TlsOptions } from '../model/transport.js';
+import { connectWithReusedReads } from '../wire/read-buffers.js';
 
 const BOTH_LOOPBACKS: LookupAddress[] = [
   { address: '127.0.0.1', family: 4 },
@@ -43,14 +46,13 @@ function reaches(listener: HostPort, address: string): boolean {
 }
 
 /** Opens TCP and TLS connections within a time limit, and never to the gateway itself. */
-export class Dialer {
+export class SocketDialer implements Dialer {
   /** The gateway's own listeners. A request sent there would loop, or reach the admin routes. */
   ownListeners: readonly HostPort[] = [];
 
   constructor(readonly timeoutMs: number) {}
 
-  /** With `expecting`, a plain socket reads into reused memory. */
-  dial(peer: Peer, done: (result: Socket | Error) => void, expecting?: Expectation): () => void {
+  dial(peer: Peer, done: (result: Socket | Error) => void): () => void {
     let socket: Socket | undefined;
     let settled = false;
     const giveUp = (): void => {
@@ -70,7 +72,7 @@ export class Dialer {
     }, this.timeoutMs);
 
     try {
-      const opened = this.#connect(peer, expecting);
+      const opened = this.#connect(peer);
       socket = opened;
       opened.on('error', fail).once(peer.tls ? 'secureConnect' : 'connect', () => {
         settled = true;
@@ -84,10 +86,10 @@ export class Dialer {
     return giveUp;
   }
 
-  #connect({ host, port, tls: secure, http2 }: Peer, expecting: Expectation | undefined): Socket {
+  #connect({ host, port, tls: secure, http2 }: Peer): Socket {
     if (isIP(host)) this.#refuseOwn(host, port);
     const options = { host, port, autoSelectFamily: true, lookup: this.#lookup(port) };
-    if (!secure) return expecting ? connectWithReusedReads(options, expecting) : net.connect(options);
+    if (!secure) return http2 ? net.connect(options) : connectWithReusedReads(options);
     const { serverName } = secure;
     return tls.connect({
       ...options,
@@ -122,10 +124,4 @@ export class Dialer {
       throw new Error(`${joinHostPort(address, port)} is this gateway's own listener, which it never dials`);
     }
   }
-}
-
-/** The gateway is at fault, not the endpoint. */
-export function isOutOfDescriptors(error: unknown): boolean {
-  const code = codeOf(error);
-  return code === 'EMFILE' || code === 'ENFILE';
 }

@@ -1,0 +1,73 @@
+import type { IncomingMessage } from 'node:http';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { type InjectOptions, inject } from 'light-my-request';
+import type { OwnReply } from '../../model/client.js';
+import type { RequestContext } from '../../proxy/context.js';
+import { endToEnd } from '../../wire/hop-by-hop.js';
+import { bodyTooLarge, MAX_BODY_BYTES } from '../app.js';
+
+/** What a route knows of the request that it answers. */
+export interface Visit {
+  context: RequestContext;
+  /** Aborts when the request ends. */
+  signal: AbortSignal;
+}
+
+const visits = new WeakMap<IncomingMessage, Visit>();
+
+export function visitOf({ raw }: FastifyRequest): Visit {
+  return visits.get(raw) as Visit;
+}
+
+/** Resolves to undefined if the request ends first. The stream is left open, so that the client can still be answered. */
+function readBody({ context, signal }: Visit): Promise<Buffer | undefined> {
+  const { client } = context;
+  const { body } = client;
+  return new Promise((resolve, reject) => {
+    if (Number(client.length) > MAX_BODY_BYTES) throw bodyTooLarge();
+    if (body === undefined || Buffer.isBuffer(body)) return resolve(body);
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    const onData = (chunk: Buffer): void => {
+      bytes += chunk.length;
+      context.touch();
+      if (bytes > MAX_BODY_BYTES) reject(bodyTooLarge());
+      else chunks.push(chunk);
+    };
+    body.on('data', onData).on('end', () => resolve(Buffer.concat(chunks)));
+    signal.addEventListener('abort', () => resolve(undefined));
+    client.inviteBody();
+  });
+}
+
+/**
+ * Has `app` answer a request as if it were for `url`. Fastify is called in memory and not given the connection, so it
+ * works behind every protocol, and its reply leaves through the request's context like any other.
+ */
+export async function callFastify(
+  app: FastifyInstance,
+  url: string,
+  context: RequestContext,
+): Promise<OwnReply | undefined> {
+  const task = new AbortController();
+  const visit = { context, signal: task.signal };
+  const method = context.client.method as InjectOptions['method'];
+  context.task = task;
+  // Only the routes for POST look at a body, and they take it as text whatever its type.
+  const payload = method === 'POST' ? await readBody(visit) : undefined;
+  if (context.ended) return undefined;
+  const headers = payload ? { 'content-type': 'application/octet-stream' } : {};
+  const reply = await inject(
+    (request, response) => {
+      visits.set(request, visit);
+      // Set here, since `inject` would resolve its dots and read a leading `//` as a host.
+      request.url = url;
+      app.routing(request, response);
+    },
+    { method, url: '/', headers, payload, validate: false },
+  );
+  const fields = Object.entries(reply.headers).flatMap(([name, values]) =>
+    [values].flat().flatMap((value) => [name, `${value}`]),
+  );
+  return { status: reply.statusCode, headers: endToEnd(fields), body: reply.rawPayload };
+}

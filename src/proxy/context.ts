@@ -1,0 +1,152 @@
+import type { Admission } from '../model/caller.js';
+import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
+import { GatewayError } from '../model/errors.js';
+import type { Route } from '../model/route.js';
+import type { BackendRequest } from '../model/transport.js';
+import type { Destination } from '../table/destination.js';
+import type { Endpoint } from '../table/endpoint.js';
+import { headerValue, type RawHeaders } from '../wire/headers.js';
+import type { ClientOrigin } from './client-origin.js';
+
+/** Recorded for a request that ended before its reply's head, as nginx does for a client that left. */
+const NO_REPLY = 499;
+
+/** How a step ends a request without a backend. */
+export type Answer = GatewayError | OwnReply;
+
+export interface ContextOptions {
+  /** 0 lets a quiet request be. */
+  idleTimeoutMs: number;
+  renderError(error: GatewayError, client: Client): OwnReply;
+  /** Called exactly once for each request. */
+  onExit(context: RequestContext, complete: boolean): void;
+}
+
+/**
+ * All that is known of one request. The steps fill it in, the reply passes through it last on its way to the client,
+ * and however the request ends, it leaves through `#exit`.
+ */
+export class RequestContext implements BodyWriter, ClientListener {
+  /** Path and query, without the external URL's base. */
+  url = '';
+  route: Route | undefined;
+  origin: ClientOrigin | undefined;
+  admission: Admission | undefined;
+  destination: Destination | undefined;
+  /** The one that is being tried, or was tried last. */
+  endpoint: Endpoint | undefined;
+  /** Its `host` is empty if each endpoint is to get its own. */
+  request: BackendRequest | undefined;
+  /** Only with the access log on. */
+  requestId: string | undefined;
+  /** Set if one of the gateway's own pages answers, and not a refusal or a backend. */
+  servedOwnPage = false;
+
+  /** 0 until there is a reply. */
+  status = 0;
+  attempts = 0;
+  /** When the first endpoint was chosen and when the reply's head came, on the `performance.now()` clock. */
+  sentAt = 0;
+  headAt = 0;
+  /** Of the backend's body, before any rewriting. */
+  sentBytes = 0;
+
+  ended = false;
+  /** What is under way for this request, to be stopped when it ends. */
+  task: { abort(): void } | undefined;
+  /** Where the reply's body goes first: the outermost filter, or this. */
+  replyBody: BodyWriter = this;
+  readonly #options: ContextOptions;
+  readonly #idleTimer: NodeJS.Timeout | undefined;
+
+  constructor(
+    readonly client: Client,
+    options: ContextOptions,
+  ) {
+    this.#options = options;
+    client.listener = this;
+    if (options.idleTimeoutMs > 0) this.#idleTimer = setTimeout(() => this.cut(), options.idleTimeoutMs);
+  }
+
+  /** Bytes have moved, so `--idle-timeout` starts over. */
+  touch(): void {
+    this.#idleTimer?.refresh();
+  }
+
+  /** Ends the request with the gateway's own reply. If another has begun, all that can be done is to cut that off. */
+  answer(answer: Answer): void {
+    if (this.ended) return;
+    if (this.status !== 0) {
+      this.cut();
+      return;
+    }
+    this.task?.abort();
+    const failed = answer instanceof GatewayError;
+    const { status, headers, body = '' } = failed ? this.#options.renderError(answer, this.client) : answer;
+    const bytes = typeof body === 'string' ? Buffer.from(body) : body;
+    if (headerValue(headers, 'content-length') === undefined) headers.push('Content-Length', `${bytes.length}`);
+    this.client.sendHead({ status, reason: '', headers });
+    this.status = failed ? answer.code : status;
+    this.end(bytes.length > 0 && this.client.method !== 'HEAD' ? bytes : undefined);
+  }
+
+  sendHead(head: ReplyHead): void {
+    this.client.sendHead(head);
+    this.status = head.status;
+  }
+
+  /** The 101 has been sent, and a tunnel has taken over. */
+  switched(): void {
+    this.status = 101;
+    this.#exit(true);
+  }
+
+  write(chunk: Buffer): boolean {
+    this.touch();
+    return !this.ended && this.client.write(chunk);
+  }
+
+  whenDrained(resume: () => void): void {
+    this.client.whenDrained(resume);
+  }
+
+  end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
+    if (this.ended) return;
+    this.client.end(chunk, trailers);
+    this.#exit(!this.client.gone);
+  }
+
+  cut(): void {
+    if (this.ended) return;
+    this.client.cut();
+    this.#exit(false);
+  }
+
+  onClientGone(): void {
+    this.#exit(false);
+  }
+
+  onBrokenBody(error: GatewayError): void {
+    this.answer(error);
+  }
+
+  #exit(complete: boolean): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.status ||= NO_REPLY;
+    this.client.listener = undefined;
+    if (this.#idleTimer) clearTimeout(this.#idleTimer);
+    this.task?.abort();
+    if (!complete) this.replyBody.cut();
+    this.#options.onExit(this, complete);
+  }
+}
+
+/** The context of a request for a backend. A step may read only what the steps before it have set. */
+export interface ProxyContext extends RequestContext {
+  route: Route;
+  origin: ClientOrigin;
+  destination: Destination;
+  endpoint: Endpoint;
+  request: BackendRequest;
+}

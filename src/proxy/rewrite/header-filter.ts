@@ -1,0 +1,44 @@
+import { hostnameOf, isLoopback, joinHostPort } from '../../base/address.js';
+import type { ReplyHead } from '../../model/client.js';
+import { type Mount, mapLink, mapRefresh, mapSetCookie, mapUrl } from '../../url/map-back.js';
+import { NameSet } from '../../wire/headers.js';
+import type { ProxyContext } from '../context.js';
+
+const HEADER_MAPPERS: Record<string, (value: string, mount: Mount) => string> = {
+  location: mapUrl,
+  'content-location': mapUrl,
+  refresh: mapRefresh,
+  link: mapLink,
+  'set-cookie': mapSetCookie,
+};
+const HOLDS_URLS = new NameSet(Object.keys(HEADER_MAPPERS));
+
+/** Where the endpoint appears to this request's client. */
+export function mountOf({ route, origin, request, endpoint }: ProxyContext): Mount {
+  const { spec, address, authority } = endpoint;
+  const sent = request.host || authority;
+  const inCluster = ['', `.${route.namespace}`, `.${route.namespace}.svc`, `.${route.namespace}.svc.cluster.local`].map(
+    (rest) => route.name + rest,
+  );
+  // Servers often join the name from `Host` to the port that they listen on.
+  const names = [
+    hostnameOf(sent),
+    ...inCluster,
+    ...(isLoopback(spec.host) ? ['localhost', '127.0.0.1', '::1', '0.0.0.0'] : []),
+  ];
+  const backendHosts = [sent, address, authority, ...names.map((name) => joinHostPort(name, spec.port))];
+  return { prefix: origin.base + route.prefix, scheme: origin.scheme, host: origin.host, backendHosts };
+}
+
+/** The reply filter that maps the URLs in headers back under the prefix. */
+export function mapHeaderUrls({ headers }: ReplyHead, context: ProxyContext): undefined {
+  if (context.destination.owner.settings.rewrite === 'none') return;
+  let mount: Mount | undefined;
+  for (let i = 0; i < headers.length; i += 2) {
+    const name = HOLDS_URLS.find(headers[i] as string);
+    if (name === undefined) continue;
+    const value = headers[i + 1] as string;
+    mount ??= mountOf(context);
+    headers[i + 1] = HEADER_MAPPERS[name]?.(value, mount) ?? value;
+  }
+}

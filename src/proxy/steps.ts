@@ -1,0 +1,100 @@
+import type { Access, Caller, Verdict } from '../model/caller.js';
+import type { OwnReply } from '../model/client.js';
+import { GatewayError } from '../model/errors.js';
+import type { Route } from '../model/route.js';
+import { limitRequests } from '../policy/request-limit.js';
+import { noEndpoints, resolve } from '../table/resolve.js';
+import type { Table } from '../table/table.js';
+import { normalizeTarget } from '../url/normalize.js';
+import { backendRequestFor } from './backend-request.js';
+import type { ClientOrigins } from './client-origin.js';
+import type { ProxyContext, RequestContext } from './context.js';
+import { Exchange, type ExchangeOptions } from './exchange.js';
+import type { Decision, Step } from './pipeline.js';
+import { forwardsLeft, type HeaderOptions } from './request-headers.js';
+import type { Router } from './router.js';
+
+/** How long a request waits for a new pod's first probe, when no other endpoint serves. */
+const SETTLE_MS = 1000;
+
+export interface StepOptions extends ExchangeOptions, HeaderOptions {
+  table: Table;
+  origins: ClientOrigins;
+  router: Router;
+  access: Access;
+  maxRequestsPerService: number;
+  /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
+  serveOwnPage(context: RequestContext): Promise<OwnReply | undefined>;
+}
+
+/** Relative links only work from behind the slash, so a browser is sent there. */
+function isBarePrefix({ method, upgrade }: Caller, { rest }: Route): boolean {
+  return !rest.startsWith('/') && upgrade === undefined && (method === 'GET' || method === 'HEAD');
+}
+
+function admit(context: RequestContext, verdict: Verdict): Decision {
+  if (verdict instanceof GatewayError) return verdict;
+  context.admission = verdict;
+  return undefined;
+}
+
+/** What happens to a request, in order. */
+export function createSteps(options: StepOptions): Step[] {
+  const { table, origins, router } = options;
+
+  /** The grammar is the same whatever exists, so a 400 from here reveals nothing to a caller without a token. */
+  function route(context: RequestContext): undefined {
+    const { client } = context;
+    context.url = origins.stripBasePath(client.url);
+    context.route = router.route(client, context.url);
+    context.origin = origins.of(client, context.route?.prefix === '');
+  }
+
+  function access(context: RequestContext): Decision | Promise<Decision> {
+    const verdict = options.access(context.client, context.route);
+    return verdict instanceof Promise ? verdict.then((late) => admit(context, late)) : admit(context, verdict);
+  }
+
+  function ownPages(context: RequestContext): Decision | Promise<Decision> {
+    if (context.route?.action === 'proxy') return undefined;
+    context.servedOwnPage = true;
+    if (context.url === '*' && context.client.method === 'OPTIONS') return { status: 200, headers: [] };
+    return options.serveOwnPage(context);
+  }
+
+  function service(context: ProxyContext): Decision | Promise<Decision> {
+    const { client, route, origin } = context;
+    context.destination = resolve(table, route);
+    if (isBarePrefix(client, route)) {
+      return { status: 301, headers: ['Location', origin.base + route.prefix + normalizeTarget(route.rest)] };
+    }
+    if (forwardsLeft(client) === 0) {
+      if (client.method === 'OPTIONS') return { status: 200, headers: [] };
+      return new GatewayError('MethodNotAllowed', 'the gateway forwards TRACE but does not answer it');
+    }
+    if (!context.destination.settling) return undefined;
+    // The port, or the whole service, may be replaced while the request waits.
+    return context.destination.whenSettled(SETTLE_MS).then(() => {
+      context.destination = resolve(table, route);
+      return undefined;
+    });
+  }
+
+  function endpoint(context: ProxyContext): Decision {
+    const { destination, origin, route } = context;
+    const chosen = destination.pick(origin.address);
+    if (!chosen) return noEndpoints(table, route, destination);
+    context.endpoint = chosen;
+    return undefined;
+  }
+
+  function headers(context: ProxyContext): undefined {
+    context.request = backendRequestFor(context, options);
+  }
+
+  function send(context: ProxyContext): undefined {
+    new Exchange(context, options).start();
+  }
+
+  return [route, access, ownPages, service, limitRequests(options.maxRequestsPerService), endpoint, headers, send];
+}

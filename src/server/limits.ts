@@ -1,0 +1,17 @@
+import { formatBytes, formatDuration } from '../base/units.js';
+import { GatewayError } from '../model/errors.js';
+
+export interface ServerLimits {
+  maxHeaderBytes: number;
+  headerTimeoutMs: number;
+}
+
+export function headTimedOut({ headerTimeoutMs }: ServerLimits): GatewayError {
+  const limit = `${formatDuration(headerTimeoutMs)} (--header-timeout)`;
+  return new GatewayError('RequestTimeout', `the request's headers did not arrive within ${limit}`);
+}
+
+export function headOverflowed({ maxHeaderBytes }: ServerLimits): GatewayError {
+  const limit = `${formatBytes(maxHeaderBytes)} (--max-header-size)`;
+  return new GatewayError('RequestHeaderFieldsTooLarge', `the request's URL and headers are larger than ${limit}`);
+}

@@ -1,0 +1,9 @@
+import { tokensOf } from './headers.js';
+
+/** Whether a 101's `Upgrade` names only what was offered. A version may be left out on either side. */
+export function wasOffered(chosen: string | undefined, offered: string): boolean {
+  const offers = tokensOf(offered);
+  const choices = tokensOf(chosen);
+  const same = (a: string, b: string): boolean => a === b || a.startsWith(`${b}/`) || b.startsWith(`${a}/`);
+  return choices.length > 0 && choices.every((choice) => offers.some((offer) => same(choice, offer)));
+}
