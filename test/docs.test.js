@@ -12,6 +12,7 @@ const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const README = read('README.md');
 const PAGES = [
   'README.md',
+  'CONTRIBUTING.md',
   ...readdirSync(`${ROOT}docs`).flatMap((name) => (name.endsWith('.md') ? [`docs/${name}`] : [])),
 ];
 
