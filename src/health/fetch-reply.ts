@@ -20,7 +20,7 @@ export function fetchReply(
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const reply: Reply = { status: 0, headers: [], body: Buffer.alloc(0), trailers: [] };
-    const transport = network.open(peer, true);
+    const transport = network.open(peer, 'once');
     const settle = (error?: unknown): void => {
       signal.removeEventListener('abort', onAbort);
       call.abort();

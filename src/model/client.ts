@@ -36,8 +36,15 @@ export interface ClientListener {
   onBrokenBody(error: GatewayError): void;
 }
 
+/** What the requests on one connection have in common. */
+export interface ClientConnection {
+  /** Calls back once the connection has closed, which may be now. */
+  whenClosed(then: () => void): void;
+}
+
 /** The client's end of one exchange. Each protocol has an adapter to it, and the pipeline knows no more. */
 export interface Client extends Caller, BodyWriter {
+  readonly connection: ClientConnection;
   readonly body: Readable | Buffer | undefined;
   /** The request's `Content-Length`, if it has one. */
   readonly length: string | undefined;

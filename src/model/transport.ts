@@ -35,7 +35,7 @@ export interface BackendRequest {
   headers: string[];
   /** A stream is not read before `onSent`, and is never destroyed. */
   body?: Readable | Buffer | undefined;
-  /** The `Content-Length` of a streamed body, if it has one. */
+  /** The client's `Content-Length`, if it sent one. That may be a 0, with no body. */
   length?: string | undefined;
   trailers?: (() => string[]) | undefined;
   upgrade?: string | undefined;
@@ -91,8 +91,13 @@ export interface Dialer {
   dial(peer: Peer, done: (result: Duplex | Error) => void): () => void;
 }
 
+/**
+ * Who a pool's connections are for: all clients; one client's connection, so that they are kept however long they idle;
+ * or one request each, whose caller keeps the time.
+ */
+export type PoolUse = 'shared' | 'private' | 'once';
+
 /** The one way out of the gateway, for traffic, probes and hooks. */
 export interface Network extends Dialer {
-  /** With `once`, each connection carries one request, and the caller keeps the time. */
-  open(peer: Peer, once?: boolean): Transport;
+  open(peer: Peer, use: PoolUse): Transport;
 }

@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
 import { unmapped } from '../base/address.js';
+import type { ClientConnection } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 
 /** What the listener keeps of a client's connection, across its requests. */
-export class Connection {
+export class Connection implements ClientConnection {
   /** Read at once: a socket that has closed no longer says. */
   readonly address: string;
   readonly secure: boolean;
@@ -24,6 +25,11 @@ export class Connection {
   constructor(readonly socket: Socket) {
     this.address = unmapped(socket.remoteAddress ?? '');
     this.secure = 'encrypted' in socket;
+  }
+
+  whenClosed(then: () => void): void {
+    if (this.socket.closed) then();
+    else this.socket.once('close', then);
   }
 
   requestEnded(): void {

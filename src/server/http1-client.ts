@@ -26,7 +26,7 @@ export class Http1Client implements Client, Batched {
   listener: ClientListener | undefined;
   protected readonly request: IncomingMessage;
   protected readonly response: ServerResponse;
-  protected readonly connection: Connection;
+  readonly connection: Connection;
   #watchingDrain = false;
   #resume: (() => void) | undefined;
   #headHeld = false;

@@ -26,7 +26,7 @@ export class Http2Client implements Client, Batched {
   /** The whole reply was handed over. A stream that closes before that was reset, whatever its code. */
   answered = false;
   readonly #stream: ServerHttp2Stream;
-  readonly #connection: Connection;
+  readonly connection: Connection;
   #interims = 0;
   #resume: (() => void) | undefined;
   #head: { status: number; headers: RawHeaders } | undefined;
@@ -41,7 +41,7 @@ export class Http2Client implements Client, Batched {
     connection: Connection,
   ) {
     this.#stream = stream;
-    this.#connection = connection;
+    this.connection = connection;
     this.method = headers[':method'] ?? '';
     this.url = headers[':path'] ?? '';
     this.host = headers[':authority'] ?? headers.host ?? '';
@@ -77,7 +77,7 @@ export class Http2Client implements Client, Batched {
   }
 
   markProxied(): void {
-    this.#connection.proxying = true;
+    this.connection.proxying = true;
   }
 
   inviteBody(): void {

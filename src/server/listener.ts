@@ -58,7 +58,7 @@ export class Listener {
     }
     this.#tcp = createServer(
       { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEP_ALIVE_MS },
-      (socket) => this.#accept(socket),
+      (socket) => this.accept(socket),
     );
   }
 
@@ -112,7 +112,8 @@ export class Listener {
     }
   }
 
-  #accept(socket: Socket): void {
+  /** Serves a connection that was accepted here or elsewhere. */
+  accept(socket: Socket): void {
     socket.on('error', ignoreError);
     if (this.#sockets.size >= this.#options.maxConnections) {
       this.#refuse(socket);

@@ -54,7 +54,7 @@ export class Endpoint {
   transport(network: Network, scheme: Scheme, http2: boolean, settings: Settings): Transport {
     const index = (scheme === 'https' ? 1 : 0) + (http2 ? 2 : 0);
     this.#transports ??= [];
-    this.#transports[index] ??= network.open(this.peer(scheme, http2, settings));
+    this.#transports[index] ??= network.open(this.peer(scheme, http2, settings), 'shared');
     return this.#transports[index];
   }
 

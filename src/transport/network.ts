@@ -9,7 +9,8 @@ export function createNetwork(dialer: Dialer, limits: ReplyLimits): Network {
   const [watch, noWatch] = [new ReplyWatch(limits.firstByteTimeoutMs), new ReplyWatch(0)];
   return {
     dial: (peer, done) => dialer.dial(peer, done),
-    open(peer, once = false) {
+    open(peer, use) {
+      const once = use === 'once';
       const chosen = once ? untimed : limits;
       return peer.http2
         ? new Http2Pool(dialer, peer, chosen)
