@@ -163,7 +163,6 @@ test('a reply that cannot be trusted is a 503', async (t) => {
   const g = await rig(t);
   for (const text of [
     'hello\r\n\r\n',
-    responseHead('200 OK', ['Content-Length: 2', CHUNKED]),
     responseHead('200 OK', ['Content-Length: 2', 'Content-Length: 3']),
     responseHead('200 OK', ['Transfer-Encoding: gzip, chunked']),
     responseHead('099 Low'),

@@ -358,6 +358,8 @@ test('Nothing that a client or a backend sends ends the process', async (t) => {
       cases.slice(i, i + 50).map(async ([text, , end]) => {
         const client = g.connect();
         client.write(text);
+        // The gateway accepts in order, so it has read this request by the time that it answers another.
+        (await g.send('/healthz')).client.socket.destroy();
         await until('a reply or a pause', () => client.text || client.closed, 50).catch(() => {});
         client.socket[end]();
       }),

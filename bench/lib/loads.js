@@ -24,3 +24,11 @@ const inNode = (name) => async (job) => JSON.parse(await run([...program(name), 
 export const httpLoad = installed('wrk') ? withWrk : inNode('http-load');
 export const fixedRateLoad = inNode('http-load');
 export const webSocketLoad = inNode('websocket-load');
+
+/** h2load counts a reply's data apart from its head, and says which protocol it was given. */
+export async function http2Load({ url, seconds, connections, streams, leastBytes }) {
+  const output = await run(['h2load', `-c${connections}`, `-m${streams}`, `-D${seconds}`, url], LOAD_CORE);
+  const [count, failed] = /(\d+) succeeded, (\d+) failed/.exec(output).slice(1).map(Number);
+  const bytes = Number(/\((\d+)\) data/.exec(output)[1]);
+  return { count, errors: failed + Number(bytes < count * leastBytes || !output.includes('protocol: h2')) };
+}

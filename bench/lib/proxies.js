@@ -27,7 +27,7 @@ function nginx({ port, backend, tls }) {
     `proxy-${port}`,
     `map $http_upgrade $connection_upgrade { default upgrade; '' ''; }
 upstream web { server 127.0.0.1:${backend}; keepalive 256; keepalive_requests 100000000; }
-server { listen 127.0.0.1:${port} backlog=4096 ${tls ? `ssl; ssl_certificate ${tls.cert}; ssl_certificate_key ${tls.key}` : ''};
+server { listen 127.0.0.1:${port} backlog=4096 ${tls ? `ssl http2; ssl_certificate ${tls.cert}; ssl_certificate_key ${tls.key}` : ''};
   location ${PREFIX}/ {
     proxy_pass http://web/; proxy_http_version 1.1; proxy_max_temp_file_size 0; proxy_buffers 8 64k;
     proxy_set_header Host $http_host; proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $connection_upgrade;
@@ -47,7 +47,7 @@ defaults
   timeout client 10m
   timeout server 10m
 listen web
-  bind 127.0.0.1:${port} ${tls ? `ssl crt ${tls.both}` : ''}
+  bind 127.0.0.1:${port} ${tls ? `ssl crt ${tls.both} alpn h2,http/1.1` : ''}
   option forwardfor
   http-reuse always
   http-request replace-path ${PREFIX}(.*) \\1
@@ -80,6 +80,8 @@ function traefik({ port, backend, tls }) {
   ];
 }
 
+const traefikFast = (ports) => [...traefik(ports), '--experimental.fastproxy=true'];
+
 function caddy({ port, backend, tls }) {
   const config = `{
   admin off
@@ -108,5 +110,9 @@ export const PROXIES = {
   slashgate,
   'http-proxy': inNode('http-proxy'),
   '@fastify/http-proxy': inNode('fastify-proxy'),
-  ...Object.fromEntries(Object.entries({ traefik, caddy, haproxy, nginx }).filter(([name]) => installed(name))),
+  ...Object.fromEntries(
+    Object.entries({ traefik, 'traefik-fast': traefikFast, caddy, haproxy, nginx }).filter(([name]) =>
+      installed(name.split('-')[0]),
+    ),
+  ),
 };

@@ -7,14 +7,9 @@ import { cookieFor, isOwnOrigin, tokensIn } from './credentials.js';
 import { isOpenRoute } from './hosts.js';
 import type { TokenStore } from './tokens.js';
 
-const VERBS: Record<string, string> = {
-  GET: 'get',
-  HEAD: 'get',
-  POST: 'create',
-  PUT: 'update',
-  PATCH: 'patch',
-  DELETE: 'delete',
-};
+const VERBS = new Map(
+  Object.entries({ GET: 'get', HEAD: 'get', POST: 'create', PUT: 'update', PATCH: 'patch', DELETE: 'delete' }),
+);
 
 export interface GateOptions {
   hosts: Access;
@@ -105,7 +100,7 @@ export class Gate {
     const { authorizer, tokenFile } = this.#options;
     const admission = { user, isOwnToken: (other: string) => other === token || tokenFile?.find(other) !== undefined };
     if (!route || !authorizer) return admission;
-    const wanted = this.#accessRequest(route.action === 'probe' ? 'get' : (VERBS[caller.method] ?? ''), route);
+    const wanted = this.#accessRequest(route.action === 'probe' ? 'get' : (VERBS.get(caller.method) ?? ''), route);
     return andThen(authorizer.allows(user, wanted), (allowed) =>
       allowed ? admission : forbidden(user, wanted, route, caller.method),
     );

@@ -19,3 +19,12 @@ export function printable(text: string): string {
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+export function escapeByte(byte: number): string {
+  return `%${byte.toString(16).toUpperCase().padStart(2, '0')}`;
+}
+
+/** A request line is read as one character for each byte. This percent-encodes those beyond ASCII, one by one. */
+export function escapeHighBytes(raw: string): string {
+  return raw.replace(/[\x80-\xff]/g, (byte) => escapeByte(byte.charCodeAt(0)));
+}

@@ -9,6 +9,8 @@ export interface ReplyHead {
   /** Empty for the usual one. */
   reason: string;
   headers: RawHeaders;
+  /** The protocols that a 426 asks for. Only HTTP/1.1 can carry them. */
+  upgrade?: string | undefined;
 }
 
 /** A whole reply that the gateway makes itself. */
@@ -29,7 +31,7 @@ export interface BodyWriter {
   cut(): void;
 }
 
-/** Hears of a client for as long as its reply has not been ended. */
+/** Gets the client's events until its reply has been ended. */
 export interface ClientListener {
   onClientGone(): void;
   /** The request's body turned out to be malformed. The client can still be answered. */

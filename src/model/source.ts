@@ -17,7 +17,7 @@ export interface SourceRules {
   noRouteHint: string;
 }
 
-const OPERATORS_OWN = {
+const LOCAL_RULES = {
   opensUndeclaredPorts: false,
   probedElsewhere: false,
   withholdsBearer: false,
@@ -26,8 +26,8 @@ const OPERATORS_OWN = {
 };
 
 export const SOURCE_RULES: Record<SourceName, SourceRules> = {
-  flag: { ...OPERATORS_OWN, rank: 2 },
-  file: { ...OPERATORS_OWN, rank: 1 },
+  flag: { ...LOCAL_RULES, rank: 2 },
+  file: { ...LOCAL_RULES, rank: 1 },
   cluster: {
     rank: 0,
     opensUndeclaredPorts: true,

@@ -25,7 +25,7 @@ export function backendRequestFor(context: ProxyContext, options: HeaderOptions)
     host: host === 'client' ? client.host : host === 'backend' ? '' : host,
     headers: requestHeaders(context, options),
     body,
-    length: body && client.length,
+    length: client.length,
     trailers: body && (() => requestTrailers(context, options)),
     upgrade: client.upgrade,
   };

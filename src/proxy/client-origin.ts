@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
-import { Networks, unmapped } from '../base/address.js';
+import { Networks, unmapped, VALID_HOST } from '../base/address.js';
 import type { Caller } from '../model/caller.js';
-import { VALID_BASE, VALID_HOST } from '../url/hostname.js';
+import { VALID_BASE } from '../url/hostname.js';
 import { tokensOf } from '../wire/headers.js';
 
 /** Where the client believes it is, which is not where the request arrived if another proxy stands in front. */

@@ -15,7 +15,7 @@ const NO_REPLY = 499;
 export type Answer = GatewayError | OwnReply;
 
 export interface ContextOptions {
-  /** 0 lets a quiet request be. */
+  /** 0 for no limit. */
   idleTimeoutMs: number;
   renderError(error: GatewayError, client: Client): OwnReply;
   /** Called exactly once for each request. */
@@ -39,6 +39,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   request: BackendRequest | undefined;
   /** Only with the access log on. */
   requestId: string | undefined;
+  /** Its credentials sign in the backend's connection, which no other client may then use. */
+  signsInConnection = false;
   /** Set if one of the gateway's own pages answers, and not a refusal or a backend. */
   servedOwnPage = false;
 

@@ -14,6 +14,7 @@ import { wasOffered } from '../wire/upgrade.js';
 import { describeFailure, unreachable } from './backend-failure.js';
 import type { ProxyContext } from './context.js';
 import { Failover, type NextAttempt } from './failover.js';
+import { needsPrivatePool, privatePool } from './private-pools.js';
 import { applyFilters, type ReplyFilter } from './reply-filters.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 
@@ -173,9 +174,13 @@ export class Exchange implements ReplySink, Work {
 
   #send(fresh: boolean): void {
     const { route, destination, endpoint, request } = this.#context;
-    const { protocol, owner } = destination;
-    const http2 = protocol.http2 && request.upgrade === undefined;
-    const transport = endpoint.transport(this.#options.network, route.scheme ?? protocol.scheme, http2, owner.settings);
+    const { network } = this.#options;
+    const { settings } = this.#owner;
+    const scheme = route.scheme ?? destination.protocol.scheme;
+    const http2 = destination.protocol.http2 && request.upgrade === undefined;
+    const transport = needsPrivatePool(this.#context)
+      ? privatePool(this.#context, network, endpoint.peer(scheme, http2, settings))
+      : endpoint.transport(network, scheme, http2, settings);
     this.#context.attempts++;
     this.#call = transport.send(request.host ? request : { ...request, host: endpoint.authority }, this, fresh);
   }

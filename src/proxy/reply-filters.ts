@@ -1,5 +1,5 @@
 import type { BodyWriter, ReplyHead } from '../model/client.js';
-import { removeHeader } from '../wire/headers.js';
+import { headerValue, removeHeader } from '../wire/headers.js';
 import { endToEnd } from '../wire/hop-by-hop.js';
 import type { ProxyContext } from './context.js';
 
@@ -10,6 +10,7 @@ export type BodyFilter = (next: BodyWriter) => BodyWriter;
 export type ReplyFilter = (head: ReplyHead, context: ProxyContext) => BodyFilter | undefined;
 
 export function dropHopByHop(head: ReplyHead): undefined {
+  if (head.status === 426) head.upgrade = headerValue(head.headers, 'upgrade');
   head.headers = endToEnd(head.headers);
   if (head.status < 200 || head.status === 204) removeHeader(head.headers, 'content-length');
 }

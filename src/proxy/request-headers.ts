@@ -2,9 +2,10 @@
 import { bearerIn, withoutOwnCookies, withoutTokenProtocol } from '../access/credentials.js';
 import type { Caller } from '../model/caller.js';
 import { SOURCE_RULES } from '../model/source.js';
-import { headerValue, NameSet, type RawHeaders, tokensOf } from '../wire/headers.js';
+import { editHeader, headerValue, lastValue, NameSet, type RawHeaders, tokensOf } from '../wire/headers.js';
 import { endToEnd, endToEndTrailers } from '../wire/hop-by-hop.js';
 import type { ProxyContext } from './context.js';
+import { signsInConnection } from './private-pools.js';
 import { readableCodings } from './rewrite/codings.js';
 import { mayAskForPage } from './rewrite/page-filter.js';
 
@@ -25,7 +26,8 @@ const RULES: Record<string, Rule> = {
   host: leaveOut,
   'content-length': leaveOut,
   expect: leaveOut,
-  trailer: leaveOut,
+  // Only a body in chunks can have trailers.
+  trailer: (value, { client }) => (client.body !== undefined && client.length === undefined ? value : undefined),
   forwarded: (value, { origin }) => (origin.trusted ? value : undefined),
   'max-forwards': (value, { client }) => {
     const left = forwardsLeft(client);
@@ -40,7 +42,10 @@ const RULES: Record<string, Rule> = {
   'slashgate-token': leaveOut,
   cookie: withoutOwnCookies,
   'sec-websocket-protocol': withoutTokenProtocol,
-  authorization: (value, context, options) => (mayForwardAuthorization(value, context, options) ? value : undefined),
+  authorization: (value, context, options) => {
+    if (signsInConnection(value)) context.signsInConnection = true;
+    return mayForwardAuthorization(value, context, options) ? value : undefined;
+  },
 };
 const HAS_RULE = new NameSet(Object.keys(RULES));
 
@@ -86,7 +91,7 @@ export function requestHeaders(context: ProxyContext, options: HeaderOptions): R
   if (tokensOf(headerValue(client.rawHeaders, 'te')).includes('trailers')) headers.push('TE', 'trailers');
 
   const earlierHops = origin.trusted ? headerValue(given, 'x-forwarded-for') : undefined;
-  const earlierUri = origin.trusted ? headerValue(given, 'x-forwarded-uri') : undefined;
+  const earlierUri = origin.trusted ? lastValue(given, 'x-forwarded-uri') : undefined;
   const prefix = origin.base + route.prefix;
   const query = route.rest.indexOf('?');
   headers.push('X-Forwarded-For', earlierHops === undefined ? client.address : `${earlierHops}, ${client.address}`);
@@ -101,5 +106,8 @@ export function requestHeaders(context: ProxyContext, options: HeaderOptions): R
 /** A backend may merge trailers into the headers, so nothing passes there that would not pass here. */
 export function requestTrailers(context: ProxyContext, options: HeaderOptions): RawHeaders {
   const { client } = context;
-  return applyRules(endToEndTrailers(client.trailers(), client.rawHeaders), context, options);
+  const trailers = applyRules(endToEndTrailers(client.trailers(), client.rawHeaders), context, options);
+  // The connection has been chosen by now, so it must not be signed in any more.
+  editHeader(trailers, 'authorization', (value) => (signsInConnection(value) ? undefined : value));
+  return trailers;
 }

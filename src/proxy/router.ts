@@ -1,10 +1,10 @@
-import { hostnameOf } from '../base/address.js';
+import { hostnameOf, VALID_HOST } from '../base/address.js';
 import { rememberLast } from '../base/remember-last.js';
 import { quoted } from '../base/text.js';
 import { type Caller, isSignIn } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
-import { hostRoute, parseServiceHost, type ServiceHost, VALID_HOST } from '../url/hostname.js';
+import { hostRoute, parseServiceHost, type ServiceHost } from '../url/hostname.js';
 import { parseRoute } from '../url/route.js';
 
 /** Finds a request's route: by its `Host` if that is a service's own, and else by its path. */

@@ -11,6 +11,7 @@ import type { ClientOrigins } from './client-origin.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import { Exchange, type ExchangeOptions } from './exchange.js';
 import type { Decision, Step } from './pipeline.js';
+import { pinnedEndpoint } from './private-pools.js';
 import { forwardsLeft, type HeaderOptions } from './request-headers.js';
 import type { Router } from './router.js';
 
@@ -82,7 +83,7 @@ export function createSteps(options: StepOptions): Step[] {
 
   function endpoint(context: ProxyContext): Decision {
     const { destination, origin, route } = context;
-    const chosen = destination.pick(origin.address);
+    const chosen = pinnedEndpoint(context) ?? destination.pick(origin.address);
     if (!chosen) return noEndpoints(table, route, destination);
     context.endpoint = chosen;
     return undefined;

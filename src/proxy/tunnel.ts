@@ -1,11 +1,13 @@
 import type { Duplex } from 'node:stream';
 import type { Tally } from '../model/traffic.js';
 import type { Endpoint, Work } from '../table/endpoint.js';
+import { afterWriting, startReading } from '../wire/read-buffers.js';
+import { hasRoom } from '../wire/writing.js';
 
 export interface TunnelLimits {
   /** How long a tunnel may be quiet once one side has finished sending. */
   halfCloseTimeoutMs: number;
-  /** 0 lets a quiet tunnel be. */
+  /** 0 for no limit. */
   idleTimeoutMs: number;
 }
 
@@ -45,20 +47,19 @@ export class Tunnel implements Work {
 
   #relay(from: Duplex, to: Duplex, counter: 'receivedBytes' | 'sentBytes'): void {
     from.allowHalfOpen = true;
-    from.on('data', (chunk: Buffer) => {
-      this.#tally[counter] += chunk.length;
-      this.#timer?.refresh();
-      if (!to.write(chunk)) from.pause();
-    });
     to.on('drain', () => {
       this.#timer?.refresh();
-      from.resume();
+      if (from.isPaused()) from.resume();
     });
     from.on('end', () => this.#finishSending(to));
     if (from.closed) this.#onClosed(to);
     else from.on('close', () => this.#onClosed(to));
-    // undici has only just removed its `readable` listener, which takes effect on the next tick.
-    process.nextTick(() => from.resume());
+    startReading(from, (chunk) => {
+      this.#tally[counter] += chunk.length;
+      this.#timer?.refresh();
+      to.write(chunk, afterWriting(chunk));
+      if (!hasRoom(to)) from.pause();
+    });
   }
 
   #closeAfterQuiet(ms: number): void {

@@ -1,7 +1,6 @@
 import type { Socket } from 'node:net';
 import { unmapped } from '../base/address.js';
 import type { ClientConnection } from '../model/client.js';
-import type { GatewayError } from '../model/errors.js';
 
 /** What the listener keeps of a client's connection, across its requests. */
 export class Connection implements ClientConnection {
@@ -16,11 +15,8 @@ export class Connection implements ClientConnection {
   idleMs = 0;
   /** The gateway is stopping, so the next reply is the last. */
   closing = false;
-  /** For a protocol that can say so at once. It then closes the connection itself, when its requests are over. */
+  /** Called when `closing` is set. The protocol then closes the connection, once its requests are over. */
   onClosing: (() => void) | undefined;
-  /** The newest request whose body may still be arriving. */
-  reading: { readonly complete: boolean; refuseBody(error: GatewayError): boolean } | undefined;
-  #onceIdle: (() => void) | undefined;
 
   constructor(readonly socket: Socket) {
     this.address = unmapped(socket.remoteAddress ?? '');
@@ -34,17 +30,7 @@ export class Connection implements ClientConnection {
 
   requestEnded(): void {
     this.idleMs = 0;
-    if (--this.busy > 0) return;
-    this.proxying = false;
-    const act = this.#onceIdle;
-    this.reading = this.#onceIdle = undefined;
-    act?.();
-  }
-
-  /** Waits for the replies to earlier, pipelined requests. Only the first caller is heard. */
-  whenIdle(act: () => void): void {
-    if (this.busy === 0) act();
-    else this.#onceIdle ??= act;
+    if (--this.busy === 0) this.proxying = false;
   }
 }
 

@@ -1,79 +1,103 @@
-import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
-import type { Readable } from 'node:stream';
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Duplex, Readable } from 'node:stream';
 import type { Client, ClientListener, ReplyHead } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
-import { isNamed, type RawHeaders, removeHeader } from '../wire/headers.js';
-import { afterWriting } from '../wire/read-buffers.js';
+import { byName, NameSet, type RawHeaders } from '../wire/headers.js';
+import { tunnellable } from '../wire/upgrade.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
-import { type Connection, closeLingering, DISCARD_MS, KEEP_ALIVE_MS } from './connection.js';
-import { headText, locate, reasonPhrase } from './http1-head.js';
+import { chunkStart, fieldLines, hasRoom, lastChunk, writeFramed } from '../wire/writing.js';
+import { type Connection, KEEP_ALIVE_MS } from './connection.js';
+import { dateLine, statusLine } from './http1-reply.js';
+import type { RequestHead } from './http1-request.js';
 
-const KEEP_ALIVE_HINT = `timeout=${KEEP_ALIVE_MS / 1000}`;
-const EMPTY = Buffer.alloc(0);
+/** The most that is held of a handshake's body, and of what a client sends before the 101. */
+export const MAX_EARLY_BYTES = 64 * 1024;
 
-/** The adapter for a request on Node's HTTP/1.1 server. */
+const KEEP_ALIVE_LINE = `Keep-Alive: timeout=${KEEP_ALIVE_MS / 1000}\r\n`;
+const STAYS_OPEN = `${KEEP_ALIVE_LINE}Connection: keep-alive\r\n\r\n`;
+const CLOSES = 'Connection: close\r\n\r\n';
+const LOOKED_FOR = new NameSet(['content-length', 'date', 'trailer']);
+
+/** What a request needs of the connection that it came on. */
+export interface Http1Host {
+  readonly connection: Connection;
+  /** The whole reply has been written to the socket, which may still hold some of it. */
+  onReplyWritten(client: Http1Client): void;
+  /** Breaks the connection off. `reset` is for a reply that a plain close would make look whole. */
+  cut(reset: boolean): void;
+  /** Stops speaking HTTP, and returns the socket with what the client sent early put back. */
+  detach(): Duplex;
+}
+
+/** The protocols to ask the backend for, or undefined to serve the request as a plain one, which RFC 9110 §7.8 allows. */
+function protocolsToTunnel({ http11, framing, problem }: RequestHead): string | undefined {
+  const { upgrade, expect, coding, length } = framing;
+  if (upgrade === undefined || problem || !http11 || !framing.has('upgrade')) return undefined;
+  return expect !== undefined || coding !== undefined || Number(length) > MAX_EARLY_BYTES
+    ? undefined
+    : tunnellable(upgrade);
+}
+
+/** The adapter for one HTTP/1.1 request: it shows the request to the pipeline, and writes the reply. */
 export class Http1Client implements Client, Batched {
   readonly method: string;
   readonly url: string;
   readonly host: string;
-  readonly headers: IncomingHttpHeaders;
   readonly rawHeaders: RawHeaders;
+  readonly connection: Connection;
   readonly address: string;
   readonly secure: boolean;
-  upgrade: string | undefined;
+  readonly upgrade: string | undefined;
+  readonly length: string | undefined;
   body: Readable | Buffer | undefined;
   gone = false;
   listener: ClientListener | undefined;
-  protected readonly request: IncomingMessage;
-  protected readonly response: ServerResponse;
-  readonly connection: Connection;
-  #watchingDrain = false;
+
+  /** Why the request is refused without being handled. */
+  problem: GatewayError | undefined;
+  /** The connection is kept for another request. */
+  keepsAlive: boolean;
+  /** The whole request has been read. */
+  complete = false;
+  requestTrailers: RawHeaders | undefined;
+  /** `end` or `cut` has been called. */
+  replied = false;
+
+  readonly #host: Http1Host;
+  readonly #http11: boolean;
+  #headers: IncomingHttpHeaders | undefined;
+  #awaitsInvitation: boolean;
+  #replyFraming: 'none' | 'length' | 'chunks' | 'close' = 'none';
+  /** What waits for the batch, or for the next write. */
+  #heldText = '';
+  #heldChunk: Buffer | undefined;
+  #heldEnd: string | undefined;
+  #batched = false;
   #resume: (() => void) | undefined;
-  #headHeld = false;
-  /** The reply is ended, and waits for the batch. */
-  #held = false;
-  #lastChunk: Buffer | undefined;
-  /** The body has no length and no chunks, so closing the connection would say that it is whole. */
-  #endsWithConnection = false;
 
-  constructor(request: IncomingMessage, response: ServerResponse, connection: Connection) {
-    const { headers } = request;
-    const { host, url } = locate(request);
-    this.request = request;
-    this.response = response;
-    this.connection = connection;
-    this.method = request.method as string;
-    this.url = url;
-    this.host = host;
-    this.headers = headers;
-    this.rawHeaders = request.rawHeaders;
-    this.address = connection.address;
-    this.secure = connection.secure;
-    if (headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0) this.body = request;
-    connection.busy++;
-    connection.reading = this;
-    response.on('close', () => {
-      this.gone = !response.writableFinished;
-      if (this.gone) this.listener?.onClientGone();
-      else if (this.body === request && !request.readableEnded) this.#discardRestOfBody();
-      connection.requestEnded();
-    });
+  constructor(head: RequestHead, host: Http1Host) {
+    const { framing, http11 } = head;
+    this.method = head.method;
+    this.url = head.url;
+    this.host = head.host;
+    this.rawHeaders = head.headers;
+    this.connection = host.connection;
+    this.address = host.connection.address;
+    this.secure = host.connection.secure;
+    this.upgrade = protocolsToTunnel(head);
+    this.length = framing.length && `${Number(framing.length)}`;
+    this.problem = head.problem;
+    // After an upgrade that the backend declines, what the client sent early could be taken for a request.
+    this.keepsAlive = framing.persists(http11) && this.upgrade === undefined && !head.problem;
+    this.#host = host;
+    this.#http11 = http11;
+    this.#awaitsInvitation = http11 && framing.expect !== undefined;
   }
 
-  get complete(): boolean {
-    return this.request.complete;
-  }
-
-  get length(): string | undefined {
-    return this.headers['content-length'];
-  }
-
-  /** The body is malformed. Returns whether the request is still there to be answered. */
-  refuseBody(error: GatewayError): boolean {
-    if (!this.listener) return false;
-    this.response.shouldKeepAlive = false;
-    this.listener.onBrokenBody(error);
-    return true;
+  /** Built on first use. Most requests never need it. */
+  get headers(): IncomingHttpHeaders {
+    this.#headers ??= byName(this.rawHeaders);
+    return this.#headers;
   }
 
   markProxied(): void {
@@ -81,112 +105,98 @@ export class Http1Client implements Client, Batched {
   }
 
   inviteBody(): void {
-    if (this.headers.expect !== undefined && this.request.httpVersionMinor > 0) this.response.writeContinue();
+    if (this.#awaitsInvitation) this.sendInterim({ status: 100, reason: '', headers: [] });
+    this.#awaitsInvitation = false;
   }
 
   trailers(): RawHeaders {
-    return this.request.rawTrailers;
+    return this.requestTrailers ?? [];
   }
 
-  /** Written by hand: `writeEarlyHints` throws on `Link` values that backends do send, and knows no other 1xx. */
   sendInterim({ status, reason, headers }: ReplyHead): void {
     const { socket } = this.connection;
-    if (this.request.httpVersionMinor === 0 || socket.writableNeedDrain) return;
-    socket.write(headText(`HTTP/1.1 ${status} ${reasonPhrase(status, reason)}`, headers), 'latin1');
+    if (!this.#http11 || !hasRoom(socket)) return;
+    writeFramed(socket, `${statusLine(status, reason)}${fieldLines(headers)}\r\n`, undefined, '');
   }
 
-  sendHead({ status, reason, headers }: ReplyHead): void {
-    let length = -1;
-    let announcesTrailers = false;
+  sendHead({ status, reason, headers, upgrade }: ReplyHead): void {
+    let text = statusLine(status, reason);
+    let [sized, dated] = [false, false];
+    let announced = '';
     for (let i = 0; i < headers.length; i += 2) {
-      const name = headers[i] as string;
-      if (isNamed(name, 'content-length')) length = i;
-      else if (isNamed(name, 'trailer')) announcesTrailers = true;
-      // Node garbles a non-ASCII file name if it has seen the length before it.
-      else if (length >= 0 && isNamed(name, 'content-disposition')) {
-        headers.push(...headers.splice(length, 2));
-        i -= 2;
-      }
+      const line = `${headers[i]}: ${headers[i + 1]}\r\n`;
+      const name = LOOKED_FOR.find(headers[i] as string);
+      if (name === 'trailer') announced += line;
+      else text += line;
+      sized ||= name === 'content-length';
+      dated ||= name === 'date';
     }
-    const modern = this.request.httpVersionMinor > 0;
-    if (!modern) this.response.useChunkedEncodingByDefault = false;
-    this.#endsWithConnection = length < 0 && !modern;
-    // Node throws on `Trailer` unless it will write chunks.
-    if (announcesTrailers && (length >= 0 || !modern || this.method === 'HEAD' || status === 204 || status === 304)) {
-      removeHeader(headers, 'trailer');
-    }
-    this.#prepareForReply();
-    if (modern && this.response.shouldKeepAlive) headers.push('Keep-Alive', KEEP_ALIVE_HINT);
-    this.response.writeHead(status, reasonPhrase(status, reason), headers);
-    this.#headHeld = true;
-    writeWithBatch(this);
+    if (!dated) text += dateLine();
+    if (this.method === 'HEAD' || status === 204 || status === 304) this.#replyFraming = 'none';
+    else this.#replyFraming = sized ? 'length' : this.#http11 ? 'chunks' : 'close';
+    if (this.#replyFraming === 'chunks') text += `${announced}Transfer-Encoding: chunked\r\n`;
+    if (upgrade !== undefined) text += `Upgrade: ${upgrade}\r\nConnection: Upgrade\r\n`;
+    // A client that was never invited may send its body or not, so nobody knows where its next request begins.
+    const bodyInDoubt = this.#awaitsInvitation && !this.complete;
+    if (this.#replyFraming === 'close' || this.connection.closing || bodyInDoubt) this.keepsAlive = false;
+    this.#heldText = text + (this.keepsAlive ? STAYS_OPEN : CLOSES);
+    this.#joinBatch();
   }
 
   write(chunk: Buffer): boolean {
-    this.#headHeld = false;
-    return this.response.write(chunk, afterWriting(chunk));
+    if (this.#replyFraming === 'none' || chunk.length === 0) return true;
+    const { socket } = this.connection;
+    const chunked = this.#replyFraming === 'chunks';
+    writeFramed(socket, chunked ? this.#heldText + chunkStart(chunk) : this.#heldText, chunk, chunked ? '\r\n' : '');
+    this.#heldText = '';
+    return hasRoom(socket);
   }
 
   whenDrained(resume: () => void): void {
-    if (!this.#watchingDrain) this.response.on('drain', () => this.onDrain());
-    this.#watchingDrain = true;
     this.#resume = resume;
   }
 
-  protected onDrain(): void {
+  onDrain(): void {
     const resume = this.#resume;
     this.#resume = undefined;
     resume?.();
   }
 
-  end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
-    this.listener = undefined;
-    if (trailers) {
-      const pairs: [string, string][] = [];
-      for (let i = 0; i < trailers.length; i += 2) pairs.push([trailers[i] as string, trailers[i + 1] as string]);
-      this.response.addTrailers(pairs);
+  end(last: Buffer | undefined, trailers?: RawHeaders): void {
+    const chunk = this.#replyFraming === 'none' || last?.length === 0 ? undefined : last;
+    this.replied = true;
+    this.#heldChunk = chunk;
+    this.#heldEnd = '';
+    if (this.#replyFraming === 'chunks') {
+      if (chunk) this.#heldText += chunkStart(chunk);
+      this.#heldEnd = (chunk ? '\r\n' : '') + lastChunk(trailers);
     }
-    this.#lastChunk = chunk;
-    this.#held = true;
-    writeWithBatch(this);
-  }
-
-  writeHeld(): void {
-    if (this.#held && !this.gone) this.response.end(this.#lastChunk, afterWriting(this.#lastChunk));
-    // `flushHeaders` would write the head as UTF-8.
-    else if (this.#headHeld && !this.gone) this.response.write(EMPTY);
-    this.#held = this.#headHeld = false;
+    this.#joinBatch();
   }
 
   cut(): void {
-    const { socket } = this.connection;
-    this.listener = undefined;
+    this.replied = true;
     this.writeHeld();
-    // Let what was written in this tick go out first.
-    setImmediate(() => {
-      if (this.#endsWithConnection && !this.secure && !socket.destroyed) socket.resetAndDestroy();
-      else socket.destroy();
-    });
+    this.#host.cut(this.#replyFraming === 'close');
   }
 
-  #prepareForReply(): void {
-    if (this.connection.closing) this.response.shouldKeepAlive = false;
-    if (this.body === undefined || this.request.complete) return;
-    // Node calls this if the reply is the connection's last, and would reset a client that is still sending.
-    const { socket } = this.connection;
-    socket.destroySoon = () => closeLingering(socket);
+  switchProtocols(headers: RawHeaders): Duplex {
+    this.replied = true;
+    writeFramed(this.connection.socket, `${statusLine(101, '')}${fieldLines(headers)}\r\n`, undefined, '');
+    return this.#host.detach();
   }
 
-  #discardRestOfBody(): void {
-    const { socket } = this.connection;
-    this.request.resume();
-    if (this.request.complete) return;
-    const timer = setTimeout(() => socket.destroy(), DISCARD_MS).unref();
-    const done = (): void => {
-      clearTimeout(timer);
-      socket.off('close', done);
-    };
-    socket.on('close', done);
-    this.request.once('end', done);
+  writeHeld(): void {
+    const end = this.#heldEnd;
+    if (!this.gone) writeFramed(this.connection.socket, this.#heldText, this.#heldChunk, end ?? '');
+    this.#batched = false;
+    this.#heldText = '';
+    this.#heldChunk = this.#heldEnd = undefined;
+    if (end !== undefined && !this.gone) this.#host.onReplyWritten(this);
+  }
+
+  #joinBatch(): void {
+    if (!this.#batched) writeWithBatch(this);
+    this.#batched = true;
   }
 }

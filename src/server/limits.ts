@@ -15,3 +15,11 @@ export function headOverflowed({ maxHeaderBytes }: ServerLimits): GatewayError {
   const limit = `${formatBytes(maxHeaderBytes)} (--max-header-size)`;
   return new GatewayError('RequestHeaderFieldsTooLarge', `the request's URL and headers are larger than ${limit}`);
 }
+
+export function bodyFramingOverflowed({ maxHeaderBytes }: ServerLimits): GatewayError {
+  const limit = `${formatBytes(maxHeaderBytes)} (--max-header-size)`;
+  return new GatewayError(
+    'RequestHeaderFieldsTooLarge',
+    `the request's trailers or chunk extensions are larger than ${limit}`,
+  );
+}

@@ -4,18 +4,15 @@ import tls from 'node:tls';
 import type { HostPort } from '../base/address.js';
 import { TCP_KEEP_ALIVE_MS, unmapped } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
+import { withTimeout } from '../base/timeouts.js';
 import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import { Connection, closeLingering, KEEP_ALIVE_MS } from './connection.js';
-import { closingReply } from './http1-head.js';
-import { Http1Server } from './http1-server.js';
+import { Http1Connection, type Http1Options } from './http1-connection.js';
+import { closingReply } from './http1-reply.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
-import { headTimedOut } from './limits.js';
-import { sniff } from './sniff.js';
 
-/** While stopping, a connection is closed once it has been quiet from one sweep to the next. */
-const SWEEP_MS = 100;
 const IDLE_SWEEP_MS = 5000;
 /** Refused connections linger to get their 503 across. Past this many they are dropped without one. */
 const MAX_LINGERING = 256;
@@ -32,26 +29,27 @@ export class Listener {
   readonly #report: Report;
   readonly #tcp: Server;
   readonly #tls: tls.Server | undefined;
-  readonly #http1: Http1Server;
+  readonly #http1: Http1Options;
   readonly #http2: Http2Server;
   readonly #sockets = new Set<Socket>();
   readonly #refused = new Set<Socket>();
   readonly #connections = new Set<Connection>();
   readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
+  /** Set once the listener is closing. */
+  #onDrained: (() => void) | undefined;
 
   constructor(options: ListenerOptions, handler: RequestHandler, report: Report) {
     this.#options = options;
     this.#handler = handler;
     this.#report = report;
-    this.#http1 = new Http1Server(options, handler);
     this.#http2 = new Http2Server(options, handler);
+    this.#http1 = { limits: options, handler, serveHttp2: (connection) => this.#serve(connection, true) };
     if (options.secure) {
       this.#tls = tls.createServer(
         { ALPNProtocols: ['h2', 'http/1.1', 'http/1.0'], handshakeTimeout: options.headerTimeoutMs },
         (socket) => {
-          (socket.alpnProtocol === 'h2' ? this.#http2 : this.#http1).serve(
-            this.#track(socket.on('error', ignoreError)),
-          );
+          socket.allowHalfOpen = true;
+          this.#serve(this.#track(socket.on('error', ignoreError)), socket.alpnProtocol === 'h2');
         },
       );
       this.#tls.on('tlsClientError', (_, socket) => socket.destroy());
@@ -78,29 +76,17 @@ export class Listener {
     return { host: bound.address, port: bound.port };
   }
 
-  /**
-   * Stops accepting, lets exchanges and tunnels run until the deadline, and then closes what is left.
-   * Node's own `closeIdleConnections` is not used: it also drops a reply that is ended but not yet written out.
-   */
+  /** Stops accepting, lets exchanges and tunnels run until the deadline, and then closes what is left. */
   async close(timeoutMs: number): Promise<void> {
-    const deadline = performance.now() + timeoutMs;
-    const bytesRead = new WeakMap<Connection, number>();
     this.#tcp.close();
     clearInterval(this.#idleSweeps);
-    while (this.#connections.size > 0 && performance.now() < deadline) {
-      for (const connection of this.#connections) {
-        const { socket } = connection;
-        if (!connection.closing) connection.onClosing?.();
-        connection.closing = true;
-        if (connection.onClosing) continue;
-        if (connection.busy === 0 && bytesRead.get(connection) === socket.bytesRead) socket.destroy();
-        bytesRead.set(connection, socket.bytesRead);
-      }
-      await new Promise((resolve) => setTimeout(resolve, Math.min(SWEEP_MS, deadline - performance.now())));
-    }
+    const drained = new Promise<void>((resolve) => {
+      this.#onDrained = resolve;
+    });
+    for (const connection of this.#connections) this.#tellIfClosing(connection);
+    if (this.#connections.size > 0) await withTimeout(drained, timeoutMs);
     const left = [...this.#sockets, ...this.#refused];
     await Promise.all(left.map((socket) => new Promise((closed) => socket.once('close', closed).destroy())));
-    this.#http1.close();
   }
 
   /** The first sweep may come at once, so a connection gets one more than the time that it was promised. */
@@ -122,28 +108,34 @@ export class Listener {
     this.#sockets.add(socket);
     socket.on('close', () => this.#sockets.delete(socket));
     if (this.#tls) {
+      // Until its handshake is over, a client that stops sending has left.
+      socket.allowHalfOpen = false;
       this.#tls.emit('connection', socket);
-      return;
+    } else {
+      this.#serve(this.#track(socket), false);
     }
-    const connection = this.#track(socket);
-    sniff(socket, this.#options.headerTimeoutMs, (found) => {
-      if (found === 'silence') {
-        this.#handler.recordRefusal(connection.address, 408);
-        this.#turnAway(socket, headTimedOut(this.#options));
-      } else (found === 'http2' ? this.#http2 : this.#http1).serve(connection);
-    });
-  }
-
-  #turnAway(socket: Socket, error: GatewayError): void {
-    socket.write(closingReply(error));
-    closeLingering(socket);
   }
 
   #track(socket: Socket): Connection {
     const connection = new Connection(socket);
     this.#connections.add(connection);
-    socket.on('close', () => this.#connections.delete(connection));
+    socket.on('close', () => {
+      this.#connections.delete(connection);
+      if (this.#connections.size === 0) this.#onDrained?.();
+    });
     return connection;
+  }
+
+  #serve(connection: Connection, http2: boolean): void {
+    if (http2) this.#http2.serve(connection);
+    else new Http1Connection(connection, this.#http1);
+    this.#tellIfClosing(connection);
+  }
+
+  #tellIfClosing(connection: Connection): void {
+    if (!this.#onDrained) return;
+    connection.closing = true;
+    connection.onClosing?.();
   }
 
   #refuse(socket: Socket): void {
@@ -157,6 +149,7 @@ export class Listener {
     }
     this.#refused.add(socket);
     socket.on('close', () => this.#refused.delete(socket));
-    this.#turnAway(socket, new GatewayError('ServiceUnavailable', message));
+    socket.write(closingReply(new GatewayError('ServiceUnavailable', message)));
+    closeLingering(socket);
   }
 }

@@ -1,4 +1,5 @@
 import { joinHostPort } from '../base/address.js';
+import type { ClientConnection } from '../model/client.js';
 import type { Scheme } from '../model/route.js';
 import type { EndpointSpec } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
@@ -10,6 +11,17 @@ export interface Work {
   slot: number;
   /** Ends it now, because the endpoint must not be used any longer. */
   evict(reason: string): void;
+}
+
+/** One for each way of speaking to the address, by `indexOf`. */
+type Transports = (Transport | undefined)[];
+
+function indexOf(secure: boolean, http2: boolean): number {
+  return (secure ? 1 : 0) + (http2 ? 2 : 0);
+}
+
+function closeAll(transports: Transports): void {
+  for (const transport of transports.splice(0)) transport?.close();
 }
 
 /** The live side of one address: its connections, its work and its record. It outlasts reloads. */
@@ -26,8 +38,8 @@ export class Endpoint {
   /** Called each time that the last work has left. */
   onIdle: (() => void) | undefined;
   #work: Work[] | undefined;
-  /** Indexed by `transport`. */
-  #transports: (Transport | undefined)[] | undefined;
+  #transports: Transports | undefined;
+  #privateTransports: Map<ClientConnection, Transports> | undefined;
 
   constructor(public spec: EndpointSpec) {
     this.address = joinHostPort(spec.host, spec.port);
@@ -52,16 +64,33 @@ export class Endpoint {
   }
 
   transport(network: Network, scheme: Scheme, http2: boolean, settings: Settings): Transport {
-    const index = (scheme === 'https' ? 1 : 0) + (http2 ? 2 : 0);
+    const index = indexOf(scheme === 'https', http2);
     this.#transports ??= [];
     this.#transports[index] ??= network.open(this.peer(scheme, http2, settings), 'shared');
     return this.#transports[index];
   }
 
+  /** Connections that only `client` uses, and that end with its own. */
+  privateTransport(network: Network, peer: Peer, client: ClientConnection): Transport {
+    this.#privateTransports ??= new Map();
+    const all = this.#privateTransports;
+    const own = all.get(client) ?? [];
+    const index = indexOf(peer.tls !== undefined, peer.http2 === true);
+    const transport = own[index] ?? network.open(peer, 'private');
+    own[index] = transport;
+    if (all.has(client)) return transport;
+    all.set(client, own);
+    client.whenClosed(() => {
+      closeAll(own);
+      all.delete(client);
+    });
+    return transport;
+  }
+
   /** Work in flight goes on, and the next request gets a new connection. */
   closeIdleConnections(): void {
-    for (const transport of this.#transports ?? []) transport?.close();
-    this.#transports = undefined;
+    for (const transports of [this.#transports ?? [], ...(this.#privateTransports?.values() ?? [])])
+      closeAll(transports);
   }
 
   /** `load` is what the work counts for in balancing. */

@@ -1,210 +1,211 @@
-import type { Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
-import type { Dispatcher } from 'undici';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
-import { isNamed } from '../wire/headers.js';
-import { type Expectation, markSoleUser } from '../wire/read-buffers.js';
-import { DISGUISED_CONTINUE } from './http1-socket.js';
-import { noReplyInTime, type ReplyLimits } from './reply-limits.js';
-import { Upload } from './upload.js';
+import type { BodyReader } from '../wire/body-reader.js';
+import { TooLarge } from '../wire/head-reader.js';
+import { WireError } from '../wire/llhttp.js';
+import { type Batched, writeWithBatch } from '../wire/write-batch.js';
+import { hasRoom, writeFramed } from '../wire/writing.js';
+import type { BackendConnection, ConnectionUser } from './http1-connection.js';
+import { BackendReply, explainHead } from './http1-reply.js';
+import { Http1Upload, requestHead, TAKES_BODY, type UploadListener } from './http1-upload.js';
+import { headTooLarge, noReplyInTime, type ReplyLimits } from './reply-limits.js';
 
-/** What a call needs of the connection that carries it. */
-export interface BackendConnection {
-  readonly socket: Socket | undefined;
-  readonly expecting: Expectation;
-  /** Takes the connection back for another call. */
-  release(): void;
-  /** Closes the connection, or stops making it. */
-  discard(): void;
-  /** Gives up the socket, which has become a tunnel. */
-  detach(): void;
-  /** Puts an error in words that name the limit's flag. */
-  explain(error: Error): Error;
+/** What a call needs of its pool. */
+export interface CallHost {
+  readonly limits: ReplyLimits;
+  /** Each connection carries one request. */
+  readonly once: boolean;
+  /** Calls back once, later. The function returned gives up the attempt. */
+  connect(done: (result: BackendConnection | Error) => void): () => void;
+  release(connection: BackendConnection, idleMs: number): void;
 }
 
-/** A head nearly always came in one read, and then one conversion serves for all its names and values. */
-function strings(raw: readonly (Buffer | string)[] | null): string[] {
-  const parts = (raw ?? []) as Buffer[];
-  const [first, last] = [parts[0], parts.at(-1)];
-  if (!first || !last) return [];
-  const { buffer, byteOffset: start } = first;
-  const span = last.byteOffset + last.length - start;
-  const whole =
-    last.buffer === buffer && span > 0 && span <= 4096 ? Buffer.from(buffer, start, span).toString('latin1') : '';
-  return parts.map((part) => {
-    const from = part.byteOffset - start;
-    return part.buffer === buffer && from >= 0 && from + part.length <= whole.length
-      ? whole.slice(from, from + part.length)
-      : part.toString('latin1');
-  });
-}
-
-/**
- * One request on an HTTP/1.1 connection. It implements undici's `onHeaders` family of callbacks, which hand
- * over raw headers; the `onResponseStart` family would also build an object of them for each reply.
- */
-export class Http1Call implements Call, Dispatcher.DispatchHandler {
-  readonly #connection: BackendConnection;
-  readonly #method: string;
+/** One request on an HTTP/1.1 connection, and its reply. */
+export class Http1Call implements Call, ConnectionUser, UploadListener, Batched {
+  readonly #host: CallHost;
+  readonly #request: BackendRequest;
+  /** Undefined once the call is over. */
   #sink: ReplySink | undefined;
+  #connection: BackendConnection | undefined;
+  #giveUpDialling: (() => void) | undefined;
   /** What a failure would mean at this point. */
   #fault: Fault = 'unsent';
-  #resume: (() => void) | undefined;
-  /** Body bytes still to come, or -1 if no length was given. */
-  #remaining = -1;
-  #endsWithConnection = false;
-  #lastChunk: Buffer | undefined;
-  #dispatching = false;
-  #requestSent = false;
-  /** As counted by `checkWait`. Undefined until it first looks, so that the wait is never cut short. */
+  /** Set while a streamed body is going out. */
+  #upload: Http1Upload | undefined;
+  /** The final reply, once its head has come. */
+  #reply: BackendReply | undefined;
+  #body: BodyReader | undefined;
+  /** Something has happened after which the connection must not be used again. */
+  #spoiled = false;
+  /** As counted by `look`. Undefined until it first looks, so that the wait is never cut short. */
   #waitedMs: number | undefined;
 
-  constructor(connection: BackendConnection, method: string, sink: ReplySink) {
-    this.#connection = connection;
-    this.#method = method;
+  constructor(host: CallHost, request: BackendRequest, sink: ReplySink) {
+    this.#host = host;
+    this.#request = request;
     this.#sink = sink;
   }
 
-  dispatch(client: Dispatcher, request: BackendRequest, closeAfter: boolean): void {
-    const { method, body, length, upgrade } = request;
-    const headers = [...request.headers, 'host', request.host];
-    if (length !== undefined) headers.push('content-length', length);
-    this.#dispatching = true;
-    client.dispatch(
-      {
-        method,
-        path: request.target,
-        headers,
-        body: body === undefined || Buffer.isBuffer(body) ? body : new Upload(body),
-        upgrade,
-        // Left to itself, undici closes the connection after a HEAD.
-        reset: closeAfter || (method === 'HEAD' ? false : undefined),
-      },
-      this,
-    );
-    this.#dispatching = false;
+  /** Sends the request on a connection that was idle, at the end of this turn of the event loop. */
+  reuse(connection: BackendConnection): void {
+    this.#take(connection);
+    writeWithBatch(this);
+  }
+
+  dial(): void {
+    this.#connection = undefined;
+    this.#giveUpDialling = this.#host.connect((result) => {
+      this.#giveUpDialling = undefined;
+      if (result instanceof Error) {
+        this.#fail(result);
+        return;
+      }
+      this.#take(result);
+      this.writeHeld();
+    });
+  }
+
+  writeHeld(): void {
+    const stream = this.#connection?.stream;
+    if (!stream || this.#fault !== 'unsent') return;
+    const request = this.#request;
+    const { body } = request;
+    const whole = Buffer.isBuffer(body) ? body : undefined;
+    this.#fault = 'unanswered';
+    // A backend that ignores a body where it expects none would read that body as the next request.
+    this.#spoiled = request.upgrade !== undefined || (body !== undefined && !TAKES_BODY.has(request.method));
+    writeFramed(stream, requestHead(request, this.#host.once), whole, '');
+    if (body !== undefined && !Buffer.isBuffer(body)) this.#upload = new Http1Upload(request, body, stream, this);
+    this.#sink?.onSent();
+    if (whole) this.onUploaded(whole.length);
   }
 
   resume(): void {
-    if (this.#sink) this.#resume?.();
+    this.#connection?.stream.resume();
   }
 
   abort(): void {
-    if (this.#finish()) this.#connection.discard();
+    if (this.#sink) this.#finish(0);
+  }
+
+  onUploaded(bytes: number): void {
+    this.#waitedMs = undefined;
+    this.#sink?.onUploaded(bytes);
+  }
+
+  onUploadEnd(): void {
+    this.#upload = undefined;
   }
 
   /** The backend is being waited for once it has the whole request, or while it takes no more of the body. */
-  checkWait(elapsedMs: number, limits: ReplyLimits): void {
-    const waiting = !this.#resume && (this.#requestSent || this.#connection.socket?.writableNeedDrain);
+  look(elapsedMs: number): void {
+    const { limits } = this.#host;
+    const stream = this.#connection?.stream;
+    const waiting = stream !== undefined && !this.#reply && (!this.#upload || !hasRoom(stream));
     this.#waitedMs = waiting ? (this.#waitedMs ?? -elapsedMs) + elapsedMs : undefined;
     if ((this.#waitedMs ?? 0) < limits.firstByteTimeoutMs) return;
     this.#fault = 'timeout';
-    this.onError(noReplyInTime(limits));
+    this.#fail(noReplyInTime(limits));
   }
 
-  onRequestSent(): void {
-    this.#requestSent = true;
-  }
-
-  onConnect(): void {
-    this.#fault = 'unanswered';
-    this.#sink?.onSent();
-  }
-
-  onBodySent(chunk: unknown): void {
-    this.#waitedMs = undefined;
-    this.#sink?.onUploaded((chunk as Buffer).length);
-  }
-
-  onResponseStarted(): void {
+  onBytes(bytes: Buffer, connection: BackendConnection): void {
+    if (this.#fault === 'unsent') {
+      // These cannot answer a request that has not been written yet.
+      connection.close();
+      this.dial();
+      return;
+    }
     this.#fault = 'reply';
+    let at = 0;
+    while (this.#sink && at < bytes.length) {
+      at = this.#body ? this.#readBody(this.#body, bytes, at) : this.#readHead(connection, bytes, at);
+    }
   }
 
-  onHeaders(status: number, raw: Buffer[], resume: () => void, reason: string): boolean {
-    const headers = strings(raw);
-    if (status === 101 || status < 100) return this.#refuse(`the reply's status is ${status}, with no upgrade agreed`);
-    if (status < 200) {
-      if (status !== DISGUISED_CONTINUE) this.#sink?.onInterim(status, reason, headers);
-      return true;
-    }
-    let coding: string | undefined;
-    for (let i = 0; i < headers.length; i += 2) {
-      const name = headers[i] as string;
-      if (isNamed(name, 'content-length')) this.#remaining = Number(headers[i + 1]);
-      else if (isNamed(name, 'transfer-encoding')) coding = coding ? `${coding}, ${headers[i + 1]}` : headers[i + 1];
-    }
-    if (coding !== undefined && !isNamed(coding.trim(), 'chunked')) {
-      return this.#refuse(`the reply has the transfer coding "${coding}", which was not offered`);
-    }
-    if (status === 204 || status === 304 || this.#method === 'HEAD') this.#remaining = 0;
-    this.#endsWithConnection = coding === undefined && this.#remaining < 0;
-    this.#resume = resume;
-    this.#sink?.onHead(status, reason, headers);
-    return true;
+  onClosed(error: Error | undefined): void {
+    if (this.#fault === 'unsent') this.dial();
+    else if (!error && this.#reply?.endsWithConnection) this.#finish(0)?.onEnd(undefined, undefined);
+    else this.#fail(error ?? new Error(this.#fault === 'reply' ? 'it ended too early' : 'other side closed'));
   }
 
-  onData(chunk: Buffer): boolean {
-    // After a pause llhttp reports an empty chunk; pausing on that again would never end.
-    if (chunk.length === 0 || this.#remaining === 0) return true;
-    if (this.#remaining > 0) {
-      this.#remaining -= chunk.length;
-      this.#connection.expecting.bytes = this.#remaining;
-      // A body with a length has no framing, so a read that begins with it holds nothing else.
-      markSoleUser(chunk);
-      if (this.#remaining === 0) {
-        this.#lastChunk = chunk;
-        return true;
-      }
-    }
-    return this.#sink?.onData(chunk) ?? true;
+  #take(connection: BackendConnection): void {
+    this.#connection = connection;
+    connection.user = this;
   }
 
-  onComplete(trailers: string[] | null): void {
-    // undici takes a reset for the end of such a body, but only an orderly close says that it is whole.
-    const reset = this.#endsWithConnection && this.#connection.socket?.errored;
-    if (reset) {
-      this.onError(reset);
+  /** Returns the index after what it has dealt with. */
+  #readHead(connection: BackendConnection, bytes: Buffer, start: number): number {
+    const { heads } = connection;
+    const { limits } = this.#host;
+    let end: number;
+    let reply: BackendReply;
+    try {
+      end = heads.read(bytes, start, limits.maxHeaderBytes);
+      if (end < 0) return bytes.length;
+      reply = new BackendReply(heads);
+    } catch (error) {
+      if (!(error instanceof WireError)) throw error;
+      this.#fail(explainHead(error, heads.text, limits));
+      return bytes.length;
+    }
+    const { status, reason, headers } = reply;
+    if (reply.idleMs === 0) this.#spoiled = true;
+    if (status === 101) this.#switch(connection, reply, bytes.subarray(end));
+    else if (status >= 200) this.#onFinalHead(reply, end < bytes.length);
+    // The gateway has answered the client's `Expect` itself.
+    else if (status > 100) this.#sink?.onInterim(status, reason, headers);
+    return end;
+  }
+
+  #onFinalHead(reply: BackendReply, moreBytes: boolean): void {
+    this.#reply = reply;
+    this.#body = reply.bodyReader(this.#request.method, this.#host.limits.maxHeaderBytes);
+    this.#sink?.onHead(reply.status, reply.reason, reply.headers);
+    if (!this.#body) this.#complete(undefined, moreBytes);
+  }
+
+  #switch(connection: BackendConnection, { headers }: BackendReply, early: Buffer): void {
+    if (this.#request.upgrade === undefined) {
+      this.#fail(new Error("the reply's status is 101, with no upgrade asked for"));
       return;
     }
-    const sink = this.#finish();
-    if (!sink) return;
-    this.#connection.release();
-    sink.onEnd(this.#lastChunk, trailers?.length ? strings(trailers) : undefined);
+    this.#connection = undefined;
+    const stream = connection.detach();
+    if (early.length > 0) stream.unshift(early);
+    this.#finish(0)?.onUpgrade(headers, stream);
   }
 
-  onUpgrade(_status: number, raw: Buffer[] | string[] | null, socket: Duplex): void {
-    const sink = this.#finish();
-    this.#connection.detach();
-    if (sink) sink.onUpgrade(strings(raw), socket as Socket);
-    else socket.destroy();
-  }
-
-  onError(error: Error): void {
-    if (this.#dispatching) {
-      process.nextTick(() => this.onError(error));
-      return;
+  #readBody(body: BodyReader, bytes: Buffer, start: number): number {
+    let end: number;
+    try {
+      end = body.read(bytes, start);
+    } catch (error) {
+      if (!(error instanceof WireError)) throw error;
+      this.#fail(error instanceof TooLarge ? headTooLarge(this.#host.limits) : error);
+      return bytes.length;
     }
-    const sink = this.#finish();
-    if (!sink) return;
-    this.#connection.discard();
-    // The reply is whole. undici still waits for a body when a 304 or 204 states a length.
-    if (this.#remaining === 0 && this.#resume) sink.onEnd(this.#lastChunk, undefined);
-    else sink.onError(this.#faultOf(error), this.#connection.explain(error));
+    if (body.done) this.#complete(body, end < bytes.length);
+    else if (body.chunk && this.#sink?.onData(body.chunk) === false) this.#connection?.stream.pause();
+    return end;
   }
 
-  #faultOf(error: Error): Fault {
-    return error.name === 'HTTPParserError' ? 'reply' : this.#fault;
+  #complete(body: BodyReader | undefined, strayBytes: boolean): void {
+    const reusable = !this.#spoiled && !strayBytes && !body?.sloppy && !this.#upload;
+    this.#finish(reusable ? (this.#reply?.idleMs ?? 0) : 0)?.onEnd(body?.chunk, body?.trailers);
   }
 
-  #refuse(problem: string): true {
-    this.onError(new Error(problem));
-    return true;
+  #fail(cause: Error): void {
+    this.#finish(0)?.onError(this.#fault, cause);
   }
 
-  /** Returns the sink the first time only. */
-  #finish(): ReplySink | undefined {
-    const sink = this.#sink;
-    this.#sink = undefined;
+  /** Lets go of the connection, which with `idleMs` at 0 is closed. Returns the sink the first time only. */
+  #finish(idleMs: number): ReplySink | undefined {
+    const [sink, connection] = [this.#sink, this.#connection];
+    this.#sink = this.#connection = undefined;
+    this.#giveUpDialling?.();
+    this.#upload?.stop();
+    this.#body?.close();
+    if (connection && idleMs > 0) this.#host.release(connection, idleMs);
+    else connection?.close();
     return sink;
   }
 }

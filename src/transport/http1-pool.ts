@@ -1,144 +1,96 @@
-import type { Socket } from 'node:net';
-import { type buildConnector, Client } from 'undici';
-import { codeOf, ignoreError } from '../base/errors.js';
-import type { BackendRequest, Call, Dialer, Peer, ReplySink, Transport } from '../model/transport.js';
-import { expectationOf } from '../wire/read-buffers.js';
-import { type BackendConnection, Http1Call } from './http1-call.js';
-import { readPastWriteErrors, tolerateContinue } from './http1-socket.js';
-import { headTooLarge, IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
-import type { ReplyWatch, Watched } from './reply-watch.js';
+import type { BackendRequest, Call, Dialer, Peer, PoolUse, ReplySink, Transport } from '../model/transport.js';
+import { type CallHost, Http1Call } from './http1-call.js';
+import { BackendConnection, type ConnectionUser } from './http1-connection.js';
+import { IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
+import type { ReplyWatch } from './reply-watch.js';
 
-/** Made once: left to itself, undici would capture a stack trace for each connection that is closed. */
-const DISCARDED = new Error('the gateway closed the connection');
-
-/** Hides the cause's code. On some, such as a certificate for another name, undici would dial again without end. */
-class DialFailure extends Error {}
-
-function itself<T>(this: T): T {
-  return this;
+export interface Http1PoolOptions {
+  dialer: Dialer;
+  limits: ReplyLimits;
+  watch: ReplyWatch;
 }
 
-/** One undici client, which holds one connection at a time. */
-class Connection implements BackendConnection, Watched {
-  readonly client: Client;
-  socket: Socket | undefined;
-  idle = false;
-  call: Http1Call | undefined;
-  expecting = { bytes: 0 };
-  readonly #pool: Http1Pool;
-  #giveUpDialling: (() => void) | undefined;
-  #restoreWrites: (() => void) | undefined;
-
-  constructor(pool: Http1Pool) {
-    this.#pool = pool;
-    // The origin is a placeholder. The dialer does the connecting, TLS included, and each request brings its Host.
-    this.client = new Client('http://backend', {
-      connect: (_, connected) => this.#connect(connected),
-      maxHeaderSize: pool.limits.maxHeaderBytes,
-      headersTimeout: 0,
-      bodyTimeout: 0,
-      keepAliveTimeout: IDLE_CONNECTION_MS,
-      keepAliveTimeoutThreshold: 1000,
-    }).on('disconnect', () => {
-      pool.watch.delete(this);
-      pool.forget(this);
-    });
-  }
-
-  #connect(connected: buildConnector.Callback): void {
-    this.#giveUpDialling = this.#pool.dialer.dial(this.#pool.peer, (result) => {
-      this.#giveUpDialling = undefined;
-      if (result instanceof Error) {
-        connected(new DialFailure('could not connect', { cause: result }), null);
-        return;
-      }
-      const socket = result as Socket;
-      this.socket = socket;
-      this.expecting = expectationOf(socket);
-      this.#pool.watch.add(this);
-      // undici would switch these for each request. The pool closes its idle connections, so they may hold the process.
-      socket.ref = socket.unref = itself;
-      this.#restoreWrites = readPastWriteErrors(socket);
-      connected(null, socket);
-      tolerateContinue(socket);
-    });
-  }
-
-  look(elapsedMs: number): void {
-    this.call?.checkWait(elapsedMs, this.#pool.limits);
-  }
-
-  release(): void {
-    this.call = undefined;
-    this.#pool.release(this);
-  }
-
-  discard(): void {
-    this.#giveUpDialling?.();
-    this.#pool.watch.delete(this);
-    this.client.destroy(DISCARDED, ignoreError);
-  }
-
-  detach(): void {
-    this.#restoreWrites?.();
-    this.socket = undefined;
-    this.#restoreWrites = undefined;
-  }
-
-  explain(error: Error): Error {
-    if (error instanceof DialFailure) return error.cause as Error;
-    return codeOf(error) === 'UND_ERR_HEADERS_OVERFLOW' ? headTooLarge(this.#pool.limits) : error;
-  }
-}
-
-/**
- * HTTP/1.1 connections to one peer. The most recently used goes out first, which takes no search and lets
- * spare ones expire. undici's own `Pool` scans all its connections for each request and cannot promise a fresh one.
- */
-export class Http1Pool implements Transport {
-  readonly #idle: Connection[] = [];
-  readonly #once: boolean;
+/** HTTP/1.1 connections to one peer. The most recently used goes out first, which lets spare ones expire. */
+export class Http1Pool implements Transport, CallHost, ConnectionUser {
+  readonly limits: ReplyLimits;
+  readonly once: boolean;
+  readonly #options: Http1PoolOptions;
+  readonly #peer: Peer;
+  readonly #keepsIdle: boolean;
+  #idle: BackendConnection[] = [];
+  #expiryTimer: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(
-    readonly dialer: Dialer,
-    readonly peer: Peer,
-    readonly limits: ReplyLimits,
-    readonly watch: ReplyWatch,
-    once: boolean,
-  ) {
-    this.#once = once;
+  constructor(options: Http1PoolOptions, peer: Peer, use: PoolUse) {
+    this.limits = options.limits;
+    this.once = use === 'once';
+    this.#options = options;
+    this.#peer = peer;
+    this.#keepsIdle = use === 'private';
   }
 
   send(request: BackendRequest, sink: ReplySink, fresh: boolean): Call {
-    const connection = (fresh ? undefined : this.#idle.pop()) ?? new Connection(this);
-    connection.idle = false;
-    const call = new Http1Call(connection, request.method, sink);
-    connection.call = call;
-    call.dispatch(connection.client, request, this.#once);
+    const call = new Http1Call(this, request, sink);
+    const connection = fresh ? undefined : this.#takeIdle();
+    if (connection) call.reuse(connection);
+    else call.dial();
     return call;
-  }
-
-  release(connection: Connection): void {
-    if (this.#closed || this.#once) {
-      connection.discard();
-      return;
-    }
-    connection.idle = true;
-    this.#idle.push(connection);
-  }
-
-  forget(connection: Connection): void {
-    if (!connection.idle) return;
-    connection.idle = false;
-    this.#idle.splice(this.#idle.lastIndexOf(connection), 1);
   }
 
   close(): void {
     this.#closed = true;
-    for (const connection of this.#idle.splice(0)) {
-      connection.idle = false;
-      connection.discard();
+    clearTimeout(this.#expiryTimer);
+    for (const connection of this.#idle.splice(0)) connection.close();
+  }
+
+  connect(done: (result: BackendConnection | Error) => void): () => void {
+    const { dialer, watch } = this.#options;
+    return dialer.dial(this.#peer, (result) =>
+      done(result instanceof Error ? result : new BackendConnection(result, watch)),
+    );
+  }
+
+  release(connection: BackendConnection, idleMs: number): void {
+    if (this.#closed || this.once) {
+      connection.close();
+      return;
     }
+    // Only a read shows that an idle connection has been closed.
+    if (connection.stream.isPaused()) connection.stream.resume();
+    connection.user = this;
+    connection.idleUntil = this.#keepsIdle ? Number.POSITIVE_INFINITY : performance.now() + idleMs;
+    this.#idle.push(connection);
+    this.#expiryTimer ??= this.#expireAfter(idleMs);
+  }
+
+  /** Bytes on an idle connection answer no request, and would be taken for the next one's reply. */
+  onBytes(_: Buffer, connection: BackendConnection): void {
+    connection.close();
+    this.onClosed(undefined, connection);
+  }
+
+  onClosed(_: Error | undefined, connection: BackendConnection): void {
+    this.#idle.splice(this.#idle.lastIndexOf(connection), 1);
+  }
+
+  /** The timer may be late, so each connection's time is checked here too. */
+  #takeIdle(): BackendConnection | undefined {
+    for (let connection = this.#idle.pop(); connection; connection = this.#idle.pop()) {
+      if (connection.idleUntil > performance.now()) return connection;
+      connection.close();
+    }
+    return undefined;
+  }
+
+  #expireAfter(ms: number): NodeJS.Timeout {
+    return setTimeout(() => this.#expire(), Math.min(ms, IDLE_CONNECTION_MS)).unref();
+  }
+
+  #expire(): void {
+    const now = performance.now();
+    for (const connection of this.#idle) if (connection.idleUntil <= now) connection.close();
+    this.#idle = this.#idle.filter(({ idleUntil }) => idleUntil > now);
+    const next = this.#idle.reduce((soonest, { idleUntil }) => Math.min(soonest, idleUntil), Number.POSITIVE_INFINITY);
+    this.#expiryTimer = this.#idle.length > 0 ? this.#expireAfter(Math.ceil(next - now)) : undefined;
   }
 }

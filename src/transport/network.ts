@@ -5,16 +5,13 @@ import type { ReplyLimits } from './reply-limits.js';
 import { ReplyWatch } from './reply-watch.js';
 
 export function createNetwork(dialer: Dialer, limits: ReplyLimits): Network {
-  const untimed = { ...limits, firstByteTimeoutMs: 0 };
-  const [watch, noWatch] = [new ReplyWatch(limits.firstByteTimeoutMs), new ReplyWatch(0)];
+  const timed = { dialer, limits, watch: new ReplyWatch(limits.firstByteTimeoutMs) };
+  const untimed = { dialer, limits: { ...limits, firstByteTimeoutMs: 0 }, watch: new ReplyWatch(0) };
   return {
     dial: (peer, done) => dialer.dial(peer, done),
     open(peer, use) {
-      const once = use === 'once';
-      const chosen = once ? untimed : limits;
-      return peer.http2
-        ? new Http2Pool(dialer, peer, chosen)
-        : new Http1Pool(dialer, peer, chosen, once ? noWatch : watch, once);
+      const options = use === 'once' ? untimed : timed;
+      return peer.http2 ? new Http2Pool(dialer, peer, options.limits) : new Http1Pool(options, peer, use);
     },
   };
 }

@@ -3,10 +3,7 @@ export interface Watched {
   look(elapsedMs: number): void;
 }
 
-/**
- * One clock for the first-byte timeout of all HTTP/1.1 connections. undici would make a timer for each request,
- * and keeps spent ones long enough for the garbage collector to copy them.
- */
+/** One clock for the first-byte timeout of all HTTP/1.1 connections, so that a request makes no timer. */
 export class ReplyWatch {
   readonly #watched = new Set<Watched>();
   readonly #stepMs: number;

@@ -1,7 +1,8 @@
 import { type LookupAddress, lookup } from 'node:dns';
-import net, { isIP, type LookupFunction, type Socket } from 'node:net';
+import { isIP, type LookupFunction, Socket } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import tls, { type SecureContext } from 'node:tls';
+import type { Duplex } from 'node:stream';
+import tls, { type ConnectionOptions, type SecureContext } from 'node:tls';
 import {
   type HostPort,
   isLoopback,
@@ -12,7 +13,7 @@ import {
 } from '../base/address.js';
 import { formatDuration } from '../base/units.js';
 import type { Dialer, Peer, TlsOptions } from '../model/transport.js';
-import { connectWithReusedReads } from '../wire/read-buffers.js';
+import { asPlainStream, BackendSocket } from './backend-socket.js';
 
 const BOTH_LOOPBACKS: LookupAddress[] = [
   { address: '127.0.0.1', family: 4 },
@@ -26,6 +27,18 @@ function contextFor(options: TlsOptions): SecureContext {
     contexts.get(options) ?? tls.createSecureContext({ ca: options.ca, cert: options.cert, key: options.key });
   contexts.set(options, context);
   return context;
+}
+
+function tlsSettings({ host, http2 }: Peer, options: TlsOptions): ConnectionOptions {
+  const { serverName } = options;
+  return {
+    host,
+    secureContext: contextFor(options),
+    servername: serverName && !isIP(serverName) ? serverName.replace(/\.$/, '') : undefined,
+    checkServerIdentity: (_, certificate) => tls.checkServerIdentity(serverName ?? host, certificate),
+    rejectUnauthorized: options.verify,
+    ALPNProtocols: [http2 ? 'h2' : 'http/1.1'],
+  };
 }
 
 /** An error must never go unhandled, and after a TLS alert Node would leave the socket open. */
@@ -50,55 +63,54 @@ export class SocketDialer implements Dialer {
   /** The gateway's own listeners. A request sent there would loop, or reach the admin routes. */
   ownListeners: readonly HostPort[] = [];
 
-  constructor(readonly timeoutMs: number) {}
+  readonly #timeoutMs: number;
 
-  dial(peer: Peer, done: (result: Socket | Error) => void): () => void {
-    let socket: Socket | undefined;
+  constructor(timeoutMs: number) {
+    this.#timeoutMs = timeoutMs;
+  }
+
+  dial(peer: Peer, done: (result: Duplex | Error) => void): () => void {
+    // Node's HTTP/2 reads and writes a socket's descriptor itself.
+    const tcp = peer.http2 ? new Socket() : new BackendSocket();
+    let stream: Socket = tcp;
     let settled = false;
     const giveUp = (): void => {
       if (settled) return;
       settled = true;
       clearTimeout(timer);
-      socket?.destroy();
+      stream.destroy();
+      tcp.destroy();
     };
     const fail = (error: Error): void => {
       if (settled) return;
       giveUp();
       done(error);
     };
+    const succeed = (): void => {
+      settled = true;
+      clearTimeout(timer);
+      tcp.off('error', fail);
+      done(stream.off('error', fail).on('error', destroyOnError));
+    };
     const timer = setTimeout(() => {
-      const message = `no connection within ${formatDuration(this.timeoutMs)} (--connect-timeout)`;
+      const message = `no connection within ${formatDuration(this.#timeoutMs)} (--connect-timeout)`;
       fail(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
-    }, this.timeoutMs);
+    }, this.#timeoutMs);
 
     try {
-      const opened = this.#connect(peer);
-      socket = opened;
-      opened.on('error', fail).once(peer.tls ? 'secureConnect' : 'connect', () => {
-        settled = true;
-        clearTimeout(timer);
-        opened.off('error', fail).on('error', destroyOnError);
-        done(opened.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS));
+      const { host, port } = peer;
+      if (isIP(host)) this.#refuseOwn(host, port);
+      const secure = peer.tls && tlsSettings(peer, peer.tls);
+      tcp.on('error', fail).connect({ host, port, autoSelectFamily: true, lookup: this.#lookup(port) }, () => {
+        tcp.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS);
+        if (!secure) return succeed();
+        stream = tls.connect({ ...secure, socket: tcp instanceof BackendSocket ? asPlainStream(tcp) : tcp }, succeed);
+        stream.on('error', fail);
       });
     } catch (error) {
       process.nextTick(fail, error);
     }
     return giveUp;
-  }
-
-  #connect({ host, port, tls: secure, http2 }: Peer): Socket {
-    if (isIP(host)) this.#refuseOwn(host, port);
-    const options = { host, port, autoSelectFamily: true, lookup: this.#lookup(port) };
-    if (!secure) return http2 ? net.connect(options) : connectWithReusedReads(options);
-    const { serverName } = secure;
-    return tls.connect({
-      ...options,
-      secureContext: contextFor(secure),
-      servername: serverName && !isIP(serverName) ? serverName.replace(/\.$/, '') : undefined,
-      checkServerIdentity: (_, certificate) => tls.checkServerIdentity(serverName ?? host, certificate),
-      rejectUnauthorized: secure.verify,
-      ALPNProtocols: [http2 ? 'h2' : 'http/1.1'],
-    });
   }
 
   /** Endpoints arrive resolved. This serves `localhost` and a probe's own `host`. */

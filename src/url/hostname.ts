@@ -2,8 +2,6 @@ import { hostnameOf } from '../base/address.js';
 import type { Route } from '../model/route.js';
 import { checkedUrl } from './route.js';
 
-/** https://www.rfc-editor.org/rfc/rfc3986#section-3.2.2, less the characters that no real host has. */
-export const VALID_HOST = /^(?:[\w.~%-]*|\[[\da-fA-F:.]+(?:%[\w.~%-]+)?\])(?::\d*)?$/;
 /** A base path is written into headers and pages as it is, so only plain segments pass. */
 export const VALID_BASE = /^(?:\/(?!\.\.?(?:\/|$))[\w.~%:@+-]+)*$/;
 

@@ -1,3 +1,4 @@
+import { escapeByte } from '../base/text.js';
 import type { Target } from '../model/route.js';
 
 /** Most targets have nothing to repair, and one scan shows it. */
@@ -7,19 +8,12 @@ const UNFIT_IN_QUERY = /[^!-~]+|#/g;
 const DOT = /^(\.|%2e)$/i;
 const DOT_DOT = /^(\.|%2e){2}$/i;
 
-const utf8 = new TextEncoder();
+export { escapeHighBytes } from '../base/text.js';
 
-function escapeByte(byte: number): string {
-  return `%${byte.toString(16).toUpperCase().padStart(2, '0')}`;
-}
+const utf8 = new TextEncoder();
 
 function escapeText(text: string): string {
   return Array.from(utf8.encode(text), escapeByte).join('');
-}
-
-/** Node hands over a request line with one character for each byte. This escapes those beyond ASCII as bytes. */
-export function escapeHighBytes(raw: string): string {
-  return raw.replace(/[\x80-\xff]/g, (byte) => escapeByte(byte.charCodeAt(0)));
 }
 
 /** https://www.rfc-editor.org/rfc/rfc3986#section-5.2.4, with `%2e` read as a dot. The result has no leading slash. */

@@ -16,6 +16,13 @@ export function headerValue(headers: RawHeaders, lowerCaseName: string): string 
   return found;
 }
 
+/** For a header that is no list, where the last of several lines counts. */
+export function lastValue(headers: RawHeaders, lowerCaseName: string): string | undefined {
+  for (let i = headers.length - 2; i >= 0; i -= 2)
+    if (isNamed(headers[i] as string, lowerCaseName)) return headers[i + 1];
+  return undefined;
+}
+
 /** Replaces each value of a header in place. Where `edit` returns undefined, the line is removed. */
 export function editHeader(
   headers: RawHeaders,
@@ -65,4 +72,15 @@ export class NameSet {
     const lower = name.toLowerCase();
     return this.#names.has(lower) ? lower : undefined;
   }
+}
+
+/** The headers by their lower-case names, with repeats joined. */
+export function byName(headers: RawHeaders): Record<string, string> {
+  const found: Record<string, string> = Object.create(null);
+  for (let i = 0; i < headers.length; i += 2) {
+    const name = (headers[i] as string).toLowerCase();
+    const value = headers[i + 1] as string;
+    found[name] = name in found ? `${found[name]}${name === 'cookie' ? ';' : ','} ${value}` : value;
+  }
+  return found;
 }

@@ -1,68 +1,75 @@
-import net, { type OnReadOpts, type Socket, type TcpNetConnectOpts } from 'node:net';
+// Left to itself, Node allocates for every read of a socket, which is most of the cost of a large transfer. Here
+// sockets read into one shared buffer, and a large read is copied into a slab that its last writer hands back.
+import { Socket, type SocketConstructorOpts } from 'node:net';
+import type { Readable } from 'node:stream';
 
-// Left to itself, Node allocates 64 KiB for every read. That is most of the cost of a large transfer.
+const MAX_READ_BYTES = 256 * 1024;
+const MIN_SLAB_BYTES = 16 * 1024;
+const MAX_SPARE_BYTES = 8 * 1024 * 1024;
 
-const SLAB_BYTES = 256 * 1024;
-const MAX_SPARE_SLABS = 64;
-/** A smaller read is copied out, so that it does not tie up a slab. */
-const WORTH_A_SLAB = 32 * 1024;
+const shared = Buffer.allocUnsafeSlow(MAX_READ_BYTES);
+/** By size, which is a power of two. */
+const spare = new Map<number, Buffer[]>();
+let spareBytes = 0;
+/** Slabs that are in use, by the memory that they own. One that nobody hands back is simply collected. */
+const lent = new WeakMap<ArrayBufferLike, Buffer>();
 
-/** Sockets read into this by default. What they read is copied out before any other can. */
-const shared = Buffer.allocUnsafeSlow(64 * 1024);
-const spare: Buffer[] = [];
-/** Slabs whose bytes are on their way to a client, by the memory that they own. */
-const handedOut = new WeakMap<ArrayBufferLike, Buffer>();
-const soleUsers = new WeakSet<Buffer>();
-
-/** How much more of a reply's body is known to be coming. */
-export interface Expectation {
-  bytes: number;
+function borrow(bytes: number): Buffer {
+  const size = 2 ** (32 - Math.clz32(bytes - 1));
+  const kept = spare.get(size)?.pop();
+  const slab = kept ?? Buffer.allocUnsafeSlow(size);
+  if (kept) spareBytes -= size;
+  lent.set(slab.buffer, slab);
+  return slab.subarray(0, bytes);
 }
 
-const expectations = new WeakMap<object, Expectation>();
-
-export function expectationOf(stream: object): Expectation {
-  return expectations.get(stream) ?? { bytes: 0 };
+function copyOut(bytes: number): Buffer {
+  const chunk = bytes < MIN_SLAB_BYTES ? Buffer.allocUnsafe(bytes) : borrow(bytes);
+  shared.copy(chunk, 0, 0, bytes);
+  return chunk;
 }
 
-export function connectWithReusedReads(options: TcpNetConnectOpts): Socket {
-  const expecting = { bytes: 0 };
-  let next: Buffer = shared;
-  const onread: OnReadOpts = {
-    buffer: () => next,
-    callback(bytes) {
-      const filled = next;
-      const keepingUp = socket.readableLength === 0;
-      const inPlace = filled !== shared && bytes >= WORTH_A_SLAB;
-      const chunk = inPlace ? filled.subarray(0, bytes) : Buffer.allocUnsafe(bytes);
-      if (inPlace) handedOut.set(filled.buffer, filled);
-      else filled.copy(chunk, 0, 0, bytes);
-      if (!inPlace && filled !== shared) keep(filled);
-      next = expecting.bytes - bytes >= WORTH_A_SLAB ? (spare.pop() ?? Buffer.allocUnsafeSlow(SLAB_BYTES)) : shared;
-      // A tunnel's socket flows, and `push` would only emit the chunk too, and then schedule a tick to read more.
-      if (keepingUp && socket.readableFlowing) return socket.emit('data', chunk) && socket.readableFlowing;
-      // A reader that took the last chunk will take this one too, so stopping and starting the socket would be wasted.
-      return socket.push(chunk) || keepingUp;
-    },
-  };
-  const socket = net.connect({ ...options, onread });
-  expectations.set(socket, expecting);
-  return socket;
+/**
+ * Lets the memory behind `chunk` be used for another read. Only whoever was given the chunk to write may call this,
+ * once it has done so. That is safe because a read is passed on as one chunk at most.
+ */
+export function handBack(chunk: Buffer): void {
+  const slab = lent.get(chunk.buffer);
+  if (!slab) return;
+  lent.delete(chunk.buffer);
+  if (spareBytes + slab.length > MAX_SPARE_BYTES) return;
+  spareBytes += slab.length;
+  if (spare.get(slab.length)?.push(slab) === undefined) spare.set(slab.length, [slab]);
 }
 
-/** Declares that nothing else refers to the read that `chunk` came from. Only then can its slab be used again. */
-export function markSoleUser(chunk: Buffer): void {
-  if (chunk.length >= WORTH_A_SLAB && chunk.byteOffset === 0 && handedOut.has(chunk.buffer)) soleUsers.add(chunk);
+/** What to call once `chunk` has been written, if that is worth a callback. */
+export function afterWriting(chunk: Buffer): (() => void) | undefined {
+  return chunk.length < MIN_SLAB_BYTES / 2 ? undefined : () => handBack(chunk);
 }
 
-/** What to call once `chunk` has been written, if anything. A slab that nobody hands back is simply collected. */
-export function afterWriting(chunk: Buffer | undefined): (() => void) | undefined {
-  if (chunk === undefined || chunk.length < WORTH_A_SLAB || !soleUsers.delete(chunk)) return undefined;
-  const slab = handedOut.get(chunk.buffer) as Buffer;
-  handedOut.delete(chunk.buffer);
-  return () => keep(slab);
+export type OnRead = (chunk: Buffer) => void;
+
+/** A socket that gives its reads straight to `onRead`, past the stream's buffer. */
+export class DirectSocket extends Socket {
+  onRead: OnRead | undefined;
+
+  constructor() {
+    const callback = (bytes: number): boolean => {
+      this.onRead?.(copyOut(bytes));
+      return true;
+    };
+    super({ onread: { buffer: shared, callback } } as SocketConstructorOpts);
+  }
 }
 
-function keep(slab: Buffer): void {
-  if (spare.length < MAX_SPARE_SLABS) spare.push(slab);
+/** Gives each read of `stream` to `onRead`, which may keep it. `pause` and `resume` work as usual. */
+export function startReading(stream: Readable, onRead: OnRead): void {
+  if (stream instanceof DirectSocket) stream.onRead = onRead;
+  // A direct socket emits this only for bytes that were put back, and does so before its next read.
+  stream.on('data', onRead).resume();
+}
+
+export function stopReading(stream: Readable, onRead: OnRead): void {
+  if (stream instanceof DirectSocket) stream.onRead = undefined;
+  stream.pause().off('data', onRead);
 }

@@ -7,3 +7,9 @@ export function wasOffered(chosen: string | undefined, offered: string): boolean
   const same = (a: string, b: string): boolean => a === b || a.startsWith(`${b}/`) || b.startsWith(`${a}/`);
   return choices.length > 0 && choices.every((choice) => offers.some((offer) => same(choice, offer)));
 }
+
+/** The protocols of an `Upgrade` that may be tunnelled. Never `h2c`: that would carry requests past routing and access. */
+export function tunnellable(offered: string): string | undefined {
+  const offers = offered.split(',').map((offer) => offer.trim());
+  return offers.filter((offer) => offer && !/^(h2c?|http)(\/|$)/i.test(offer)).join(', ') || undefined;
+}

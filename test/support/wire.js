@@ -15,7 +15,7 @@ export async function until(what, check, timeoutMs = 15_000) {
 
 export async function listen(t, server, host = '127.0.0.1', port = 0) {
   const sockets = new Set();
-  server.on('connection', (socket) => sockets.add(socket));
+  server.on('connection', (socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
   await once(server.listen(port, host), 'listening');
   t.after(() => {
     server.close();

@@ -7,9 +7,10 @@ import { quoted } from '../../base/text.js';
 import { type Caller, isSignIn } from '../../model/caller.js';
 import { GatewayError } from '../../model/errors.js';
 import { closeLingering } from '../../server/connection.js';
-import { closingReply } from '../../server/http1-head.js';
-import { replayAsPlain } from '../../server/upgrade-client.js';
+import { closingReply } from '../../server/http1-reply.js';
 import { splitQuery } from '../../url/normalize.js';
+import { isNamed, withoutHeaders } from '../../wire/headers.js';
+import { fieldLines } from '../../wire/writing.js';
 import { createApp } from '../app.js';
 import { signIn } from '../sign-in.js';
 import type { AdminContext } from './admin-context.js';
@@ -93,10 +94,23 @@ export class AdminListener {
     if (verdict instanceof GatewayError) throw verdict;
   }
 
+  /** Node 20 cannot be told to ignore an offer such as curl's `h2c`, so it is given the request again without it. */
+  #serveAsPlain({ method, url, httpVersion, rawHeaders }: IncomingMessage, socket: Socket, rest: Buffer): void {
+    const headers = withoutHeaders(rawHeaders, (name) => isNamed(name, 'upgrade'));
+    const head = Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${fieldLines(headers)}\r\n`, 'latin1');
+    socket.pause().unshift(Buffer.concat([head, rest]));
+    // Node is still inside the parser that it has just freed.
+    setImmediate(() => {
+      if (socket.destroyed) return;
+      this.#app.server.emit('connection', socket);
+      socket.resume();
+    });
+  }
+
   async #onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
     socket.on('error', ignoreError);
     if (request.headers.upgrade?.toLowerCase() !== 'websocket') {
-      replayAsPlain(request, socket, head, () => this.#app.server.emit('connection', socket));
+      this.#serveAsPlain(request, socket, head);
       return;
     }
     try {

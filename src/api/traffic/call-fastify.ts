@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { type InjectOptions, inject } from 'light-my-request';
+import { inject } from 'light-my-request';
 import type { OwnReply } from '../../model/client.js';
 import type { RequestContext } from '../../proxy/context.js';
 import { endToEnd } from '../../wire/hop-by-hop.js';
@@ -51,7 +51,7 @@ export async function callFastify(
 ): Promise<OwnReply | undefined> {
   const task = new AbortController();
   const visit = { context, signal: task.signal };
-  const method = context.client.method as InjectOptions['method'];
+  const method = context.client.method;
   context.task = task;
   // Only the routes for POST look at a body, and they take it as text whatever its type.
   const payload = method === 'POST' ? await readBody(visit) : undefined;
@@ -60,11 +60,11 @@ export async function callFastify(
   const reply = await inject(
     (request, response) => {
       visits.set(request, visit);
-      // Set here, since `inject` would resolve its dots and read a leading `//` as a host.
-      request.url = url;
+      // Set here, since `inject` would put the method in capitals, resolve dots and read a leading `//` as a host.
+      Object.assign(request, { method, url });
       app.routing(request, response);
     },
-    { method, url: '/', headers, payload, validate: false },
+    { url: '/', headers, payload, validate: false },
   );
   const fields = Object.entries(reply.headers).flatMap(([name, values]) =>
     [values].flat().flatMap((value) => [name, `${value}`]),

@@ -1,5 +1,5 @@
 import type { ReplyHead } from '../../model/client.js';
-import { editHeader, headerValue, type RawHeaders, removeHeader, tokensOf } from '../../wire/headers.js';
+import { editHeader, headerValue, lastValue, type RawHeaders, removeHeader, tokensOf } from '../../wire/headers.js';
 import type { ProxyContext } from '../context.js';
 import type { BodyFilter } from '../reply-filters.js';
 import { CODINGS } from './codings.js';
@@ -7,10 +7,17 @@ import { mountOf } from './header-filter.js';
 import { HtmlRewriter } from './html-rewriter.js';
 import { CodedPageWriter, PageWriter } from './page-writer.js';
 
-const HTML = /^(?:text\/html|application\/(xhtml)\+xml)\s*(?:[;,]|$)/i;
+const HTML = /^(?:text\/html|application\/(xhtml)\+xml)\s*(?:;|$)/i;
 const NEVER_A_PAGE = /^(script|style|image|font|audio|video|worker|manifest)$/;
 /** True of the backend's bytes, and false of the rewritten ones. */
-const ABOUT_THE_BYTES = ['content-length', 'accept-ranges', 'content-md5', 'digest', 'content-digest', 'repr-digest'];
+const STALE_AFTER_REWRITE = [
+  'content-length',
+  'accept-ranges',
+  'content-md5',
+  'digest',
+  'content-digest',
+  'repr-digest',
+];
 
 function rewritesPages({ route, origin, destination }: ProxyContext): boolean {
   return (destination.owner.settings.rewrite ?? 'all') === 'all' && (route.prefix !== '' || origin.base !== '');
@@ -18,7 +25,7 @@ function rewritesPages({ route, origin, destination }: ProxyContext): boolean {
 
 /** Takes back what a head says about the backend's exact bytes. */
 function dropLengthAndDigests(headers: RawHeaders): void {
-  for (const stale of ABOUT_THE_BYTES) removeHeader(headers, stale);
+  for (const stale of STALE_AFTER_REWRITE) removeHeader(headers, stale);
   editHeader(headers, 'etag', (tag) => (tag.startsWith('W/') ? tag : `W/${tag}`));
 }
 
@@ -40,7 +47,7 @@ export function rewritePage({ status, headers }: ReplyHead, context: ProxyContex
     if (tag && headerValue(client.rawHeaders, 'if-none-match')?.includes(`W/${tag}`)) dropLengthAndDigests(headers);
     return undefined;
   }
-  const html = HTML.exec(headerValue(headers, 'content-type') ?? '');
+  const html = HTML.exec(lastValue(headers, 'content-type') ?? '');
   if (!html) return undefined;
 
   const [name = 'identity', ...stacked] = tokensOf(headerValue(headers, 'content-encoding'));

@@ -1,0 +1,215 @@
+import type { Duplex } from 'node:stream';
+import type { RequestHandler } from '../model/client.js';
+import type { GatewayError } from '../model/errors.js';
+import { type Connection, closeLingering, DISCARD_MS } from './connection.js';
+import type { Http1Client, Http1Host } from './http1-client.js';
+import { Http1Intake } from './http1-intake.js';
+import { closingReply } from './http1-reply.js';
+import { headTimedOut, type ServerLimits } from './limits.js';
+
+const MAX_PIPELINED = 1024;
+/** While the gateway stops, an idle connection gets this long for a request that may be on its way. */
+const LAST_CALL_MS = 100;
+/** How a client with prior knowledge of HTTP/2 begins: RFC 9113 §3.4. */
+const HTTP2_PREFACE = Buffer.from('PRI * HTTP/2.0');
+const NOTHING = Buffer.alloc(0);
+
+type Wait = 'head' | 'end of body' | 'last call';
+
+export interface Http1Options {
+  limits: ServerLimits;
+  handler: RequestHandler;
+  /** Takes over a plain connection that begins with HTTP/2's preface. */
+  serveHttp2(connection: Connection): void;
+}
+
+/** Speaks HTTP/1.1 on one client's connection: it hands its requests to the pipeline one at a time, and keeps its time. */
+export class Http1Connection implements Http1Host {
+  readonly connection: Connection;
+  readonly #options: Http1Options;
+  readonly #intake: Http1Intake;
+  /** The request that is being answered. It is the first of the intake's queue. */
+  #current: Http1Client | undefined;
+  /** A plain connection's first bytes, for as long as they may be HTTP/2's. */
+  #firstBytes: Buffer | undefined;
+  #paused = false;
+  /** It answers nothing more, and is closed or about to be. */
+  #finished = false;
+  /** Runs only while no request is being answered. */
+  #timer: NodeJS.Timeout | undefined;
+  #waitingFor: Wait | undefined;
+
+  constructor(connection: Connection, options: Http1Options) {
+    this.connection = connection;
+    this.#options = options;
+    this.#intake = new Http1Intake(this, options.limits, this.#adjustFlow);
+    this.#firstBytes = connection.secure ? undefined : NOTHING;
+    connection.onClosing = this.#advance;
+    connection.socket
+      .on('data', this.#onData)
+      .on('end', this.#onEnd)
+      .on('drain', this.#onDrain)
+      .on('close', this.#onClose);
+    this.#waitFor('head');
+  }
+
+  onReplyWritten(client: Http1Client): void {
+    const { socket } = this.connection;
+    // Many clients read the reply only once they have sent their whole body.
+    this.#intake.dropBody(client);
+    this.#adjustFlow();
+    if (socket.writableLength === 0) this.#onReplySent();
+    else socket.write(NOTHING, (error) => error || this.#onReplySent());
+  }
+
+  cut(reset: boolean): void {
+    const { socket, secure } = this.connection;
+    this.#finish();
+    // What has been written in this turn goes out first.
+    setImmediate(() => (reset && !secure && !socket.destroyed ? socket.resetAndDestroy() : socket.destroy()));
+  }
+
+  detach(): Duplex {
+    return this.#letGo(this.#intake.takeEarlyBytes());
+  }
+
+  readonly #onData = (chunk: Buffer): void => {
+    const bytes = this.#firstBytes ? this.#unlessHttp2(this.#firstBytes, chunk) : chunk;
+    if (bytes === undefined || this.#finished) return;
+    this.#intake.read(bytes);
+    if (this.#intake.queue.length > MAX_PIPELINED) {
+      this.connection.socket.destroy();
+      return;
+    }
+    this.#advance();
+    this.#adjustFlow();
+  };
+
+  /** A client that stops sending has left: a close and a half-close look the same from here. */
+  readonly #onEnd = (): void => {
+    const current = this.#current;
+    if (this.#finished) return;
+    if (current?.replied) {
+      current.keepsAlive = false;
+    } else if (current) {
+      current.listener?.onClientGone();
+      current.cut();
+    } else {
+      this.connection.socket.destroy();
+    }
+  };
+
+  readonly #onDrain = (): void => this.#current?.onDrain();
+
+  readonly #onClose = (): void => {
+    const current = this.#current;
+    this.#finish();
+    if (!current) return;
+    current.gone = true;
+    current.listener?.onClientGone();
+  };
+
+  readonly #adjustFlow = (): void => {
+    const { isFull } = this.#intake;
+    if (isFull === this.#paused) return;
+    this.#paused = isFull;
+    if (isFull) this.connection.socket.pause();
+    else this.connection.socket.resume();
+  };
+
+  /** Starts on the next request, if the last is over. A pipelined one may depend on it: RFC 9112 §9.3.2. */
+  readonly #advance = (): void => {
+    if (this.#current || this.#finished) return;
+    const intake = this.#intake;
+    const next = intake.queue[0];
+    // A handshake is sent whole, so that no 101 can come in the middle of its body.
+    if (next && (next.complete || next.upgrade === undefined)) this.#start(next);
+    else if (intake.failure) this.#refuse(intake.failure);
+    else if (intake.stopped) this.#close(true);
+    else if (intake.inBody) this.#waitFor(next ? undefined : 'end of body');
+    else if (this.connection.closing) this.#waitFor('last call');
+    else if (intake.inHead) this.#waitFor('head');
+    else if (this.#waitingFor === 'end of body') this.#waitFor(undefined);
+  };
+
+  #start(client: Http1Client): void {
+    this.#waitFor(undefined);
+    this.#current = client;
+    this.connection.busy++;
+    if (client.problem) this.#options.handler.refuse(client, client.problem);
+    else this.#options.handler.handle(client);
+  }
+
+  /** The kernel has the whole reply. */
+  #onReplySent(): void {
+    const client = this.#current as Http1Client;
+    this.#current = undefined;
+    this.#intake.shift();
+    this.connection.requestEnded();
+    if (this.#finished) return;
+    if (!client.keepsAlive) {
+      const { overran, queue, inHead } = this.#intake;
+      this.#close(!client.complete || client.upgrade !== undefined || overran || inHead || queue.length > 0);
+      return;
+    }
+    this.#advance();
+    this.#adjustFlow();
+  }
+
+  #refuse(error: GatewayError): void {
+    this.#options.handler.recordRefusal(this.connection.address, error.code);
+    this.connection.socket.write(closingReply(error));
+    this.#close(true);
+  }
+
+  #close(clientMaySend: boolean): void {
+    const { socket, secure } = this.connection;
+    this.#finish();
+    if (clientMaySend) closeLingering(socket);
+    else if (secure) socket.destroySoon();
+    else socket.destroy();
+  }
+
+  #finish(): void {
+    this.#finished = true;
+    this.#intake.stop();
+    this.#waitFor(undefined);
+  }
+
+  /** A wait that is already on keeps its deadline. */
+  #waitFor(what: Wait | undefined): void {
+    if (what === this.#waitingFor) return;
+    const { limits } = this.#options;
+    const { socket } = this.connection;
+    clearTimeout(this.#timer);
+    this.#waitingFor = what;
+    if (what === undefined) this.#timer = undefined;
+    else if (what === 'head')
+      this.#timer = setTimeout(() => this.#refuse(headTimedOut(limits)), limits.headerTimeoutMs);
+    else this.#timer = setTimeout(() => socket.destroy(), what === 'last call' ? LAST_CALL_MS : DISCARD_MS);
+  }
+
+  /** Returns the bytes so far, once they cannot be HTTP/2's preface. */
+  #unlessHttp2(earlier: Buffer, chunk: Buffer): Buffer | undefined {
+    const bytes = earlier.length > 0 ? Buffer.concat([earlier, chunk]) : chunk;
+    const compared = Math.min(bytes.length, HTTP2_PREFACE.length);
+    const matches = bytes[0] === HTTP2_PREFACE[0] && bytes.compare(HTTP2_PREFACE, 0, compared, 0, compared) === 0;
+    this.#firstBytes = matches ? bytes : undefined;
+    if (!matches) return bytes;
+    if (compared < HTTP2_PREFACE.length || this.#finished) return undefined;
+    this.#letGo(bytes);
+    this.#options.serveHttp2(this.connection);
+    return undefined;
+  }
+
+  /** Nothing on the socket refers to this object afterwards, so a tunnel does not keep it alive. */
+  #letGo(unread: Buffer): Duplex {
+    const { socket } = this.connection;
+    this.#finish();
+    this.connection.onClosing = undefined;
+    socket.off('data', this.#onData).off('end', this.#onEnd).off('drain', this.#onDrain).off('close', this.#onClose);
+    socket.pause();
+    if (unread.length > 0) socket.unshift(unread);
+    return socket;
+  }
+}

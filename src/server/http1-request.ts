@@ -1,0 +1,163 @@
+// Strict toward clients: what RFC 9112 calls invalid or ambiguous is refused. llhttp reads the headers, and this file
+// the request line and what the headers mean together.
+import { VALID_HOST } from '../base/address.js';
+import { rememberLast } from '../base/remember-last.js';
+import { escapeHighBytes, quoted } from '../base/text.js';
+import { GatewayError } from '../model/errors.js';
+import { Framing } from '../wire/framing.js';
+import { HeadReader, TooLarge } from '../wire/head-reader.js';
+import { isNamed, type RawHeaders, tokensOf } from '../wire/headers.js';
+import { REQUEST_HEADERS, WireError } from '../wire/llhttp.js';
+import { isMiscased } from '../wire/methods.js';
+
+const LF = 0x0a;
+const USUAL_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~]+ HTTP\/1\.[01]\r\n$/;
+const VALID_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~\x80-\xff]+ HTTP\/1\.[01]\r\n$/;
+const NEVER_IN_A_LINE = /[^\r -~\x80-\xff]/;
+const LINE_END_LENGTH = ' HTTP/1.1\r\n'.length;
+const ABSOLUTE_FORM = /^https?:\/\/([^/?#]+)(.*)$/is;
+
+export interface RequestHead {
+  method: string;
+  /** Path and query, with the bytes beyond ASCII escaped. */
+  url: string;
+  host: string;
+  /** False for HTTP/1.0. */
+  http11: boolean;
+  headers: RawHeaders;
+  framing: Framing;
+  /** Why it is refused. Nothing after such a head is read. */
+  problem: GatewayError | undefined;
+}
+
+function lineProblem(line: string): string {
+  if (line.startsWith('\x16\x03')) return 'it looks like TLS, which this port does not speak; use http://';
+  if (/ HTTP\/1\.[01]\n$/.test(line)) return 'lines must end in CRLF';
+  if (!/^[\w!#$%&'*+.^`|~-]+ /.test(line)) return 'it must begin with a method and a space';
+  if (line.endsWith('\n') && !/ HTTP\/1\.[01]\r\n$/.test(line))
+    return 'the request line must end in HTTP/1.1 or HTTP/1.0';
+  return 'the URL is missing, or holds a space or control character; percent-encode those';
+}
+
+const isValidHost = rememberLast((host) => VALID_HOST.test(host));
+
+function badRequest(message: string): GatewayError {
+  return new GatewayError('BadRequest', message);
+}
+
+function framingProblem({ http11, framing }: RequestHead): GatewayError | undefined {
+  const { coding, length } = framing;
+  if (length !== undefined && !Number.isSafeInteger(Number(length)))
+    return badRequest('the Content-Length is too large');
+  if (coding === undefined) return undefined;
+  if (length !== undefined) return badRequest('a request may not have both Content-Length and Transfer-Encoding');
+  if (http11 && framing.chunked) return undefined;
+  const codings = tokensOf(coding);
+  return http11 && codings.length > 1 && codings.indexOf('chunked') === codings.length - 1
+    ? new GatewayError('NotImplemented', `Transfer-Encoding ${quoted(coding)} is not supported; use Content-Encoding`)
+    : badRequest(`the length of a body in Transfer-Encoding ${quoted(coding)} cannot be known here`);
+}
+
+function headProblem(head: RequestHead): GatewayError | undefined {
+  const { method, url, http11 } = head;
+  const { host, expect } = head.framing;
+  if (isMiscased(method)) return badRequest(`the method ${quoted(method)} must be written in capitals`);
+  if (method === 'CONNECT')
+    return new GatewayError('MethodNotAllowed', 'CONNECT is not supported: this is not a forward proxy');
+  if (!url.startsWith('/') && (url !== '*' || method !== 'OPTIONS'))
+    return badRequest('the URL must begin with a slash, http:// or https://');
+  if (host === undefined ? http11 : host.includes(', ')) return badRequest('a request needs exactly one Host header');
+  if (!isValidHost(head.host)) return badRequest(`${quoted(head.host)} is not a valid Host`);
+  if (host !== undefined && host !== head.host && !VALID_HOST.test(host))
+    return badRequest(`${quoted(host)} is not a valid Host`);
+  const problem = framingProblem(head);
+  if (problem || !http11 || expect === undefined || isNamed(expect, '100-continue')) return problem;
+  return new GatewayError('ExpectationFailed', `Expect ${quoted(expect)} is not supported; only 100-continue is`);
+}
+
+function headOf(line: string, headers: RawHeaders): RequestHead {
+  const space = line.indexOf(' ');
+  const framing = new Framing(headers);
+  const head: RequestHead = {
+    method: line.slice(0, space),
+    url: line.slice(space + 1, -LINE_END_LENGTH),
+    host: framing.host ?? '',
+    http11: line[line.length - 3] === '1',
+    headers,
+    framing,
+    problem: undefined,
+  };
+  // An absolute target's authority outranks `Host`: https://www.rfc-editor.org/rfc/rfc9112#section-3.2.2
+  const absolute = head.url.startsWith('/') ? null : ABSOLUTE_FORM.exec(head.url);
+  if (absolute) {
+    const [, host = '', rest = ''] = absolute;
+    head.host = host;
+    head.url = rest.startsWith('/') ? rest : `/${rest}`;
+  }
+  head.problem = headProblem(head);
+  return head;
+}
+
+/** Reads the heads of one connection's requests, from pieces of any size. */
+export class RequestReader {
+  /** The index after the head that `read` last returned. */
+  end = 0;
+  readonly #maxBytes: number;
+  readonly #headers = new HeadReader(REQUEST_HEADERS);
+  #line = '';
+  #lineIsWhole = false;
+  /** Of the request line, and of the empty lines that may come before it. */
+  #lineBytes = 0;
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes;
+  }
+
+  /** Part of a head has come. */
+  get begun(): boolean {
+    return this.#line !== '';
+  }
+
+  /**
+   * Returns undefined if the head goes on in the next piece.
+   * @throws {WireError}
+   */
+  read(bytes: Buffer, start: number): RequestHead | undefined {
+    let at = start;
+    while (!this.#lineIsWhole && at < bytes.length) at = this.#readLine(bytes, at);
+    if (at === bytes.length) return undefined;
+    this.end = this.#headers.read(bytes, at, this.#maxBytes - this.#lineBytes);
+    if (this.end < 0) return undefined;
+    const head = headOf(this.#line, this.#headers.headers);
+    this.#line = '';
+    this.#lineIsWhole = false;
+    this.#lineBytes = 0;
+    return head;
+  }
+
+  close(): void {
+    this.#headers.close();
+  }
+
+  #readLine(bytes: Buffer, start: number): number {
+    const lf = bytes.indexOf(LF, start);
+    const end = lf < 0 ? bytes.length : lf + 1;
+    const piece = bytes.toString('latin1', start, end);
+    const line = this.#line + piece;
+    this.#lineBytes += piece.length;
+    if (this.#lineBytes > this.#maxBytes) throw new TooLarge('the request line is too large');
+    if (lf < 0) {
+      // What is no HTTP at all is refused now, and not when a line ends at last.
+      if (NEVER_IN_A_LINE.test(piece)) throw new WireError(lineProblem(line));
+      this.#line = line;
+    } else if (line === '\r\n') {
+      this.#line = '';
+    } else {
+      const usual = USUAL_LINE.test(line);
+      if (!usual && !VALID_LINE.test(line)) throw new WireError(lineProblem(line));
+      this.#line = usual ? line : escapeHighBytes(line);
+      this.#lineIsWhole = true;
+    }
+    return end;
+  }
+}

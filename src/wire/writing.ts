@@ -1,0 +1,46 @@
+// Heads and framing are always written anew, so that no two hops can read one message differently.
+import type { Writable } from 'node:stream';
+import type { RawHeaders } from './headers.js';
+import { afterWriting } from './read-buffers.js';
+
+/** Up to this size, a chunk is joined to the text around it. One string is cheaper to write than three pieces. */
+const MAX_JOINED_BYTES = 8 * 1024;
+
+export function fieldLines(fields: RawHeaders): string {
+  let text = '';
+  for (let i = 0; i < fields.length; i += 2) text += `${fields[i]}: ${fields[i + 1]}\r\n`;
+  return text;
+}
+
+/** What goes before a chunk's data. After it comes CRLF. */
+export function chunkStart({ length }: Buffer): string {
+  return `${length.toString(16)}\r\n`;
+}
+
+export function lastChunk(trailers: RawHeaders = []): string {
+  return `0\r\n${fieldLines(trailers)}\r\n`;
+}
+
+/** Sends a piece of body with the latin1 text before and after it, in one system call. */
+export function writeFramed(stream: Writable, before: string, chunk: Buffer | undefined, after: string): void {
+  if (chunk !== undefined && before === '' && after === '') {
+    stream.write(chunk, afterWriting(chunk));
+  } else if (chunk === undefined || chunk.length <= MAX_JOINED_BYTES) {
+    const text = before + (chunk?.toString('latin1') ?? '') + after;
+    if (text !== '') stream.write(text, 'latin1');
+  } else {
+    stream.cork();
+    if (before !== '') stream.write(before, 'latin1');
+    stream.write(chunk, afterWriting(chunk));
+    if (after !== '') stream.write(after, 'latin1');
+    stream.uncork();
+  }
+}
+
+/**
+ * If this is false, `drain` will come. On Node 20, `write` itself returns false for every large chunk, also one that
+ * the kernel took at once, and each needless pause costs system calls.
+ */
+export function hasRoom(stream: Writable): boolean {
+  return stream.writableLength < stream.writableHighWaterMark;
+}
