@@ -363,3 +363,72 @@ test('only a trusted proxy is believed, and only when what it says is well forme
     deepEqual([...forwarded(reply), reply.body], ['http', g.host, P, '127.0.0.1', REWRITTEN]);
   }
 });
+
+test('skipping what holds no URL changes nothing: whole, a page comes out as it does a byte at a time', () => {
+  const names = [
+    'a',
+    'p',
+    'A',
+    'script',
+    'style',
+    'title',
+    'textarea',
+    'xmp',
+    'iframe',
+    'noscript',
+    'noembed',
+    'noframes',
+    'plaintext',
+    'svg',
+    'meta',
+    'object',
+    'scripts',
+  ];
+  const attributes = [
+    ' href="/a"',
+    ' SRC=/b',
+    " ping='/c /d'",
+    ' x',
+    ' x="<a href=\'/e\'>"',
+    ' x=">"',
+    '\xa0x="',
+    " x='\"'",
+    ' data="/f"',
+    ' content="0;url=/g" http-equiv="refresh"',
+    '/',
+    ' x="1"href="/h"',
+  ];
+  const tag = fc
+    .tuple(
+      fc.constantFrom('<', '<', '</'),
+      fc.constantFrom(...names),
+      fc.array(fc.constantFrom(...attributes), { maxLength: 2 }),
+    )
+    .map(([start, name, rest]) => `${start}${name}${rest.join('')}>`);
+  const other = fc.constantFrom(
+    'text',
+    '<',
+    '>',
+    '"',
+    '<!--',
+    '-->',
+    '<![CDATA[',
+    ']]>',
+    '<!doctype x>',
+    '<?x',
+    '</',
+    '<a href="/z">',
+  );
+  const rewrite = (pieces, xhtml) => {
+    const rewriter = new HtmlRewriter(MOUNT, xhtml);
+    return [...pieces.map((piece) => rewriter.rewrite(bytes(piece), false)), rewriter.rewrite(undefined, true)]
+      .map((out) => out.toString('latin1'))
+      .join('');
+  };
+  // In single bytes no tag is ever whole, so the tokenizer is shown them all.
+  const agree = (parts, xhtml) => equal(rewrite([parts.join('')], xhtml), rewrite([...parts.join('')], xhtml));
+  fc.assert(fc.property(fc.array(fc.oneof(tag, tag, other), { maxLength: 14 }), fc.boolean(), agree), {
+    seed: SEED,
+    numRuns: 3000,
+  });
+});

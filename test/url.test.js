@@ -175,9 +175,9 @@ for (const [kind, headers] of KINDS) {
     }
   });
 
-  test(`${kind}: raw bytes beyond ASCII, which Node's parser refuses, get a 400 with the fix`, async (t) => {
+  test(`${kind}: raw bytes beyond ASCII are escaped one by one`, async (t) => {
     const g = await rig(t);
-    match((await g.send(`${P}/?q=caf\xc3\xa9`, { headers })).json().message, /percent-encode/);
+    equal((await g.send(`${P}/?q=caf\xc3\xa9`, { headers })).seen.target, '/?q=caf%C3%A9');
     equal(parseRoute(`${P}/caf\xc3\xa9\xff`).rest, '/caf%C3%A9%FF');
   });
 

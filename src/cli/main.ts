@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import '../runtime/keep-ticks-fast.js';
+import '../runtime/quick-sockets.js';
 import { Command, Option } from 'commander';
 import { VERSION } from '../api/version.js';
 import { codeOf } from '../base/errors.js';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Duplex } from 'node:stream';
 import { codeOf, isOutOfDescriptors, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Logger } from '../model/logger.js';
 import { observe } from '../model/traffic.js';
 import { splitQuery } from '../url/normalize.js';

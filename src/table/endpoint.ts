@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { joinHostPort } from '../base/address.js';
 import type { ClientConnection } from '../model/client.js';
 import type { Scheme } from '../model/route.js';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { BackendRequest, Call, Dialer, Peer, PoolUse, ReplySink, Transport } from '../model/transport.js';
 import { type CallHost, Http1Call } from './http1-call.js';
 import { BackendConnection, type ConnectionUser } from './http1-connection.js';

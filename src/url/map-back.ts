@@ -16,6 +16,8 @@ export interface Mount {
 const ABSOLUTE = /^(https?:)?[/\\]{2}([^/\\?#]*)(.*)$/is;
 const DOT_SEGMENT = /[/\\](\.|%2e){1,2}(?=[/\\]|$)/i;
 const IGNORED = /[\t\n\r]/g;
+/** The usual link: from the root, with no dot segment and nothing that a browser would read in another way. */
+const PLAIN_PATH = /^\/(?!\/)(?:[\w/~-]|(?<!\/)\.)*(?:[?#][!-~]*)?$/;
 const SPACE = 0x20;
 
 function sameHost(a: string, b: string): boolean {
@@ -54,6 +56,7 @@ function underPrefix(url: string, prefix: string): string {
  * @example mapUrl('/login', { prefix: '/p', scheme: 'http', host: 'gateway', backendHosts: [] }) // '/p/login'
  */
 export function mapUrl(url: string, mount: Mount): string {
+  if (PLAIN_PATH.test(url) && !url.startsWith(mount.prefix)) return mount.prefix + url;
   // Browsers drop spaces and control characters at both ends, so to them `/.. ` ends in a dot segment.
   let [start, end] = [0, url.length];
   while (start < end && url.charCodeAt(start) <= SPACE) start++;

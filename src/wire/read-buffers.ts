@@ -23,15 +23,20 @@ function borrow(bytes: number): Buffer {
   return slab.subarray(0, bytes);
 }
 
+/** Memory for one chunk, not cleared, which `handBack` takes. */
+export function allocate(bytes: number): Buffer {
+  return bytes < MIN_SLAB_BYTES ? Buffer.allocUnsafe(bytes) : borrow(bytes);
+}
+
 function copyOut(bytes: number): Buffer {
-  const chunk = bytes < MIN_SLAB_BYTES ? Buffer.allocUnsafe(bytes) : borrow(bytes);
+  const chunk = allocate(bytes);
   shared.copy(chunk, 0, 0, bytes);
   return chunk;
 }
 
 /**
- * Lets the memory behind `chunk` be used for another read. Only whoever was given the chunk to write may call this,
- * once it has done so. That is safe because a read is passed on as one chunk at most.
+ * Lets the memory behind `chunk` be used for another read. Only whoever was given the chunk may call this, once
+ * it has written or copied it. That is safe because a read is passed on as one chunk at most.
  */
 export function handBack(chunk: Buffer): void {
   const slab = lent.get(chunk.buffer);

@@ -13,8 +13,7 @@ const HEADER_MAPPERS: Record<string, (value: string, mount: Mount) => string> = 
 };
 const HOLDS_URLS = new NameSet(Object.keys(HEADER_MAPPERS));
 
-/** Where the endpoint appears to this request's client. */
-export function mountOf({ route, origin, request, endpoint }: ProxyContext): Mount {
+function backendHostsOf({ route, request, endpoint }: ProxyContext): string[] {
   const { spec, address, authority } = endpoint;
   const sent = request.host || authority;
   const inCluster = ['', `.${route.namespace}`, `.${route.namespace}.svc`, `.${route.namespace}.svc.cluster.local`].map(
@@ -26,8 +25,30 @@ export function mountOf({ route, origin, request, endpoint }: ProxyContext): Mou
     ...inCluster,
     ...(isLoopback(spec.host) ? ['localhost', '127.0.0.1', '::1', '0.0.0.0'] : []),
   ];
-  const backendHosts = [sent, address, authority, ...names.map((name) => joinHostPort(name, spec.port))];
-  return { prefix: origin.base + route.prefix, scheme: origin.scheme, host: origin.host, backendHosts };
+  return [sent, address, authority, ...names.map((name) => joinHostPort(name, spec.port))];
+}
+
+/** Where the endpoint appears to a request's client. */
+export class RequestMount implements Mount {
+  readonly prefix: string;
+  readonly scheme: string;
+  readonly host: string;
+  readonly #context: ProxyContext;
+  #backendHosts: string[] | undefined;
+
+  constructor(context: ProxyContext) {
+    const { route, origin } = context;
+    this.prefix = origin.base + route.prefix;
+    this.scheme = origin.scheme;
+    this.host = origin.host;
+    this.#context = context;
+  }
+
+  /** Only absolute URLs and cookies' domains need these. */
+  get backendHosts(): string[] {
+    this.#backendHosts ??= backendHostsOf(this.#context);
+    return this.#backendHosts;
+  }
 }
 
 /** The reply filter that maps the URLs in headers back under the prefix. */
@@ -38,7 +59,7 @@ export function mapHeaderUrls({ headers }: ReplyHead, context: ProxyContext): un
     const name = HOLDS_URLS.find(headers[i] as string);
     if (name === undefined) continue;
     const value = headers[i + 1] as string;
-    mount ??= mountOf(context);
+    mount ??= new RequestMount(context);
     headers[i + 1] = HEADER_MAPPERS[name]?.(value, mount) ?? value;
   }
 }

@@ -1,6 +1,7 @@
 import type { Tokenizer, TokenizerCallbacks } from 'htmlparser2';
 import { lazy } from '../../base/lazy.js';
 import { type Mount, mapRefresh, mapSrcset, mapUrl } from '../../url/map-back.js';
+import { allocate } from '../../wire/read-buffers.js';
 
 const htmlparser2 = lazy<typeof import('htmlparser2')>('htmlparser2');
 
@@ -32,6 +33,14 @@ const MAPPERS = new Map<string, Mapper>([
   ['ping', mapEach],
 ]);
 
+/** Tags that change how what follows is read, or whose attributes hold URLs only in them. */
+const SPECIAL_TAGS = 'script|style|title|textarea|xmp|iframe|noembed|noframes|plaintext|svg|meta|object';
+const IS_SPECIAL = new RegExp(`^(?:${SPECIAL_TAGS})$`);
+const PLAIN_ATTRIBUTE = `[ \\t\\n\\r]+(?!${[...MAPPERS.keys()].join('|')})[\\w-]+(?:="[^"]*")?`;
+const PLAIN_TAG = `<(?!/?(?:${SPECIAL_TAGS}))(?:/[a-z][a-z\\d-]*|[a-z][a-z\\d-]*(?:${PLAIN_ATTRIBUTE})*[ \\t\\n\\r]*/?)>`;
+/** Text, and whole tags in the plainest spelling that hold no URL. That is most of a page, and needs no tokenizer. */
+const NOTHING_TO_MAP = new RegExp(`[^<]*(?:${PLAIN_TAG}[^<]*)*`, 'iy');
+
 /** Template engines escape more than they must. These are the characters that give a URL its shape. */
 const ESCAPED_PUNCTUATION = /&(?:#x0*(2e|2f|3a|5c)|#0*(46|47|58|92)|(period|sol|colon|bsol));/gi;
 const NAMED: Record<string, string> = { period: '.', sol: '/', colon: ':', bsol: '\\' };
@@ -57,6 +66,10 @@ export class HtmlRewriter {
   #base = 0;
   #sent = 0;
   #output = '';
+  /** How much the tokenizer has not been shown. Its positions are behind by this much. */
+  #skipped = 0;
+  /** The position after the last tag that left the tokenizer reading ordinary text. */
+  #textFrom = 0;
   #tag = '';
   #svgDepth = 0;
   /** The attribute being read, if it matters, and where its value lies so far. */
@@ -71,18 +84,19 @@ export class HtmlRewriter {
     this.#mount = mount;
     const callbacks: TokenizerCallbacks = {
       onopentagname: (start, end) => {
-        this.#tag = this.#name(start, end);
+        this.#tag = this.#name(start + this.#skipped, end + this.#skipped);
       },
-      onattribname: (start, end) => this.#onAttribute(this.#name(start, end)),
+      onattribname: (start, end) => this.#onAttribute(this.#name(start + this.#skipped, end + this.#skipped)),
       onattribdata: (start, end) => {
-        if (this.#attribute && this.#valueStart < 0) this.#valueStart = start;
-        this.#valueEnd = end;
+        if (this.#attribute && this.#valueStart < 0) this.#valueStart = start + this.#skipped;
+        this.#valueEnd = end + this.#skipped;
       },
       onattribend: () => this.#finishAttribute(),
-      onopentagend: () => this.#finishTag(this.#tag === 'svg' ? 1 : 0),
-      onselfclosingtag: () => this.#finishTag(0),
+      onopentagend: (at) => this.#onTagEnd(at, this.#tag === 'svg' ? 1 : 0),
+      onselfclosingtag: (at) => this.#onTagEnd(at, 0),
       onclosetag: (start, end) => {
-        if (this.#svgDepth > 0 && this.#name(start, end) === 'svg') this.#svgDepth--;
+        if (this.#svgDepth > 0 && this.#name(start + this.#skipped, end + this.#skipped) === 'svg') this.#svgDepth--;
+        if (this.#text(end + this.#skipped, end + this.#skipped + 1) === '>') this.#textFrom = end + this.#skipped + 1;
       },
       // In SVG, `<title/>` and `<style/>` close themselves and hide nothing that follows.
       isInForeignContext: () => this.#svgDepth > 0,
@@ -101,8 +115,9 @@ export class HtmlRewriter {
   /** Returns what can be sent so far. With `last`, that is everything. */
   rewrite(chunk: Buffer | undefined, last: boolean): Buffer {
     const text = chunk?.toString('latin1') ?? '';
+    const start = this.#base + this.#window.length;
     this.#window += text;
-    this.#tokenizer.write(text);
+    this.#tokenize(text, start);
     const end = this.#base + this.#window.length;
     const heldFrom = (): number => this.#content?.[0] ?? (this.#valueStart < 0 ? end : this.#valueStart);
     if (last || end - heldFrom() > MAX_HELD) {
@@ -113,9 +128,31 @@ export class HtmlRewriter {
     const keepFrom = Math.max(this.#base, this.#sent - MAX_NAME);
     this.#window = this.#window.slice(keepFrom - this.#base);
     this.#base = keepFrom;
-    const output = Buffer.from(this.#output, 'latin1');
+    const output = allocate(this.#output.length);
+    output.write(this.#output, 'latin1');
     this.#output = '';
     return output;
+  }
+
+  /** Shows the tokenizer one tag at a time, and leaves out what lies between those that may matter. */
+  #tokenize(text: string, position: number): void {
+    for (let at = 0; at < text.length; ) {
+      if (this.#textFrom === position + at) {
+        NOTHING_TO_MAP.lastIndex = at;
+        NOTHING_TO_MAP.test(text);
+        this.#skipped += NOTHING_TO_MAP.lastIndex - at;
+        at = NOTHING_TO_MAP.lastIndex;
+        this.#textFrom = position + at;
+      }
+      const end = text.indexOf('>', at) + 1 || text.length;
+      this.#tokenizer.write(text.slice(at, end));
+      at = end;
+    }
+  }
+
+  #onTagEnd(at: number, svgOpened: number): void {
+    this.#finishTag(svgOpened);
+    if (!IS_SPECIAL.test(this.#tag)) this.#textFrom = at + this.#skipped + 1;
   }
 
   #text(start: number, end: number): string {
@@ -135,7 +172,9 @@ export class HtmlRewriter {
   }
 
   #finishAttribute(): void {
-    const [name, start, end] = [this.#attribute, this.#valueStart, this.#valueEnd];
+    const name = this.#attribute;
+    const start = this.#valueStart;
+    const end = this.#valueEnd;
     this.#attribute = '';
     this.#valueStart = -1;
     if (start < 0) return;

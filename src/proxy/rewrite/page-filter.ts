@@ -3,7 +3,7 @@ import { editHeader, headerValue, lastValue, type RawHeaders, removeHeader, toke
 import type { ProxyContext } from '../context.js';
 import type { BodyFilter } from '../reply-filters.js';
 import { CODINGS } from './codings.js';
-import { mountOf } from './header-filter.js';
+import { RequestMount } from './header-filter.js';
 import { HtmlRewriter } from './html-rewriter.js';
 import { CodedPageWriter, PageWriter } from './page-writer.js';
 
@@ -59,6 +59,6 @@ export function rewritePage({ status, headers }: ReplyHead, context: ProxyContex
 
   dropLengthAndDigests(headers);
   if (client.method === 'HEAD') return undefined;
-  const rewriter = new HtmlRewriter(mountOf(context), html[1] !== undefined);
+  const rewriter = new HtmlRewriter(new RequestMount(context), html[1] !== undefined);
   return (next) => (coding ? new CodedPageWriter(next, rewriter, coding) : new PageWriter(next, rewriter));
 }

@@ -1,8 +1,12 @@
 import { pipeline, Transform, Writable } from 'node:stream';
 import type { BodyWriter } from '../../model/client.js';
 import { type RawHeaders, withoutHeaders } from '../../wire/headers.js';
+import { handBack } from '../../wire/read-buffers.js';
 import type { Coding } from './codings.js';
 import type { HtmlRewriter } from './html-rewriter.js';
+
+/** After this much of a page, other requests get a turn of the event loop. */
+const BYTES_PER_TURN = 64 * 1024;
 
 /** Trailers that sum up the backend's bytes would be false of the rewritten ones. */
 function withoutDigests(trailers: RawHeaders | undefined): RawHeaders | undefined {
@@ -13,6 +17,8 @@ function withoutDigests(trailers: RawHeaders | undefined): RawHeaders | undefine
 export class PageWriter implements BodyWriter {
   readonly #next: BodyWriter;
   readonly #rewriter: HtmlRewriter;
+  #bytesInTurn = 0;
+  #nextIsFull = false;
 
   constructor(next: BodyWriter, rewriter: HtmlRewriter) {
     this.#next = next;
@@ -20,19 +26,30 @@ export class PageWriter implements BodyWriter {
   }
 
   write(chunk: Buffer): boolean {
-    return this.#next.write(this.#rewriter.rewrite(chunk, false));
+    this.#bytesInTurn += chunk.length;
+    this.#nextIsFull = !this.#next.write(this.#rewrite(chunk, false));
+    return !this.#nextIsFull && this.#bytesInTurn < BYTES_PER_TURN;
   }
 
   whenDrained(resume: () => void): void {
-    this.#next.whenDrained(resume);
+    const afterTurn = (): void => void setImmediate(resume);
+    this.#bytesInTurn = 0;
+    if (this.#nextIsFull) this.#next.whenDrained(afterTurn);
+    else afterTurn();
   }
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
-    this.#next.end(this.#rewriter.rewrite(chunk, true), withoutDigests(trailers));
+    this.#next.end(this.#rewrite(chunk, true), withoutDigests(trailers));
   }
 
   cut(): void {
     this.#next.cut();
+  }
+
+  #rewrite(chunk: Buffer | undefined, last: boolean): Buffer {
+    const rewritten = this.#rewriter.rewrite(chunk, last);
+    if (chunk) handBack(chunk);
+    return rewritten;
   }
 }
 
