@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Tally } from '../model/traffic.js';
 import type { Endpoint, Work } from '../table/endpoint.js';
-import { afterWriting, startReading } from '../wire/read-buffers.js';
+import { afterRelaying, startReading } from '../wire/read-buffers.js';
 import { hasRoom } from '../wire/writing.js';
 
 export interface TunnelLimits {
@@ -36,8 +36,8 @@ export class Tunnel implements Work {
     this.#tally.tunnels++;
     this.#tally.openTunnels++;
     if (this.#limits.idleTimeoutMs > 0) this.#closeAfterQuiet(this.#limits.idleTimeoutMs);
-    this.#relay(this.#client, this.#backend, 'receivedBytes');
-    this.#relay(this.#backend, this.#client, 'sentBytes');
+    this.#relay(this.#client, this.#backend);
+    this.#relay(this.#backend, this.#client);
   }
 
   evict(): void {
@@ -45,7 +45,7 @@ export class Tunnel implements Work {
     this.#backend.destroy();
   }
 
-  #relay(from: Duplex, to: Duplex, counter: 'receivedBytes' | 'sentBytes'): void {
+  #relay(from: Duplex, to: Duplex): void {
     from.allowHalfOpen = true;
     to.on('drain', () => {
       this.#timer?.refresh();
@@ -55,9 +55,10 @@ export class Tunnel implements Work {
     if (from.closed) this.#onClosed(to);
     else from.on('close', () => this.#onClosed(to));
     startReading(from, (chunk) => {
-      this.#tally[counter] += chunk.length;
+      if (from === this.#client) this.#tally.receivedBytes += chunk.length;
+      else this.#tally.sentBytes += chunk.length;
       this.#timer?.refresh();
-      to.write(chunk, afterWriting(chunk));
+      to.write(chunk, afterRelaying(chunk));
       if (!hasRoom(to)) from.pause();
     });
   }

@@ -21,8 +21,8 @@ const LOOKED_FOR = new NameSet(['content-length', 'date', 'trailer']);
 /** What a request needs of the connection that it came on. */
 export interface Http1Host {
   readonly connection: Connection;
-  /** The whole reply has been written to the socket, which may still hold some of it. */
-  onReplyWritten(client: Http1Client): void;
+  /** Writes the last of a reply, and goes on to the next request once the kernel has it all. */
+  writeLast(client: Http1Client, before: string, chunk: Buffer | undefined, after: string): void;
   /** Breaks the connection off. `reset` is for a reply that a plain close would make look whole. */
   cut(reset: boolean): void;
   /** Stops speaking HTTP, and returns the socket with what the client sent early put back. */
@@ -187,12 +187,15 @@ export class Http1Client implements Client, Batched {
   }
 
   writeHeld(): void {
+    const text = this.#heldText;
+    const chunk = this.#heldChunk;
     const end = this.#heldEnd;
-    if (!this.gone) writeFramed(this.connection.socket, this.#heldText, this.#heldChunk, end ?? '');
     this.#batched = false;
     this.#heldText = '';
     this.#heldChunk = this.#heldEnd = undefined;
-    if (end !== undefined && !this.gone) this.#host.onReplyWritten(this);
+    if (this.gone) return;
+    if (end === undefined) writeFramed(this.connection.socket, text, undefined, '');
+    else this.#host.writeLast(this, text, chunk, end);
   }
 
   #joinBatch(): void {

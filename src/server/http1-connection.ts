@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { RequestHandler } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
+import { writeFramed } from '../wire/writing.js';
 import { type Connection, closeLingering, DISCARD_MS } from './connection.js';
 import type { Http1Client, Http1Host } from './http1-client.js';
 import { Http1Intake } from './http1-intake.js';
@@ -53,13 +54,17 @@ export class Http1Connection implements Http1Host {
     this.#waitFor('head');
   }
 
-  onReplyWritten(client: Http1Client): void {
-    const { socket } = this.connection;
+  writeLast(client: Http1Client, before: string, chunk: Buffer | undefined, after: string): void {
+    const { socket, secure } = this.connection;
+    const written = (error?: Error | null): void => void (error || this.#onReplySent());
     // Many clients read the reply only once they have sent their whole body.
     this.#intake.dropBody(client);
     this.#adjustFlow();
+    // A plain socket nearly always takes it at once, which saves a callback. TLS never says so at once.
+    writeFramed(socket, before, chunk, after, secure ? written : undefined);
+    if (secure) return;
     if (socket.writableLength === 0) this.#onReplySent();
-    else socket.write(NOTHING, (error) => error || this.#onReplySent());
+    else socket.write(NOTHING, written);
   }
 
   cut(reset: boolean): void {

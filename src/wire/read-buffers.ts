@@ -2,6 +2,7 @@
 // sockets read into one shared buffer, and a large read is copied into a slab that its last writer hands back.
 import { Socket, type SocketConstructorOpts } from 'node:net';
 import type { Readable } from 'node:stream';
+import { MessageChannel } from 'node:worker_threads';
 
 const MAX_READ_BYTES = 256 * 1024;
 const MIN_SLAB_BYTES = 16 * 1024;
@@ -50,6 +51,21 @@ export function handBack(chunk: Buffer): void {
 /** What to call once `chunk` has been written, if that is worth a callback. */
 export function afterWriting(chunk: Buffer): (() => void) | undefined {
   return chunk.length < MIN_SLAB_BYTES / 2 ? undefined : () => handBack(chunk);
+}
+
+/** A closed port takes what is transferred to it, and drops it. */
+const closedPort = new MessageChannel().port1;
+closedPort.close();
+
+/**
+ * The same for a read that nothing else refers to. Node has no `onread` for a socket that it accepted, so such a read
+ * has memory of its own. That is freed at once: left to the collector, it would cost full collections and page faults.
+ */
+export function afterRelaying(read: Buffer): (() => void) | undefined {
+  if (read.length < MIN_SLAB_BYTES) return undefined;
+  const { buffer } = read;
+  const ownsMemory = read.length === buffer.byteLength && !lent.has(buffer);
+  return ownsMemory ? () => closedPort.postMessage(undefined, [buffer as ArrayBuffer]) : afterWriting(read);
 }
 
 export type OnRead = (chunk: Buffer) => void;

@@ -6,6 +6,8 @@ import { afterWriting } from './read-buffers.js';
 /** Up to this size, a chunk is joined to the text around it. One string is cheaper to write than three pieces. */
 const MAX_JOINED_BYTES = 8 * 1024;
 
+type Written = (error?: Error | null) => void;
+
 export function fieldLines(fields: RawHeaders): string {
   let text = '';
   for (let i = 0; i < fields.length; i += 2) text += `${fields[i]}: ${fields[i + 1]}\r\n`;
@@ -22,19 +24,23 @@ export function lastChunk(trailers: RawHeaders = []): string {
 }
 
 /** Sends a piece of body with the latin1 text before and after it, in one system call. */
-export function writeFramed(stream: Writable, before: string, chunk: Buffer | undefined, after: string): void {
-  if (chunk !== undefined && before === '' && after === '') {
-    stream.write(chunk, afterWriting(chunk));
-  } else if (chunk === undefined || chunk.length <= MAX_JOINED_BYTES) {
+export function writeFramed(
+  stream: Writable,
+  before: string,
+  chunk: Buffer | undefined,
+  after: string,
+  written?: Written,
+): void {
+  if (chunk === undefined || (chunk.length <= MAX_JOINED_BYTES && before !== '')) {
     const text = before + (chunk?.toString('latin1') ?? '') + after;
-    if (text !== '') stream.write(text, 'latin1');
-  } else {
-    stream.cork();
-    if (before !== '') stream.write(before, 'latin1');
-    stream.write(chunk, afterWriting(chunk));
-    if (after !== '') stream.write(after, 'latin1');
-    stream.uncork();
+    if (text !== '' || written) stream.write(text, 'latin1', written);
+    return;
   }
+  stream.cork();
+  if (before !== '') stream.write(before, 'latin1');
+  stream.write(chunk, afterWriting(chunk));
+  if (after !== '' || written) stream.write(after, 'latin1', written);
+  stream.uncork();
 }
 
 /**
