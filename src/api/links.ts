@@ -1,3 +1,4 @@
+import { sortInSlices } from '../base/turns.js';
 import type { LiveService } from '../table/live-service.js';
 import { serviceHostname } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';
@@ -45,9 +46,18 @@ export function linksTo({ spec: { namespace, name }, destinations }: LiveService
   });
 }
 
-export function byName(a: { namespace: string; name: string }, b: { namespace: string; name: string }): number {
-  const [x, y] = a.namespace === b.namespace ? [a.name, b.name] : [a.namespace, b.namespace];
-  return x < y ? -1 : Number(x > y);
+interface Named {
+  namespace: string;
+  name: string;
+}
+
+export function byName(a: Named, b: Named): number {
+  if (a.namespace !== b.namespace) return a.namespace < b.namespace ? -1 : 1;
+  return a.name < b.name ? -1 : Number(a.name > b.name);
+}
+
+export function sortedByName<T extends { spec: Named }>(objects: readonly T[]): Promise<T[]> {
+  return sortInSlices(objects, (a, b) => byName(a.spec, b.spec));
 }
 
 export function linksToAll(services: readonly LiveService[], site: Site): ServiceLinks[] {

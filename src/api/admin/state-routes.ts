@@ -1,9 +1,11 @@
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyReply } from 'fastify';
 import { quoted } from '../../base/text.js';
 import { GatewayError } from '../../model/errors.js';
 import type { LivePod } from '../../table/live-pod.js';
-import { byName } from '../links.js';
+import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
+import { sortedByName } from '../links.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
+import { sendLongReply } from './long-reply.js';
 import { type PodView, podView, serviceView } from './views.js';
 
 interface Addressed {
@@ -11,8 +13,8 @@ interface Addressed {
   Querystring: { wait?: string };
 }
 
-function listOf<T>(kind: string, items: T[]): { kind: string; apiVersion: 'v1'; metadata: object; items: T[] } {
-  return { kind: `${kind}List`, apiVersion: 'v1', metadata: {}, items };
+function within<T extends { spec: Addressed['Params'] }>(all: T[], namespace: string | undefined): Promise<T[]> {
+  return sortedByName(all.filter(({ spec }) => namespace === undefined || spec.namespace === namespace));
 }
 
 function found<T>(kind: 'services' | 'pods', { namespace, name }: Addressed['Params'], value: T | undefined): T {
@@ -31,28 +33,26 @@ export function addStateRoutes(app: FastifyInstance, context: AdminContext): voi
     found('pods', params, table.pods.get(params.namespace, params.name));
   const viewOf = async (pod: LivePod): Promise<PodView> =>
     podView(pod, supervisor.monitor(pod.spec.id), await traffic());
-  const within = <T extends { spec: Addressed['Params'] }>(all: T[], namespace: string | undefined): T[] =>
-    all
-      .filter(({ spec }) => namespace === undefined || spec.namespace === namespace)
-      .sort((a, b) => byName(a.spec, b.spec));
+  const sendList = <T>(reply: FastifyReply, kind: string, items: T[], view?: (item: T) => object): FastifyReply => {
+    const list = { kind: `${kind}List`, apiVersion: 'v1', metadata: {}, items: jsonArray(items, view) };
+    return sendLongReply(reply, context, JSON_TYPE, jsonObject(list));
+  };
 
   for (const scope of ['/api/v1', '/api/v1/namespaces/:namespace']) {
     type Scoped = { Params: { namespace?: string } };
-    app.get<Scoped>(`${scope}/services`, ({ params }) =>
-      listOf(
-        'Service',
-        within(table.services.all(), params.namespace).map((service) => serviceView(service, table, site())),
-      ),
-    );
-    app.get<Scoped>(`${scope}/pods`, async ({ params }) => {
-      const report = await traffic();
-      return listOf(
-        'Pod',
-        within(table.pods.all(), params.namespace).map((pod) => podView(pod, supervisor.monitor(pod.spec.id), report)),
-      );
+    app.get<Scoped>(`${scope}/services`, async ({ params }, reply) => {
+      const services = await within(table.services.all(), params.namespace);
+      const trafficSite = site();
+      return sendList(reply, 'Service', services, (service) => serviceView(service, table, trafficSite));
     });
-    app.get<Scoped>(`${scope}/events`, ({ params: { namespace } }) =>
-      listOf(
+    app.get<Scoped>(`${scope}/pods`, async ({ params }, reply) => {
+      const report = await traffic();
+      const pods = await within(table.pods.all(), params.namespace);
+      return sendList(reply, 'Pod', pods, (pod) => podView(pod, supervisor.monitor(pod.spec.id), report));
+    });
+    app.get<Scoped>(`${scope}/events`, ({ params: { namespace } }, reply) =>
+      sendList(
+        reply,
         'Event',
         events.list().filter(({ involvedObject }) => namespace === undefined || involvedObject.namespace === namespace),
       ),

@@ -1,4 +1,4 @@
-import { html, type Markup, page, type Rendering } from '../html.js';
+import { html, type Markup, page } from '../html.js';
 import type { PortLinks, ServiceLinks } from '../links.js';
 
 function health({ ready, total }: PortLinks): Markup {
@@ -16,16 +16,24 @@ function row({ namespace, name }: ServiceLinks, port: PortLinks): Markup {
 </tr>`;
 }
 
-/** What `/` shows a browser. */
-export function indexPage(services: readonly ServiceLinks[]): Rendering {
-  const rows = services.flatMap((service) => service.ports.map((port) => row(service, port)));
-  const table = html`<table>
+const TITLE = 'Services · slashgate';
+const EMPTY_PAGE = page(TITLE, html`<h1>Services</h1><p>There are none that you can reach.</p>`);
+const [BEFORE_ROWS, AFTER_ROWS] = page(
+  TITLE,
+  html`<h1>Services</h1><table>
 <thead><tr><th>Service</th><th>Port</th><th>Health</th><th>Under its own hostname</th><th>Under the prefix</th></tr></thead>
-<tbody>${rows}</tbody>
+<tbody></tbody>
 </table>
-<p class="muted">Web apps work best under their own hostname, where URLs built by scripts need no prefix.</p>`;
-  return page(
-    'Services · slashgate',
-    html`<h1>Services</h1>${rows.length > 0 ? table : html`<p>There are none that you can reach.</p>`}`,
-  );
+<p class="muted">Web apps work best under their own hostname, where URLs built by scripts need no prefix.</p>`,
+).body.split(/(?<=<tbody>)/) as [string, string];
+
+export const INDEX_HEADERS = EMPTY_PAGE.headers;
+
+/** What `/` shows a browser, a row at a time. */
+export async function* indexPage(services: AsyncIterable<ServiceLinks>): AsyncGenerator<string> {
+  let rows = 0;
+  for await (const service of services) {
+    for (const port of service.ports) yield (rows++ === 0 ? BEFORE_ROWS : '') + row(service, port).text;
+  }
+  yield rows > 0 ? AFTER_ROWS : EMPTY_PAGE.body;
 }

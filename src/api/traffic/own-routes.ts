@@ -1,5 +1,6 @@
 import type { FastifyInstance } from 'fastify';
 import type { Gate } from '../../access/gate.js';
+import { chunksInSlices } from '../../base/turns.js';
 import { isSignIn } from '../../model/caller.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
@@ -8,12 +9,13 @@ import type { StepOptions } from '../../proxy/steps.js';
 import type { Table } from '../../table/table.js';
 import { createApp, send } from '../app.js';
 import { wantsHtml } from '../html.js';
-import { linksToAll } from '../links.js';
+import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
+import { sortedByName } from '../links.js';
 import type { ProbeEndpoint } from '../probe-endpoint.js';
 import { sendProbeReport } from '../probe-reply.js';
 import { signIn } from '../sign-in.js';
 import { callFastify, visitOf } from './call-fastify.js';
-import { indexPage } from './index-page.js';
+import { INDEX_HEADERS, indexPage } from './index-page.js';
 import { visibleTo } from './visible.js';
 
 /** Fastify's router would decode a probe's path and refuse some, so it is shown only this. */
@@ -30,11 +32,20 @@ export interface OwnRoutesOptions {
 
 function addRoutes(app: FastifyInstance, { table, origins, probes, domain, gate }: OwnRoutesOptions): void {
   app.get('/', async (request, reply) => {
-    const { client, admission } = visitOf(request).context;
-    const all = linksToAll(table.services.all(), { ...origins.of(client, false), domain });
-    const services = await visibleTo(gate, admission?.user, all);
-    reply.header('Cache-Control', 'no-store');
-    return wantsHtml(client) ? send(reply, indexPage(services)) : { services };
+    const { context, signal } = visitOf(request);
+    const { client, admission } = context;
+    const site = { ...origins.of(client, false), domain };
+    const services = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
+    const [headers, pieces] = wantsHtml(client)
+      ? [INDEX_HEADERS, indexPage(services)]
+      : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
+    const chunks: Buffer[] = [];
+    for await (const chunk of chunksInSlices(pieces)) {
+      // The client has left, and nothing will be sent.
+      if (signal.aborted) return reply.send();
+      chunks.push(chunk);
+    }
+    return send(reply.header('Cache-Control', 'no-store'), { headers, body: Buffer.concat(chunks) });
   });
 
   app.post('/', (request, reply) => {

@@ -1,17 +1,26 @@
 import type { Gate } from '../../access/gate.js';
+import { nextSlice, sliceIsOver } from '../../base/turns.js';
 import type { User } from '../../model/identity.js';
+import type { LiveService } from '../../table/live-service.js';
 import { hostRoute } from '../../url/hostname.js';
-import type { ServiceLinks } from '../links.js';
+import { linksTo, type ServiceLinks, type Site } from '../links.js';
 
 /** A cluster is asked about this many single ports for one index at most. The rest are left out. */
 const MAX_REVIEWS = 200;
 
-/** The ports that the user may `get`. */
-export async function visibleTo(gate: Gate, user: User | undefined, services: ServiceLinks[]): Promise<ServiceLinks[]> {
+/** The links to the ports that the user may `get`. */
+export async function* visibleTo(
+  gate: Gate,
+  user: User | undefined,
+  services: readonly LiveService[],
+  site: Site,
+): AsyncGenerator<ServiceLinks> {
   const wholeNamespace = new Map<string, boolean>();
-  const visible: ServiceLinks[] = [];
   let reviews = 0;
-  for (const { namespace, name, ports } of services) {
+  for (const service of services) {
+    if (sliceIsOver()) await nextSlice();
+    const { namespace, name } = service.spec;
+    const ports = linksTo(service, site);
     const all =
       wholeNamespace.get(namespace) ?? (await gate.mayGet(user, hostRoute({ namespace, name: '', port: '' }, '/')));
     wholeNamespace.set(namespace, all);
@@ -21,7 +30,6 @@ export async function visibleTo(gate: Gate, user: User | undefined, services: Se
       if (answer instanceof Promise) reviews++;
       if (await answer) allowed.push(port);
     }
-    if (all || allowed.length > 0) visible.push({ namespace, name, ports: allowed });
+    if (all || allowed.length > 0) yield { namespace, name, ports: allowed };
   }
-  return visible;
 }
