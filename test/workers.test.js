@@ -1,17 +1,10 @@
 import { deepEqual, equal, match } from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
 import { usableCores } from '../dist/config/cores.js';
 import { FREE_PORTS, serve, slashgate } from './support/cli.js';
 import { list, NS, P, pod, replaceFile, service, tempFile } from './support/rig.js';
 import { Backend, response, until } from './support/wire.js';
-
-function childrenOf({ pid }) {
-  const rows = `${execFileSync('ps', ['-A', '-o', 'pid=,ppid='])}`.trim().split('\n');
-  return rows
-    .map((row) => row.trim().split(/\s+/).map(Number))
-    .flatMap(([child, parent]) => (parent === pid ? [child] : []));
-}
+import { childrenOf } from './support/workers.js';
 
 /** New connections go to the workers in turn. */
 async function statuses(g, path) {

@@ -31,6 +31,7 @@ export function bodyTooLarge(): GatewayError {
 const NOT_READY: Record<Exclude<Phase, 'ready'>, string> = {
   syncing: 'the gateway is still reading its sources',
   probing: 'the first round of probes is under way',
+  restarting: 'no worker is alive, and new ones are being started',
   stopping: 'the gateway is stopping',
 };
 

@@ -3,8 +3,11 @@ import type { Grant, TokenEntry } from './identity.js';
 import type { Pod, PodHealth } from './pod.js';
 import type { Service } from './service.js';
 
-/** `/readyz` passes only in `ready`. While `syncing`, a service that is not in the table may still exist. */
-export type Phase = 'syncing' | 'probing' | 'ready' | 'stopping';
+/**
+ * `/readyz` passes only in `ready`. While `syncing`, a service that is not in the table may still exist.
+ * `restarting` takes the place of `ready` while no worker is alive.
+ */
+export type Phase = 'syncing' | 'probing' | 'ready' | 'restarting' | 'stopping';
 
 /**
  * One step of state, as plain data that can be sent to another process.

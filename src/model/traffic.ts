@@ -48,10 +48,14 @@ export function emptyTally(): Tally {
   };
 }
 
-/** What one process knows of its traffic. */
-export interface TrafficReport {
-  /** By `namespace/service`. Requests sent straight to a pod are under `namespace/`. */
-  services: Record<string, Tally>;
+/**
+ * By `namespace/service`. Requests sent straight to a pod are under `namespace/`. It can be gone through more than
+ * once and with pauses, and gives each tally as it is by then.
+ */
+export type Tallies = Iterable<[key: string, tally: Tally]>;
+
+/** The figures that do not grow with the number of services. */
+export interface TrafficTotals {
   /** Requests refused before they were tied to a service, by status. */
   refusals: Record<string, number>;
   /** Requests that the gateway's own pages answered, by status. */
@@ -59,6 +63,12 @@ export interface TrafficReport {
   /** Exchanges and tunnels, by pod id. */
   podWork: Record<string, number>;
   connections: number;
+}
+
+/** What is known of the traffic. */
+export interface TrafficReport extends TrafficTotals {
+  /** Apart from the rest, since fetching them from workers is much work. */
+  readTallies(): Promise<Tallies>;
 }
 
 /** A service's endpoint is passed over from now on, or with `forMs` at 0 no longer. */
@@ -72,21 +82,23 @@ export interface PassOver {
 type Counts = { [key: string]: number | Counts };
 
 function addInto(total: Counts, part: Counts): Counts {
-  for (const [key, value] of Object.entries(part)) {
+  for (const key of Object.keys(part)) {
+    const value = part[key] as Counts[string];
     if (typeof value === 'number') total[key] = ((total[key] as number | undefined) ?? 0) + value;
     else total[key] = addInto((total[key] ?? (Array.isArray(value) ? [] : {})) as Counts, value);
   }
   return total;
 }
 
-/** A report is numbers all the way down, so the workers' reports add up field by field. */
-export function sumReports(reports: readonly TrafficReport[]): TrafficReport {
-  const nothing: TrafficReport = { services: {}, refusals: {}, ownReplies: {}, podWork: {}, connections: 0 };
-  return ([nothing, ...reports] as unknown as Counts[]).reduce(addInto, {}) as unknown as TrafficReport;
+/** Tallies and totals are numbers all the way down, so those of the workers add up field by field. */
+function sum<T>(zero: T, parts: readonly T[]): T {
+  return (parts as readonly Counts[]).reduce(addInto, zero as Counts) as T;
 }
 
-/** What is still true of a report once its process has died. */
-export function countersOf({ services, refusals, ownReplies }: TrafficReport): TrafficReport {
-  const settled = Object.entries(services).map(([key, tally]) => [key, { ...tally, inFlight: 0, openTunnels: 0 }]);
-  return { ...sumReports([]), refusals, ownReplies, services: Object.fromEntries(settled) };
+export function sumTallies(tallies: readonly Tally[]): Tally {
+  return sum(emptyTally(), tallies);
+}
+
+export function sumTotals(totals: readonly TrafficTotals[]): TrafficTotals {
+  return sum({ refusals: {}, ownReplies: {}, podWork: {}, connections: 0 }, totals);
 }

@@ -1,4 +1,5 @@
 import './keep-ticks-fast.js';
+import type { Socket } from 'node:net';
 import { ClusterReview } from '../access/cluster-review.js';
 import { TRAFFIC_COOKIE } from '../access/credentials.js';
 import { Gate } from '../access/gate.js';
@@ -41,6 +42,11 @@ export interface Traffic {
   close(): Promise<void>;
 }
 
+export interface LocalTraffic extends Traffic {
+  /** Serves a connection that another process accepted. */
+  accept(socket: Socket): void;
+}
+
 /** Where the traffic side sends what it has to tell. */
 export interface TrafficOutputs {
   report: Report;
@@ -50,7 +56,7 @@ export interface TrafficOutputs {
 }
 
 /** Serves traffic in this process, from `replica`. */
-export async function serveTraffic(config: Config, replica: Replica, outputs: TrafficOutputs): Promise<Traffic> {
+export async function serveTraffic(config: Config, replica: Replica, outputs: TrafficOutputs): Promise<LocalTraffic> {
   const { report, logger, onPassOver } = outputs;
   const { table, network, probes } = replica;
   const origins = new ClientOrigins(config.externalUrl, config.trustedProxies);
@@ -101,6 +107,7 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
   const stopWatching = watchDescriptors(report);
   return {
     listen: () => bind('--listen', config.listen, listener),
+    accept: (socket) => listener.accept(socket),
     async apply(changes) {
       replica.apply(changes);
       for (const change of changes) {

@@ -1,12 +1,26 @@
 import { keyOf } from '../model/service.js';
-import type { TrafficReport } from '../model/traffic.js';
+import type { Tallies, TrafficReport } from '../model/traffic.js';
 import type { Table } from './table.js';
 
+/** They are the live ones, and not copies. */
+export function talliesOf(table: Table): Tallies {
+  return {
+    *[Symbol.iterator]() {
+      for (const { spec, usedTally } of table.services.all()) if (usedTally) yield [keyOf(spec), usedTally];
+      for (const [namespace, tally] of [...table.podTallies]) yield [`${namespace}/`, tally];
+    },
+  };
+}
+
+/** Whether what the tally with this key counts is still in the table. */
+export function hasOwner(table: Table, key: string): boolean {
+  const [namespace = '', name] = key.split('/');
+  return name ? table.services.get(namespace, name) !== undefined : table.pods.has(namespace);
+}
+
 /** The table's part of a traffic report. */
-export function reportOn(table: Table): Pick<TrafficReport, 'services' | 'podWork'> {
-  const report: ReturnType<typeof reportOn> = { services: {}, podWork: {} };
-  for (const { spec, usedTally } of table.services.all()) if (usedTally) report.services[keyOf(spec)] = usedTally;
-  for (const [namespace, tally] of table.podTallies) report.services[`${namespace}/`] = tally;
-  for (const { spec, workCount } of table.pods.all()) if (workCount > 0) report.podWork[spec.id] = workCount;
-  return report;
+export function reportOn(table: Table): Pick<TrafficReport, 'podWork' | 'readTallies'> {
+  const podWork: Record<string, number> = {};
+  for (const { spec, workCount } of table.pods.all()) if (workCount > 0) podWork[spec.id] = workCount;
+  return { podWork, readTallies: async () => talliesOf(table) };
 }

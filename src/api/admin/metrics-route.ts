@@ -1,20 +1,49 @@
 import type { FastifyInstance } from 'fastify';
-import type { Metric } from 'prom-client';
-import { lazy } from '../../base/lazy.js';
+import { DURATION_BUCKETS } from '../../model/traffic.js';
 import type { AdminContext } from './admin-context.js';
-import { FAMILIES, linesOf } from './metrics.js';
+import { sendLongReply } from './long-reply.js';
+import { FAMILIES, type Labels, type Sample, type Scrape } from './metrics.js';
 
-const promClient = lazy<typeof import('prom-client')>('prom-client');
+/** https://prometheus.io/docs/instrumenting/exposition_formats/#text-based-format */
+const CONTENT_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
+const BOUNDS = [...DURATION_BUCKETS, '+Inf'].map((bound) => `le="${bound}"`);
 
-/** `/metrics`. prom-client writes the format and escapes the labels; the numbers are the gateway's own. */
+function escaped(value: string): string {
+  return value.replace(/[\\"\n]/g, (mark) => (mark === '\n' ? '\\n' : `\\${mark}`));
+}
+
+function labelText(labels: Labels): string {
+  return Object.entries(labels)
+    .map(([name, value]) => `${name}="${escaped(value)}"`)
+    .join(',');
+}
+
+/** One line, or a histogram's cumulative buckets, sum and count. Those are read together, so they agree. */
+function linesOf(name: string, [labels, value]: Sample): string {
+  const text = labelText(labels);
+  const braced = text && `{${text}}`;
+  if (typeof value === 'number') return `${name}${braced} ${value}\n`;
+  const bucket = `${name}_bucket{${text && `${text},`}`;
+  let [lines, count] = ['', 0];
+  for (const [i, inBucket] of value.buckets.entries()) {
+    count += inBucket;
+    lines += `${bucket}${BOUNDS[i]}} ${count}\n`;
+  }
+  return `${lines}${name}_sum${braced} ${value.sum}\n${name}_count${braced} ${count}\n`;
+}
+
+function* textOf(context: AdminContext, scrape: Scrape): Generator<string> {
+  for (const [i, { name, type, help, samples }] of FAMILIES.entries()) {
+    yield `${i > 0 ? '\n' : ''}# HELP ${name} ${help}\n# TYPE ${name} ${type}\n`;
+    for (const sample of samples(context, scrape)) yield linesOf(name, sample);
+  }
+}
+
+/** `/metrics`. The format is written here, since the libraries for it build the whole text in one go. */
 export function addMetricsRoute(app: FastifyInstance, context: AdminContext): void {
   app.get('/metrics', async (_, reply) => {
-    const traffic = await context.traffic();
-    const registry = new (promClient().Registry)();
-    for (const { name, type, help, samples } of FAMILIES) {
-      const values = samples(context, traffic).flatMap((sample) => linesOf(name, sample));
-      registry.registerMetric({ name, get: async () => ({ name, type, help, values }) } as unknown as Metric);
-    }
-    return reply.type(registry.contentType).send(await registry.metrics());
+    const report = await context.traffic();
+    const scrape = { ...report, services: await report.readTallies() };
+    return sendLongReply(reply, context, CONTENT_TYPE, textOf(context, scrape));
   });
 }

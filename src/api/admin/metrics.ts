@@ -1,67 +1,66 @@
-import { DURATION_BUCKETS, type Histogram, type Tally, type TrafficReport } from '../../model/traffic.js';
+import type { Histogram, Tallies, Tally, TrafficTotals } from '../../model/traffic.js';
 import { VERSION } from '../version.js';
 import type { AdminContext } from './admin-context.js';
 
 export type Labels = Record<string, string>;
 export type Sample = [labels: Labels, value: number | Histogram];
 
+/** What one scrape knows of the traffic. */
+export interface Scrape extends TrafficTotals {
+  services: Tallies;
+}
+
 export interface Family {
   name: string;
   type: 'counter' | 'gauge' | 'histogram';
   help: string;
-  samples(context: AdminContext, traffic: TrafficReport): Sample[];
+  /** They are read one at a time, with traffic in between, so a long run of them must come from a generator. */
+  samples(context: AdminContext, traffic: Scrape): Iterable<Sample>;
 }
 
 function perService(read: (tally: Tally) => Sample[] | Sample[1]): Family['samples'] {
-  return (_, traffic) =>
-    Object.entries(traffic.services).flatMap(([key, tally]): Sample[] => {
+  return function* (_, traffic) {
+    for (const [key, tally] of traffic.services) {
       const [namespace = '', service = ''] = key.split('/');
       const found = read(tally);
-      const samples: Sample[] = Array.isArray(found) ? found : [[{}, found]];
-      return samples.map(([labels, value]) => [{ namespace, service, ...labels }, value]);
-    });
+      if (!Array.isArray(found)) yield [{ namespace, service }, found];
+      else for (const [labels, value] of found) yield [{ namespace, service, ...labels }, value];
+    }
+  };
 }
 
 function perProbe(
   read: (prober: { totals: Record<string, number>; durations: Histogram }) => Sample[],
 ): Family['samples'] {
-  return ({ supervisor }) =>
-    [...supervisor.monitors()].flatMap(({ pod, containers }) =>
-      containers.flatMap(({ container, probers }) =>
-        Object.values(probers).flatMap((prober) =>
-          read(prober).map(
-            ([labels, value]): Sample => [
-              {
-                probe_type: prober.type,
-                ...labels,
-                container: container.name,
-                pod: pod.name,
-                namespace: pod.namespace,
-              },
-              value,
-            ],
-          ),
-        ),
-      ),
-    );
+  return function* ({ supervisor }) {
+    for (const { pod, containers } of [...supervisor.monitors()]) {
+      for (const { container, probers } of containers) {
+        const owner = { container: container.name, pod: pod.name, namespace: pod.namespace };
+        for (const prober of Object.values(probers)) {
+          for (const [labels, value] of read(prober)) yield [{ probe_type: prober.type, ...labels, ...owner }, value];
+        }
+      }
+    }
+  };
 }
 
 function by(label: string, counts: Record<string, number>): Sample[] {
   return Object.entries(counts).map(([key, count]) => [{ [label]: key }, count]);
 }
 
-function single(read: (context: AdminContext, traffic: TrafficReport) => number | boolean): Family['samples'] {
+function single(read: (context: AdminContext, traffic: Scrape) => number | boolean): Family['samples'] {
   return (context, traffic) => [[{}, Number(read(context, traffic))]];
 }
 
-const endpointCounts: Family['samples'] = ({ table }) =>
-  table.services.all().flatMap(({ spec: { namespace, name: service }, destinations }) => {
+function* endpointCounts({ table }: AdminContext): Generator<Sample> {
+  for (const { spec, destinations } of table.services.all()) {
+    const { namespace, name: service } = spec;
     const endpoints = destinations.flatMap((destination) => destination.readiness().endpoints);
     const ready = endpoints.filter((endpoint) => endpoint.ready).length;
-    return by('state', { ready, unready: endpoints.length - ready }).map(
-      ([labels, count]): Sample => [{ namespace, service, ...labels }, count],
-    );
-  });
+    yield [{ namespace, service, state: 'ready' }, ready];
+    yield [{ namespace, service, state: 'unready' }, endpoints.length - ready];
+  }
+}
 
 const family =
   (type: Family['type']) =>
@@ -159,25 +158,3 @@ export const FAMILIES: Family[] = [
   ),
   gauge('slashgate_build_info', 'Always 1; the label gives the version.', () => [[{ version: VERSION }, 1]]),
 ];
-
-/** A sample as Prometheus lines: one, or a histogram's cumulative buckets, sum and count. */
-export function linesOf(
-  name: string,
-  [labels, value]: Sample,
-): { metricName: string; labels: Labels; value: number }[] {
-  if (typeof value === 'number') return [{ metricName: name, labels, value }];
-  let count = 0;
-  const buckets = value.buckets.map((inBucket, i) => {
-    count += inBucket;
-    return {
-      metricName: `${name}_bucket`,
-      labels: { ...labels, le: `${DURATION_BUCKETS[i] ?? '+Inf'}` },
-      value: count,
-    };
-  });
-  return [
-    ...buckets,
-    { metricName: `${name}_sum`, labels, value: value.sum },
-    { metricName: `${name}_count`, labels, value: count },
-  ];
-}

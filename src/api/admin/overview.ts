@@ -1,6 +1,7 @@
 import { keyOf } from '../../model/service.js';
 import { DURATION_BUCKETS, type Tally } from '../../model/traffic.js';
 import type { LiveService } from '../../table/live-service.js';
+import { jsonArray, jsonObject, jsonRecord } from '../json-pieces.js';
 import { VERSION } from '../version.js';
 import type { AdminContext } from './admin-context.js';
 
@@ -38,8 +39,15 @@ function rowOf({ spec, destinations }: LiveService): ServiceRow {
   return row;
 }
 
-export async function overviewOf({ table, reloads, cluster, site, traffic }: AdminContext): Promise<Overview> {
-  const report = await traffic();
+/** An `Overview`, as pieces of JSON. */
+export async function overviewOf({
+  table,
+  reloads,
+  cluster,
+  site,
+  traffic,
+}: AdminContext): Promise<AsyncIterable<string>> {
+  const tallies = await (await traffic()).readTallies();
   const { scheme, host, base } = site();
   const alerts = [
     table.phase !== 'ready' && `The gateway is not ready: it is ${table.phase}.`,
@@ -48,13 +56,12 @@ export async function overviewOf({ table, reloads, cluster, site, traffic }: Adm
     cluster?.connected === false &&
       'The cluster is not being followed, so its last known state is in use. See the events.',
   ].filter((alert) => alert !== false);
-  const services = table.services.all().map(rowOf);
-  return {
+  return jsonObject<Overview>({
     version: VERSION,
     url: `${scheme}://${host}${base}`,
     alerts,
-    services,
-    tallies: report.services,
+    services: jsonArray(table.services.all(), rowOf),
+    tallies: jsonRecord(tallies),
     buckets: DURATION_BUCKETS,
-  };
+  });
 }

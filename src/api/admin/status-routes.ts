@@ -2,8 +2,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { GatewayError } from '../../model/errors.js';
 import { explain, routeOf } from '../explain.js';
+import { JSON_TYPE } from '../json-pieces.js';
 import { sendProbeReport } from '../probe-reply.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
+import { sendLongReply } from './long-reply.js';
 import { overviewOf } from './overview.js';
 import { STATUS_DOCUMENT, STATUS_STYLE } from './status-document.js';
 
@@ -29,7 +31,7 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
     serve(`/page/${name}`, 'text/javascript', () => readFileSync(new URL(name, SCRIPTS)));
   }
 
-  app.get('/page/overview', () => overviewOf(context));
+  app.get('/page/overview', async (_, reply) => sendLongReply(reply, context, JSON_TYPE, await overviewOf(context)));
   app.get<WithUrl>('/page/explain', ({ query }) => explain(`${query.url}`, context.urlOptions, context.table));
   // It sends a request to a backend with no traffic token, so it counts as a write.
   app.post<WithUrl>('/page/probe', refuseIfReadOnly(context), async ({ query }, reply) => {

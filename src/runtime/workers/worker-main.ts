@@ -1,9 +1,13 @@
 // A worker process: it carries traffic, from a table that the primary's changes build.
+import type { Socket } from 'node:net';
 import { ignoreError, messageOf } from '../../base/errors.js';
+import type { Change } from '../../model/change.js';
 import type { Logger } from '../../model/logger.js';
+import type { Tally } from '../../model/traffic.js';
+import { talliesOf } from '../../table/traffic-report.js';
 import { Replica } from '../replica.js';
-import { serveTraffic, type Traffic } from '../traffic.js';
-import { type FromWorker, HELLO, type ToWorker, type WorkerCalls } from './worker-protocol.js';
+import { type LocalTraffic, serveTraffic } from '../traffic.js';
+import { type FromWorker, HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 function send(message: FromWorker): void {
   process.send?.(message, ignoreError);
@@ -22,27 +26,59 @@ function forward(level: keyof Logger): Logger['info'] {
   };
 }
 
-let traffic: Traffic;
+let replica: Replica;
+let traffic: LocalTraffic;
+let unsentTallies: Iterator<[string, Tally]>;
+const batch: Change[] = [];
+
 const calls: WorkerCalls = {
   async start(config) {
     const logger = { info: forward('info'), warn: forward('warn'), error: forward('error') };
-    traffic = await serveTraffic(config, new Replica(config), {
+    replica = new Replica(config);
+    traffic = await serveTraffic(config, replica, {
       logger,
       report: (newEvent) => send({ kind: 'event', newEvent }),
       onPassOver: (passOver) => send({ kind: 'passOver', passOver }),
     });
   },
-  apply: (changes) => traffic.apply(changes),
-  listen: () => traffic.listen(),
-  report: () => traffic.report(),
+  async apply({ changes, last }) {
+    batch.push(...changes);
+    if (last) await traffic.apply(batch.splice(0));
+  },
+  async ping() {},
+  async totals() {
+    const { readTallies: _, ...totals } = await traffic.report();
+    return totals;
+  },
+  async tallies(from) {
+    if (from === 'start') unsentTallies = talliesOf(replica.table)[Symbol.iterator]();
+    const page: [string, Tally][] = [];
+    while (page.length < PAGE_SIZE) {
+      const { done, value } = unsentTallies.next();
+      if (done) break;
+      page.push(value);
+    }
+    return page;
+  },
   whenPodIdle: (podId) => traffic.whenPodIdle(podId),
   close: () => traffic.close(),
 };
 
-// A terminal signals the whole process group, and the primary alone decides what follows. If it dies, Node ends this too.
-for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, ignoreError);
+function accept(socket: Socket): void {
+  send({ kind: 'accepted' });
+  // The kernel keeps the TCP options that the primary set, but this one is Node's own.
+  socket.allowHalfOpen = true;
+  traffic.accept(socket);
+}
 
-process.on('message', ({ id, call, argument }: ToWorker) => {
+// A terminal signals the whole process group, and the primary alone decides what follows.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, ignoreError);
+// The primary has died.
+process.on('disconnect', () => process.exit(1));
+
+process.on('message', (message: ToWorker, socket) => {
+  if (message.kind === 'connection') return accept(socket as Socket);
+  const { id, call, argument } = message;
   calls[call](argument as never).then(
     (result) => send({ kind: 'answer', id, result }),
     (error) => send({ kind: 'answer', id, error: messageOf(error) }),

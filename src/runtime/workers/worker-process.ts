@@ -1,62 +1,120 @@
-import cluster, { type Worker } from 'node:cluster';
-import { fileURLToPath } from 'node:url';
+import { type ChildProcess, fork } from 'node:child_process';
+import type { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
 import { ignoreError } from '../../base/errors.js';
+import type { Change } from '../../model/change.js';
 import { ConfigError } from '../../model/errors.js';
-import type { TrafficReport } from '../../model/traffic.js';
 import type { TrafficOutputs } from '../traffic.js';
-import { type FromWorker, HELLO, type ToWorker, type WorkerCalls } from './worker-protocol.js';
+import type { Handover } from './shared-port.js';
+import { type FromWorker, HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
+
+/** A worker that says nothing for this long is killed. */
+const FROZEN_SECONDS = 10;
+/** The same for one that is still loading its code and building its table. */
+const FROZEN_AT_START_SECONDS = 60;
 
 /** The primary's handle on one worker. */
 export class WorkerProcess {
-  /** Resolves to how it ended. */
+  /** Resolves to how it ended, as in "ended with SIGKILL". */
   readonly ended: Promise<string>;
   readonly greeted: Promise<unknown>;
-  lastReport: TrafficReport | undefined;
-  readonly #worker: Worker;
+  /** It has its table, and takes connections. */
+  started = false;
+  readonly #child: ChildProcess;
+  readonly #outputs: TrafficOutputs;
   readonly #waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
   #lastId = HELLO;
+  #howEnded: string | undefined;
+  #silentSeconds = 0;
+  #applying: Promise<void> = Promise.resolve();
+  /** Ends the latest handover, if it is still under way. */
+  #endHandover: ((outcome: Handover) => void) | undefined;
 
-  constructor({ report, logger, onPassOver }: TrafficOutputs) {
-    // Of the primary's own options only the memory limits suit a worker: `-e` would run the embedding program again.
-    const execArgv = process.execArgv.filter((option) => option.startsWith('--max-'));
-    cluster.setupPrimary({ exec: fileURLToPath(new URL('./worker-main.js', import.meta.url)), args: [], execArgv });
-    this.#worker = cluster.fork();
+  constructor(outputs: TrafficOutputs) {
+    this.#outputs = outputs;
+    this.#child = fork(new URL('./worker-main.js', import.meta.url), {
+      // Of the primary's own options only the memory limits suit a worker: `-e` would run the embedding program again.
+      execArgv: process.execArgv.filter((option) => option.startsWith('--max-')),
+      // Sharing the primary's stderr would put it in blocking mode, and a full log would then stop the gateway.
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    });
+    const { pid, stderr } = this.#child;
+    // Only Node itself writes there: its warnings, and the last words of a crash.
+    if (stderr) createInterface(stderr).on('line', (line) => line && outputs.logger.warn({ worker: pid }, line));
     this.greeted = this.#answerTo(HELLO);
-    this.#worker.on('message', (message: FromWorker) => {
-      if (message.kind === 'event') report(message.newEvent);
-      else if (message.kind === 'passOver') onPassOver?.(message.passOver);
-      else if (message.kind === 'log') logger[message.level](message.fields, message.message);
-      else if (message.error === undefined) this.#waiting.get(message.id)?.resolve(message.result);
-      else this.#waiting.get(message.id)?.reject(new ConfigError(message.error));
+    this.#child.on('message', (message: FromWorker) => this.#onMessage(message));
+    const checks = setInterval(() => this.#check(), 1000).unref();
+    this.ended = new Promise<string>((resolve) => {
+      this.#child.on('exit', (code, signal) => resolve(`ended with ${signal ?? `exit code ${code}`}`));
+      this.#child.on('error', (error) => pid === undefined && resolve(`could not be started (${error.message})`));
+    }).then((how) => {
+      clearInterval(checks);
+      this.#howEnded ??= how;
+      this.#endHandover?.('died');
+      for (const { reject } of this.#waiting.values()) reject(new ConfigError(`a worker ${this.#howEnded}`));
+      return this.#howEnded;
     });
-    this.ended = new Promise((resolve) => {
-      this.#worker.on('exit', (code, signal) => resolve(signal ?? `exit code ${code}`));
-      this.#worker.on('error', (error) => this.pid === undefined && resolve(error.message));
-    });
-    void this.ended.then((how) => {
-      for (const { reject } of this.#waiting.values()) reject(new ConfigError(`a worker ended with ${how}`));
-    });
-  }
-
-  get pid(): number | undefined {
-    return this.#worker.process.pid;
   }
 
   call<Name extends keyof WorkerCalls>(
     call: Name,
     ...[argument]: Parameters<WorkerCalls[Name]>
   ): ReturnType<WorkerCalls[Name]> {
-    const message: ToWorker = { id: ++this.#lastId, call, argument };
-    const answer = this.#worker.isDead()
-      ? Promise.reject(new ConfigError('a worker has ended'))
-      : this.#answerTo(message.id);
-    this.#worker.send(message, undefined, ignoreError);
+    const id = ++this.#lastId;
+    const answer = this.#howEnded ? Promise.reject(new ConfigError(`a worker ${this.#howEnded}`)) : this.#answerTo(id);
+    if (this.#child.connected) this.#child.send({ kind: 'call', id, call, argument } satisfies ToWorker, ignoreError);
     return answer as ReturnType<WorkerCalls[Name]>;
   }
 
+  /** Sends a batch after those before it. The next page of a long one waits for the answer, which lets other work in. */
+  apply(changes: readonly Change[]): Promise<void> {
+    const lastPageSent = this.#applying.then(async () => {
+      let at = 0;
+      for (; at + PAGE_SIZE < changes.length; at += PAGE_SIZE)
+        await this.call('apply', { changes: changes.slice(at, at + PAGE_SIZE), last: false });
+      return { applied: this.call('apply', { changes: changes.slice(at), last: true }) };
+    });
+    this.#applying = lastPageSent.then(ignoreError, ignoreError);
+    return lastPageSent.then(({ applied }) => applied);
+  }
+
+  /** Sends a copy of the socket. The caller closes its own, which Node would leave open if the worker died. */
+  handOver(socket: Socket): Promise<Handover> {
+    return new Promise((resolve) => {
+      this.#endHandover = resolve;
+      const message: ToWorker = { kind: 'connection' };
+      this.#child.send(message, socket, { keepOpen: true }, (error) => error && resolve('missed'));
+    });
+  }
+
   async kill(): Promise<void> {
-    this.#worker.process.kill('SIGKILL');
+    if (this.#child.pid !== undefined) this.#child.kill('SIGKILL');
     await this.ended;
+  }
+
+  #onMessage(message: FromWorker): void {
+    const { report, logger, onPassOver } = this.#outputs;
+    this.#silentSeconds = 0;
+    if (message.kind === 'accepted') this.#endHandover?.('accepted');
+    else if (message.kind === 'event') report(message.newEvent);
+    else if (message.kind === 'passOver') onPassOver?.(message.passOver);
+    else if (message.kind === 'log') logger[message.level](message.fields, message.message);
+    else if (message.error === undefined) this.#waiting.get(message.id)?.resolve(message.result);
+    else this.#waiting.get(message.id)?.reject(new ConfigError(message.error));
+  }
+
+  /** Silence is counted in checks and not by the clock, so that a pause of the primary is not held against the worker. */
+  #check(): void {
+    const limit = this.started ? FROZEN_SECONDS : FROZEN_AT_START_SECONDS;
+    if (this.#silentSeconds++ >= limit) {
+      this.#howEnded ??= `was killed after ${limit} s without an answer`;
+      void this.kill();
+    } else if (this.started) {
+      // Messages keep their order, so a socket that is not accepted by the time of this answer never arrived.
+      // That happens, with no error, when the worker is out of file descriptors.
+      const endHandover = this.#endHandover;
+      this.call('ping').then(() => endHandover?.('missed'), ignoreError);
+    }
   }
 
   #answerTo(id: number): Promise<unknown> {

@@ -1,28 +1,35 @@
-import type { HostPort } from '../../base/address.js';
 import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
 import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
-import type { PassOver, TrafficReport } from '../../model/traffic.js';
+import type { PassOver, Tally, TrafficTotals } from '../../model/traffic.js';
 
-/** What the primary can ask of a worker. Arguments and results travel as JSON. */
+/**
+ * What the primary can ask of a worker. Arguments and results travel as JSON, and a process does nothing else while it
+ * writes or reads a message. So what grows with the number of services goes in pages.
+ */
 export interface WorkerCalls {
   start(config: Config): Promise<void>;
-  apply(changes: Change[]): Promise<void>;
-  listen(): Promise<HostPort>;
-  report(): Promise<TrafficReport>;
+  /** The pages of a batch are kept until its last, and then applied at once. */
+  apply(page: { changes: Change[]; last: boolean }): Promise<void>;
+  ping(): Promise<void>;
+  totals(): Promise<TrafficTotals>;
+  /** The next page. One that is not full is the last. */
+  tallies(from: 'start' | 'next'): Promise<[key: string, tally: Tally][]>;
   whenPodIdle(podId: string): Promise<void>;
   close(): Promise<void>;
 }
 
-export interface ToWorker {
-  id: number;
-  call: keyof WorkerCalls;
-  argument: unknown;
-}
+export const PAGE_SIZE = 250;
+
+export type ToWorker =
+  | { kind: 'call'; id: number; call: keyof WorkerCalls; argument: unknown }
+  /** Comes with a client's socket, and is answered with `accepted`. */
+  | { kind: 'connection' };
 
 export type FromWorker =
   | { kind: 'answer'; id: number; result?: unknown; error?: string }
+  | { kind: 'accepted' }
   | { kind: 'event'; newEvent: NewEvent }
   | { kind: 'passOver'; passOver: PassOver }
   | { kind: 'log'; level: keyof Logger; fields: object; message: string };

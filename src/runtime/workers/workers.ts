@@ -1,72 +1,68 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HostPort } from '../../base/address.js';
-import { ignoreError } from '../../base/errors.js';
-import { withTimeout } from '../../base/timeouts.js';
+import { messageOf } from '../../base/errors.js';
 import { MAX_TIMER_MS } from '../../base/units.js';
 import type { Config } from '../../config/options.js';
-import type { Change } from '../../model/change.js';
-import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
-import { countersOf, sumReports, type TrafficReport } from '../../model/traffic.js';
+import type { Change, Phase } from '../../model/change.js';
+import { THE_GATEWAY, warning } from '../../model/event.js';
+import type { TrafficReport } from '../../model/traffic.js';
+import { bind } from '../bind.js';
+import { watchDescriptors } from '../descriptor-watch.js';
 import type { Replica } from '../replica.js';
 import type { Traffic, TrafficOutputs } from '../traffic.js';
+import { ANSWER_TIMEOUT_MS, answerOf } from './answers.js';
+import { MergedReport } from './merged-report.js';
+import { SharedPort } from './shared-port.js';
 import { Snapshot } from './snapshot.js';
 import { WorkerProcess } from './worker-process.js';
 
-/** How long the primary waits for a worker's answer before it goes on without. */
-const ANSWER_TIMEOUT_MS = 5000;
 /** Keeps a worker that cannot start from being forked in a tight loop. */
 const RESPAWN_MS = 500;
-
-/** Undefined if the worker died, or did not answer in time. */
-function answerOf<T>(call: Promise<T>, timeoutMs = ANSWER_TIMEOUT_MS): Promise<T | undefined> {
-  return withTimeout(call, timeoutMs).catch(() => undefined);
-}
+/** At shutdown, how long the connections that have not reached a worker may still take to. */
+const LAST_HANDOVERS_MS = 1000;
 
 /** Carries the traffic in worker processes. Discovery, probes and hooks stay in this one, and run once. */
 export class Workers implements Traffic {
   readonly #config: Config;
   readonly #replica: Replica;
-  readonly #spawn: () => WorkerProcess;
-  readonly #report: Report;
+  readonly #outputs: TrafficOutputs;
+  readonly #port: SharedPort;
+  readonly #merged: MergedReport;
+  readonly #stopWatching: () => void;
   readonly #snapshot = new Snapshot();
   readonly #all = new Set<WorkerProcess>();
   /** Those that have had the snapshot, and so get each change after it. */
   readonly #current = new Set<WorkerProcess>();
-  /** What dead workers had counted, so that no counter goes down. */
-  #deadWorkerCounters = sumReports([]);
-  #running = false;
+  /** As the changes say it, whether or not a worker is alive. */
+  #phase: Phase;
+  #closing = false;
 
   constructor(config: Config, replica: Replica, { report, logger }: TrafficOutputs) {
     this.#config = config;
     this.#replica = replica;
-    this.#report = report;
-    this.#spawn = () =>
-      new WorkerProcess({ report, logger, onPassOver: (passOver) => replica.table.notePassOver(passOver) });
+    this.#phase = replica.table.phase;
+    this.#outputs = { report, logger, onPassOver: (passOver) => replica.table.notePassOver(passOver) };
+    this.#port = new SharedPort(report);
+    this.#merged = new MergedReport(replica.table);
+    this.#stopWatching = watchDescriptors(report);
   }
 
   async listen(): Promise<HostPort> {
-    const addresses = await Promise.all(Array.from({ length: this.#config.workers }, () => this.#add()));
-    this.#running = true;
-    return addresses[0] as HostPort;
+    const address = await bind('--listen', this.#config.listen, this.#port);
+    const workers = await Promise.all(Array.from({ length: this.#config.workers }, () => this.#add()));
+    for (const worker of workers) void this.#keepReplacing(worker);
+    return address;
   }
 
   readonly apply = async (changes: Change[]): Promise<void> => {
     this.#replica.apply(changes);
     this.#snapshot.record(changes);
-    await Promise.all([...this.#current].map((worker) => answerOf(worker.call('apply', changes))));
+    for (const change of changes) if (change.kind === 'phase') this.#phase = change.phase;
+    this.#showPhase();
+    await Promise.all([...this.#current].map((worker) => answerOf(worker.apply(changes))));
   };
 
-  readonly report = async (): Promise<TrafficReport> => {
-    const refresh = async (worker: WorkerProcess): Promise<void> => {
-      worker.lastReport = (await answerOf(worker.call('report'))) ?? worker.lastReport;
-    };
-    await Promise.all([...this.#current].map(refresh));
-    for (const key of Object.keys(this.#deadWorkerCounters.services)) {
-      const [namespace = '', name] = key.split('/');
-      if (name && !this.#replica.table.services.get(namespace, name)) delete this.#deadWorkerCounters.services[key];
-    }
-    return sumReports([this.#deadWorkerCounters, ...[...this.#current].flatMap(({ lastReport }) => lastReport ?? [])]);
-  };
+  readonly report = (): Promise<TrafficReport> => this.#merged.read();
 
   readonly whenPodIdle = async (podId: string): Promise<void> => {
     const graceMs = this.#replica.table.podById(podId)?.spec.graceMs ?? 0;
@@ -75,42 +71,62 @@ export class Workers implements Traffic {
   };
 
   async close(): Promise<void> {
-    this.#running = false;
-    const deadlineMs = Math.min(this.#config.shutdownTimeout + ANSWER_TIMEOUT_MS, MAX_TIMER_MS);
+    const { shutdownTimeout } = this.#config;
+    this.#closing = true;
+    await this.#port.close(Math.min(shutdownTimeout, LAST_HANDOVERS_MS));
+    const deadlineMs = Math.min(shutdownTimeout + ANSWER_TIMEOUT_MS, MAX_TIMER_MS);
     await Promise.all([...this.#current].map((worker) => answerOf(worker.call('close'), deadlineMs)));
     await Promise.all([...this.#all].map((worker) => worker.kill()));
+    this.#stopWatching();
   }
 
-  async #add(): Promise<HostPort> {
-    const worker = this.#spawn();
+  /** The admin listener's `/readyz` reads the primary's table. */
+  #showPhase(): void {
+    const phase = this.#phase === 'ready' && !this.#port.hasWorkers ? 'restarting' : this.#phase;
+    if (phase !== this.#replica.table.phase) this.#replica.apply([{ kind: 'phase', phase }]);
+  }
+
+  async #add(): Promise<WorkerProcess> {
+    const worker = new WorkerProcess(this.#outputs);
     this.#all.add(worker);
-    void worker.ended.then((how) => this.#onEnded(worker, how));
+    void worker.ended.then(() => this.#remove(worker));
     try {
       await worker.greeted;
       await worker.call('start', this.#config);
       this.#current.add(worker);
-      await worker.call('apply', this.#snapshot.changes);
-      return await worker.call('listen');
+      await worker.apply(this.#snapshot.changes);
     } catch (error) {
-      void worker.kill();
+      await worker.kill();
       throw error;
     }
+    worker.started = true;
+    this.#merged.add(worker);
+    this.#port.add(worker);
+    this.#showPhase();
+    return worker;
   }
 
-  async #onEnded(worker: WorkerProcess, how: string): Promise<void> {
+  #remove(worker: WorkerProcess): void {
     this.#all.delete(worker);
     this.#current.delete(worker);
-    if (worker.lastReport)
-      this.#deadWorkerCounters = sumReports([this.#deadWorkerCounters, countersOf(worker.lastReport)]);
-    if (!this.#running) return;
-    this.#report(
-      warning(
-        THE_GATEWAY,
-        'WorkerDied',
-        `A worker ended with ${how}, and its connections with it; a new one takes its place`,
-      ),
-    );
-    await sleep(RESPAWN_MS);
-    if (this.#running) await this.#add().catch(ignoreError);
+    this.#merged.remove(worker);
+    this.#port.remove(worker);
+    this.#showPhase();
+  }
+
+  /** Keeps one worker's place filled until the gateway stops. */
+  async #keepReplacing(first: WorkerProcess): Promise<void> {
+    const deathOf = async ({ ended }: WorkerProcess): Promise<string> =>
+      `A worker ${await ended}, and its connections are lost; a new one takes its place`;
+    let message = await deathOf(first);
+    while (!this.#closing) {
+      this.#outputs.report(warning(THE_GATEWAY, 'WorkerDied', message));
+      await sleep(RESPAWN_MS);
+      if (this.#closing) return;
+      message = await this.#add().then(
+        deathOf,
+        (error) => `A new worker failed, and is tried again: ${messageOf(error)}`,
+      );
+    }
   }
 }
