@@ -2,8 +2,7 @@ import { ignoreError } from '../base/errors.js';
 import type { FlagOptions } from '../config/options.js';
 import { type Gateway, startGateway } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
-import type { Logger } from '../model/logger.js';
-import { stderrLogger } from '../runtime/log.js';
+import { type StderrLogger, stderrLogger } from '../runtime/log.js';
 import { columns } from './columns.js';
 
 const MAX_PRINTED = 40;
@@ -24,7 +23,7 @@ function banner(gateway: Gateway, following: boolean): string {
 }
 
 /** The first SIGTERM or SIGINT drains and exits with 0. A second one ends the process at once. */
-function obeySignals(starting: Promise<Gateway>, logger: Logger): void {
+function obeySignals(starting: Promise<Gateway>, logger: StderrLogger): void {
   let stopping = false;
   for (const [signal, number] of [
     ['SIGINT', 2],
@@ -34,7 +33,10 @@ function obeySignals(starting: Promise<Gateway>, logger: Logger): void {
       if (stopping) process.exit(128 + number);
       stopping = true;
       logger.info({ signal }, 'stopping; a second signal ends it at once');
-      starting.then((gateway) => gateway.close()).then(() => process.exit(0), ignoreError);
+      starting
+        .then((gateway) => gateway.close())
+        .then(logger.flush)
+        .then(() => process.exit(0), ignoreError);
     });
   }
   // A failed reload has already been logged as an event.
@@ -50,7 +52,8 @@ export async function serve(flags: FlagOptions): Promise<Gateway> {
   const logger = stderrLogger();
   const starting = startGateway({ ...flags, logger });
   obeySignals(starting, logger);
-  const gateway = await starting;
+  // What was logged comes before the error that ends the process.
+  const gateway = await starting.catch((error) => logger.flush().then(() => Promise.reject(error)));
   process.stdout.removeAllListeners('error').on('error', ignoreError);
   console.log(banner(gateway, Boolean(flags.cluster)));
   if (!process.stderr.isTTY) logger.info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');

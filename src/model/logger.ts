@@ -4,3 +4,14 @@ export interface Logger {
   warn(fields: object, message: string): void;
   error(fields: object, message: string): void;
 }
+
+/** The gateway's own loggers, which drop lines and do not wait for a reader. */
+export interface BoundedLogger extends Logger {
+  /** Since the process started. */
+  droppedLines(): number;
+}
+
+/** 0 for the logger of an embedding program, which sees to its own backlog. */
+export function droppedLinesOf(logger: Logger | BoundedLogger): number {
+  return 'droppedLines' in logger ? logger.droppedLines() : 0;
+}

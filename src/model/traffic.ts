@@ -63,6 +63,7 @@ export interface TrafficTotals {
   /** Exchanges and tunnels, by pod id. */
   podWork: Record<string, number>;
   connections: number;
+  droppedLogLines: number;
 }
 
 /** What is known of the traffic. */
@@ -100,5 +101,5 @@ export function sumTallies(tallies: readonly Tally[]): Tally {
 }
 
 export function sumTotals(totals: readonly TrafficTotals[]): TrafficTotals {
-  return sum({ refusals: {}, ownReplies: {}, podWork: {}, connections: 0 }, totals);
+  return sum({ refusals: {}, ownReplies: {}, podWork: {}, connections: 0, droppedLogLines: 0 }, totals);
 }

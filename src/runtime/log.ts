@@ -1,8 +1,9 @@
 import { pino } from 'pino';
-import { ignoreError } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import type { GatewayEvent } from '../model/event-log.js';
-import type { Logger } from '../model/logger.js';
+import type { BoundedLogger, Logger } from '../model/logger.js';
+import { LINES_DROPPED, LogBacklog } from './log-backlog.js';
+import { LogWriter } from './log-writer.js';
 
 const COLOURS: Record<string, number> = { info: 36, warn: 33, error: 31 };
 
@@ -24,16 +25,34 @@ function readable(line: string, colour: boolean): string {
   return `${new Date(time).toTimeString().slice(0, 8)} ${colour ? `\x1b[${COLOURS[level]}m${label}\x1b[0m` : label} ${text}\n${stack}`;
 }
 
-/** JSON lines on stderr, or readable text if that is a terminal. */
-export function stderrLogger(): Logger {
+export interface StderrLogger extends BoundedLogger {
+  /** Resolves when every line is written, or the reader has stopped. */
+  flush(): Promise<void>;
+}
+
+function createStderrLogger(): StderrLogger {
   const { stderr } = process;
-  // A log collector that goes away must not take the gateway with it.
-  if (!stderr.listeners('error').includes(ignoreError)) stderr.on('error', ignoreError);
-  const write = (line: string): void => void stderr.write(stderr.isTTY ? readable(line, wantsColour(stderr)) : line);
-  return pino(
+  const backlog = new LogBacklog((dropped) => lines.warn({ dropped }, LINES_DROPPED));
+  const writer = new LogWriter(backlog);
+  const lines = pino(
     { base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
-    { write },
+    { write: (line) => writer.write(stderr.isTTY ? readable(line, wantsColour(stderr)) : line) },
   );
+  return {
+    info: (fields, message) => lines.info(fields, message),
+    warn: (fields, message) => lines.warn(fields, message),
+    error: (fields, message) => lines.error(fields, message),
+    droppedLines: () => backlog.dropped,
+    flush: () => writer.flush(),
+  };
+}
+
+let shared: StderrLogger | undefined;
+
+/** JSON lines on stderr, or readable text if that is a terminal. All gateways in a process share it. */
+export function stderrLogger(): StderrLogger {
+  shared ??= createStderrLogger();
+  return shared;
 }
 
 /** An event that keeps repeating is logged its first ten times, and then each time its count doubles. */

@@ -12,7 +12,7 @@ import type { HostPort } from '../base/address.js';
 import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
-import type { Logger } from '../model/logger.js';
+import { droppedLinesOf, type Logger } from '../model/logger.js';
 import type { PassOver, TrafficReport } from '../model/traffic.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { Pipeline } from '../proxy/pipeline.js';
@@ -121,6 +121,7 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
       refusals: recorder.refusals,
       ownReplies: recorder.ownReplies,
       connections: listener.openConnections,
+      droppedLogLines: droppedLinesOf(logger),
     }),
     whenPodIdle: async (podId) => table.podById(podId)?.whenIdle(),
     async close() {

@@ -128,6 +128,11 @@ export const FAMILIES: Family[] = [
     'Client connections on the traffic listener.',
     single((_, traffic) => traffic.connections),
   ),
+  counter(
+    'slashgate_log_lines_dropped_total',
+    'Log lines that were dropped, because the log was not read or could not be written.',
+    single((_, traffic) => traffic.droppedLogLines),
+  ),
   counter('slashgate_reloads_total', 'Reloads of the manifests, by result.', ({ reloads: { success, failure } }) =>
     by('result', { success, failure }),
   ),

@@ -2,29 +2,12 @@
 import type { Socket } from 'node:net';
 import { ignoreError, messageOf } from '../../base/errors.js';
 import type { Change } from '../../model/change.js';
-import type { Logger } from '../../model/logger.js';
 import type { Tally } from '../../model/traffic.js';
 import { talliesOf } from '../../table/traffic-report.js';
 import { Replica } from '../replica.js';
 import { type LocalTraffic, serveTraffic } from '../traffic.js';
-import { type FromWorker, HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
-
-function send(message: FromWorker): void {
-  process.send?.(message, ignoreError);
-}
-
-function forward(level: keyof Logger): Logger['info'] {
-  return (fields, message) => {
-    // JSON would make an empty object of an error.
-    const { err } = fields as { err?: Error };
-    send({
-      kind: 'log',
-      level,
-      message,
-      fields: err ? { ...fields, err: { message: err.message, stack: err.stack } } : fields,
-    });
-  };
-}
+import { outputs, send } from './worker-outputs.js';
+import { HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 let replica: Replica;
 let traffic: LocalTraffic;
@@ -33,13 +16,8 @@ const batch: Change[] = [];
 
 const calls: WorkerCalls = {
   async start(config) {
-    const logger = { info: forward('info'), warn: forward('warn'), error: forward('error') };
     replica = new Replica(config);
-    traffic = await serveTraffic(config, replica, {
-      logger,
-      report: (newEvent) => send({ kind: 'event', newEvent }),
-      onPassOver: (passOver) => send({ kind: 'passOver', passOver }),
-    });
+    traffic = await serveTraffic(config, replica, outputs);
   },
   async apply({ changes, last }) {
     batch.push(...changes);

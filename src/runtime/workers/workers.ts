@@ -5,6 +5,7 @@ import { MAX_TIMER_MS } from '../../base/units.js';
 import type { Config } from '../../config/options.js';
 import type { Change, Phase } from '../../model/change.js';
 import { THE_GATEWAY, warning } from '../../model/event.js';
+import { droppedLinesOf } from '../../model/logger.js';
 import type { TrafficReport } from '../../model/traffic.js';
 import { bind } from '../bind.js';
 import { watchDescriptors } from '../descriptor-watch.js';
@@ -62,7 +63,10 @@ export class Workers implements Traffic {
     await Promise.all([...this.#current].map((worker) => answerOf(worker.apply(changes))));
   };
 
-  readonly report = (): Promise<TrafficReport> => this.#merged.read();
+  readonly report = async (): Promise<TrafficReport> => {
+    const report = await this.#merged.read();
+    return { ...report, droppedLogLines: report.droppedLogLines + droppedLinesOf(this.#outputs.logger) };
+  };
 
   readonly whenPodIdle = async (podId: string): Promise<void> => {
     const graceMs = this.#replica.table.podById(podId)?.spec.graceMs ?? 0;

@@ -1,0 +1,44 @@
+// What a worker tells the primary.
+import { ignoreError } from '../../base/errors.js';
+import type { BoundedLogger, Logger } from '../../model/logger.js';
+import { LINES_DROPPED, LogBacklog } from '../log-backlog.js';
+import type { TrafficOutputs } from '../traffic.js';
+import type { FromWorker } from './worker-protocol.js';
+
+/** Stands for the names and numbers of a line, whose exact length only writing it as JSON would tell. */
+const CHARS_BESIDE_TEXT = 250;
+
+const backlog = new LogBacklog((dropped) => logger.warn({ dropped, worker: process.pid }, LINES_DROPPED));
+
+export function send(message: FromWorker): void {
+  process.send?.(message, ignoreError);
+}
+
+/** Node would queue messages without end for a primary that does not read them. */
+function sendUnlessBehind(message: FromWorker, values: unknown[]): void {
+  let chars = CHARS_BESIDE_TEXT;
+  for (const value of values) if (typeof value === 'string') chars += value.length;
+  if (backlog.admit(chars)) process.send?.(message, (error: Error | null) => backlog.settle(chars, error ? 1 : 0));
+}
+
+function forward(level: keyof Logger): Logger['info'] {
+  return (given, message) => {
+    // JSON would make an empty object of an error.
+    const { err } = given as { err?: Error };
+    const fields = err ? { ...given, err: { message: err.message, stack: err.stack } } : given;
+    sendUnlessBehind({ kind: 'log', level, message, fields }, [message, err?.stack, ...Object.values(given)]);
+  };
+}
+
+const logger: BoundedLogger = {
+  info: forward('info'),
+  warn: forward('warn'),
+  error: forward('error'),
+  droppedLines: () => backlog.dropped,
+};
+
+export const outputs: TrafficOutputs = {
+  logger,
+  report: (newEvent) => sendUnlessBehind({ kind: 'event', newEvent }, [newEvent.message]),
+  onPassOver: (passOver) => send({ kind: 'passOver', passOver }),
+};
