@@ -1,19 +1,29 @@
-// Long work is cut into slices, and each turn of the event loop runs one slice. All such work in the process shares
-// that one slice, so what a request waits for does not grow with the number of jobs.
+// Long work is cut into slices, with a pause after each in which the event loop serves traffic. All such work in the
+// process takes turns at the same slices, so what a request waits for does not grow with the number of jobs.
 
-/** A request takes about ten turns from its connection to its reply, and waits for a slice in each. */
-const SLICE_MS = 1;
+const SLICE_MS = 2;
+/** A request needs about ten turns of the event loop. Without a pause it would wait for a slice in each. */
+const PAUSE_MS = 1;
 const CHUNK_CHARS = 32 * 1024;
 /** So few items are sorted well within a slice. */
 const SORTED_AT_ONCE = 512;
 
 const waiting: (() => void)[] = [];
 let sliceEndsAt = 0;
+let pausing = false;
+
+function pause(): void {
+  if (pausing || waiting.length === 0) return;
+  pausing = true;
+  setTimeout(startSlice, PAUSE_MS);
+}
 
 function startSlice(): void {
+  pausing = false;
   sliceEndsAt = performance.now() + SLICE_MS;
   waiting.shift()?.();
-  if (waiting.length > 0) setImmediate(startSlice);
+  // For when the job does not ask for another slice. The pause must begin after it has run.
+  setImmediate(pause);
 }
 
 /** For a long loop: `if (sliceIsOver()) await nextSlice();` */
@@ -24,7 +34,8 @@ export function sliceIsOver(): boolean {
 /** Resolves once the event loop has seen to its sockets, and the jobs that asked earlier have had their slice. */
 export function nextSlice(): Promise<void> {
   return new Promise((resolve) => {
-    if (waiting.push(resolve) === 1) setImmediate(startSlice);
+    waiting.push(resolve);
+    pause();
   });
 }
 

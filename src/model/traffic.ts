@@ -82,13 +82,32 @@ export interface PassOver {
 
 type Counts = { [key: string]: number | Counts };
 
+/** An array's keys are numbers here, since turning them into text would be most of the work. */
+function keysOf(counts: Counts): Iterable<string | number> {
+  return Array.isArray(counts) ? counts.keys() : Object.keys(counts);
+}
+
 function addInto(total: Counts, part: Counts): Counts {
-  for (const key of Object.keys(part)) {
+  for (const key of keysOf(part)) {
     const value = part[key] as Counts[string];
     if (typeof value === 'number') total[key] = ((total[key] as number | undefined) ?? 0) + value;
     else total[key] = addInto((total[key] ?? (Array.isArray(value) ? [] : {})) as Counts, value);
   }
   return total;
+}
+
+function copyInto(target: Counts, source: Counts): void {
+  for (const key of keysOf(target)) if (!(key in source)) delete target[key];
+  for (const key of keysOf(source)) {
+    const [old, value] = [target[key], source[key] as Counts[string]];
+    if (typeof old === 'object' && typeof value === 'object') copyInto(old, value);
+    else target[key] = value;
+  }
+}
+
+/** Makes `target` equal to `source`, and keeps the objects that it is made of. */
+export function copyTally(source: Tally, target: Tally): void {
+  copyInto(target as unknown as Counts, source as unknown as Counts);
 }
 
 /** Tallies and totals are numbers all the way down, so those of the workers add up field by field. */

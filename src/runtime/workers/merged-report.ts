@@ -1,5 +1,6 @@
 import { forEachInSlices } from '../../base/turns.js';
 import {
+  emptyTally,
   sumTallies,
   sumTotals,
   type Tallies,
@@ -10,13 +11,14 @@ import {
 import type { Table } from '../../table/table.js';
 import { hasOwner } from '../../table/traffic-report.js';
 import { answerOf } from './answers.js';
+import { TallyStore } from './tally-store.js';
 import type { WorkerProcess } from './worker-process.js';
 import { PAGE_SIZE } from './worker-protocol.js';
 
 /** What a worker said last. It stands in while the worker does not answer. */
 interface LastHeard {
   totals: TrafficTotals;
-  tallies: Map<string, Tally>;
+  tallies: TallyStore;
   /** It let a call time out, and has answered none since. */
   silent: boolean;
 }
@@ -30,7 +32,7 @@ export class MergedReport {
   /** The tallies of dead workers that are still to be added to `#deadTallies`. */
   readonly #newlyDead: LastHeard[] = [];
   /** All readers share it, so a slow one keeps no copy alive. */
-  #sums = new Map<string, Tally>();
+  readonly #sums = new TallyStore();
   #refreshing: Promise<void> = Promise.resolve();
   #nextRefresh: Promise<void> | undefined;
 
@@ -39,7 +41,7 @@ export class MergedReport {
   }
 
   add(worker: WorkerProcess): void {
-    this.#workers.set(worker, { totals: sumTotals([]), tallies: new Map(), silent: false });
+    this.#workers.set(worker, { totals: sumTotals([]), tallies: new TallyStore(), silent: false });
   }
 
   remove(worker: WorkerProcess): void {
@@ -47,7 +49,7 @@ export class MergedReport {
     if (!last) return;
     this.#workers.delete(worker);
     this.#deadTotals = sumTotals([this.#deadTotals, { ...last.totals, podWork: {}, connections: 0 }]);
-    if (last.tallies.size > 0) this.#newlyDead.push(last);
+    if (!last.tallies.isEmpty) this.#newlyDead.push(last);
   }
 
   async read(): Promise<TrafficReport> {
@@ -70,14 +72,7 @@ export class MergedReport {
       return this.#refreshing;
     });
     await this.#nextRefresh;
-    return { [Symbol.iterator]: () => this.#entries() };
-  }
-
-  *#entries(): Generator<[string, Tally]> {
-    for (const key of [...this.#sums.keys()]) {
-      const tally = this.#sums.get(key);
-      if (tally) yield [key, tally];
-    }
+    return this.#sums;
   }
 
   async #refresh(): Promise<void> {
@@ -86,30 +81,31 @@ export class MergedReport {
     const [living, newlyDead] = [[...this.#workers.values()], this.#newlyDead.splice(0)];
     const dead = this.#deadTallies;
     for (const { tallies } of newlyDead) {
-      await forEachInSlices(tallies, ([key, tally]) => addTo(dead, key, { ...tally, inFlight: 0, openTunnels: 0 }));
+      await forEachInSlices(tallies, ([key, tally]) => {
+        dead.set(key, sumTallies([dead.get(key) ?? emptyTally(), { ...tally, inFlight: 0, openTunnels: 0 }]));
+      });
     }
     await forEachInSlices(dead.keys(), (key) => hasOwner(this.#table, key) || dead.delete(key));
-    const sums = new Map<string, Tally>();
-    for (const tallies of [dead, ...living.map((last) => last.tallies)]) {
-      await forEachInSlices(tallies, ([key, tally]) => addTo(sums, key, tally));
+
+    const sources = [dead, ...living.map(({ tallies }) => tallies)];
+    this.#sums.beginRound();
+    for (const source of sources) {
+      await forEachInSlices(source, ([key]) => {
+        if (this.#sums.isWritten(key)) return;
+        this.#sums.write(key, sumTallies(sources.map((each) => each.get(key)).filter((tally) => tally !== undefined)));
+      });
     }
-    this.#sums = sums;
+    await this.#sums.endRound();
   }
 
-  async #fetchTallies(worker: WorkerProcess, last: LastHeard): Promise<void> {
-    if (last.silent) return;
-    const tallies = new Map<string, Tally>();
+  async #fetchTallies(worker: WorkerProcess, { tallies, silent }: LastHeard): Promise<void> {
+    if (silent) return;
+    tallies.beginRound();
     for (let from: 'start' | 'next' = 'start'; ; from = 'next') {
       const page = await answerOf(worker.call('tallies', from));
       if (!page) return;
-      await forEachInSlices(page, ([key, tally]) => tallies.set(key, tally));
-      if (page.length < PAGE_SIZE) break;
+      await forEachInSlices(page, ([key, tally]) => tallies.write(key, tally));
+      if (page.length < PAGE_SIZE) return tallies.endRound();
     }
-    last.tallies = tallies;
   }
-}
-
-function addTo(sums: Map<string, Tally>, key: string, tally: Tally): void {
-  const earlier = sums.get(key);
-  sums.set(key, earlier ? sumTallies([earlier, tally]) : tally);
 }
