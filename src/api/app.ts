@@ -11,7 +11,7 @@ import type { Phase } from '../model/change.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { splitQuery } from '../url/normalize.js';
-import type { RawHeaders } from '../wire/headers.js';
+import type { Rendering } from './html.js';
 import { renderError } from './render-error.js';
 import { VERSION } from './version.js';
 
@@ -42,13 +42,10 @@ export interface AppOptions {
   hint: string;
 }
 
-export function send(
-  reply: FastifyReply,
-  { headers, body }: { headers: RawHeaders; body: string | Buffer },
-): FastifyReply {
+export function send(reply: FastifyReply, { headers, body }: Rendering): FastifyReply {
   for (let i = 0; i < headers.length; i += 2) reply.header(headers[i] as string, headers[i + 1]);
   // As bytes, because Fastify would add a charset to the type of a string.
-  return reply.send(typeof body === 'string' ? Buffer.from(body) : body);
+  return reply.send(Buffer.from(body));
 }
 
 function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {

@@ -1,13 +1,14 @@
 import type { FastifyInstance } from 'fastify';
 import type { Gate } from '../../access/gate.js';
-import { chunksInSlices } from '../../base/turns.js';
 import { isSignIn } from '../../model/caller.js';
+import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import type { ClientOrigins } from '../../proxy/client-origin.js';
+import type { RequestContext } from '../../proxy/context.js';
 import type { StepOptions } from '../../proxy/steps.js';
 import type { Table } from '../../table/table.js';
-import { createApp, send } from '../app.js';
+import { createApp } from '../app.js';
 import { wantsHtml } from '../html.js';
 import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
 import { sortedByName } from '../links.js';
@@ -16,10 +17,13 @@ import { sendProbeReport } from '../probe-reply.js';
 import { signIn } from '../sign-in.js';
 import { callFastify, visitOf } from './call-fastify.js';
 import { INDEX_HEADERS, indexPage } from './index-page.js';
+import { answerAtLength } from './long-answer.js';
 import { visibleTo } from './visible.js';
 
 /** Fastify's router would decode a probe's path and refuse some, so it is shown only this. */
 const PROBE_PATH = '/probe';
+/** Like the other own routes, it may have a trailing slash. */
+const INDEX_URL = /^\/\/?([?#]|$)/;
 
 export interface OwnRoutesOptions {
   table: Table;
@@ -30,24 +34,21 @@ export interface OwnRoutesOptions {
   logger: Logger;
 }
 
-function addRoutes(app: FastifyInstance, { table, origins, probes, domain, gate }: OwnRoutesOptions): void {
-  app.get('/', async (request, reply) => {
-    const { context, signal } = visitOf(request);
-    const { client, admission } = context;
-    const site = { ...origins.of(client, false), domain };
-    const services = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
-    const [headers, pieces] = wantsHtml(client)
-      ? [INDEX_HEADERS, indexPage(services)]
-      : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
-    const chunks: Buffer[] = [];
-    for await (const chunk of chunksInSlices(pieces)) {
-      // The client has left, and nothing will be sent.
-      if (signal.aborted) return reply.send();
-      chunks.push(chunk);
-    }
-    return send(reply.header('Cache-Control', 'no-store'), { headers, body: Buffer.concat(chunks) });
-  });
+/** The list of services. It does not pass through Fastify, whose replies are held whole. */
+async function serveIndex(
+  context: RequestContext,
+  { table, origins, domain, gate }: OwnRoutesOptions,
+): Promise<OwnReply | undefined> {
+  const { client, admission } = context;
+  const site = { ...origins.of(client, false), domain };
+  const services = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
+  const [headers, pieces] = wantsHtml(client)
+    ? [INDEX_HEADERS, indexPage(services)]
+    : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
+  return answerAtLength(context, [...headers, 'Cache-Control', 'no-store', 'Date', new Date().toUTCString()], pieces);
+}
 
+function addRoutes(app: FastifyInstance, { probes, gate }: OwnRoutesOptions): void {
   app.post('/', (request, reply) => {
     const { client } = visitOf(request).context;
     return gate.locked && isSignIn(client) ? signIn(gate, client, request.body, reply) : reply.callNotFound();
@@ -88,6 +89,7 @@ export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOp
     if (route && !['GET', 'HEAD', 'POST'].includes(client.method)) {
       throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
     }
+    if (!route && ['GET', 'HEAD'].includes(client.method) && INDEX_URL.test(url)) return serveIndex(context, options);
     return callFastify(app, route ? PROBE_PATH : gate.locked && isSignIn(client) ? '/' : url, context);
   };
 }
