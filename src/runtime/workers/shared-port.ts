@@ -5,8 +5,8 @@ import { type HostPort, TCP_KEEP_ALIVE_MS } from '../../base/address.js';
 import { ignoreError, messageOf } from '../../base/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
 
-/** A connection that no worker takes within this time is closed. */
-const MAX_WAIT_MS = 5000;
+/** A connection that no worker takes within this time is closed. It is enough for frozen workers to be replaced. */
+const MAX_WAIT_MS = 15_000;
 /** Past this many, new connections are closed at once. */
 const MAX_WAITING = 20_000;
 /** How long a worker that missed a connection is offered no other. */
