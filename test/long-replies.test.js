@@ -25,7 +25,7 @@ test('jobs take turns with each other and with the event loop', async () => {
   const order = [];
   const job = (name) =>
     forEachInSlices([1, 2, 3], () => {
-      for (const end = performance.now() + 5; performance.now() < end; );
+      for (const end = performance.now() + 30; performance.now() < end; );
       order.push(name);
       setImmediate(() => order.push('.'));
     });

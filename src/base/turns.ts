@@ -1,7 +1,8 @@
 // Long work is cut into slices, with a pause after each in which the event loop serves traffic. All such work in the
 // process takes turns at the same slices, so what a request waits for does not grow with the number of jobs.
 
-const SLICE_MS = 2;
+const MIN_SLICE_MS = 2;
+const MAX_SLICE_MS = 25;
 /** A request needs about ten turns of the event loop. Without a pause it would wait for a slice in each. */
 const PAUSE_MS = 1;
 const CHUNK_CHARS = 32 * 1024;
@@ -11,16 +12,25 @@ const SORTED_AT_ONCE = 512;
 const waiting: (() => void)[] = [];
 let sliceEndsAt = 0;
 let pausing = false;
+let lastTrafficMs = 0;
 
 function pause(): void {
   if (pausing || waiting.length === 0) return;
   pausing = true;
-  setTimeout(startSlice, PAUSE_MS);
+  setTimeout(startSlice, PAUSE_MS, process.cpuUsage());
 }
 
-function startSlice(): void {
+/**
+ * Heavy traffic stretches the pauses. Slices then grow to half of the CPU time that a pause takes, or a scrape would run
+ * into its timeout. That needs two long pauses in a row, since a single one may be a garbage collection.
+ */
+function startSlice(cpuBeforePause: NodeJS.CpuUsage): void {
+  const { user, system } = process.cpuUsage(cpuBeforePause);
+  const trafficMs = (user + system) / 1000;
+  const shareMs = Math.min(trafficMs, lastTrafficMs) / 2;
+  lastTrafficMs = trafficMs;
   pausing = false;
-  sliceEndsAt = performance.now() + SLICE_MS;
+  sliceEndsAt = performance.now() + Math.min(Math.max(shareMs, MIN_SLICE_MS), MAX_SLICE_MS);
   waiting.shift()?.();
   // For when the job does not ask for another slice. The pause must begin after it has run.
   setImmediate(pause);
