@@ -37,6 +37,7 @@ test('any token is a method, and every printable byte may be in a target', async
     const { seen } = await g.send(`${P}/caf\xc3\xa9\xff"<>^{|}?q=\xe9\x80`, { headers });
     equal(seen.target, '/caf%C3%A9%FF"<>^{|}?q=%E9%80');
   }
+  equal((await g.send('/healthz', { method: 'LIST' })).status, 404);
 });
 
 test('a method that RBAC has no verb for needs "*", whatever it is called', async (t) => {

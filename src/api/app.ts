@@ -52,6 +52,11 @@ function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {
   return send(reply.code(error.code), renderError(error, reply.request.visit ?? reply.request));
 }
 
+export function noSuchRoute(method: string, url: string, hint: string): GatewayError {
+  const request = `${method} ${quoted(splitQuery(url)[0])}`;
+  return new GatewayError('NotFound', `the server could not find the requested resource: ${request}; ${hint}`);
+}
+
 function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
   if (error instanceof GatewayError) return error;
   const { statusCode = 500, message } = error;
@@ -63,21 +68,17 @@ function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
 
 /** What both listeners have: the health routes, `/version`, and `Status` errors. Bodies reach routes as text. */
 export function createApp({ logger, phase, hint }: AppOptions, server: FastifyServerOptions = {}): FastifyInstance {
-  const notFound = (method: string, url: string): GatewayError =>
-    new GatewayError(
-      'NotFound',
-      `the server could not find the requested resource: ${method} ${quoted(splitQuery(url)[0])}; ${hint}`,
-    );
   const app = Fastify({
     ...server,
     bodyLimit: MAX_BODY_BYTES,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 400 },
-    frameworkErrors: (_, request, reply) => sendError(reply as FastifyReply, notFound(request.method, request.url)),
+    frameworkErrors: (_, request, reply) =>
+      sendError(reply as FastifyReply, noSuchRoute(request.method, request.url, hint)),
   });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
   app.setErrorHandler((error: FastifyError, _, reply) => sendError(reply, asGatewayError(error, logger)));
-  app.setNotFoundHandler((request, reply) => sendError(reply, notFound(request.method, request.url)));
+  app.setNotFoundHandler((request, reply) => sendError(reply, noSuchRoute(request.method, request.url, hint)));
 
   for (const path of ['/healthz', '/livez']) app.get(path, () => 'ok');
   app.get('/readyz', () => {

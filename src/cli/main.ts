@@ -1,5 +1,4 @@
 #!/usr/bin/env node
-import '../runtime/keep-ticks-fast.js';
 import '../runtime/quick-sockets.js';
 import { Command, Option } from 'commander';
 import { VERSION } from '../api/version.js';

@@ -1,4 +1,3 @@
-import './keep-ticks-fast.js';
 import type { Socket } from 'node:net';
 import { ClusterReview } from '../access/cluster-review.js';
 import { TRAFFIC_COOKIE } from '../access/credentials.js';

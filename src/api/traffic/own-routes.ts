@@ -8,7 +8,7 @@ import type { ClientOrigins } from '../../proxy/client-origin.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { StepOptions } from '../../proxy/steps.js';
 import type { Table } from '../../table/table.js';
-import { createApp } from '../app.js';
+import { createApp, noSuchRoute } from '../app.js';
 import { wantsHtml } from '../html.js';
 import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
 import { sortedByName } from '../links.js';
@@ -24,6 +24,7 @@ import { visibleTo } from './visible.js';
 const PROBE_PATH = '/probe';
 /** Like the other own routes, it may have a trailing slash. */
 const INDEX_URL = /^\/\/?([?#]|$)/;
+const HINT = 'a service is at /namespaces/NAMESPACE/services/NAME:PORT/proxy/, and GET / lists them';
 
 export interface OwnRoutesOptions {
   table: Table;
@@ -45,7 +46,7 @@ async function serveIndex(
   const [headers, pieces] = wantsHtml(client)
     ? [INDEX_HEADERS, indexPage(services)]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
-  return answerAtLength(context, [...headers, 'Cache-Control', 'no-store', 'Date', new Date().toUTCString()], pieces);
+  return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);
 }
 
 function addRoutes(app: FastifyInstance, { probes, gate }: OwnRoutesOptions): void {
@@ -74,8 +75,7 @@ function addRoutes(app: FastifyInstance, { probes, gate }: OwnRoutesOptions): vo
 /** The traffic listener's routes that are not proxied. The pipeline has checked access before they are reached. */
 export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOptions['serveOwnPage']> {
   const { table, gate, logger } = options;
-  const hint = 'a service is at /namespaces/NAMESPACE/services/NAME:PORT/proxy/, and GET / lists them';
-  const app = createApp({ logger, phase: () => table.phase, hint });
+  const app = createApp({ logger, phase: () => table.phase, hint: HINT });
   app.decorateRequest('visit', {
     getter() {
       return visitOf(this).context.client;
@@ -86,10 +86,11 @@ export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOp
 
   return (context) => {
     const { client, route, url } = context;
-    if (route && !['GET', 'HEAD', 'POST'].includes(client.method)) {
+    if (!['GET', 'HEAD', 'POST'].includes(client.method)) {
+      if (!route) throw noSuchRoute(client.method, url, HINT);
       throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
     }
-    if (!route && ['GET', 'HEAD'].includes(client.method) && INDEX_URL.test(url)) return serveIndex(context, options);
+    if (!route && client.method !== 'POST' && INDEX_URL.test(url)) return serveIndex(context, options);
     return callFastify(app, route ? PROBE_PATH : gate.locked && isSignIn(client) ? '/' : url, context);
   };
 }

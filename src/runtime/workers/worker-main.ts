@@ -1,4 +1,5 @@
 // A worker process: it carries traffic, from a table that the primary's changes build.
+import '../quick-sockets.js';
 import type { Socket } from 'node:net';
 import { ignoreError, messageOf } from '../../base/errors.js';
 import type { Change } from '../../model/change.js';
