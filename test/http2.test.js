@@ -3,34 +3,17 @@ import { once } from 'node:events';
 import { constants } from 'node:http2';
 import { test } from 'node:test';
 import grpc from '@grpc/grpc-js';
-import { loadSync } from '@grpc/proto-loader';
 import { ROOT, run } from './support/cli.js';
-import { connectHttp2, http2Backend, request2 } from './support/http2.js';
+import { connectHttp2, grpcBackend, grpcClient, http2Backend, LISTENERS, request2 } from './support/http2.js';
 import { needing } from './support/programs.js';
 import { NS, P, PROBE, rig, secureRig, tempFile } from './support/rig.js';
 import { CHUNKED, chunk, closedPort, parse, response, responseHead, until } from './support/wire.js';
 
-const PROTO = `${ROOT}test/fixtures/echo.proto`;
-const { Echo } = grpc.loadPackageDefinition(loadSync(PROTO)).test;
-
 async function echoService(t) {
-  const server = new grpc.Server();
-  server.addService(Echo.service, {
-    Say: ({ request }, done) =>
-      done(request.text === 'fail' ? { code: grpc.status.NOT_FOUND, details: 'no such' } : null, request),
-    Chat: (call) => call.on('data', (message) => call.write(message)).on('end', () => call.end()),
-  });
-  t.after(() => server.forceShutdown());
-  const port = await new Promise((resolve) =>
-    server.bindAsync('127.0.0.1:0', grpc.ServerCredentials.createInsecure(), (_, bound) => resolve(bound)),
-  );
-  return `web=grpc://127.0.0.1:${await closedPort()},grpc://127.0.0.1:${port}`;
+  return `web=grpc://127.0.0.1:${await closedPort()},${await grpcBackend(t)}`;
 }
 
-for (const [over, start] of [
-  ['prior knowledge', rig],
-  ['TLS', secureRig],
-]) {
+for (const [over, start] of LISTENERS) {
   test(`${over}: an HTTP/2 request shares routing, normalizer, headers and errors`, async (t) => {
     const g = await start(t);
     const session = connectHttp2(t, g);
@@ -91,11 +74,7 @@ for (const [over, start] of [
 
 test('gRPC streams both ways at once through a hostname, past a dead endpoint', async (t) => {
   const g = await rig(t, { service: await echoService(t) });
-  const client = new Echo(`127.0.0.1:${g.port}`, grpc.credentials.createInsecure(), {
-    'grpc.default_authority': 'web.default.localhost',
-    'grpc.enable_http_proxy': 0,
-  });
-  t.after(() => client.close());
+  const client = grpcClient(t, g);
   const chat = client.Chat();
   for (const text of ['one', 'x'.repeat(2 << 20), 'three']) {
     chat.write({ text });
@@ -174,10 +153,14 @@ test('limits: streams, resets, head size and time', async (t) => {
   equal(g.backend.hits('/held').length, 3);
   let goaway;
   session.on('goaway', (code) => (goaway = code));
-  for (let hits = 4; goaway === undefined && hits < 60; hits++) {
+  streams.pop().destroy();
+  const held = () => g.backend.hits('/held').filter(({ peer }) => !peer.closed).length;
+  for (let resets = 0; goaway === undefined && resets < 60; resets++) {
     streams.shift().destroy();
+    await until('the reset', () => goaway || held() < 3);
+    if (session.destroyed) break;
     streams.push(open());
-    await until('the next stream', () => goaway || g.backend.hits('/held').length >= hits);
+    await until('the next stream', () => goaway || held() === 3);
   }
   equal(goaway, constants.NGHTTP2_ENHANCE_YOUR_CALM);
   await until('the silent connection to close', () => silent.destroyed);

@@ -48,8 +48,14 @@ export function isRepeatable({ method, body }: BackendRequest): boolean {
 
 /** Why a call failed, which decides whether it may be tried again. */
 export type Fault =
-  /** No connection was made, or the backend declared that it did not act on the request. */
+  /** No connection was made. */
   | 'unsent'
+  /** The backend did not act on the request, as HTTP/2 lets it declare. The same request can be sent again, body and all. */
+  | 'refused'
+  /** The same, but only because the backend was closing the connection after the requests before this one. */
+  | 'recycled'
+  /** Either of those, when more of the body had been read than is kept. */
+  | 'refusedTooLate'
   /** The connection broke before the first byte of a reply. */
   | 'unanswered'
   | 'timeout'
@@ -79,7 +85,7 @@ export interface Call {
 
 /** The connections to one peer. Before `send` returns, the sink hears at most of `onSent` and `onUploaded`. */
 export interface Transport {
-  /** `fresh` asks for a connection that has not been used. */
+  /** `fresh` asks for a connection that has not been used. In HTTP/2, calls that ask at about the same time share one. */
   send(request: BackendRequest, sink: ReplySink, fresh: boolean): Call;
   /** Closes idle connections now, and the others when their calls end. */
   close(): void;

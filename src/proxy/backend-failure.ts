@@ -9,6 +9,7 @@ const UNTRUSTED_CERTIFICATE = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_UN
 function fixFor(fault: Fault, cause: Error, source: SourceName): string {
   const code = codeOf(cause);
   if (isOutOfDescriptors(cause)) return 'the gateway is out of file descriptors; raise its limit (ulimit -n)';
+  if (fault === 'refusedTooLate') return 'it was not acted on, and is safe to send again';
   if (code === 'ECONNREFUSED') return 'is the backend running, and listening on that address?';
   if (UNROUTABLE.includes(code) && fault === 'unsent') return SOURCE_RULES[source].noRouteHint;
   if (UNTRUSTED_CERTIFICATE.test(code))
@@ -29,6 +30,9 @@ export function describeFailure(fault: Fault, cause: Error, address: string, sou
   const detail = library && reason ? `TLS: ${reason}` : messageOf(cause);
   const what = {
     unsent: `could not connect to ${address}: ${codeOf(cause) === 'ECONNREFUSED' ? 'connection refused' : detail}`,
+    refused: `${address} did not take the request: ${detail}`,
+    recycled: `${address} did not take the request: ${detail}`,
+    refusedTooLate: `${address} did not take the request: ${detail}`,
     unanswered: `${address} closed the connection before it answered: ${detail}`,
     timeout: `${address} gave ${detail}`,
     reply: `${address} sent a broken reply: ${detail}`,

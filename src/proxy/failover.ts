@@ -4,6 +4,8 @@ import type { ProxyContext } from './context.js';
 
 /** No new attempt starts after this many connect timeouts. */
 const FAILOVER_TIMEOUTS = 4;
+/** How often a request goes back to endpoints that have refused it. Each time adds to the load that they are shedding. */
+const MAX_RETURNS = 3;
 
 export interface NextAttempt {
   endpoint: Endpoint;
@@ -15,7 +17,10 @@ export interface NextAttempt {
 export class Failover {
   readonly #context: ProxyContext;
   readonly #deadline: number;
-  readonly #tried: Endpoint[] = [];
+  /** Those that could not be reached. */
+  readonly #unreachable: Endpoint[] = [];
+  readonly #refusing: Endpoint[] = [];
+  #returns = 0;
   #repeated = false;
 
   constructor(context: ProxyContext, connectTimeoutMs: number) {
@@ -24,22 +29,42 @@ export class Failover {
   }
 
   next(fault: Fault): NextAttempt | undefined {
-    const endpoint = this.#endpointAfter(fault);
-    // Whatever closed one connection may be closing the others too.
-    return endpoint && { endpoint, fresh: this.#repeated };
+    if (fault === 'unanswered') return this.#afterNoAnswer();
+    if (performance.now() >= this.#deadline) return undefined;
+    if (fault === 'refused' || fault === 'recycled') return this.#afterRefusal(fault);
+    if (fault !== 'unsent') return undefined;
+    this.#unreachable.push(this.#context.endpoint);
+    return this.#attemptAt(this.#pick());
   }
 
-  /** A request that was never sent may go to any other endpoint. One that was sent is repeated once, if it is safe. */
-  #endpointAfter(fault: Fault): Endpoint | undefined {
-    const { destination, origin, request, endpoint: failed } = this.#context;
-    const pick = (): Endpoint | undefined => destination.pick(origin.address, this.#tried);
-    this.#tried.push(failed);
-    if (fault === 'unsent') return performance.now() < this.#deadline ? pick() : undefined;
-    if (fault !== 'unanswered' || !isRepeatable(request) || this.#repeated) return undefined;
+  /** The backend may have acted, so the request is repeated only if that is safe, and only once. */
+  #afterNoAnswer(): NextAttempt | undefined {
+    const { destination, request, endpoint: failed } = this.#context;
+    if (!isRepeatable(request) || this.#repeated) return undefined;
     this.#repeated = true;
     // The endpoint may only have closed an idle connection, so it stays a candidate, and a sticky client stays on it.
-    const other = destination.owner.sticky ? undefined : pick();
-    this.#tried.pop();
-    return other ?? pick();
+    const other = destination.owner.sticky ? undefined : this.#pick([failed]);
+    return this.#attemptAt(other ?? this.#pick());
+  }
+
+  /** The backend has not acted, so any request may go to another endpoint, or else to a new connection. */
+  #afterRefusal(fault: 'refused' | 'recycled'): NextAttempt | undefined {
+    const { destination, endpoint: failed } = this.#context;
+    if (!this.#refusing.includes(failed)) this.#refusing.push(failed);
+    const other = this.#pick(this.#refusing);
+    if (other && !other.passedOver && !destination.owner.sticky) return this.#attemptAt(other);
+    // Each recycled connection has served somebody, so a request's turn will come. The next one is new in any case.
+    if (fault === 'recycled') return this.#attemptAt(this.#pick());
+    return ++this.#returns > MAX_RETURNS ? this.#attemptAt(other) : this.#attemptAt(this.#pick(), true);
+  }
+
+  #pick(except: readonly Endpoint[] = []): Endpoint | undefined {
+    const { destination, origin } = this.#context;
+    return destination.pick(origin.address, [...this.#unreachable, ...except]);
+  }
+
+  /** A repeat gets a new connection: whatever closed one may be closing the others too. */
+  #attemptAt(endpoint: Endpoint | undefined, fresh = this.#repeated): NextAttempt | undefined {
+    return endpoint && { endpoint, fresh };
   }
 }

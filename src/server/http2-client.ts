@@ -1,5 +1,5 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
-import type { Readable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { ignoreError } from '../base/errors.js';
 import type { Client, ClientListener, ReplyHead } from '../model/client.js';
 import { type RawHeaders, removeHeader } from '../wire/headers.js';
@@ -9,6 +9,13 @@ import { type Connection, DISCARD_MS } from './connection.js';
 
 /** Heads have no flow control, so those for a client that does not read would pile up. */
 const MAX_INTERIMS = 16;
+
+function bodyOf(stream: ServerHttp2Stream): Readable {
+  // A connection's first bytes are parsed before any stream is announced, so an empty body may be about to end unheard.
+  if (stream.readableLength === 0 && stream.state.remoteClose === 1) return Readable.from([], { objectMode: false });
+  endOnlyWhenWhole(stream);
+  return stream;
+}
 
 /** The adapter for a stream on Node's HTTP/2 server. */
 export class Http2Client implements Client, Batched {
@@ -53,8 +60,8 @@ export class Http2Client implements Client, Batched {
       removeHeader(this.rawHeaders, 'cookie');
       this.rawHeaders.push('cookie', headers.cookie);
     }
-    if ((flags & constants.NGHTTP2_FLAG_END_STREAM) === 0 && headers['content-length'] !== '0') this.body = stream;
-    if (this.body) endOnlyWhenWhole(stream);
+    if ((flags & constants.NGHTTP2_FLAG_END_STREAM) === 0 && headers['content-length'] !== '0')
+      this.body = bodyOf(stream);
     // After a reset without an error code, Node would keep the stream until its unread body has been read.
     stream.on('aborted', () => process.nextTick(() => stream.destroy()));
     stream.on('error', ignoreError).on('drain', () => {

@@ -4,13 +4,27 @@ import { RateLimit } from '../base/rate-limit.js';
 import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
+import { SessionWatch } from '../wire/http2-watch.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
 import { Http2Client } from './http2-client.js';
 import { headOverflowed, type ServerLimits } from './limits.js';
 
+/** A client that takes longer to give a sign of life is asked to use a new connection for further requests. */
+const PATIENCE_MS = 10_000;
+const LOOK_EVERY_MS = 1000;
+
 export interface Http2Limits extends ServerLimits {
   maxStreams: number;
   resetsPerSecond: number;
+}
+
+/**
+ * Node has a limit of its own, by default 33 resets a second after the first 1,000. It counts in whole seconds, and
+ * also counts resets that come after a reply, so it is set well above the gateway's. Node 20 ignores these options.
+ */
+function nodeResetLimits({ resetsPerSecond }: Http2Limits): object {
+  const streamResetRate = Math.min(Math.max(2 * resetsPerSecond, 33), 2 ** 29);
+  return { streamResetRate, streamResetBurst: Math.max(3 * streamResetRate, 1000) };
 }
 
 function headProblem(
@@ -41,6 +55,7 @@ export class Http2Server {
       maxHeaderListPairs: MAX_HEADER_PAIRS,
       maxSendHeaderBlockLength: headBytes,
       maxSessionMemory: 64,
+      ...nodeResetLimits(limits),
       // Extended CONNECT is not offered, so browsers open their WebSockets over HTTP/1.1.
       settings: { ...STREAM_WINDOW, maxConcurrentStreams: limits.maxStreams, maxHeaderListSize: headBytes },
     });
@@ -64,6 +79,16 @@ export class Http2Server {
     connection.onClosing = () => session.close();
     session.on('error', ignoreError).on('close', () => clearTimeout(timer));
     session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
+    new SessionWatch(session, {
+      lookEveryMs: LOOK_EVERY_MS,
+      patienceMs: PATIENCE_MS,
+      expectsReplies: false,
+      onStalled: () => session.close(),
+      onDead() {
+        session.destroy();
+        connection.socket.destroy();
+      },
+    });
 
     session.on('stream', (stream, headers, flags, raw: string[] = []) => {
       const client = new Http2Client(stream, headers, flags, raw, connection);
@@ -77,6 +102,11 @@ export class Http2Server {
           session.destroy(new Error('too many resets'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
         else if (connection.busy === 0) timer = setTimeout(retire, KEEP_ALIVE_MS).unref();
       });
+      // It was reset within the connection's first bytes, before anything listened. What came of its body would look whole.
+      if (client.gone) {
+        stream.destroy();
+        return;
+      }
       const problem = headProblem(client, raw, this.#limits);
       if (problem) this.#handler.refuse(client, problem);
       else this.#handler.handle(client);

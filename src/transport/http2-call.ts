@@ -1,21 +1,25 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, constants, type IncomingHttpStatusHeader } from 'node:http2';
+import { formatBytes } from '../base/units.js';
 import type { Scheme } from '../model/route.js';
-import { type BackendRequest, type Call, type Fault, isRepeatable, type ReplySink } from '../model/transport.js';
+import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
+import { Http2Upload, MAX_KEPT_BYTES, type UploadListener } from './http2-upload.js';
 import { noReplyInTime, type ReplyLimits } from './reply-limits.js';
-import { Upload } from './upload.js';
 
 /** One request on an HTTP/2 connection. It may be made before the connection is ready. */
-export class Http2Call implements Call {
+export class Http2Call implements Call, UploadListener {
+  /** How much its connection had written when it was started. If that has not grown, it never left. */
+  startedAtByte = -1;
   readonly #request: BackendRequest;
   readonly #limits: ReplyLimits;
   readonly #onDone: (call: Http2Call) => void;
   #sink: ReplySink | undefined;
   #stream: ClientHttp2Stream | undefined;
-  #upload: Upload | undefined;
+  #upload: Http2Upload | undefined;
   #timer: NodeJS.Timeout | undefined;
   #fault: Fault = 'unsent';
   #headCame = false;
+  #replyIsWhole = false;
   #trailers: string[] | undefined;
 
   constructor(request: BackendRequest, sink: ReplySink, limits: ReplyLimits, onDone: (call: Http2Call) => void) {
@@ -23,6 +27,16 @@ export class Http2Call implements Call {
     this.#sink = sink;
     this.#limits = limits;
     this.#onDone = onDone;
+  }
+
+  /** 0 until it is started. */
+  get streamId(): number {
+    return this.#stream?.id ?? 0;
+  }
+
+  /** Whether ending it now takes a reset. */
+  get isUnderWay(): boolean {
+    return this.#stream?.closed === false && !(this.#replyIsWhole && this.#stream.writableEnded);
   }
 
   start(session: ClientHttp2Session, scheme: Scheme): void {
@@ -45,7 +59,11 @@ export class Http2Call implements Call {
     this.#stream = stream;
     this.#fault = 'unanswered';
     this.#sink?.onSent();
-    endOnlyWhenWhole(stream);
+    endOnlyWhenWhole(stream, () => {
+      // Node drops what is unread when the connection closes, as it now may. At most one window of it is left.
+      this.#replyIsWhole = true;
+      if (this.#headCame) stream.resume();
+    });
     // Node passes the raw headers as a last argument that its typings leave out.
     stream.on('headers', (head: IncomingHttpStatusHeader, _flags: number, raw: string[] = []) => {
       this.#fault = 'reply';
@@ -57,8 +75,13 @@ export class Http2Call implements Call {
     stream.on('trailers', (_fields, _flags, raw: string[] = []) => {
       this.#trailers = raw;
     });
-    stream.on('error', (error) => this.fail(error, this.#neverTaken(stream) ? 'unsent' : this.#fault));
-    stream.on('close', () => this.fail(new Error(`the HTTP/2 stream was closed with code ${stream.rstCode}`)));
+    stream.on('error', (error) => {
+      if (stream.rstCode === constants.NGHTTP2_REFUSED_STREAM) this.refuse('refused', 'it refused the HTTP/2 stream');
+      else this.fail(error);
+    });
+    stream.on('close', () => {
+      if (this.#sink) this.fail(new Error(`the HTTP/2 stream was closed with code ${stream.rstCode}`));
+    });
     this.#sendBody(stream);
   }
 
@@ -74,10 +97,23 @@ export class Http2Call implements Call {
     this.#finish()?.onError(fault, cause);
   }
 
-  /** The backend declared that it did not act, and no body has been used up. Safe methods are repeated in any case. */
-  #neverTaken({ rstCode }: ClientHttp2Stream): boolean {
-    const request = this.#request;
-    return rstCode === constants.NGHTTP2_REFUSED_STREAM && request.body === undefined && !isRepeatable(request);
+  /** The backend has not acted on the request. That is not believed of one that has begun to answer. */
+  refuse(fault: 'refused' | 'recycled', reason: string): void {
+    if (!this.#sink) return;
+    if (this.#fault === 'reply') this.fail(new Error(reason));
+    else if (this.#upload?.takeBack() === false)
+      this.fail(new Error(`${reason}, after more than ${formatBytes(MAX_KEPT_BYTES)} of the body`), 'refusedTooLate');
+    else this.fail(new Error(reason), fault);
+  }
+
+  onUploaded(bytes: number): void {
+    this.#sink?.onUploaded(bytes);
+  }
+
+  /** A backend that takes no more of the body is being waited for too. */
+  onUploadStalled(stalled: boolean): void {
+    if (stalled) this.#awaitHead();
+    else clearTimeout(this.#timer);
   }
 
   #sendBody(stream: ClientHttp2Stream): void {
@@ -87,15 +123,11 @@ export class Http2Call implements Call {
       sendTrailers(stream, trailers?.() ?? []);
       this.#awaitHead();
     });
-    if (body === undefined) this.#awaitHead();
-    else if (Buffer.isBuffer(body)) stream.end(body);
-    else {
-      this.#upload = new Upload(body).on('data', (chunk: Buffer) => this.#sink?.onUploaded(chunk.length));
-      this.#upload.pipe(stream);
-      // A backend that takes no more of the body is being waited for too.
-      this.#upload.on('pause', () => this.#awaitHead());
-      stream.on('drain', () => clearTimeout(this.#timer));
-    }
+    // A stream's own time starts when it stalls or ends.
+    if (body === undefined || Buffer.isBuffer(body)) this.#awaitHead();
+    if (body === undefined || !this.#sink) return;
+    this.#upload = Http2Upload.of(body);
+    this.#upload.sendTo(stream, this);
   }
 
   #awaitHead(): void {
@@ -112,8 +144,11 @@ export class Http2Call implements Call {
     clearTimeout(this.#timer);
     this.#headCame = true;
     this.#fault = 'reply';
+    this.#upload?.forget();
     this.#sink?.onHead(status, '', headers);
-    stream.on('end', end).on('data', (chunk: Buffer) => this.#sink?.onData(chunk) === false && stream.pause());
+    stream.on('end', end).on('data', (chunk: Buffer) => {
+      if (this.#sink?.onData(chunk) === false && !this.#replyIsWhole) stream.pause();
+    });
     // gRPC's errors are a head that ends the stream, and clients insist on getting it as one.
     if (headOnly) end();
   }
@@ -124,7 +159,7 @@ export class Http2Call implements Call {
     if (!sink) return undefined;
     this.#sink = undefined;
     clearTimeout(this.#timer);
-    this.#upload?.destroy();
+    this.#upload?.stop();
     const stream = this.#stream;
     // A reset for a stream that is about to close by itself would count against the backend's limit on resets.
     if (stream)

@@ -10,15 +10,27 @@ export const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
 /** Node's default is 128. The limit on a head's size is the one that should be met first. */
 export const MAX_HEADER_PAIRS = 2048;
 
-/** Node also emits `end` for a stream that was reset or lost its connection. After this, such a one only closes. */
-export function endOnlyWhenWhole(stream: Http2Stream): void {
+/**
+ * Node also emits `end` for a stream that was reset or lost its connection. After this, such a one only closes.
+ * And where Node would end an empty body before anybody listens, this waits for a reader.
+ * `onWhole` is called when the last byte has arrived, which may be long before it is read.
+ */
+export function endOnlyWhenWhole(stream: Http2Stream, onWhole?: () => void): void {
   const { push } = stream;
   let whole = false;
   stream.push = (chunk: unknown): boolean => {
-    if (chunk === null) whole ||= !stream.closed;
-    if (chunk !== null || whole) return push.call(stream, chunk);
-    // Node is in the middle of closing it, and goes on to use it.
-    process.nextTick(() => stream.destroy());
+    if (chunk !== null) return push.call(stream, chunk);
+    if (whole) return false;
+    if (stream.closed) {
+      // Node is in the middle of closing it, and goes on to use it.
+      process.nextTick(() => stream.destroy());
+      return false;
+    }
+    whole = true;
+    if (stream.readableFlowing === null && stream.readableLength === 0)
+      stream.once('resume', () => push.call(stream, null));
+    else push.call(stream, null);
+    onWhole?.();
     return false;
   };
 }
