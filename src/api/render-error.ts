@@ -2,6 +2,7 @@ import { STATUS_CODES } from 'node:http';
 import type { Caller } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
+import { grpcErrorHeaders, isGrpcCall } from './grpc-error.js';
 import { html, page, type Rendering, wantsHtml } from './html.js';
 import { signInPage } from './sign-in.js';
 
@@ -14,11 +15,12 @@ function errorPage({ code, message }: GatewayError, caller: Pick<Caller, 'method
   );
 }
 
-/** The gateway's own errors, on both listeners: a Kubernetes `Status`, or a page for a browser that asks for one. */
+/** The gateway's own errors, on both listeners: a Kubernetes `Status`, a page for a browser, or a gRPC status. */
 export function renderError(
   error: GatewayError,
   caller: Pick<Caller, 'method' | 'url' | 'headers'>,
 ): Rendering & OwnReply {
+  if (isGrpcCall(caller)) return { status: 200, headers: grpcErrorHeaders(error), body: '' };
   const { headers, body } = wantsHtml(caller)
     ? errorPage(error, caller)
     : { headers: ['Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
