@@ -1,23 +1,56 @@
-// Mixed load while backends are killed, frozen, reset and replaced, and the manifest is rewritten. See docs/reliability.md.
+// Mixed load in every protocol, while backends and workers fail and the manifest is rewritten. See docs/reliability.md.
 //
 //   node bench/faults.js [--seconds 600] [--seed 1]
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { Pool } from 'undici';
-import { underLoad } from './lib/fault-clients.js';
+import { authority } from '../test/support/certificates.js';
+import { acknowledged, underLoad } from './lib/fault-clients.js';
+import { Connections } from './lib/fault-connections.js';
+import { WatchedGateway } from './lib/fault-gateway.js';
 import { judge, progress, short, table } from './lib/figures.js';
 import { Fleet } from './lib/fleet.js';
-import { heapMiB, WITH_HEAP_REPORTS } from './lib/heap.js';
-import { descriptors, metric, startSlashgate, stop, waitFor } from './lib/processes.js';
+import { scratchFile, stop, waitFor } from './lib/processes.js';
 
 const { values } = parseArgs({
   options: { seconds: { type: 'string', default: '600' }, seed: { type: 'string', default: '1' } },
 });
+const seconds = Number(values.seconds);
 const STAGES = 4;
+const BACKENDS = 3;
 /** Probes and the admin listener's client hold a few at any moment. */
 const SPARE_DESCRIPTORS = 3;
+/** One idle connection to each backend's four HTTP/2 ports outlasts a short rest. */
+const POOLED_DESCRIPTORS = 4 * BACKENDS;
 const FLAT_MiB = 2;
+
+// For each kind of client: how many there are, and how many milliseconds each pauses between requests.
+const GETS = { 'HTTP/1.1 GET': [16, 0], 'HTTP/2 GET': [16, 0] };
+const WELL_BEHAVED = {
+  'HTTP/1.1 GET': [24, 0],
+  'HTTP/1.1 POST': [12, 0],
+  'HTTP/1.1 stream': [2, 15],
+  'HTTP/2 GET': [24, 0],
+  'HTTP/2 POST': [12, 0],
+  'HTTP/2 stream': [2, 15],
+  'gRPC call': [4, 15],
+  'gRPC stream': [2, 15],
+  WebSocket: [2, 15],
+};
+const DISRUPTIVE = {
+  'HTTP/1.1 abort': [2, 15],
+  'HTTP/1.1 protocol error': [1, 15],
+  'HTTP/2 abort': [2, 15],
+  'HTTP/2 protocol error': [1, 15],
+};
+const EVERYBODY = {
+  ...WELL_BEHAVED,
+  'HTTP/1.1 large': [1, 200],
+  'HTTP/2 large': [1, 200],
+  'HTTP/1.1 broken reply': [1, 100],
+  'HTTP/2 broken reply': [1, 100],
+  ...DISRUPTIVE,
+};
 
 function seeded(seed) {
   let state = seed;
@@ -27,21 +60,27 @@ function seeded(seed) {
   };
 }
 
-const fleet = new Fleet();
-for (let i = 0; i < 3; i++) await fleet.add();
-const gateway = await startSlashgate(['-f', fleet.manifest], undefined, WITH_HEAP_REPORTS);
-const descriptorsAtStart = descriptors(gateway.pid);
 const random = seeded(Number(values.seed));
+const clientRandom = seeded(Number(values.seed) + 1);
+const issuer = await authority();
+const certificate = await issuer.issue();
+const fleet = new Fleet(certificate);
+await Promise.all(Array.from({ length: BACKENDS }, () => fleet.add()));
 
-async function withClients(counts, pauseMs, during, outcomes) {
-  const pool = new Pool(gateway.url);
-  const result = await underLoad(
-    counts,
-    { pool, port: gateway.port, pauseMs, random: seeded(Number(values.seed) + 1) },
-    during,
-    outcomes,
-  );
-  await pool.destroy();
+const manifest = ['-f', fleet.manifest];
+const secure = [
+  ...['--tls-cert-file', scratchFile('tls.crt', certificate.cert)],
+  ...['--tls-private-key-file', scratchFile('tls.key', certificate.key)],
+];
+const plain = await WatchedGateway.start('plain', manifest);
+const withWorkers = await WatchedGateway.start('TLS', [...manifest, ...secure], { ca: issuer.cert, workers: 2 });
+const gateways = [plain, withWorkers];
+for (const member of fleet.members) await fleet.until(member, 'Ready', gateways);
+
+async function withClients(plan, during, outcomes) {
+  const connections = gateways.map((gateway) => new Connections(gateway));
+  const result = await underLoad(plan, { gateways: connections, random: clientRandom }, during, outcomes);
+  await Promise.all(connections.map((each) => each.close()));
   return result;
 }
 
@@ -51,13 +90,15 @@ const FAULTS = {
     await sleep(random() * 3500);
     await fleet.revive(member);
   },
+  garble: ({ child }) => child.kill('SIGHUP'),
+  worker: () => withWorkers.killWorker(),
   async freeze({ child }) {
     child.kill('SIGSTOP');
     await sleep(random() * 3500);
     child.kill('SIGCONT');
   },
   reset: ({ child }) => child.kill('SIGUSR2'),
-  replace: (member) => fleet.replace(member, gateway.admin),
+  replace: (member) => fleet.replace(member, gateways),
   async spoil() {
     fleet.write((text) => text.slice(0, random() * text.length));
     await sleep(500);
@@ -65,68 +106,102 @@ const FAULTS = {
   },
 };
 
-async function comeToRest() {
-  const gauges = ['slashgate_requests_in_flight', 'slashgate_tunnels_open', 'slashgate_connections_open'];
-  const reading = async () => ({
-    gauges: (await Promise.all(gauges.map((name) => metric(gateway.admin, name)))).reduce((a, b) => a + Math.abs(b), 0),
-    descriptors: descriptors(gateway.pid),
-  });
-  const atRest = async () =>
-    Object.values(await reading()).every((value, i) => value <= [0, descriptorsAtStart + SPARE_DESCRIPTORS][i]);
-  const rested = await waitFor('rest', atRest, { timeoutMs: 15_000, pollMs: 200 }).catch(() => false);
-  return { rested, ...(await reading()), heap: await heapMiB(gateway) };
+/** Waits for the gateways to let go of everything. Resolves to the most that either still holds. */
+async function comeToRest(spareDescriptors) {
+  let held;
+  const atRest = async () => {
+    const each = await Promise.all(gateways.map((gateway) => gateway.holdings()));
+    const most = (what) => Math.max(...each.map((holdings) => holdings[what]));
+    held = { gauges: most('gauges'), descriptors: most('descriptors') };
+    return held.gauges === 0 && held.descriptors <= spareDescriptors;
+  };
+  const rested = await waitFor('rest', atRest, { timeoutMs: 45_000, pollMs: 250 }).catch(() => false);
+  return { rested, ...held };
 }
 
-progress('GET load, while one backend is killed and then all are replaced');
-const { get } = await withClients({ get: 32 }, 0, async () => {
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+const count = (outcomes, outcome) => sum(Object.values(outcomes).map((counts) => counts[outcome] ?? 0));
+const total = (outcomes) => sum(Object.values(outcomes).flatMap(Object.values));
+
+function judgeNoneFailed(outcomes, what) {
+  const failed = Object.entries(outcomes).flatMap(([kind, { ok, aborted, ...failures }]) =>
+    Object.entries(failures).map(([outcome, times]) => `${times} ${kind} ${outcome}`),
+  );
+  judge(`${count(outcomes, 'ok')} ${what}; failed: ${failed.join(', ') || 'none'}`, failed.length === 0);
+}
+
+progress('every protocol, while backends refuse streams and recycle connections, and other clients misbehave');
+const calm = await withClients({ ...WELL_BEHAVED, ...DISRUPTIVE }, () => sleep(Math.max(4000, seconds * 50)));
+judgeNoneFailed(calm, 'requests answered through refusals and GOAWAYs');
+
+progress('GETs, while one backend is killed and then all are replaced');
+const rolling = await withClients(GETS, async () => {
   await sleep(1000);
   await stop(fleet.members[0].child);
   await sleep(1000);
-  for (const member of [...fleet.members]) await fleet.replace(member, gateway.admin);
+  for (const member of [...fleet.members]) await fleet.replace(member, gateways);
 });
-const { ok, ...lost } = get;
-judge(
-  `${ok} GETs answered through kill -9 and a rolling replacement; failed: ${JSON.stringify(lost)}`,
-  Object.keys(lost).length === 0,
-);
+judgeNoneFailed(rolling, 'GETs answered through kill -9 and a rolling replacement');
 
 const outcomes = {};
 const inflicted = Object.fromEntries(Object.keys(FAULTS).map((name) => [name, 0]));
-const rests = [];
+const [rests, heaps] = [[], []];
 let turn = 0;
 for (let stage = 1; stage <= STAGES; stage++) {
   progress(`faults, stage ${stage} of ${STAGES}`);
   const inflict = async () => {
-    for (const end = Date.now() + (values.seconds * 1000) / STAGES; Date.now() < end; await sleep(random() * 700)) {
+    const end = Date.now() + (seconds * 1000) / STAGES;
+    // However short or slow the run, each fault gets its turn.
+    const leastTurns = (stage * Object.keys(FAULTS).length) / STAGES;
+    while (Date.now() < end || turn < leastTurns) {
+      await sleep(random() * 700);
       const name = Object.keys(FAULTS)[turn++ % Object.keys(FAULTS).length];
       await FAULTS[name](fleet.members[Math.floor(random() * fleet.members.length)]);
       inflicted[name]++;
     }
   };
-  await withClients({ get: 8, post: 8, stream: 4, websocket: 4, abort: 12 }, 15, inflict, outcomes);
-  rests.push(await comeToRest());
+  await withClients(EVERYBODY, inflict, outcomes);
+  rests.push(await comeToRest(SPARE_DESCRIPTORS + POOLED_DESCRIPTORS));
+  heaps.push(Object.assign({}, ...(await Promise.all(gateways.map((gateway) => gateway.heaps())))));
 }
+// Without backends, there is no excuse for any connection.
+for (const { child } of fleet.members) await stop(child);
+rests.push(await comeToRest(SPARE_DESCRIPTORS));
 
-const kinds = ['ok', 'refused', 'cut', 'wrong', 'aborted'];
+const kinds = ['ok', 'refused', 'cut', 'aborted', 'wrong', 'hung'];
 table([
   ['Client', ...kinds],
   ...Object.entries(outcomes).map(([client, counts]) => [client, ...kinds.map((kind) => counts[kind] ?? 0)]),
 ]);
 console.log(`faults: ${JSON.stringify(inflicted)}`);
-const ids = readFileSync(fleet.ledger, 'utf8').trim().split('\n');
-const heaps = rests.map(({ heap }) => heap);
-judge(`${ids.length} POSTs arrived, ${ids.length - new Set(ids).size} of them twice`, ids.length === new Set(ids).size);
+const requests = `${total(outcomes)} requests under faults, and ${sum([calm, rolling, outcomes].map(total))} in all`;
+if (seconds >= 600) judge(`${requests}; the aim is a million`, total(outcomes) >= 1e6);
+else console.log(requests);
+
+const lines = readFileSync(fleet.ledger, 'utf8').trim().split('\n');
+const ids = lines.filter((line) => !line.startsWith('damaged'));
+const arrived = new Set(ids);
+const lost = acknowledged.filter((id) => !arrived.has(`${id}`)).length;
+const [doubled, damaged] = [ids.length - arrived.size, lines.length - ids.length];
+const [wrong, hung] = [count(outcomes, 'wrong'), count(outcomes, 'hung')];
+judge(`${ids.length} POSTs and gRPC messages arrived, ${doubled} of them twice`, doubled === 0);
+judge(`${lost} were answered without having arrived, and ${hung} requests were left hanging`, lost + hung === 0);
+judge(`${damaged} uploads and ${wrong} replies looked complete with a wrong checksum`, damaged + wrong === 0);
 judge(
-  'no reply looked complete and was not',
-  Object.values(outcomes).every(({ wrong }) => !wrong),
+  'every well-behaved kind of client got through',
+  Object.keys(WELL_BEHAVED).every((kind) => outcomes[kind].ok > 0),
 );
+const atEachRest = (what) => rests.map((rest) => rest[what]).join(', ');
 judge(
-  `gauges at ${rests.at(-1).gauges}, and ${rests.at(-1).descriptors} descriptors open against ${descriptorsAtStart} at the start`,
+  `at each rest, gauges at ${atEachRest('gauges')}; descriptors gained by any process: ${atEachRest('descriptors')}`,
   rests.every(({ rested }) => rested),
 );
-judge(`heap after each stage: ${heaps.map(short).join(', ')} MiB`, heaps.at(-1) - heaps[1] < FLAT_MiB);
-judge(
-  'the gateway logged no error and is still running',
-  gateway.exitCode === null && !gateway.errors.includes('"level":"error"'),
-);
+for (const name of Object.keys(heaps[0])) {
+  const sizes = heaps.map((heap) => heap[name]);
+  judge(`heap after each stage (${name}): ${sizes.map(short).join(', ')} MiB`, sizes.at(-1) - sizes[1] < FLAT_MiB);
+}
+for (const { name, errors, isIntact } of gateways) {
+  judge(`the ${name} gateway logged ${errors.length} errors, and is still running`, errors.length === 0 && isIntact);
+  for (const line of errors.slice(0, 10)) console.log(line);
+}
 process.exit();

@@ -1,10 +1,14 @@
-import { program, waitFor } from './processes.js';
+import { readFileSync } from 'node:fs';
+import { scratch, scratchFile, waitFor } from './processes.js';
 
-export const WITH_HEAP_REPORTS = ['--expose-gc', '--import', program('heap-reporter')[1]];
+const reporter = new URL(`../programs/heap-reporter.js?folder=${encodeURIComponent(scratch)}`, import.meta.url);
 
-/** The heap and buffers of a gateway that was started `WITH_HEAP_REPORTS`, after a full collection. */
-export async function heapMiB(gateway) {
-  gateway.output = '';
-  gateway.kill('SIGUSR2');
-  return (await waitFor('a heap report', () => /heap (\d+)\./.exec(gateway.output)))[1] / 2 ** 20;
+/** Options for Node. They reach a gateway's workers only through NODE_OPTIONS. */
+export const WITH_HEAP_REPORTS = ['--import', reporter.href];
+
+/** The heap and buffers of a process that was started `WITH_HEAP_REPORTS`, after a full collection. */
+export async function heapMiB({ pid }) {
+  const report = scratchFile(`heap-${pid}`, '');
+  process.kill(pid, 'SIGUSR2');
+  return (await waitFor('a heap report', () => readFileSync(report, 'utf8'))) / 2 ** 20;
 }
