@@ -4,6 +4,9 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import grpc from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
+import { readOptions } from '../dist/config/options.js';
+import { runProbe } from '../dist/health/run-probe.js';
+import { Replica } from '../dist/runtime/replica.js';
 import { authority } from './support/certificates.js';
 import { NS, P, pod, rig, service, tempFolder } from './support/rig.js';
 import { Backend, CHUNKED, chunk, response, responseHead, SWITCH, UPGRADE, until } from './support/wire.js';
@@ -229,4 +232,26 @@ test('health-path gives a --service a readiness probe', async (t) => {
   await g.gateway.ready;
   for (let i = 0; i < 4; i++) await g.send(`${P}/x`);
   deepEqual([good.hits('/x').length, bad.seen.map(({ target }) => target)], [4, ['/healthz']]);
+});
+
+/** Blocks this process, and with it the gateway. */
+const stall = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+
+test("a probe whose answer comes during the gateway's own stall passes", async (t) => {
+  const answer = () => {
+    stall(1200);
+    return response('200 OK');
+  };
+  const g = await probed(t, { livenessProbe: get('/live', { failureThreshold: 1, periodSeconds: 60 }) }, { answer });
+  equal((await firstResult(g)).result, 'success');
+});
+
+test("a probe whose connection is made during the gateway's own stall passes", async (t) => {
+  const { port } = await Backend.start(t);
+  const { network } = new Replica(readOptions({ connectTimeout: '200ms' }));
+  // The timers' turn comes next, before that of the sockets.
+  await new Promise(setImmediate);
+  const outcome = runProbe({ kind: 'tcpSocket', port }, '127.0.0.1', 1, { network });
+  stall(1200);
+  equal((await outcome).message, '');
 });

@@ -1,23 +1,45 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatDuration, MAX_TIMER_MS } from '../base/units.js';
 
+/** Time is counted off in steps of this length, so that a stall of the gateway's own can cost no more than one. */
+const STEP_MS = 100;
+/** A timer that fires later than this shows that the event loop was held up. */
+const STALL_MS = 50;
+
 /**
- * Runs `act` with a signal that aborts after `timeoutMs`, or when `outer` does. On Node 20, `AbortSignal.any` would
- * leave a record on `outer` for each call, and a prober's signal lives as long as its pod.
+ * Runs `act` with a signal that aborts after `timeoutMs`, or when `outer` does. Time in which this process could not
+ * have heard an answer does not count, and `hasStalled` says whether there was any.
+ *
+ * On Node 20, `AbortSignal.any` would leave a record on `outer` for each call, and a prober's signal lives as long
+ * as its pod.
  */
 export async function withDeadline<T>(
   timeoutMs: number,
   outer: AbortSignal | undefined,
-  act: (signal: AbortSignal) => Promise<T>,
+  act: (signal: AbortSignal, hasStalled: () => boolean) => Promise<T>,
 ): Promise<T> {
   outer?.throwIfAborted();
   const controller = new AbortController();
-  const timedOut = (): void => controller.abort(new Error(`timed out after ${formatDuration(timeoutMs)}`));
+  let timer: NodeJS.Timeout | undefined;
+  let stalled = false;
+  const countDown = (leftMs: number): void => {
+    const stepMs = Math.min(leftMs, STEP_MS);
+    const startedAt = performance.now();
+    timer = setTimeout(() => {
+      const tookMs = Math.max(stepMs, performance.now() - startedAt);
+      const late = tookMs > stepMs + STALL_MS;
+      stalled ||= late;
+      // A late step counts for half, so that the deadline still comes in a gateway that is always overloaded.
+      const stillLeftMs = leftMs - (late ? stepMs / 2 : tookMs);
+      if (stillLeftMs >= 1) countDown(stillLeftMs);
+      else controller.abort(new Error(`timed out after ${formatDuration(timeoutMs)}`));
+    }, stepMs);
+  };
+  countDown(timeoutMs);
   const cancelled = (): void => controller.abort(outer?.reason);
-  const timer = setTimeout(timedOut, Math.min(timeoutMs, MAX_TIMER_MS));
   outer?.addEventListener('abort', cancelled);
   try {
-    return await act(controller.signal);
+    return await act(controller.signal, () => stalled);
   } finally {
     clearTimeout(timer);
     outer?.removeEventListener('abort', cancelled);

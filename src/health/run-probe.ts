@@ -1,4 +1,4 @@
-import { messageOf } from '../base/errors.js';
+import { codeOf, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { Action, HttpGetAction, ProbeOutcome } from '../model/probe.js';
 import type { Network, Peer } from '../model/transport.js';
@@ -49,8 +49,12 @@ export async function runProbe(
   options: Omit<GetOptions, 'signal'> & { signal?: AbortSignal },
 ): Promise<ProbeOutcome> {
   const startedAt = performance.now();
-  const finding = await withDeadline(timeoutSeconds * 1000, options.signal, (signal) =>
-    perform(action, podHost, { ...options, signal }),
-  ).catch((error): Finding => ({ result: 'failure', message: messageOf(error).trim() }));
+  const finding = await withDeadline(timeoutSeconds * 1000, options.signal, (signal, hasStalled) => {
+    const attempt = (): Promise<Finding> => perform(action, podHost, { ...options, signal });
+    // After a stall, the timer of --connect-timeout fires before the connection that has long been made is noticed.
+    return attempt().catch((error) =>
+      codeOf(error) === 'ETIMEDOUT' && hasStalled() ? attempt() : Promise.reject(error),
+    );
+  }).catch((error): Finding => ({ result: 'failure', message: messageOf(error).trim() }));
   return { ...finding, durationMs: Math.round((performance.now() - startedAt) * 100) / 100 };
 }
