@@ -8,7 +8,7 @@ import { PROBE_DEFAULTS } from '../dist/model/probe.js';
 const settle = () => new Promise(setImmediate);
 const outcome = (passed) => ({ result: passed ? 'success' : 'failure', message: 'why', durationMs: 1 });
 
-function container(probes, run, turn = { rank: 0, of: 1 }) {
+function container(probes, run, turn = { rank: 0, lateMs: 0 }) {
   const warnings = [];
   const full = Object.fromEntries(
     Object.entries(probes).map(([type, probe]) => [type, { ...PROBE_DEFAULTS, action: type, ...probe }]),
@@ -97,7 +97,8 @@ test('after an ejection, readiness must pass again', async (t) => {
 test('pods that appear together are spread over the period', async (t) => {
   t.mock.timers.enable({ apis: ['setTimeout'] });
   let runs = 0;
-  for (let rank = 0; rank < 1000; rank++) container({ Readiness: {} }, async () => outcome(++runs), { rank, of: 1000 });
+  for (let rank = 0; rank < 1000; rank++)
+    container({ Readiness: {} }, async () => outcome(++runs), { rank, lateMs: 0 });
   const perSecond = [];
   for (let step = 1; step <= 300; step++) {
     t.mock.timers.tick(100);

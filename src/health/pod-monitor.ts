@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../base/errors.js';
+import type { Pacer } from '../base/pacer.js';
 import { notice, type Report, type Subject, subjectOf, warning } from '../model/event.js';
 import { type Container, HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
 import type { Network } from '../model/transport.js';
@@ -17,6 +18,8 @@ const WORST_FIRST: PodHealth['state'][] = ['Ejected', 'NotReady', 'Starting', 'R
 export interface MonitorContext {
   network: Network;
   report: Report;
+  /** Starts every probe and hook, so that thousands that are due at once do not hold up traffic. */
+  pacer: Pacer;
   /** False leaves `postStart` and `preStop` to another gateway. */
   hooks: boolean;
   onHealth(pod: Pod, health: PodHealth): void;
@@ -64,18 +67,18 @@ export class PodMonitor {
   }
 
   /** A new name or port changes nothing. Edited probes start over, but hooks that have run are not run again. */
-  update(pod: Pod): void {
+  update(pod: Pod, nextTurn: () => Turn): void {
     const probesAndHooks = (of: Pod): unknown =>
       of.containers.map(({ name, probes, postStart }) => [name, probes, !this.#probing && postStart]);
     const edited = !isDeepStrictEqual(probesAndHooks(pod), probesAndHooks(this.pod));
     this.pod = pod;
     if (!edited || this.stopping) return;
     if (!this.#probing) {
-      this.start();
+      this.start(nextTurn());
       return;
     }
     this.#nextStage();
-    this.#probe(ALONE, this.health.state === 'Ready');
+    this.#probe(nextTurn(), this.health.state === 'Ready');
   }
 
   /** `routed` settles once no new request can reach the pod; `preStop` waits for that. */
@@ -120,7 +123,7 @@ export class PodMonitor {
 
   /** Resolves to the failure, if there was one. */
   async #hook(container: Container, moment: 'postStart' | 'preStop', signal: AbortSignal): Promise<string | undefined> {
-    const { network, report, onFallback } = this.#context;
+    const { network, report, pacer, onFallback } = this.#context;
     const { host = '', graceMs } = this.pod;
     const hook = container[moment];
     const warn = (reason: string, message: string): void => report(warning(this.#subject(container), reason, message));
@@ -137,13 +140,15 @@ export class PodMonitor {
     try {
       const status =
         hook &&
-        (await runHook(hook, host, {
-          network,
-          signal,
-          graceMs,
-          waitForPort: moment === 'postStart',
-          onFallback: fellBack,
-        }));
+        (await pacer.run(() =>
+          runHook(hook, host, {
+            network,
+            signal,
+            graceMs,
+            waitForPort: moment === 'postStart',
+            onFallback: fellBack,
+          }),
+        ));
       if (status && status >= 400)
         warn(reason, `${title} hook was answered with statuscode ${status}, and counts as completed`);
       return undefined;
@@ -155,14 +160,14 @@ export class PodMonitor {
   }
 
   #probe(turn: Turn, serving: boolean): void {
-    const { network, report } = this.#context;
+    const { network, report, pacer } = this.#context;
     const { host } = this.pod;
     this.#probing = true;
     this.containers = (host === undefined ? [] : this.pod.containers).map(
       (container) =>
         new ContainerHealth(container, {
           run: ({ action, timeoutSeconds }, signal) =>
-            runProbe(action, host as string, timeoutSeconds, { network, signal }),
+            pacer.run(() => runProbe(action, host as string, timeoutSeconds, { network, signal })),
           warn: (reason, message) => report(warning(this.#subject(container), reason, message)),
           onChange: () => this.#assess(),
         }),

@@ -3,20 +3,21 @@ import type { Probe, ProbeOutcome, ProbeType } from '../model/probe.js';
 import { emptyHistogram, observe } from '../model/traffic.js';
 
 const MAX_RECENT = 20;
-/** The widest gap between the turns of two pods. A few pods need no spreading. */
-const MAX_GAP_MS = 50;
+/** The gap between the turns of two pods. Many pods go round the period several times. */
+const GAP_MS = 50;
 /** Turns fall on a grid, because waking for a few probes at once costs half as much as waking for each. */
 const SLOT_MS = 250;
-/** The first round of a batch is spread over this long at most, at 1 ms for each pod. */
+/** The first probes of pods that appear together are due 1 ms apart, and after this long at the latest. */
 const FIRST_ROUND_MS = 3000;
 
 /** A pod's place among those that appeared together. */
 export interface Turn {
   rank: number;
-  of: number;
+  /** How long after the first of them it appeared. */
+  lateMs: number;
 }
 
-export const ALONE: Turn = { rank: 0, of: 1 };
+export const ALONE: Turn = { rank: 0, lateMs: 0 };
 
 /** Runs one probe on its schedule, and counts its results toward the thresholds. */
 export class Prober {
@@ -62,11 +63,11 @@ export class Prober {
    * The first run comes soon after the initial delay. The first period is then stretched or cut by up to half,
    * so that pods which appeared together take their later turns spread over the whole period.
    */
-  start({ rank, of }: Turn, held: boolean): void {
+  start({ rank, lateMs }: Turn, held: boolean): void {
     const periodMs = this.probe.periodSeconds * 1000;
-    const staggerMs = rank * Math.min(1, FIRST_ROUND_MS / of);
-    const offsetMs = Math.floor((rank * Math.min(periodMs / of, MAX_GAP_MS)) / SLOT_MS) * SLOT_MS;
-    const leadMs = (staggerMs + offsetMs) % periodMs;
+    const staggerMs = Math.max(0, Math.min(rank, FIRST_ROUND_MS) - lateMs);
+    const offsetMs = Math.floor((rank * GAP_MS) / SLOT_MS) * SLOT_MS;
+    const leadMs = (lateMs + staggerMs + offsetMs) % periodMs;
     const firstMs = this.probe.initialDelaySeconds * 1000 + staggerMs;
     this.#held = held;
     // Both are set now, so that a first round that runs late does not bunch up the later ones.

@@ -1,10 +1,15 @@
 import { EventEmitter, once } from 'node:events';
+import { Pacer } from '../base/pacer.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import type { Pod, PodHealth } from '../model/pod.js';
 import { SOURCE_RULES } from '../model/source.js';
 import type { Network } from '../model/transport.js';
 import { type MonitorContext, PodMonitor } from './pod-monitor.js';
+import type { Turn } from './prober.js';
+
+/** A large reload comes in many batches. Pods that follow each other this closely have appeared together. */
+const TOGETHER_MS = 1000;
 
 export interface SupervisorOptions {
   network: Network;
@@ -30,12 +35,15 @@ export class Supervisor {
   readonly #settling = new Set<string>();
   readonly #events = new EventEmitter();
   #batch: Change[] | undefined;
+  /** The pods that have appeared together most recently. */
+  #wave = { count: 0, firstAt: 0, lastAt: Number.NEGATIVE_INFINITY };
   #published: Promise<void> = Promise.resolve();
 
   constructor({ publish, ...rest }: SupervisorOptions) {
     this.#publish = publish;
     this.#context = {
       ...rest,
+      pacer: new Pacer(),
       onHealth: (pod, health) => this.#onHealth(pod, health),
       onFallback: () => this.fallbacks++,
     };
@@ -68,11 +76,11 @@ export class Supervisor {
       const { id, pod, skipPreStop = false } = change;
       const monitor = this.#monitors.get(id);
       if (!pod) this.#remove(id, skipPreStop);
-      else if (monitor) monitor.update(pod);
+      else if (monitor) monitor.update(pod, this.#nextTurn);
       // A pod that somebody else probes needs no monitor, and a cluster may have tens of thousands.
       else if (!SOURCE_RULES[pod.source].probedElsewhere || pod.containers.length > 0) arrivals.push(this.#add(pod));
     }
-    for (const [rank, monitor] of arrivals.entries()) monitor.start({ rank, of: arrivals.length });
+    for (const monitor of arrivals) monitor.start(this.#nextTurn());
     this.#batch = undefined;
     this.#published = this.#publish(batch);
   };
@@ -106,6 +114,13 @@ export class Supervisor {
 
   /** Looks a moment later, when the batch under way has been handed over. */
   readonly #routed = (): Promise<void> => Promise.resolve().then(() => this.#published);
+
+  readonly #nextTurn = (): Turn => {
+    const now = performance.now();
+    if (now - this.#wave.lastAt > TOGETHER_MS) this.#wave = { count: 0, firstAt: now, lastAt: now };
+    this.#wave.lastAt = now;
+    return { rank: this.#wave.count++, lateMs: Math.round(now - this.#wave.firstAt) };
+  };
 
   #add(pod: Pod): PodMonitor {
     const monitor = new PodMonitor(pod, this.#context);

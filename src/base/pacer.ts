@@ -1,0 +1,80 @@
+/** A request takes several turns of the event loop, and may wait for one slice in each. */
+const SLICE_MS = 2;
+/** Long enough for the loop to deal with whatever has arrived meanwhile. */
+const REST_MS = 1;
+
+/** Runs short tasks in the order given, and leaves the event loop to others whenever they have used up a slice. */
+export class Pacer {
+  readonly #waiting = new Set<() => void>();
+  #spentMs = 0;
+  #lastEndedAt = 0;
+
+  /** The task runs at once if there is time left. Only its synchronous part counts. */
+  run<T>(task: () => T | Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const timed = (): void => {
+        const startedAt = performance.now();
+        try {
+          resolve(task());
+        } catch (error) {
+          reject(error);
+        }
+        this.#lastEndedAt = performance.now();
+        this.#spentMs += this.#lastEndedAt - startedAt;
+      };
+      if (this.#waiting.size === 0) {
+        if (performance.now() - this.#lastEndedAt > SLICE_MS) this.#spentMs = 0;
+        if (this.#spentMs < SLICE_MS) return timed();
+        this.#rest();
+      }
+      this.#waiting.add(timed);
+    });
+  }
+
+  #rest(): void {
+    setTimeout(() => {
+      this.#spentMs = 0;
+      for (const task of this.#waiting) {
+        if (this.#spentMs >= SLICE_MS) return this.#rest();
+        task();
+        this.#waiting.delete(task);
+      }
+    }, REST_MS);
+  }
+}
+
+/**
+ * Long work, written as a generator that yields wherever it may be interrupted. Before a step that may take much
+ * memory, it yields the number of bytes.
+ */
+export type Steps<T = void> = Generator<number | undefined, T, void>;
+
+/** Less than this is not worth ending a slice for. */
+const NOTABLE_BYTES = 256 * 1024;
+
+/** One for the process, so that several jobs at once take no more of a turn than one. */
+const shared = new Pacer();
+
+/** Does the work a slice at a time. `between` gets the bytes that the next step needs, and may throw to end it. */
+export async function inSlices<T>(steps: Steps<T>, between?: (bytes: number) => void | Promise<void>): Promise<T> {
+  const slice = (): IteratorResult<number | undefined, T> => {
+    const endAt = performance.now() + SLICE_MS;
+    for (;;) {
+      const step = steps.next();
+      if (step.done || (step.value ?? 0) > NOTABLE_BYTES || performance.now() >= endAt) return step;
+    }
+  };
+  for (;;) {
+    const step = await shared.run(slice);
+    if (step.done) return step.value;
+    await between?.(step.value ?? 0);
+  }
+}
+
+/** One step for each item. */
+export function* each<T>(items: Iterable<T>, act: (item: T) => unknown): Steps {
+  for (const item of items) {
+    act(item);
+    yield;
+  }
+}
