@@ -124,7 +124,9 @@ class RunningGateway implements Gateway {
     }
     await traffic.apply([{ kind: 'listeners', addresses }]);
 
-    for (const source of this.#sources) source.start();
+    // The local services come first, since they hide a cluster's of the same name.
+    await local.start();
+    for (const source of this.#sources) if (source !== local) source.start();
     await supervisor.applied();
     this.ready = this.#becomeReady(supervisor);
     if (!supervisor.settling && this.#sources.every(({ synced }) => !synced)) await this.ready;

@@ -5,17 +5,18 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { ConfigError } from 'slashgate';
 import { parse as parseYaml } from 'yaml';
+import { inSlices } from '../dist/base/pacer.js';
 import { readOptions } from '../dist/config/options.js';
 import { Loader } from '../dist/discovery/local/loader.js';
-import { buildLocalState } from '../dist/discovery/local/local-state.js';
-import { parseManifest } from '../dist/discovery/manifests/manifest.js';
+import { asWritten, buildLocalState } from '../dist/discovery/local/local-state.js';
+import { readManifest } from '../dist/discovery/manifests/manifest.js';
 import { loaderOptions } from '../dist/runtime/sources.js';
 import { ROOT } from './support/cli.js';
 import { list, pod, service, tempFile, tempFolder } from './support/rig.js';
 
 async function stateOf(flags) {
   const load = await new Loader(loaderOptions(readOptions(flags))).load();
-  return { ...buildLocalState(load, (host) => ({ hosts: [{ host }] })), warnings: load.warnings };
+  return { ...(await inSlices(buildLocalState(load, asWritten))), warnings: load.warnings };
 }
 const read = (t, content, flags) => stateOf({ filename: tempFile(t, 'm.yaml', content), ...flags });
 const routes = ({ services }) =>
@@ -240,11 +241,12 @@ test('--service and --set are read, and wrong ones refused', async (t) => {
 });
 
 test('fuzzed manifests give objects or messages, and never throw', () => {
-  const options = { allowExec: true, maxAliasValues: 1000, inFolder: false, readPem: (path) => ({ path, pem: '' }) };
+  const job = { name: 'f', folder: ROOT, allowExec: true, maxAliasValues: 1000, inFolder: false, known: [] };
   const survives = (text) => {
-    const { objects, errors } = parseManifest('f', Buffer.from(text), options);
-    for (const error of errors) match(error, /^f(:\d+)?: ./);
-    ok(buildLocalState({ flagServices: [], objects }, (host) => ({ hosts: [{ host }] })));
+    const entries = [...readManifest(Buffer.from(text), job)];
+    for (const entry of entries) if (entry.type === 'error') match(entry.text, /^f(:\d+)?: ./);
+    const objects = entries.flatMap(({ object }) => object ?? []);
+    ok([...buildLocalState({ flagServices: [], objects }, asWritten)].every((bytes = 0) => bytes >= 0));
   };
   const source = readFileSync(`${ROOT}test/fixtures/kubectl-get.yaml`, 'utf8');
   const splice = fc.tuple(

@@ -50,7 +50,7 @@ test("a ConfigMap's symlink swap is picked up", async (t) => {
 });
 
 /** Follows one file, and holds a doubtful change back for ever. `cutTo` resolves once it has judged the new text. */
-async function holding(t, text) {
+async function holding(t, text, options) {
   const filename = tempFile(t, 'm.yaml', text);
   const [published, reasons] = [[], []];
   const source = new LocalSource({
@@ -59,10 +59,11 @@ async function holding(t, text) {
     holdMs: Number.POSITIVE_INFINITY,
     report: ({ reason }) => reasons.push(reason),
     publish: (changes) => published.push(...changes),
+    ...options,
   });
   t.after(() => source.close());
   await source.prepare();
-  source.start();
+  await source.start();
   published.length = 0;
   const cutTo = (start) => {
     replaceFile(filename, start);
@@ -87,6 +88,20 @@ test('a file cut inside its last value is not applied while it may still be grow
   const text = `kind: Service\nmetadata: {name: web}\nspec:\n  type: ExternalName\n  externalName: localhost\n  ports:\n  - port: 8080`;
   const { published, cutTo } = await holding(t, text);
   deepEqual([await cutTo(text.slice(0, -2)), published], ['ReloadDelayed', []]);
+});
+
+test('a new DNS answer does not wait for a change that is held back', async (t) => {
+  let answer = ['127.0.0.1'];
+  const objects = [service(), pod('web-0', 1, {}, { address: 'web.test' })];
+  const options = { lookup: async () => answer, dnsRefreshMs: 10 };
+  const { published, cutTo } = await holding(t, list([...objects, added(1)]), options);
+  equal(await cutTo(list(objects)), 'ReloadDelayed');
+  answer = ['127.0.0.2'];
+  await until('the new address', () => published.length > 0);
+  deepEqual(
+    published.map((change) => `${change.id ?? change.name} ${change[change.kind] ? 'set' : 'removed'}`),
+    ['default/web-0@127.0.0.2 set', 'web set', 'default/web-0@127.0.0.1 removed'],
+  );
 });
 
 test('reload() rejects for a broken token file, and the old tokens stay', async (t) => {

@@ -1,8 +1,10 @@
 import { joinHostPort } from '../base/address.js';
 import { counted, printable } from '../base/text.js';
 import { type FlagOptions, readOptions } from '../config/options.js';
-import { checkOverrides, Loader } from '../discovery/local/loader.js';
-import { asWritten, buildLocalState } from '../discovery/local/local-state.js';
+import { checkOverrides } from '../discovery/local/conflicts.js';
+import { Loader } from '../discovery/local/loader.js';
+import { asWritten, NOTHING } from '../discovery/local/local-state.js';
+import { planFor } from '../discovery/local/plan.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
 import { loaderOptions } from '../runtime/sources.js';
@@ -14,7 +16,7 @@ export async function check(flags: FlagOptions): Promise<void> {
     throw new ConfigError('nothing to check: give -f with a manifest file or folder');
   const load = await new Loader(loaderOptions(readOptions(flags))).load();
   checkOverrides(load);
-  const { services, pods } = buildLocalState(load, asWritten);
+  const { services, pods } = (await planFor(load, NOTHING, asWritten)).state;
 
   const all = [...services.values()];
   const warnings = [

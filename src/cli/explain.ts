@@ -2,7 +2,8 @@ import { explain } from '../api/explain.js';
 import { type Config, type FlagOptions, readOptions } from '../config/options.js';
 import { Catalog } from '../discovery/catalog.js';
 import { Loader } from '../discovery/local/loader.js';
-import { asWritten, buildLocalState, differences, NOTHING } from '../discovery/local/local-state.js';
+import { asWritten, NOTHING } from '../discovery/local/local-state.js';
+import { planFor } from '../discovery/local/plan.js';
 import { ConfigError } from '../model/errors.js';
 import { loaderOptions } from '../runtime/sources.js';
 import { Table } from '../table/table.js';
@@ -11,9 +12,9 @@ import { columns } from './columns.js';
 async function tableOf(config: Config): Promise<Table> {
   const load = await new Loader(loaderOptions(config)).load();
   const table = new Table();
-  const changes = differences(NOTHING, buildLocalState(load, asWritten), () => true);
+  const { groups } = await planFor(load, NOTHING, asWritten);
   const publish = new Catalog((batch) => table.apply(batch)).addSource();
-  publish([...changes, { kind: 'phase', phase: 'ready' }], load.overrides);
+  publish([...groups.flat(), { kind: 'phase', phase: 'ready' }], load.overrides);
   return table;
 }
 

@@ -26,7 +26,9 @@ export class Catalog {
     const layer = new Map<string, Service>();
     this.#layers.push(layer);
     return (changes, overrides = this.#overrides) => {
-      const edited = [...overrides].filter(([key, settings]) => !isDeepStrictEqual(settings, this.#overrides.get(key)));
+      const edited = (overrides === this.#overrides ? [] : [...overrides]).filter(
+        ([key, settings]) => !isDeepStrictEqual(settings, this.#overrides.get(key)),
+      );
       this.#overrides = overrides;
       this.#merge(layer, changes, new Set(edited.map(([key]) => key)));
     };

@@ -2,6 +2,7 @@ import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { codeOf, messageOf } from '../base/errors.js';
+import { each, inSlices } from '../base/pacer.js';
 import { quoted } from '../base/text.js';
 import { withTimeout } from '../base/timeouts.js';
 
@@ -36,9 +37,10 @@ export class Names {
   constructor(lookupName: Lookup, intervalMs: number, onChange: (name: string, now: Resolved) => void) {
     this.#lookup = lookupName;
     this.#onChange = onChange;
-    this.#timer = setInterval(() => {
-      for (const name of this.#answers.keys()) void this.#ask(name);
-    }, intervalMs).unref();
+    this.#timer = setInterval(
+      () => void inSlices(each(this.#answers.keys(), (name) => this.#ask(name))),
+      intervalMs,
+    ).unref();
   }
 
   /** An IP address stands for itself. So does `localhost`, which is dialled on both families. */
@@ -50,10 +52,17 @@ export class Names {
 
   /** Starts following these names too, and waits a while for their first answers. */
   async add(names: Iterable<string>): Promise<void> {
-    const fresh = [...names].filter((name) => needsLookup(name) && !this.#answers.has(name));
-    for (const name of fresh)
-      this.#answers.set(name, { hosts: [], problem: `the look-up of ${quoted(name)} has not been answered yet` });
-    await withTimeout(Promise.all(fresh.map((name) => this.#ask(name))), FIRST_ANSWER_MS);
+    const asked: Promise<void>[] = [];
+    await inSlices(
+      each(names, (name) => needsLookup(name) && !this.#answers.has(name) && asked.push(this.#begin(name))),
+    );
+    if (asked.length > 0) await withTimeout(Promise.all(asked), FIRST_ANSWER_MS);
+  }
+
+  /** Starts following one name, and gives what is known of it so far. */
+  follow(name: string): Resolved {
+    if (needsLookup(name) && !this.#answers.has(name)) void this.#begin(name);
+    return this.resolve(name);
   }
 
   keepOnly(wanted: (name: string) => boolean): void {
@@ -63,6 +72,11 @@ export class Names {
   close(): void {
     clearInterval(this.#timer);
     this.#answers.clear();
+  }
+
+  #begin(name: string): Promise<void> {
+    this.#answers.set(name, { hosts: [], problem: `the look-up of ${quoted(name)} has not been answered yet` });
+    return this.#ask(name);
   }
 
   async #ask(name: string): Promise<void> {

@@ -3,10 +3,13 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { codeOf, messageOf } from '../../base/errors.js';
+import { each, inSlices } from '../../base/pacer.js';
 import { formatBytes } from '../../base/units.js';
 import { ConfigError } from '../../model/errors.js';
 
 export const STDIN = '-';
+
+const STATS_AT_ONCE = 64;
 
 /** Dot files are editors' scratch copies, and the `..data` links of a mounted ConfigMap. */
 const MANIFEST_NAME = /^[^.#~].*\.(ya?ml|json)$/i;
@@ -34,10 +37,13 @@ export async function filesAt(path: string): Promise<FoundFile[]> {
     const info = await stat(path);
     if (!info.isDirectory()) return [{ path, inFolder: false, regular: info.isFile() }];
     const entries = await readdir(path, { withFileTypes: true });
-    const names = entries
-      .filter((entry) => !entry.isDirectory() && MANIFEST_NAME.test(entry.name))
-      .map((entry) => entry.name);
-    return names.sort().map((name) => ({ path: join(path, name), inFolder: true, regular: true }));
+    const names: string[] = [];
+    const files: FoundFile[] = [];
+    await inSlices(
+      each(entries, (entry) => !entry.isDirectory() && MANIFEST_NAME.test(entry.name) && names.push(entry.name)),
+    );
+    await inSlices(each(names.sort(), (name) => files.push({ path: join(path, name), inFolder: true, regular: true })));
+    return files;
   } catch (error) {
     throw fileProblem(path, error);
   }
@@ -45,7 +51,7 @@ export async function filesAt(path: string): Promise<FoundFile[]> {
 
 /** Stops reading as soon as the limit is passed. */
 export async function readBounded(path: string, maxBytes: number): Promise<Buffer> {
-  const stream: Readable = path === STDIN ? process.stdin : createReadStream(path, { highWaterMark: 1 << 20 });
+  const stream: Readable = path === STDIN ? process.stdin : createReadStream(path);
   const chunks: Buffer[] = [];
   let size = 0;
   try {
@@ -67,9 +73,16 @@ export async function fingerprint(paths: Iterable<string>): Promise<string> {
     const { ino, size, mtimeMs, ctimeMs } = await stat(path);
     return `${path} ${ino} ${size} ${mtimeMs} ${ctimeMs}`;
   };
-  const describeAll = (path: string): Promise<string[] | string> =>
-    filesAt(path)
-      .then((files) => Promise.all(files.map((file) => describe(file).catch(messageOf))))
-      .catch(messageOf);
-  return (await Promise.all([...paths].map(describeAll))).flat().join('\n');
+  const lines: string[] = [];
+  for (const path of [...paths]) {
+    const files = await filesAt(path).catch((error) => {
+      lines.push(messageOf(error));
+      return [];
+    });
+    for (let at = 0; at < files.length; at += STATS_AT_ONCE) {
+      const some = files.slice(at, at + STATS_AT_ONCE);
+      lines.push((await Promise.all(some.map((file) => describe(file).catch(messageOf)))).join('\n'));
+    }
+  }
+  return lines.join('\n');
 }

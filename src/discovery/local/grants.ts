@@ -1,12 +1,12 @@
+import { each, type Steps } from '../../base/pacer.js';
 import type { Grant } from '../../model/identity.js';
 import { keyOf } from '../../model/service.js';
 import type { ManifestObject, RoleObject } from '../manifests/objects.js';
 
 /** Joins bindings to their roles. A binding whose role is missing grants nothing, as in Kubernetes. */
-export function grantsIn(objects: readonly ManifestObject[]): Grant[] {
-  const roles = new Map(
-    objects.flatMap((object) => ('rules' in object ? [[keyOf(object), object as RoleObject] as const] : [])),
-  );
+export function* grantsIn(objects: readonly ManifestObject[]): Steps<Grant[]> {
+  const roles = new Map<string, RoleObject>();
+  yield* each(objects, (object) => 'rules' in object && roles.set(keyOf(object), object));
   const rulesOf = (role: RoleObject | undefined): RoleObject['rules'] => {
     const family = new Set(role ? [role] : []);
     for (const { aggregates } of family) {
@@ -18,13 +18,11 @@ export function grantsIn(objects: readonly ManifestObject[]): Grant[] {
     }
     return [...family].flatMap(({ rules }) => rules);
   };
-  return objects.flatMap((object) =>
-    'subjects' in object
-      ? rulesOf(roles.get(object.role)).map((rule) => ({
-          ...rule,
-          subjects: object.subjects,
-          namespace: object.namespace || undefined,
-        }))
-      : [],
-  );
+  const grants: Grant[] = [];
+  yield* each(objects, (object) => {
+    if (!('subjects' in object)) return;
+    for (const rule of rulesOf(roles.get(object.role)))
+      grants.push({ ...rule, subjects: object.subjects, namespace: object.namespace || undefined });
+  });
+  return grants;
 }

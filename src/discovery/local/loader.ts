@@ -1,14 +1,21 @@
 import { dirname, resolve } from 'node:path';
-import { listed, quoted } from '../../base/text.js';
+import { each, inSlices, type Steps } from '../../base/pacer.js';
 import { ConfigError } from '../../model/errors.js';
-import { keyOf } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
-import type { Manifest } from '../manifests/manifest.js';
+import type { Entry, ParseJob } from '../manifests/entries.js';
 import type { ManifestObject } from '../manifests/objects.js';
-import { pemReader, settingsProblem } from '../manifests/settings.js';
+import { pemReader } from '../manifests/settings.js';
+import { conflictsIn } from './conflicts.js';
 import { type FoundFile, filesAt, readBounded, STDIN } from './files.js';
 import { parseServiceFlags, parseSetFlags } from './flags.js';
 import type { Declared } from './local-state.js';
+import { ManifestFile } from './manifest-file.js';
+import { requireRoom } from './memory.js';
+import { ParserProcess } from './parser-process.js';
+
+/** Up to this size, parsing takes a few milliseconds, where starting a process for it takes hundreds. */
+const SMALL_FILE_BYTES = 8 * 1024;
+const MAX_PROBLEMS = 1000;
 
 export interface LoaderOptions {
   filenames: readonly string[];
@@ -20,127 +27,126 @@ export interface LoaderOptions {
 }
 
 export interface Load extends Declared {
+  objects: ManifestObject[];
   /** From `--set`, by service key. */
   overrides: Map<string, Settings>;
-  manifests: Map<string, Manifest>;
+  /** By path. */
+  manifests: Map<string, ManifestFile>;
   warnings: string[];
   /** Some file is only the beginning of what it was in the load before. */
   cutShort: boolean;
 }
 
-function duplicates(objects: readonly ManifestObject[]): string[] {
-  const firsts = new Map<string, ManifestObject>();
-  return objects.flatMap((object) => {
-    const key = `${object.kind} ${keyOf(object)}`;
-    const first = firsts.get(key);
-    firsts.set(key, first ?? object);
-    return first ? [`${object.place()}: metadata.name: ${key} is already defined at ${first.place()}`] : [];
-  });
+/** Anchors and aliases can make a small file stand for a large one. */
+function isQuickToParse(bytes: Buffer): boolean {
+  return bytes.length <= SMALL_FILE_BYTES && !(bytes.includes('&') && bytes.includes('*'));
 }
 
-function conflicts({ flagServices, objects, overrides, warnings }: Load): string[] {
-  const errors = duplicates(objects);
-  const settings = new Map<string, Settings>();
-  const byFlag = new Set(flagServices.map(({ service }) => keyOf(service)));
-  const judge = (place: () => string, together: Settings): void => {
-    const problem = settingsProblem(together);
-    if (problem) errors.push(`${place()}: ${problem}`);
-  };
-  for (const object of objects) {
-    if (object.kind !== 'Service') continue;
-    const key = keyOf(object);
-    if (byFlag.has(key))
-      warnings.push(`${object.place()}: the service ${key} is replaced by a --service of the same name`);
-    else if (overrides.has(key)) settings.set(key, object.settings);
-    else judge(() => `${object.place()}: metadata.annotations`, object.settings);
+/** Fills in what the load's files come to together, and adds to `problems`. */
+function* combine(load: Load, before: Load | undefined, problems: string[]): Steps {
+  for (const [path, { bytes, objects, warnings, errors }] of load.manifests) {
+    const earlier = before?.manifests.get(path)?.bytes;
+    if (earlier && bytes.length < earlier.length && earlier.subarray(0, bytes.length).equals(bytes))
+      load.cutShort = true;
+    yield* each(objects, (object) => load.objects.push(object));
+    yield* each(warnings, (text) => load.warnings.push(text));
+    yield* each(errors, (text) => problems.push(text));
   }
-  for (const [key, override] of overrides) judge(() => `--set ${quoted(key)}`, { ...settings.get(key), ...override });
-  return errors;
+  yield* each(yield* conflictsIn(load), (text) => problems.push(text));
 }
 
-/** A `--set` for a service that is not there is most likely a typo. */
-export function checkOverrides({ overrides, flagServices, objects }: Load): void {
-  const keys = [...flagServices.map(({ service }) => service), ...objects.filter(({ kind }) => kind === 'Service')].map(
-    keyOf,
-  );
-  const stray = [...overrides.keys()].find((key) => !keys.includes(key));
-  if (stray)
-    throw new ConfigError(
-      `--set: there is no service ${quoted(stray)}${keys.length > 0 ? `, only ${listed(keys)}` : ''}`,
-    );
-}
-
-/** Reads the flags and the manifest files, as often as asked. */
+/** Reads the flags and the manifest files, as often as asked, and parses only what has changed. */
 export class Loader {
   /** The certificate and key files that settings have named. */
   readonly pemPaths = new Set<string>();
   readonly #options: LoaderOptions;
-  /** Saves parsing an unchanged file again, and holds what came through a pipe. */
-  #parsed = new Map<string, { bytes: Buffer; manifest: Manifest | undefined }>();
+  #readHere: ((bytes: Buffer, job: ParseJob) => Iterable<Entry>) | undefined;
+  /** Lives for one load at most, so that what parsing took goes back to the system. */
+  #parser: ParserProcess | undefined;
+  #closed = false;
 
   constructor(options: LoaderOptions) {
     this.#options = options;
   }
 
-  /** @throws {ConfigError} with every problem of every file. */
+  /** One call at a time. `before` is the last good load. @throws {ConfigError} with the problems of every file. */
   async load(before?: Load): Promise<Load> {
     const { filenames, serviceFlags, setFlags } = this.#options;
-    const flagServices = parseServiceFlags(serviceFlags);
-    const overrides = parseSetFlags(setFlags, pemReader('.', this.pemPaths));
-    const errors: string[] = [];
-    const note = (error: unknown): undefined => {
-      if (!(error instanceof ConfigError)) throw error;
-      errors.push(...error.problems);
+    const load: Load = {
+      flagServices: parseServiceFlags(serviceFlags),
+      overrides: parseSetFlags(setFlags, pemReader('.', this.pemPaths)),
+      manifests: new Map(),
+      objects: [],
+      warnings: [],
+      cutShort: false,
     };
-    const manifests = new Map<string, Manifest>();
+    const problems: string[] = [];
+    const note = (error: unknown): undefined => {
+      this.#endParser();
+      if (!(error instanceof ConfigError)) throw error;
+      problems.push(...error.problems);
+    };
     const seen = new Set<string>();
     for (const filename of filenames) {
       for (const file of (await filesAt(filename).catch(note)) ?? []) {
-        if (seen.has(resolve(file.path))) continue;
+        if (seen.has(resolve(file.path)) || this.#closed) continue;
         seen.add(resolve(file.path));
-        const manifest = await this.#read(file).catch(note);
-        if (manifest) manifests.set(file.path, manifest);
+        const manifest = await this.#read(file, before).catch(note);
+        if (manifest) load.manifests.set(file.path, manifest);
       }
     }
-    this.#parsed = new Map([...this.#parsed].filter(([path]) => seen.has(resolve(path))));
-
-    const all = [...manifests.values()];
-    const cutShort = [...manifests].some(([path, { bytes }]) => {
-      const earlier = before?.manifests.get(path)?.bytes;
-      return earlier !== undefined && bytes.length < earlier.length && earlier.subarray(0, bytes.length).equals(bytes);
-    });
-    const load = {
-      cutShort,
-      flagServices,
-      overrides,
-      manifests,
-      objects: all.flatMap((m) => m.objects),
-      warnings: all.flatMap((m) => m.warnings),
-    };
-    const problems = [errors, ...all.map((manifest) => manifest.errors), conflicts(load)].flat();
+    this.#endParser();
+    await inSlices(combine(load, before, problems), requireRoom);
+    if (problems.length > MAX_PROBLEMS)
+      throw new ConfigError([...problems.slice(0, MAX_PROBLEMS), `and more: only ${MAX_PROBLEMS} problems are listed`]);
     if (problems.length > 0) throw new ConfigError(problems);
     return load;
   }
 
-  async #read({ path, inFolder, regular }: FoundFile): Promise<Manifest> {
-    const { allowExec, maxAliasValues, maxManifestBytes } = this.#options;
-    const earlier = this.#parsed.get(path);
-    const bytes = !regular && earlier ? earlier.bytes : await readBounded(path, maxManifestBytes);
-    if (earlier?.manifest && earlier.bytes.equals(bytes)) return earlier.manifest;
+  /** Cuts short a load that is under way. What that load comes to is then of no use. */
+  close(): void {
+    this.#closed = true;
+    this.#endParser();
+  }
 
-    // Loaded here so that a gateway with only --service starts without the YAML and schema libraries.
-    const { parseManifest } = await import('../manifests/manifest.js');
-    const named = new Set<string>();
-    const readPem = pemReader(regular ? dirname(path) : '.', named);
-    const manifest = parseManifest(path === STDIN ? 'stdin' : path, bytes, {
-      allowExec,
-      maxAliasValues,
-      inFolder,
-      readPem,
-    });
-    for (const pemPath of named) this.pemPaths.add(pemPath);
-    // A manifest that names other files holds their text, so it must be read again when they may have changed.
-    this.#parsed.set(path, { bytes, manifest: named.size === 0 ? manifest : undefined });
+  #endParser(): void {
+    this.#parser?.close();
+    this.#parser = undefined;
+  }
+
+  async #read({ path, inFolder, regular }: FoundFile, before: Load | undefined): Promise<ManifestFile> {
+    const { allowExec, maxAliasValues, maxManifestBytes } = this.#options;
+    const earlier = before?.manifests.get(path);
+    // What came through a pipe can be read only once.
+    const bytes = !regular && earlier ? earlier.bytes : await readBounded(path, maxManifestBytes);
+    if (earlier?.pemPaths.size === 0 && earlier.bytes.equals(bytes)) return earlier;
+
+    const name = path === STDIN ? 'stdin' : path;
+    const folder = resolve(regular ? dirname(path) : '.');
+    const job = { name, folder, inFolder, allowExec, maxAliasValues, known: earlier?.reusableDigests ?? [] };
+    const manifest = new ManifestFile(name, bytes);
+    for await (const entries of await this.#parse(bytes, job, before === undefined)) {
+      await inSlices(manifest.add(entries, earlier));
+      if (manifest.errors.length > MAX_PROBLEMS) break;
+    }
+    for (const pemPath of manifest.pemPaths) this.pemPaths.add(pemPath);
     return manifest;
+  }
+
+  async #parse(
+    bytes: Buffer,
+    job: ParseJob,
+    starting: boolean,
+  ): Promise<AsyncIterable<Iterable<Entry>> | Iterable<Entry>[]> {
+    if (isQuickToParse(bytes)) {
+      // The YAML and schema libraries take long to load. A gateway with only --service starts without them,
+      // and one that already carries traffic does not wait for them.
+      if (starting) this.#readHere ??= (await import('../manifests/manifest.js')).readManifest;
+      await requireRoom(0, `${job.name}: its objects`);
+      if (this.#readHere) return [this.#readHere(bytes, job)];
+    }
+    if (this.#closed) return [];
+    this.#parser ??= new ParserProcess();
+    return this.#parser.parse(bytes, job);
   }
 }

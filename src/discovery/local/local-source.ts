@@ -1,15 +1,20 @@
-import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../base/errors.js';
+import { each, inSlices, type Steps } from '../../base/pacer.js';
+import { Queue } from '../../base/queue.js';
 import { counted, quoted } from '../../base/text.js';
 import { formatDuration } from '../../base/units.js';
 import { ConfigError } from '../../model/errors.js';
 import { notice, type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
+import { keyOf } from '../../model/service.js';
 import type { Source } from '../../model/source.js';
+import { inBatches } from '../batches.js';
 import type { PublishServices } from '../catalog.js';
 import { type Lookup, Names, type Resolved } from '../names.js';
+import { checkOverrides } from './conflicts.js';
 import { FileWatch } from './file-watch.js';
-import { checkOverrides, type Load, Loader, type LoaderOptions } from './loader.js';
-import { addressesIn, buildLocalState, differences, type LocalState, NOTHING } from './local-state.js';
+import { type Load, Loader, type LoaderOptions } from './loader.js';
+import { addressesIn, type LocalState, NOTHING } from './local-state.js';
+import { type Plan, planFor } from './plan.js';
 
 /** A file cut short can still be valid YAML, so a change that leaves less than there was must stand still this long. */
 const SHRINK_HOLD_MS = 1200;
@@ -25,11 +30,37 @@ export interface LocalSourceOptions extends LoaderOptions {
   holdMs?: number;
 }
 
-function sizeOf({ services, pods }: LocalState): number {
+/** A load, with every address that it mentions. */
+interface Reading {
+  load: Load;
+  addresses: Set<string>;
+}
+
+function* sizeOf({ services, pods }: LocalState): Steps<number> {
   let size = services.size;
-  for (const { ports } of services.values()) for (const { endpoints } of ports) size += 1 + endpoints.length;
-  for (const { host, containers } of pods.values()) size += host === undefined ? 0 : 1 + containers.length;
+  yield* each(services.values(), ({ ports }) => {
+    for (const { endpoints } of ports) size += 1 + endpoints.length;
+  });
+  yield* each(pods.values(), ({ host, containers }) => {
+    size += host === undefined ? 0 : 1 + containers.length;
+  });
   return size;
+}
+
+/** The pod manifests whose file has left its folder. Refuses a load that looks like an accident. */
+function* vanishedFrom(before: Load, load: Load): Steps<Set<string>> {
+  const onPurpose = 'To remove its objects on purpose, write "kind: List" and "items: []" in it';
+  const vanished = new Set<string>();
+  for (const [path, { objects }] of before.manifests) {
+    if (objects.length === 0) continue;
+    const now = load.manifests.get(path);
+    if (now?.objects.length === 0 && !now.hasList)
+      throw new ConfigError(`${path}: the file is empty of objects that the gateway uses. ${onPurpose}`);
+    if (!now && load.manifests.size === 0)
+      throw new ConfigError(`${path}: this file and all others are gone. ${onPurpose}`);
+    if (!now) yield* each(objects, (object) => object.kind === 'Pod' && vanished.add(keyOf(object)));
+  }
+  return vanished;
 }
 
 /** Follows the flags, the manifest files and the DNS names in them, and publishes what changes. */
@@ -39,11 +70,19 @@ export class LocalSource implements Source {
   readonly #loader: Loader;
   readonly #names: Names;
   readonly #watch: FileWatch;
-  #load: Load | undefined;
+  readonly #reloading = new Queue();
+  /** Apart from `#reloading`, so that a new DNS answer does not wait while files are parsed or held back. */
+  readonly #publishing = new Queue();
+  #reading: Reading | undefined;
   #state: LocalState = NOTHING;
+  /** Between `prepare` and `start`. */
+  #firstPlan: Plan | undefined;
+  /** Counts changed DNS answers. A plan made at an earlier count may be out of date. */
+  #answers = 0;
+  /** The count that the published state was planned at. */
+  #publishedAnswers = 0;
+  #refreshWaiting = false;
   #running = false;
-  /** Reloads run one after another. */
-  #queue: Promise<unknown> = Promise.resolve();
 
   constructor(options: LocalSourceOptions) {
     this.#options = options;
@@ -54,16 +93,22 @@ export class LocalSource implements Source {
 
   async prepare(): Promise<void> {
     await this.#watch.mark();
-    this.#load = await this.#loader.load();
-    if (this.#options.onlySource) checkOverrides(this.#load);
-    await this.#names.add(addressesIn(this.#load));
+    const load = await this.#loader.load();
+    if (this.#options.onlySource) checkOverrides(load);
+    this.#reading = await this.#lookUp(load);
+    this.#publishedAnswers = this.#answers;
+    this.#firstPlan = await planFor(load, NOTHING, this.#names.resolve);
   }
 
-  start(): void {
-    const load = this.#load as Load;
+  /** Resolves once everything has been published. */
+  async start(): Promise<void> {
+    const [reading, plan] = [this.#reading as Reading, this.#firstPlan as Plan];
+    this.#firstPlan = undefined;
     this.#running = true;
-    this.#warnOf(load.warnings);
-    this.#commit(load, () => false);
+    await this.#publishing.run(async () => {
+      await inSlices(this.#warnOf(reading.load.warnings, []));
+      await this.#publish(reading, plan, this.#publishedAnswers);
+    });
     if (this.#options.filenames.length + this.#loader.pemPaths.size > 0)
       void this.#watch.run(() => this.#enqueue(false));
   }
@@ -76,42 +121,61 @@ export class LocalSource implements Source {
   close(): void {
     this.#running = false;
     this.#watch.stop();
+    this.#loader.close();
     this.#names.close();
   }
 
   /** Applies the files whole, or keeps the last good state and resolves to the reason. */
   #enqueue(asked: boolean): Promise<Error | undefined> {
-    const outcome = this.#queue
-      .then(() => this.#reload(asked))
-      .then(
+    return this.#reloading.run(() =>
+      this.#reload(asked).then(
         () => undefined,
-        (error: Error) => this.#onFailure(error),
-      );
-    this.#queue = outcome;
-    return outcome;
+        (error: Error) => (this.#running ? this.#onFailure(error) : undefined),
+      ),
+    );
+  }
+
+  async #lookUp(load: Load): Promise<Reading> {
+    const addresses = await inSlices(addressesIn(load));
+    await this.#names.add(addresses);
+    return { load, addresses };
   }
 
   async #reload(asked: boolean): Promise<void> {
     await this.#watch.mark();
-    const before = this.#load as Load;
+    const before = (this.#reading as Reading).load;
     const load = await this.#loader.load(before);
-    const vanished = this.#vanishedFrom(before, load);
-    await this.#names.add(addressesIn(load));
-    const next = buildLocalState(load, this.#names.resolve);
-    // A rule cut short before its resourceNames would grant more, not less.
-    const risky =
-      load.cutShort || sizeOf(next) < sizeOf(this.#state) || !isDeepStrictEqual(next.grants, this.#state.grants);
-    if (!asked && risky && !(await this.#holdBack())) return;
     if (!this.#running) return;
+    const vanished = await inSlices(vanishedFrom(before, load));
+    const reading = await this.#lookUp(load);
+    const makePlan = (): Promise<Plan> =>
+      planFor(load, this.#state, this.#names.resolve, (id) => vanished.has(id.slice(0, id.indexOf('@'))));
+    let answers = this.#answers;
+    const from = this.#state;
+    let plan = await makePlan();
+    if (!asked && (await inSlices(this.#mayBeHalfWritten(load, plan))) && !(await this.#holdBack())) return;
 
-    const known = new Set(before.warnings);
-    this.#warnOf(load.warnings.filter((text) => !known.has(text)));
-    const changes = this.#commit(load, (id) => vanished.has(id.slice(0, id.indexOf('@'))));
+    await this.#publishing.run(async () => {
+      if (answers !== this.#answers || from !== this.#state) {
+        answers = this.#answers;
+        plan = await makePlan();
+      }
+      await inSlices(this.#warnOf(load.warnings, before.warnings));
+      await this.#publish(reading, plan, answers);
+    });
+    if (!this.#running) return;
     this.reloads.success++;
-    if (changes > 0 || asked || this.reloads.lastFailed) {
-      this.#options.report(notice(THE_GATEWAY, 'Reloaded', `Manifests reloaded, with ${counted(changes, 'change')}`));
+    if (plan.count > 0 || asked || this.reloads.lastFailed) {
+      this.#options.report(
+        notice(THE_GATEWAY, 'Reloaded', `Manifests reloaded, with ${counted(plan.count, 'change')}`),
+      );
     }
     this.reloads.lastFailed = false;
+  }
+
+  *#mayBeHalfWritten({ cutShort }: Load, { state, grantsChanged }: Plan): Steps<boolean> {
+    // A rule cut short before its resourceNames would grant more, not less.
+    return cutShort || grantsChanged || (yield* sizeOf(state)) < (yield* sizeOf(this.#state));
   }
 
   /** Resolves to whether the files stayed as they are. */
@@ -120,23 +184,6 @@ export class LocalSource implements Source {
     const message = `A file may be half-written, so the change is applied once it has been still for ${formatDuration(holdMs)}`;
     report(notice(THE_GATEWAY, 'ReloadDelayed', message));
     return this.#watch.staysStill(holdMs);
-  }
-
-  /** The pod manifests whose file has left its folder. Refuses a load that looks like an accident. */
-  #vanishedFrom(before: Load, load: Load): Set<string> {
-    const onPurpose = 'To remove its objects on purpose, write "kind: List" and "items: []" in it';
-    const vanished = new Set<string>();
-    for (const [path, { objects }] of before.manifests) {
-      if (objects.length === 0) continue;
-      const now = load.manifests.get(path);
-      if (now?.objects.length === 0 && !now.hasList)
-        throw new ConfigError(`${path}: the file is empty of objects that the gateway uses. ${onPurpose}`);
-      if (!now && load.manifests.size === 0)
-        throw new ConfigError(`${path}: this file and all others are gone. ${onPurpose}`);
-      if (!now)
-        for (const { kind, namespace, name } of objects) if (kind === 'Pod') vanished.add(`${namespace}/${name}`);
-    }
-    return vanished;
   }
 
   #onFailure(error: Error): Error {
@@ -149,37 +196,65 @@ export class LocalSource implements Source {
   }
 
   #onResolved(name: string, { hosts, problem }: Resolved): void {
-    if (!this.#running || !addressesIn(this.#load as Load).has(name)) return;
+    this.#answers++;
+    if (!this.#running || !this.#reading?.addresses.has(name)) return;
     if (problem && hosts.length > 0) {
       this.#options.report(
         warning(THE_GATEWAY, 'LookupFailed', `The last answer for ${quoted(name)} is kept: ${problem}`),
       );
     }
-    // An address that has left DNS may already be somebody else's, so it gets no preStop.
-    this.#publish(this.#load as Load, () => true);
+    this.#refreshSoon();
   }
 
-  #commit(load: Load, skipsPreStop: (podId: string) => boolean): number {
-    const addresses = addressesIn(load);
-    this.#load = load;
-    this.#names.keepOnly((name) => addresses.has(name));
-    return this.#publish(load, skipsPreStop);
+  /** Publishes the same files with the newest DNS answers. Answers that come while it waits its turn share it. */
+  #refreshSoon(): void {
+    if (this.#refreshWaiting) return;
+    this.#refreshWaiting = true;
+    const refresh = async (): Promise<void> => {
+      this.#refreshWaiting = false;
+      const [reading, answers] = [this.#reading as Reading, this.#answers];
+      if (!this.#running || answers === this.#publishedAnswers) return;
+      // An address that has left DNS may already be somebody else's, so it gets no preStop.
+      await this.#publish(reading, await planFor(reading.load, this.#state, this.#names.resolve, () => true), answers);
+    };
+    this.#publishing.run(refresh).catch((error) => {
+      this.#options.report(warning(THE_GATEWAY, 'LookupFailed', `The last answers are kept: ${messageOf(error)}`));
+    });
   }
 
-  #publish(load: Load, skipsPreStop: (podId: string) => boolean): number {
+  /** `answers` is the count that the plan was made at. */
+  async #publish(reading: Reading, plan: Plan, answers: number): Promise<void> {
     const before = this.#state;
-    this.#state = buildLocalState(load, this.#names.resolve);
-    const changes = differences(before, this.#state, skipsPreStop);
-    this.#options.publish(changes, load.overrides);
-    for (const [key, service] of this.#state.services) {
-      const fresh = service.problems.filter((problem) => !before.services.get(key)?.problems.includes(problem));
-      for (const problem of fresh)
-        this.#options.report(warning(subjectOf('Service', service), 'MissingEndpoints', problem));
-    }
-    return changes.length;
+    if (reading !== this.#reading) this.#names.keepOnly((name) => reading.addresses.has(name));
+    this.#reading = reading;
+    this.#state = plan.state;
+    this.#publishedAnswers = answers;
+    if (answers !== this.#answers) this.#refreshSoon();
+    await inSlices(this.#emit(plan, before, reading.load));
   }
 
-  #warnOf(warnings: readonly string[]): void {
-    for (const text of warnings) this.#options.report(warning(THE_GATEWAY, 'ManifestWarning', text));
+  *#emit({ groups, count }: Plan, before: LocalState, { overrides }: Load): Steps {
+    const { publish, report } = this.#options;
+    // A certificate that --set names may be all that has changed.
+    for (const batch of count > 0 ? inBatches(groups) : [[]]) {
+      if (!this.#running) return;
+      publish(batch, overrides);
+      for (const change of batch) {
+        if (change.kind !== 'service' || !change.service) continue;
+        const known = before.services.get(keyOf(change))?.problems;
+        for (const problem of change.service.problems)
+          if (!known?.includes(problem)) report(warning(subjectOf('Service', change), 'MissingEndpoints', problem));
+      }
+      yield;
+    }
+  }
+
+  *#warnOf(warnings: readonly string[], earlier: readonly string[]): Steps {
+    const known = new Set<string>();
+    yield* each(earlier, (text) => known.add(text));
+    yield* each(
+      warnings,
+      (text) => known.has(text) || this.#options.report(warning(THE_GATEWAY, 'ManifestWarning', text)),
+    );
   }
 }

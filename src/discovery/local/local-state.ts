@@ -1,7 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import { Multimap } from '../../base/multimap.js';
+import { each, type Steps } from '../../base/pacer.js';
 import { quoted } from '../../base/text.js';
-import type { Change } from '../../model/change.js';
 import type { Grant } from '../../model/identity.js';
 import type { Pod } from '../../model/pod.js';
 import { keyOf, type Service } from '../../model/service.js';
@@ -11,6 +10,9 @@ import type { ManifestObject, PodObject, ServiceObject, SliceObject, Subset } fr
 import type { Resolved } from '../names.js';
 import type { FlagService } from './flags.js';
 import { grantsIn } from './grants.js';
+
+/** The most that joining takes in the heap for one endpoint of one port, or for one pod. */
+const JOIN_BYTES = 500;
 
 export interface Declared {
   flagServices: readonly FlagService[];
@@ -26,13 +28,13 @@ export interface LocalState {
 
 export const NOTHING: LocalState = { services: new Map(), pods: new Map(), grants: [] };
 
-type Resolve = (address: string) => Resolved;
+export type Resolve = (address: string) => Resolved;
 
 /** For commands that look at manifests without asking DNS. */
 export const asWritten: Resolve = (host) => ({ hosts: [{ host }] });
 
 /** Every address that the flags and files mention, IP or name. */
-export function addressesIn({ flagServices, objects }: Declared): Set<string> {
+export function* addressesIn({ flagServices, objects }: Declared): Steps<Set<string>> {
   const ofSubsets = (subsets: Subset[]): string[] =>
     subsets.flatMap(({ endpoints }) => endpoints.map(({ address }) => address));
   const ofObject = (object: ManifestObject): string[] => {
@@ -40,7 +42,9 @@ export function addressesIn({ flagServices, objects }: Declared): Set<string> {
     if (object.kind === 'Service') return object.externalName ? [object.externalName] : [];
     return 'subsets' in object ? ofSubsets(object.subsets) : [];
   };
-  return new Set([...flagServices.flatMap(({ subsets }) => ofSubsets(subsets)), ...objects.flatMap(ofObject)]);
+  const addresses = new Set(flagServices.flatMap(({ subsets }) => ofSubsets(subsets)));
+  for (const object of objects) yield* each(ofObject(object), (address) => addresses.add(address));
+  return addresses;
 }
 
 /** A pod for each address of the manifest, or one without an address. */
@@ -70,28 +74,33 @@ class StateBuilder {
   readonly #manifestsByLabel = new Multimap<string, PodObject>();
   readonly #slicesByService = new Multimap<string, SliceObject>();
 
-  constructor(objects: readonly ManifestObject[], resolve: Resolve) {
-    this.#resolve = resolve;
-    for (const object of objects) {
-      if ('subsets' in object) this.#slicesByService.add(`${object.namespace}/${object.service}`, object);
-      if (object.kind !== 'Pod') continue;
-      const pods = podsOf(object, resolve);
-      this.#podsByManifest.set(keyOf(object), pods);
-      for (const pod of pods) this.state.pods.set(pod.id, pod);
-      for (const [label, value] of Object.entries(object.labels))
-        this.#manifestsByLabel.add(`${object.namespace}/${label}=${value}`, object);
-    }
+  constructor(resolve: Resolve) {
+    // A name may get a new answer between two steps, and a pod and its service must agree on its address.
+    const answers = new Map<string, Resolved>();
+    this.#resolve = (address) => {
+      const answer = answers.get(address) ?? resolve(address);
+      answers.set(address, answer);
+      return answer;
+    };
   }
 
-  add(object: ServiceObject, source: SourceName, given?: Subset[]): void {
+  /** Every object must have been through here before the first service is added. */
+  *index(object: ManifestObject): Steps {
+    if ('subsets' in object) this.#slicesByService.add(`${object.namespace}/${object.service}`, object);
+    yield object.kind === 'Pod' ? JOIN_BYTES * object.addresses.length * (1 + object.ports.length) : 0;
+    if (object.kind !== 'Pod') return;
+    const pods = podsOf(object, this.#resolve);
+    this.#podsByManifest.set(keyOf(object), pods);
+    for (const pod of pods) this.state.pods.set(pod.id, pod);
+    for (const [label, value] of Object.entries(object.labels))
+      this.#manifestsByLabel.add(`${object.namespace}/${label}=${value}`, object);
+  }
+
+  *add(object: ServiceObject, source: SourceName, given?: Subset[]): Steps {
     const problems = new Set<string>();
-    const service = joinService(
-      object,
-      source,
-      given ?? this.#subsetsOf(object, problems),
-      this.#locator(object.namespace),
-      problems,
-    );
+    const subsets = given ?? (yield* this.#subsetsOf(object, problems));
+    yield JOIN_BYTES * object.ports.length * subsets.reduce((sum, { endpoints }) => sum + endpoints.length, 0);
+    const service = joinService(object, source, subsets, this.#locator(object.namespace), problems);
     this.state.services.set(keyOf(service), service);
     for (const { protocol, endpoints } of service.ports) {
       for (const { podId = '', port } of endpoints) {
@@ -104,7 +113,7 @@ class StateBuilder {
     }
   }
 
-  #subsetsOf(service: ServiceObject, problems: Set<string>): Subset[] {
+  *#subsetsOf(service: ServiceObject, problems: Set<string>): Steps<Subset[]> {
     if (service.externalName) return [externalSubset(service)];
     const all = [...this.#slicesByService.get(keyOf(service))];
     // A dump of a cluster has both kinds, and they say the same.
@@ -113,7 +122,9 @@ class StateBuilder {
       : all;
     if (slices.length > 0) return slices.flatMap(({ subsets }) => subsets);
     if (!service.selector) problems.add('it has no selector, EndpointSlice or Endpoints');
-    return this.#selected(service, problems).map((pod) => ({
+    const pods = this.#selected(service, problems);
+    yield JOIN_BYTES * service.ports.length * pods.length;
+    return pods.map((pod) => ({
       endpoints: pod.addresses.map((address) => ({ address, condition: 'ready', podName: pod.name })),
       ports: service.ports.flatMap(({ name, targetPort }) => {
         const port =
@@ -154,29 +165,12 @@ class StateBuilder {
 }
 
 /** What the flags and files come to, with the DNS answers of this moment. A `--service` outranks a file's. */
-export function buildLocalState({ flagServices, objects }: Declared, resolve: Resolve): LocalState {
-  const builder = new StateBuilder(objects, resolve);
-  for (const { service, subsets } of flagServices) builder.add(service, 'flag', subsets);
+export function* buildLocalState({ flagServices, objects }: Declared, resolve: Resolve): Steps<LocalState> {
+  const builder = new StateBuilder(resolve);
+  for (const object of objects) yield* builder.index(object);
+  for (const { service, subsets } of flagServices) yield* builder.add(service, 'flag', subsets);
   for (const object of objects) {
-    if (object.kind === 'Service' && !builder.state.services.has(keyOf(object))) builder.add(object, 'file');
+    if (object.kind === 'Service' && !builder.state.services.has(keyOf(object))) yield* builder.add(object, 'file');
   }
-  return { ...builder.state, grants: grantsIn(objects) };
-}
-
-/** The changes that lead from one state to the other. */
-export function differences(before: LocalState, after: LocalState, skipsPreStop: (podId: string) => boolean): Change[] {
-  const { grants } = after;
-  const changes: Change[] = isDeepStrictEqual(grants, before.grants) ? [] : [{ kind: 'grants', grants }];
-  for (const [id, pod] of after.pods)
-    if (!isDeepStrictEqual(pod, before.pods.get(id))) changes.push({ kind: 'pod', id, pod });
-  for (const id of before.pods.keys())
-    if (!after.pods.has(id)) changes.push({ kind: 'pod', id, skipPreStop: skipsPreStop(id) });
-  for (const [key, service] of after.services) {
-    const { namespace, name } = service;
-    if (!isDeepStrictEqual(service, before.services.get(key)))
-      changes.push({ kind: 'service', namespace, name, service });
-  }
-  for (const [key, { namespace, name }] of before.services)
-    if (!after.services.has(key)) changes.push({ kind: 'service', namespace, name });
-  return changes;
+  return { ...builder.state, grants: yield* grantsIn(objects) };
 }

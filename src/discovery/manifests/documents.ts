@@ -15,6 +15,22 @@ import { messageOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
 import { ConfigError } from '../../model/errors.js';
 import type { Path } from './fields.js';
+import { jsonLineFinder } from './json-lines.js';
+
+/** A stretch of a file that can be parsed without the rest. */
+export interface Part {
+  text: string;
+  /** Of its beginning, in the file. */
+  line: number;
+  /** It is the whole file, and begins with a bracket. */
+  mayBeJson: boolean;
+}
+
+/** How many values a file's aliases have added so far, and may add. */
+export interface AliasCount {
+  added: number;
+  max: number;
+}
 
 export interface SourceDocument {
   value: unknown;
@@ -25,7 +41,19 @@ export interface SourceDocument {
 /** Pasted from a web page, these look like indentation and silently become part of a key. */
 const FAKE_SPACE = /^[ -]*[\u00a0\u2000-\u200b\u202f\u3000]+[ -]*[\w./-]+:|^[ -]*[\w./-]+:[\u00a0\u202f]/m;
 
-function parseYaml(text: string): { documents: Document[]; lineAt(offset: number): number } {
+/** Cuts a file before each `---` line, which in YAML begins a document whatever came before it. */
+export function* splitDocuments(text: string): Generator<Part> {
+  // A directive, such as %TAG, stands before the `---` of the document that it belongs to.
+  const markers = /^%/m.test(text) ? [] : text.matchAll(/\n(?=---[ \t\n])/g);
+  let [start, line] = [0, 1];
+  for (const { index } of markers) {
+    yield { text: text.slice(start, index + 1), line, mayBeJson: false };
+    for (; start <= index; start++) if (text[start] === '\n') line++;
+  }
+  yield { text: text.slice(start), line, mayBeJson: start === 0 && /^\s*[{[]/.test(text) };
+}
+
+function parseYaml({ text, line }: Part): { documents: Document[]; lineAt(offset: number): number } {
   const lineCounter = new LineCounter();
   // Every scalar but null stays text. The schema of each field says what it means.
   const documents = parseAllDocuments(text, {
@@ -36,7 +64,7 @@ function parseYaml(text: string): { documents: Document[]; lineAt(offset: number
     prettyErrors: false,
     logLevel: 'silent',
   });
-  return { documents, lineAt: (offset) => lineCounter.linePos(offset).line };
+  return { documents, lineAt: (offset) => line - 1 + lineCounter.linePos(offset).line };
 }
 
 function offsetOf(document: Document, path: Path): number {
@@ -73,33 +101,27 @@ function measureAliases(root: unknown, charge: (alias: Node, nodes: number | und
   sizeOf(root);
 }
 
-/** JSON's own parser is many times faster, and YAML's is then needed only to find a line. */
-function asJson(text: string): SourceDocument[] | undefined {
-  let parsed: ReturnType<typeof parseYaml> | undefined;
-  const lineOf = (path: Path): number => {
-    parsed ??= parseYaml(text);
-    return parsed.documents[0] ? parsed.lineAt(offsetOf(parsed.documents[0], path)) : 1;
-  };
+/** JSON's own parser is many times faster. */
+function asJson({ text, mayBeJson }: Part): SourceDocument[] | undefined {
   try {
-    return /^\s*[{[]/.test(text) ? [{ value: JSON.parse(text), lineOf }] : undefined;
+    return mayBeJson ? [{ value: JSON.parse(text), lineOf: jsonLineFinder(text) }] : undefined;
   } catch {
     return undefined;
   }
 }
 
-function asYaml(file: string, text: string, maxAliasNodes: number): SourceDocument[] {
-  const fake = FAKE_SPACE.exec(text);
+function asYaml(file: string, part: Part, aliases: AliasCount): SourceDocument[] {
+  const fake = FAKE_SPACE.exec(part.text);
   if (fake) {
-    const line = text.slice(0, fake.index).split('\n').length;
+    const line = part.line - 1 + part.text.slice(0, fake.index).split('\n').length;
     throw new ConfigError(`${file}:${line}: has a no-break or other special space where YAML needs a plain one`);
   }
-  const { documents, lineAt } = parseYaml(text);
+  const { documents, lineAt } = parseYaml(part);
   // One syntax error sets off others, so only each document's first is worth showing.
   const errors = documents.flatMap((document) => document.errors.slice(0, 1));
   if (errors.length > 0)
     throw new ConfigError(errors.map(({ pos, message }) => `${file}:${lineAt(pos[0])}: ${message}`));
 
-  let added = 0;
   return documents.map((document) => {
     measureAliases(document.contents, (alias, nodes) => {
       const place = `${file}:${lineAt(alias.range?.[0] ?? 0)}`;
@@ -107,20 +129,18 @@ function asYaml(file: string, text: string, maxAliasNodes: number): SourceDocume
         throw new ConfigError(
           `${place}: the alias ${quoted(`${alias}`)} needs a finished anchor earlier in its document`,
         );
-      added += nodes;
-      if (added > maxAliasNodes)
-        throw new ConfigError(
-          `${place}: aliases expand to more than ${maxAliasNodes} values (--max-yaml-alias-values)`,
-        );
+      aliases.added += nodes;
+      if (aliases.added > aliases.max)
+        throw new ConfigError(`${place}: aliases expand to more than ${aliases.max} values (--max-yaml-alias-values)`);
     });
     return { value: document.toJS({ maxAliasCount: -1 }), lineOf: (path) => lineAt(offsetOf(document, path)) };
   });
 }
 
-/** The non-empty documents of a YAML or JSON file. */
-export function parseDocuments(file: string, text: string, maxAliasNodes: number): SourceDocument[] {
+/** The non-empty documents in a part of a YAML or JSON file. */
+export function parseDocuments(file: string, part: Part, aliases: AliasCount): SourceDocument[] {
   try {
-    return (asJson(text) ?? asYaml(file, text, maxAliasNodes)).filter(({ value }) => value !== null && value !== '');
+    return (asJson(part) ?? asYaml(file, part, aliases)).filter(({ value }) => value !== null && value !== '');
   } catch (error) {
     throw error instanceof ConfigError ? error : new ConfigError(`${file}: ${messageOf(error)}`);
   }

@@ -1,34 +1,22 @@
+import { createHash } from 'node:crypto';
 import { quoted } from '../../base/text.js';
 import { ConfigError } from '../../model/errors.js';
 import { decodeText } from './decode.js';
-import { parseDocuments, type SourceDocument } from './documents.js';
+import { parseDocuments, type SourceDocument, splitDocuments } from './documents.js';
+import type { Entry, ParseJob } from './entries.js';
 import { Checker, dig, type Finding, type Mapping, type Path, showPath } from './fields.js';
 import type { ManifestObject } from './objects.js';
 import { readPod } from './read-pod.js';
 import { readBinding, readRole } from './read-rbac.js';
 import { readService } from './read-service.js';
 import { readEndpointSlice, readEndpoints } from './read-slice.js';
-import type { ReadPem } from './settings.js';
+import { pemReader, type ReadPem } from './settings.js';
 
-export interface ManifestOptions {
-  allowExec: boolean;
-  maxAliasValues: number;
+interface ManifestOptions extends ParseJob {
   readPem: ReadPem;
-  /** The file was found in a folder, where other YAML and JSON may lie too. */
-  inFolder: boolean;
 }
 
-export interface Manifest {
-  bytes: Buffer;
-  /** An empty list is meant to be empty, where an empty file may only be half-written. */
-  hasList: boolean;
-  objects: ManifestObject[];
-  errors: string[];
-  warnings: string[];
-}
-
-type Unplaced<T> = T extends unknown ? Omit<T, 'place'> : never;
-type Reader = (raw: Mapping, checker: Checker, options: ManifestOptions) => Unplaced<ManifestObject> | undefined;
+type Reader = (raw: Mapping, checker: Checker, options: ManifestOptions) => ManifestObject | undefined;
 
 const RBAC = 'rbac.authorization.k8s.io';
 
@@ -55,7 +43,7 @@ function readObject(
   kind: unknown,
   checker: Checker,
   options: ManifestOptions,
-): Unplaced<ManifestObject> | undefined {
+): ManifestObject | undefined {
   if (typeof kind !== 'string' || kind === '') {
     const meant = ['apiVersion', 'metadata', 'spec'].some((field) => dig(value, field) !== undefined);
     if (options.inFolder && !meant && typeof value === 'object')
@@ -81,16 +69,16 @@ function readObject(
   return theirs === group ? read(value as Mapping, checker, options) : undefined;
 }
 
-function collect(manifest: Manifest, file: string, document: SourceDocument, options: ManifestOptions): void {
-  const visit = (value: unknown, root: Path, impliedKind: string | undefined): void => {
+function entriesOf(document: SourceDocument, options: ManifestOptions): Generator<Entry> {
+  function* visit(value: unknown, root: Path, impliedKind: string | undefined): Generator<Entry> {
     if (value === null) return;
     const kind = dig(value, 'kind') ?? impliedKind;
     const isList = typeof kind === 'string' && kind.endsWith('List');
     const items = Array.isArray(value) ? value : isList ? dig(value, 'items') : undefined;
     if (Array.isArray(items) && root.length < 2 * MAX_LIST_DEPTH) {
-      manifest.hasList = true;
+      yield { type: 'list' };
       const at = items === value ? root : [...root, 'items'];
-      for (const [i, item] of items.entries()) visit(item, [...at, i], isList ? kind.slice(0, -4) : undefined);
+      for (const [i, item] of items.entries()) yield* visit(item, [...at, i], isList ? kind.slice(0, -4) : undefined);
       return;
     }
     const checker = new Checker();
@@ -98,25 +86,37 @@ function collect(manifest: Manifest, file: string, document: SourceDocument, opt
       kind === 'List'
         ? checker.fail(['items'], 'is required: a list, which may be []')
         : readObject(value, kind, checker, options);
-    const place = (path: Path = []): string => `${file}:${document.lineOf([...root, ...path])}`;
+    const place = (path: Path): string => `${options.name}:${document.lineOf([...root, ...path])}`;
     const show = ({ path, message }: Finding): string =>
       [place(path), showPath([...root, ...path]), message].filter(Boolean).join(': ');
-    for (const error of checker.errors) manifest.errors.push(show(error));
-    for (const warning of checker.warnings) manifest.warnings.push(show(warning));
-    if (object) manifest.objects.push({ ...object, place });
-  };
-  visit(document.value, [], undefined);
+    for (const error of checker.errors) yield { type: 'error', text: show(error) };
+    for (const warning of checker.warnings) yield { type: 'warning', text: show(warning) };
+    if (object) yield { type: 'object', object, line: document.lineOf(root) };
+  }
+  return visit(document.value, [], undefined);
 }
 
-/** Reads one file's objects, and everything that is wrong with them. It does not throw. */
-export function parseManifest(file: string, bytes: Buffer, options: ManifestOptions): Manifest {
-  const manifest: Manifest = { bytes, hasList: false, objects: [], errors: [], warnings: [] };
-  try {
-    const documents = parseDocuments(file, decodeText(bytes), options.maxAliasValues);
-    for (const document of documents) collect(manifest, file, document, options);
-  } catch (error) {
-    if (!(error instanceof ConfigError)) throw error;
-    manifest.errors.push(...error.problems);
+/** Reads a file's objects and everything that is wrong with them, with one document in memory at a time. */
+export function* readManifest(bytes: Uint8Array, job: ParseJob): Generator<Entry> {
+  const known = new Set(job.known);
+  const pemPaths = new Set<string>();
+  const options = { ...job, readPem: pemReader(job.folder, pemPaths) };
+  const aliases = { added: 0, max: job.maxAliasValues };
+  for (const part of splitDocuments(decodeText(bytes))) {
+    // The same text may be read as JSON when it is alone, and as YAML when it is not.
+    const digest = createHash('sha256').update(`${part.mayBeJson}`).update(part.text).digest('base64');
+    yield { type: 'document', digest, line: part.line };
+    if (known.has(digest)) continue;
+    const addedBefore = aliases.added;
+    try {
+      for (const document of parseDocuments(job.name, part, aliases)) yield* entriesOf(document, options);
+    } catch (error) {
+      if (!(error instanceof ConfigError)) throw error;
+      for (const text of error.problems) yield { type: 'error', text };
+    }
+    for (const path of pemPaths) yield { type: 'pem', path };
+    pemPaths.clear();
+    if (aliases.added > addedBefore) yield { type: 'aliases' };
+    if (aliases.added > aliases.max) return;
   }
-  return manifest;
 }

@@ -71,10 +71,7 @@ export interface BindingObject extends Named {
   role: string;
 }
 
-export type ManifestObject = (ServiceObject | SliceObject | PodObject | RoleObject | BindingObject) & {
-  /** `file:line`, worked out only when a message needs it. */
-  place(): string;
-};
+export type ManifestObject = ServiceObject | SliceObject | PodObject | RoleObject | BindingObject;
 
 const PROTOCOLS = new Map<string, Protocol>([
   ['http', { scheme: 'http', http2: false }],

@@ -14,12 +14,17 @@ export type ReadPem = (path: string) => PemFile;
 
 /** Relative paths start at `folder`. Each file asked for is added to `seen`, so that it can be watched. */
 export function pemReader(folder: string, seen: Set<string>): ReadPem {
+  const files = new Map<string, PemFile>();
   return (relative) => {
     const path = resolve(folder, relative);
     seen.add(path);
+    const known = files.get(path);
+    if (known) return known;
     const pem = readFileSync(path, 'utf8');
     if (!/-----BEGIN [^-]+-----[\s\S]+-----END [^-]+-----/.test(pem)) throw new Error(`${path} is not a PEM file`);
-    return { path, pem };
+    const file = { path, pem };
+    files.set(path, file);
+    return file;
   };
 }
 
