@@ -1,11 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { each, inSlices } from '../base/pacer.js';
+import { keyOf } from '../model/service.js';
 import type { ClusterApi } from './cluster-api.js';
 
-const PAGE_SIZE = 500;
+/** A page is parsed in one go, and a real pod is some 10 KB of JSON. */
+const PAGE_SIZE = 250;
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 5000;
 /** A watch that the server has not ended this long after its `timeoutSeconds` has died silently. */
 const OVERDUE_MS = 3000;
+/** Clocks differ a little, so a watch that ends this close to its `timeoutSeconds` has run its time. */
+const EARLY_MS = 500;
+/** Forbidden and Too Many Requests: the server is there, and only does not serve this watch now. */
+const REFUSALS = [403, 429];
 const GONE = 410;
 /** "Too large resource version": the server's store is behind ours, as after a restore. */
 const BEHIND = 504;
@@ -28,7 +35,12 @@ export interface ReflectorOptions {
   onStateChange(): void;
 }
 
-/** Keeps up with one collection: a paged list, then watches from where that ended, and a new list when they cannot go on. */
+/**
+ * Keeps up with one collection: a paged list, then watches from where that ended.
+ *
+ * It lists again whenever a watch did not run its time. The server that answers next may have been restored from a
+ * backup, and it would accept a watch from a version that it has not reached, and say nothing on it.
+ */
 export class Reflector {
   /** It has been listed whole at least once. */
   synced = false;
@@ -57,10 +69,9 @@ export class Reflector {
         retryAfterMs = Math.min(error.retryAfterMs ?? 0, 60_000);
         // A 504 to a list is not about versions: something in front of the server has timed out.
         const outdated = error.statusCode === GONE || (error.statusCode === BEHIND && this.#version !== undefined);
-        if (outdated) this.#version = undefined;
-        else if (!signal.aborted) this.#setFailure(error);
+        if (!REFUSALS.includes(error.statusCode ?? 0)) this.#version = undefined;
+        if (!outdated && !signal.aborted) this.#setFailure(error);
       }
-      // Also for a watch that ends at once without an error, which would otherwise spin.
       backoffMs = performance.now() - startedAt > 900 ? 0 : Math.min(2 * backoffMs || FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
       await sleep(Math.max(retryAfterMs, backoffMs * (0.5 + Math.random() / 2)), undefined, { signal }).catch(() => {});
     }
@@ -73,17 +84,14 @@ export class Reflector {
 
   async #list(): Promise<void> {
     const { api, path } = this.#options;
-    const missing = new Set(this.#keys);
+    const listed = new Set<string>();
     let page: { metadata: Metadata; items: ApiObject[] | null } | undefined;
     do {
       const query = new URLSearchParams({ limit: `${PAGE_SIZE}`, continue: page?.metadata.continue ?? '' });
       page = await api.get<NonNullable<typeof page>>(`${path}?${query}`, this.#stopped.signal);
-      for (const object of page.items ?? []) missing.delete(this.#set(object, true));
+      await inSlices(each(page.items ?? [], (object) => listed.add(this.#set(object))));
     } while (page.metadata.continue);
-    for (const key of missing) {
-      this.#keys.delete(key);
-      this.#options.onObject(key);
-    }
+    await inSlices(each(this.#keys, (key) => listed.has(key) || this.#remove(key)));
     this.#version = page.metadata.resourceVersion;
     this.synced = true;
     this.#options.onStateChange();
@@ -99,6 +107,7 @@ export class Reflector {
       () => watching.abort(new Error('a watch went silent')),
       timeoutSeconds * 1000 + OVERDUE_MS,
     );
+    const dueAt = performance.now() + timeoutSeconds * 1000;
     try {
       await api.watch(
         path,
@@ -107,23 +116,30 @@ export class Reflector {
         {
           onOpen: () => this.#setFailure(undefined),
           onEvent: (type, object) => {
-            this.#version = (object as ApiObject).metadata.resourceVersion;
-            if (type !== 'BOOKMARK') this.#set(object as ApiObject, type !== 'DELETED');
+            const { metadata } = object as ApiObject;
+            this.#version = metadata.resourceVersion;
+            if (type === 'DELETED') this.#remove(keyOf(metadata));
+            else if (type !== 'BOOKMARK') this.#set(object as ApiObject);
           },
         },
       );
+      if (performance.now() < dueAt - EARLY_MS) throw new Error('a watch was ended early');
     } finally {
       clearTimeout(timer);
       watching.abort();
     }
   }
 
-  #set(object: ApiObject, exists: boolean): string {
-    const key = `${object.metadata.namespace}/${object.metadata.name}`;
-    if (exists) this.#keys.add(key);
-    else this.#keys.delete(key);
-    this.#options.onObject(key, exists ? object : undefined);
+  #set(object: ApiObject): string {
+    const key = keyOf(object.metadata);
+    this.#keys.add(key);
+    this.#options.onObject(key, object);
     return key;
+  }
+
+  #remove(key: string): void {
+    this.#keys.delete(key);
+    this.#options.onObject(key);
   }
 
   #setFailure(failure: Error | undefined): void {

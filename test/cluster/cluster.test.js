@@ -92,6 +92,11 @@ for (const [source, start] of Object.entries(SOURCES)) {
     await untilAnswers(g, at('web'), 'a');
     await update(first({ ready: false, serving: false, terminating: true }));
     await untilAnswers(g, at('web'), '503');
+    // What publishNotReadyAddresses makes of a pod that fails its probe, and of one that is then deleted.
+    await update(second({ ready: true, serving: false, terminating: false }));
+    await untilAnswers(g, at('web'), 'b');
+    await update(first({ ready: true, serving: false, terminating: true }));
+    await untilAnswers(g, at('web'), 'ab');
     await remove(web);
     await untilAnswers(g, at('web'), '404');
   });
@@ -117,6 +122,57 @@ test('killing and restarting the API server under load fails no request, and lat
   deepEqual(seen, new Set(['a']));
   await plane.update(slice('steady', a.port, [[a.host, 'steady-a', { ready: false }]]));
   await untilAnswers(g, at('steady'), '503');
+});
+
+test('after etcd is restored from a backup, the routes are those of the backup, and are followed', async (t) => {
+  const a = await deployed(t, 'early');
+  const restore = plane.backUp();
+  await deployed(t, 'lost');
+  await plane.remove(clusterService('early'));
+  // Keeps the restored store behind the version that the gateway has seen.
+  for (let i = 0; i < 300; i++) await plane.update(clusterService('lost', {}, { count: `${i}` }));
+  const g = await following(t);
+  deepEqual([await answers(g, at('early')), await answers(g, at('lost'))], ['404', 'a']);
+  await restore();
+  await untilAnswers(g, at('early'), 'a');
+  await untilAnswers(g, at('lost'), '404');
+  await untilAnswers(g, `${NS}/pods/lost-a/proxy/`, '404');
+  await plane.update(slice('early', a.port, [[a.host, 'early-a', { ready: false }]]));
+  await untilAnswers(g, at('early'), '503');
+});
+
+test('a pod in 240.0.0.0/4 is reached', async (t) => {
+  const [a] = await backends(t, ['240.0.0.11']);
+  await plane.create(clusterPod('gke-a', a.host, a.port), clusterService('gke'), slice('gke', a.port, [[a.host]]));
+  const g = await following(t);
+  deepEqual([await answers(g, at('gke')), await answers(g, `${NS}/pods/gke-a/proxy/`)], ['a', 'a']);
+});
+
+test('a forbidden namespace does not block the others, and is followed once it is granted', async (t) => {
+  const a = await deployed(t, 'open');
+  await plane.call('POST', '/api/v1/namespaces', { metadata: { name: 'shut' } });
+  const inShut = (object) => ({ ...object, metadata: { ...object.metadata, namespace: 'shut' } });
+  await plane.create(
+    ...[clusterPod('web-a', a.host, a.port), clusterService('web'), slice('web', a.port, [[a.host]])].map(inShut),
+  );
+  const grant = (namespace, ...resources) => {
+    const metadata = { namespace, name: resources.join('-') };
+    const rules = [{ apiGroups: ['', 'discovery.k8s.io'], resources, verbs: ['list', 'watch'] }];
+    const [roleRef, subjects] = [{ kind: 'Role', name: metadata.name }, [{ kind: 'User', name: 'bob' }]];
+    return plane.create({ kind: 'Role', metadata, rules }, { kind: 'RoleBinding', metadata, roleRef, subjects });
+  };
+  await grant('default', 'services', 'endpointslices', 'pods');
+  await grant('shut', 'services', 'endpointslices');
+  const kubeconfig = plane.kubeconfigFor({ token: 'bob-token' });
+  const g = await rig(t, { cluster: true, kubeconfig, namespaces: 'shut,default' });
+  await g.untilStatus('/readyz', 200);
+  await g.untilEvent('ClusterForbidden', /on: pods in namespace "shut"\./);
+  await untilAnswers(g, at('open'), 'a');
+  const shut = '/namespaces/shut/services/web/proxy/';
+  deepEqual([await answers(g, shut), await g.metric('slashgate_cluster_connected')], ['404', 0]);
+  await grant('shut', 'pods');
+  await untilAnswers(g, shut, 'a');
+  await g.untilEvent('ClusterSynced');
 });
 
 test("a cluster's objects are less trusted than the operator's", async (t) => {

@@ -1,5 +1,5 @@
 // A real etcd and kube-apiserver from PATH. There is no kubelet or controller, so tests write slices and pod IPs themselves.
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
@@ -40,7 +40,7 @@ export class ControlPlane {
       plane.file(name, content);
     plane.pool = new Pool(SERVER, { connect: { ca: plane.issuer.cert }, connections: 16 });
     plane.kubeconfig = plane.kubeconfigFor({ token: 'admin-token' });
-    plane.#spawn('etcd', [`--data-dir=${plane.folder}/etcd`, '--unsafe-no-fsync']);
+    plane.#startEtcd('etcd');
     await plane.startApi();
     return plane;
   }
@@ -91,9 +91,21 @@ export class ControlPlane {
     );
   }
 
-  async killApi() {
-    this.#children['kube-apiserver'].kill('SIGKILL');
-    await once(this.#children['kube-apiserver'], 'exit');
+  killApi() {
+    return this.#kill('kube-apiserver');
+  }
+
+  /** Saves etcd's data. Returns the function that starts the control plane again from there. */
+  backUp() {
+    const etcdctl = (...args) =>
+      execFileSync('etcdctl', args, { cwd: this.folder, env: { ...process.env, ETCDCTL_API: '3' }, stdio: 'pipe' });
+    etcdctl('snapshot', 'save', 'backup');
+    return async () => {
+      await Promise.all([this.killApi(), this.#kill('etcd')]);
+      etcdctl('snapshot', 'restore', 'backup', '--data-dir=restored');
+      this.#startEtcd('restored');
+      await this.startApi();
+    };
   }
 
   async call(method, path, object) {
@@ -126,6 +138,15 @@ export class ControlPlane {
   stop() {
     for (const child of Object.values(this.#children)) child.kill('SIGKILL');
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  #startEtcd(dataFolder) {
+    this.#spawn('etcd', [`--data-dir=${this.folder}/${dataFolder}`, '--unsafe-no-fsync']);
+  }
+
+  async #kill(program) {
+    this.#children[program].kill('SIGKILL');
+    await once(this.#children[program], 'exit');
   }
 
   #spawn(program, args) {

@@ -1,22 +1,17 @@
 import { Networks } from '../../base/address.js';
 import { messageOf } from '../../base/errors.js';
-import { quoted } from '../../base/text.js';
+import { inSlices, type Steps } from '../../base/pacer.js';
 import type { ClusterApi } from '../../kube/cluster-api.js';
-import { type ApiObject, Reflector } from '../../kube/reflector.js';
 import type { Publish } from '../../model/change.js';
-import { type NewEvent, notice, type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
+import { type NewEvent, notice, type Report, THE_GATEWAY, warning } from '../../model/event.js';
 import type { Source } from '../../model/source.js';
-import { Checker, showPath } from '../manifests/fields.js';
-import type { ServiceObject } from '../manifests/objects.js';
-import { readService } from '../manifests/read-service.js';
-import { readEndpointSlice } from '../manifests/read-slice.js';
+import { takeBatch } from '../batches.js';
 import { type Lookup, Names } from '../names.js';
 import { ClusterState } from './cluster-state.js';
-import { readClusterPod } from './read-cluster-pod.js';
+import { Scope } from './scope.js';
 
 /** The collections fail and recover within moments of each other, and that makes one event. */
 const STATUS_DELAY_MS = 300;
-const FORBIDDEN = 403;
 
 export interface ClusterSourceOptions {
   api: Pick<ClusterApi, 'server' | 'get' | 'watch' | 'close'>;
@@ -30,21 +25,16 @@ export interface ClusterSourceOptions {
   publish: Publish;
 }
 
-function noLocalFiles(): never {
-  throw new Error("a cluster's objects may not name files on the gateway's host; give it with --set");
-}
-
 /** Follows a cluster's Services, EndpointSlices and Pods. While the API server is away, the last state stands. */
 export class ClusterSource implements Source {
-  /** Resolves when every collection has been listed and published, or on `close`. */
+  /** Resolves when every namespace that is not forbidden has been listed and published, or on `close`. */
   readonly synced: Promise<void>;
   readonly #options: ClusterSourceOptions;
-  readonly #state: ClusterState;
+  readonly #scopes: Scope[];
   readonly #names: Names;
-  /** Each with the words for the right that it needs. */
-  readonly #reflectors = new Map<Reflector, string>();
   #onSynced = (): void => {};
-  #flushing: NodeJS.Immediate | undefined;
+  #flushing = false;
+  #closed = false;
   #statusTimer: NodeJS.Timeout | undefined;
   #lastStatus = '';
 
@@ -55,27 +45,25 @@ export class ClusterSource implements Source {
       this.#onSynced = resolve;
     });
     this.#names = new Names(lookup, dnsRefreshMs, (name) => {
-      this.#state.touch(name);
+      for (const { state } of this.#scopes) state.touch(name);
       this.#flushSoon();
     });
-    this.#state = new ClusterState(allowedCidrs.length > 0 ? new Networks(allowedCidrs) : undefined, (name) => {
-      void this.#names.add([name]);
-      return this.#names.resolve(name);
-    });
-    const state = this.#state;
-    for (const namespace of namespaces.length > 0 ? new Set(namespaces) : [undefined]) {
-      this.#follow('/api/v1', 'services', namespace, (key, raw) =>
-        state.setService(key, raw && this.#readService(raw)),
-      );
-      this.#follow('/apis/discovery.k8s.io/v1', 'endpointslices', namespace, (key, raw) =>
-        state.setSlice(key, raw && readEndpointSlice(raw, new Checker())),
-      );
-      this.#follow('/api/v1', 'pods', namespace, (key, raw) => state.setPod(key, raw && readClusterPod(raw)));
-    }
+    const allowed = allowedCidrs.length > 0 ? new Networks(allowedCidrs) : undefined;
+    const scopeOptions = {
+      ...options,
+      onChange: () => this.#flushSoon(),
+      onStateChange: () => {
+        this.#flushSoon();
+        if (!this.#closed) this.#statusTimer ??= setTimeout(() => this.#reportStatus(), STATUS_DELAY_MS);
+      },
+    };
+    this.#scopes = (namespaces.length > 0 ? [...new Set(namespaces)] : [undefined]).map(
+      (namespace) => new Scope(namespace, new ClusterState(allowed, (name) => this.#names.follow(name)), scopeOptions),
+    );
   }
 
   get connected(): boolean {
-    return [...this.#reflectors.keys()].every(({ synced, failure }) => synced && !failure);
+    return this.#scopes.every(({ synced, failure }) => synced && !failure);
   }
 
   /** The credentials were checked when `api` was made, and an API server that is away refuses no start. */
@@ -85,69 +73,43 @@ export class ClusterSource implements Source {
   async reload(): Promise<void> {}
 
   start(): void {
-    for (const reflector of this.#reflectors.keys()) void reflector.run();
+    for (const scope of this.#scopes) scope.start();
   }
 
   close(): void {
-    for (const reflector of this.#reflectors.keys()) reflector.stop();
-    clearImmediate(this.#flushing);
+    this.#closed = true;
+    for (const scope of this.#scopes) scope.stop();
     clearTimeout(this.#statusTimer);
     this.#names.close();
     this.#options.api.close();
     this.#onSynced();
   }
 
-  #follow(
-    group: string,
-    resource: string,
-    namespace: string | undefined,
-    store: (key: string, raw?: ApiObject) => void,
-  ): void {
-    const reflector = new Reflector({
-      ...this.#options,
-      path: `${group}${namespace ? `/namespaces/${namespace}` : ''}/${resource}`,
-      onObject: (key, raw) => {
-        store(key, raw);
-        this.#flushSoon();
-      },
-      onStateChange: () => {
-        this.#flushSoon();
-        this.#statusTimer ??= setTimeout(() => this.#reportStatus(), STATUS_DELAY_MS);
-      },
-    });
-    this.#reflectors.set(
-      reflector,
-      `${resource} in ${namespace ? `namespace ${quoted(namespace)}` : 'all namespaces'}`,
-    );
-  }
-
-  #readService(raw: ApiObject): ServiceObject | undefined {
-    const checker = new Checker();
-    const service = readService(raw, checker, noLocalFiles, checker.warnings);
-    for (const { path, message } of [...checker.errors, ...checker.warnings]) {
-      this.#options.report(
-        warning(subjectOf('Service', raw.metadata), 'InvalidSetting', `${showPath(path)}: ${message}`),
-      );
-    }
-    return service;
-  }
-
-  /** Nothing is published before the first sync, when a slice would seem to name pods that do not exist. */
   #flushSoon(): void {
-    this.#flushing ??= setImmediate(() => {
-      this.#flushing = undefined;
-      if (![...this.#reflectors.keys()].every(({ synced }) => synced)) return;
-      const changes = this.#state.takeChanges();
-      this.#names.keepOnly((name) => this.#state.uses(name));
-      if (changes.length > 0) this.#options.publish(changes);
-      this.#onSynced();
-    });
+    if (this.#flushing) return;
+    this.#flushing = true;
+    setImmediate(() => void inSlices(this.#flush()));
+  }
+
+  /** Objects go on arriving between its steps, so each batch is taken from the state of its own moment. */
+  *#flush(): Steps {
+    const scopes = this.#scopes;
+    const isPending = ({ state, synced }: Scope): boolean => state.hasChanges && synced;
+    for (let scope = scopes.find(isPending); scope; scope = scopes.find(isPending)) {
+      if (this.#closed) return;
+      this.#options.publish(takeBatch(scope.state.takeChanges()));
+      yield;
+    }
+    this.#flushing = false;
+    this.#names.keepOnly((name) => scopes.some(({ state }) => state.uses(name)));
+    // A gateway that may read nothing at all is not ready.
+    const done = scopes.every((scope) => scope.synced || scope.missingRights.length > 0);
+    if (done && scopes.some(({ synced }) => synced)) this.#onSynced();
   }
 
   #status(): NewEvent | undefined {
     const { server } = this.#options.api;
-    const failing = [...this.#reflectors].filter(([{ failure }]) => failure);
-    const rights = failing.filter(([{ failure }]) => failure?.statusCode === FORBIDDEN).map(([, right]) => right);
+    const rights = this.#scopes.flatMap(({ missingRights }) => missingRights);
     if (rights.length > 0) {
       const fix = 'Grant them (examples/kubernetes has the roles), or choose namespaces with --namespaces';
       return warning(
@@ -156,7 +118,7 @@ export class ClusterSource implements Source {
         `The gateway's credentials need "list" and "watch" on: ${rights.join(', ')}. ${fix}`,
       );
     }
-    const failure = failing[0]?.[0].failure;
+    const failure = this.#scopes.find((scope) => scope.failure)?.failure;
     if (!failure)
       return this.connected ? notice(THE_GATEWAY, 'ClusterSynced', `In step with the cluster at ${server}`) : undefined;
     const cause = messageOf(failure).replace(/^request to \S+ failed, reason: /, '');

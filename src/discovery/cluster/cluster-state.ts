@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Networks } from '../../base/address.js';
 import { Multimap } from '../../base/multimap.js';
 import type { Change } from '../../model/change.js';
+import type { Pod } from '../../model/pod.js';
 import type { Service } from '../../model/service.js';
 import { externalSubset, joinService, type Locate } from '../join.js';
 import type { ServiceObject, SliceObject, Subset } from '../manifests/objects.js';
@@ -28,7 +29,9 @@ export class ClusterState {
   readonly #users = new Multimap<string, string>();
   readonly #addressesUsed = new Map<string, string[]>();
   readonly #stale = new Set<string>();
-  #podChanges = new Map<string, Change>();
+  /** By id, until they are published. */
+  readonly #changedPods = new Map<string, Pod>();
+  readonly #removedPods = new Set<string>();
 
   /** `allowed` is where endpoints that are no pod of their namespace may be. */
   constructor(allowed: Networks | undefined, resolve: (name: string) => Resolved) {
@@ -62,7 +65,9 @@ export class ClusterState {
     ] as const) {
       if (!version) continue;
       const { pod, ips } = version;
-      this.#podChanges.set(pod.id, { kind: 'pod', id: pod.id, pod: version === entry ? pod : undefined });
+      if (version === entry) this.#changedPods.set(pod.id, pod);
+      else this.#changedPods.delete(pod.id);
+      this.#removedPods[version === entry ? 'delete' : 'add'](pod.id);
       for (const ip of ips) {
         this.#podsByIp[act](`${pod.namespace}/${ip}`, version);
         this.touch(ip);
@@ -79,16 +84,28 @@ export class ClusterState {
     return this.#users.get(address).size > 0;
   }
 
-  /** What has changed since the last call. */
-  takeChanges(): Change[] {
-    const changes = [...this.#podChanges.values()];
-    for (const key of this.#stale) {
-      const [namespace = '', name = ''] = key.split('/');
-      changes.push({ kind: 'service', namespace, name, service: this.#join(key) });
+  get hasChanges(): boolean {
+    return this.#changedPods.size + this.#stale.size + this.#removedPods.size > 0;
+  }
+
+  /**
+   * Hands over what has changed, for as long as the caller goes on asking. The order is safe to stop in: pods come
+   * before the services that name them, and leave after.
+   */
+  *takeChanges(): Generator<Change> {
+    for (const [id, pod] of this.#changedPods) {
+      this.#changedPods.delete(id);
+      yield { kind: 'pod', id, pod };
     }
-    this.#podChanges = new Map();
-    this.#stale.clear();
-    return changes;
+    for (const key of this.#stale) {
+      this.#stale.delete(key);
+      const [namespace = '', name = ''] = key.split('/');
+      yield { kind: 'service', namespace, name, service: this.#join(key) };
+    }
+    for (const id of this.#removedPods) {
+      this.#removedPods.delete(id);
+      yield { kind: 'pod', id };
+    }
   }
 
   /** Returns whether anything that the gateway uses is different. */

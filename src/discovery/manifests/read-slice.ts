@@ -54,14 +54,17 @@ function podNameOf(reference: z.infer<typeof targetRef>, namespace: string): str
   return kind === 'Pod' && theirs === namespace ? name : undefined;
 }
 
-/** An absent `ready` or `serving` means true, and an absent `terminating` false. */
+/**
+ * An endpoint that says `ready` gets traffic whatever else it says, as from kube-proxy: `publishNotReadyAddresses`
+ * sets it on those that are not `serving`, or are `terminating`. An absent `ready` or `serving` means true.
+ */
 function conditionOf({
-  ready = true,
+  ready,
   serving = true,
   terminating = false,
 }: Partial<z.infer<typeof conditions>> = {}): SliceEndpoint['condition'] {
-  if (terminating) return serving ? 'terminating' : 'unready';
-  return ready ? 'ready' : 'unready';
+  if (ready ?? !terminating) return 'ready';
+  return terminating && serving ? 'terminating' : 'unready';
 }
 
 export function readEndpointSlice(raw: Mapping, checker: Checker): SliceObject | undefined {

@@ -1,0 +1,81 @@
+import { quoted } from '../../base/text.js';
+import { type ApiObject, Reflector, type ReflectorOptions } from '../../kube/reflector.js';
+import { type Report, subjectOf, warning } from '../../model/event.js';
+import { Checker, showPath } from '../manifests/fields.js';
+import type { ServiceObject } from '../manifests/objects.js';
+import { readService } from '../manifests/read-service.js';
+import { readEndpointSlice } from '../manifests/read-slice.js';
+import type { ClusterState } from './cluster-state.js';
+import { readClusterPod } from './read-cluster-pod.js';
+
+const FORBIDDEN = 403;
+
+export interface ScopeOptions extends Pick<ReflectorOptions, 'api' | 'watchTimeoutMs' | 'onStateChange'> {
+  report: Report;
+  /** `state` has something new. */
+  onChange(): void;
+}
+
+function noLocalFiles(): never {
+  throw new Error("a cluster's objects may not name files on the gateway's host; give it with --set");
+}
+
+function readClusterService(raw: ApiObject, report: Report): ServiceObject | undefined {
+  const checker = new Checker();
+  const service = readService(raw, checker, noLocalFiles, checker.warnings);
+  for (const { path, message } of [...checker.errors, ...checker.warnings])
+    report(warning(subjectOf('Service', raw.metadata), 'InvalidSetting', `${showPath(path)}: ${message}`));
+  return service;
+}
+
+/** The Services, EndpointSlices and Pods of one namespace, or of all. It needs nothing from any other scope. */
+export class Scope {
+  /** By resource. */
+  readonly #reflectors = new Map<string, Reflector>();
+  readonly #title: string;
+
+  constructor(
+    namespace: string | undefined,
+    readonly state: ClusterState,
+    options: ScopeOptions,
+  ) {
+    this.#title = namespace ? `namespace ${quoted(namespace)}` : 'all namespaces';
+    const follow = (group: string, resource: string, store: ReflectorOptions['onObject']): void => {
+      const path = `${group}${namespace ? `/namespaces/${namespace}` : ''}/${resource}`;
+      const onObject: typeof store = (key, raw) => {
+        store(key, raw);
+        options.onChange();
+      };
+      this.#reflectors.set(resource, new Reflector({ ...options, path, onObject }));
+    };
+    follow('/api/v1', 'services', (key, raw) => state.setService(key, raw && readClusterService(raw, options.report)));
+    follow('/apis/discovery.k8s.io/v1', 'endpointslices', (key, raw) =>
+      state.setSlice(key, raw && readEndpointSlice(raw, new Checker())),
+    );
+    follow('/api/v1', 'pods', (key, raw) => state.setPod(key, raw && readClusterPod(raw)));
+  }
+
+  /** Each collection has been listed whole. Before that, a slice would seem to name pods that do not exist. */
+  get synced(): boolean {
+    return [...this.#reflectors.values()].every(({ synced }) => synced);
+  }
+
+  get failure(): Error | undefined {
+    return [...this.#reflectors.values()].find(({ failure }) => failure)?.failure;
+  }
+
+  /** What the API server forbids, such as `pods in namespace "shop"`. */
+  get missingRights(): string[] {
+    return [...this.#reflectors].flatMap(([resource, { failure }]) =>
+      failure?.statusCode === FORBIDDEN ? `${resource} in ${this.#title}` : [],
+    );
+  }
+
+  start(): void {
+    for (const reflector of this.#reflectors.values()) void reflector.run();
+  }
+
+  stop(): void {
+    for (const reflector of this.#reflectors.values()) reflector.stop();
+  }
+}
