@@ -9,7 +9,10 @@ export class Pacer {
   #spentMs = 0;
   #lastEndedAt = 0;
 
-  /** The task runs at once if there is time left. Only its synchronous part counts. */
+  /** `aftermathMs` is added to the time of each task, for the work that it causes in later turns. */
+  constructor(readonly aftermathMs = 0) {}
+
+  /** The task runs at once if there is time left. */
   run<T>(task: () => T | Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       const timed = (): void => {
@@ -20,7 +23,7 @@ export class Pacer {
           reject(error);
         }
         this.#lastEndedAt = performance.now();
-        this.#spentMs += this.#lastEndedAt - startedAt;
+        this.#spentMs += this.#lastEndedAt - startedAt + this.aftermathMs;
       };
       if (this.#waiting.size === 0) {
         if (performance.now() - this.#lastEndedAt > SLICE_MS) this.#spentMs = 0;

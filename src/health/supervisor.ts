@@ -10,6 +10,8 @@ import type { Turn } from './prober.js';
 
 /** A large reload comes in many batches. Pods that follow each other this closely have appeared together. */
 const TOGETHER_MS = 1000;
+/** Most of a probe's CPU comes after its start: connecting, reading the reply and closing. */
+const PROBE_AFTERMATH_MS = 0.5;
 
 export interface SupervisorOptions {
   network: Network;
@@ -43,7 +45,7 @@ export class Supervisor {
     this.#publish = publish;
     this.#context = {
       ...rest,
-      pacer: new Pacer(),
+      pacer: new Pacer(PROBE_AFTERMATH_MS),
       onHealth: (pod, health) => this.#onHealth(pod, health),
       onFallback: () => this.fallbacks++,
     };
