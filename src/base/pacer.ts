@@ -1,3 +1,5 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
 /** A request takes several turns of the event loop, and may wait for one slice in each. */
 const SLICE_MS = 2;
 /** Long enough for the loop to deal with whatever has arrived meanwhile. */
@@ -58,20 +60,26 @@ const NOTABLE_BYTES = 256 * 1024;
 /** One for the process, so that several jobs at once take no more of a turn than one. */
 const shared = new Pacer();
 
+function oneSlice<T>(steps: Steps<T>): IteratorResult<number | undefined, T> {
+  const endAt = performance.now() + SLICE_MS;
+  for (;;) {
+    const step = steps.next();
+    if (step.done || (step.value ?? 0) > NOTABLE_BYTES || performance.now() >= endAt) return step;
+  }
+}
+
 /** Does the work a slice at a time. `between` gets the bytes that the next step needs, and may throw to end it. */
 export async function inSlices<T>(steps: Steps<T>, between?: (bytes: number) => void | Promise<void>): Promise<T> {
-  const slice = (): IteratorResult<number | undefined, T> => {
-    const endAt = performance.now() + SLICE_MS;
-    for (;;) {
-      const step = steps.next();
-      if (step.done || (step.value ?? 0) > NOTABLE_BYTES || performance.now() >= endAt) return step;
-    }
-  };
   for (;;) {
-    const step = await shared.run(slice);
+    const step = await shared.run(() => oneSlice(steps));
     if (step.done) return step.value;
     await between?.(step.value ?? 0);
   }
+}
+
+/** The same with no rest between slices, for work that readiness waits for. */
+export async function inSlicesWithoutRest(steps: Steps): Promise<void> {
+  while (!oneSlice(steps).done) await nextTurn();
 }
 
 /** One step for each item. */

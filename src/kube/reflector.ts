@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { each, inSlices } from '../base/pacer.js';
+import { each, inSlices, inSlicesWithoutRest } from '../base/pacer.js';
 import { keyOf } from '../model/service.js';
 import type { ClusterApi } from './cluster-api.js';
 
@@ -25,6 +25,11 @@ interface Metadata {
 }
 
 export type ApiObject = Record<string, unknown> & { metadata: Metadata };
+
+interface Page {
+  metadata: Metadata;
+  items: ApiObject[] | null;
+}
 
 export interface ReflectorOptions {
   api: Pick<ClusterApi, 'get' | 'watch'>;
@@ -84,13 +89,20 @@ export class Reflector {
 
   async #list(): Promise<void> {
     const { api, path } = this.#options;
+    const getPage = (token = ''): Promise<Page> =>
+      api.get(`${path}?${new URLSearchParams({ limit: `${PAGE_SIZE}`, continue: token })}`, this.#stopped.signal);
     const listed = new Set<string>();
-    let page: { metadata: Metadata; items: ApiObject[] | null } | undefined;
-    do {
-      const query = new URLSearchParams({ limit: `${PAGE_SIZE}`, continue: page?.metadata.continue ?? '' });
-      page = await api.get<NonNullable<typeof page>>(`${path}?${query}`, this.#stopped.signal);
-      await inSlices(each(page.items ?? [], (object) => listed.add(this.#set(object))));
-    } while (page.metadata.continue);
+    const store = ({ items }: Page): Promise<void> =>
+      (this.synced ? inSlices : inSlicesWithoutRest)(each(items ?? [], (object) => listed.add(this.#set(object))));
+    let page = await getPage();
+    while (page.metadata.continue) {
+      // The server prepares the next page meanwhile. Should it fail, this one is still stored before the next try.
+      const [next, stored] = [getPage(page.metadata.continue), store(page)];
+      await Promise.allSettled([next, stored]);
+      await stored;
+      page = await next;
+    }
+    await store(page);
     await inSlices(each(this.#keys, (key) => listed.has(key) || this.#remove(key)));
     this.#version = page.metadata.resourceVersion;
     this.synced = true;

@@ -1,6 +1,6 @@
 import { Networks } from '../../base/address.js';
 import { messageOf } from '../../base/errors.js';
-import { inSlices, type Steps } from '../../base/pacer.js';
+import { inSlices, inSlicesWithoutRest, type Steps } from '../../base/pacer.js';
 import type { ClusterApi } from '../../kube/cluster-api.js';
 import type { Publish } from '../../model/change.js';
 import { type NewEvent, notice, type Report, THE_GATEWAY, warning } from '../../model/event.js';
@@ -33,6 +33,7 @@ export class ClusterSource implements Source {
   readonly #scopes: Scope[];
   readonly #names: Names;
   #onSynced = (): void => {};
+  #hasSynced = false;
   #flushing = false;
   #closed = false;
   #statusTimer: NodeJS.Timeout | undefined;
@@ -88,7 +89,7 @@ export class ClusterSource implements Source {
   #flushSoon(): void {
     if (this.#flushing) return;
     this.#flushing = true;
-    setImmediate(() => void inSlices(this.#flush()));
+    setImmediate(() => void (this.#hasSynced ? inSlices : inSlicesWithoutRest)(this.#flush()));
   }
 
   /** Objects go on arriving between its steps, so each batch is taken from the state of its own moment. */
@@ -104,7 +105,8 @@ export class ClusterSource implements Source {
     this.#names.keepOnly((name) => scopes.some(({ state }) => state.uses(name)));
     // A gateway that may read nothing at all is not ready.
     const done = scopes.every((scope) => scope.synced || scope.missingRights.length > 0);
-    if (done && scopes.some(({ synced }) => synced)) this.#onSynced();
+    this.#hasSynced ||= done && scopes.some(({ synced }) => synced);
+    if (this.#hasSynced) this.#onSynced();
   }
 
   #status(): NewEvent | undefined {

@@ -109,9 +109,16 @@ export const flag = scalar('true or false', (value) => {
   }
 });
 
+/** Building a schema costs many times more than using it, and readers ask for these once for each object. */
+const optionals = new WeakMap<z.ZodType, z.ZodType>();
+
 /** Absent, null and empty mean the same, as they do to Kubernetes. */
 export function optional<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
-  return z.preprocess((value) => (value === null || value === '' ? undefined : value), schema.optional()).optional();
+  const built =
+    optionals.get(schema) ??
+    z.preprocess((value) => (value === null || value === '' ? undefined : value), schema.optional()).optional();
+  optionals.set(schema, built);
+  return built as z.ZodType<T | undefined>;
 }
 
 export function listOf<T>(schema: z.ZodType<T>): z.ZodType<T[]> {
