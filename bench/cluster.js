@@ -1,17 +1,38 @@
-// A large cluster on a real API server: the first sync, and the cost and delay of one change. See docs/cluster.md.
+// A large cluster on a real API server: the first sync, the cost and delay of one change, and a new list.
+// See docs/cluster.md.
 //
 //   bash test/cluster/in-namespace.sh node bench/cluster.js [--pods]
 //
-// Without --pods the endpoints are let in by --allow-endpoint-cidrs. With it each has its pod, which takes long to create.
+// Without --pods the endpoints are let in by --allow-endpoint-cidrs. With it each has its pod.
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ControlPlane, clusterPod, clusterService, slice } from '../test/support/control-plane.js';
 import { judge, median, progress, short } from './lib/figures.js';
 import { cpuSeconds, memoryMiB, startSlashgate, stop, waitFor } from './lib/processes.js';
+import { longestStallMs, STEADY, warmUp } from './lib/request-stalls.js';
 
 const ENDPOINTS_EACH = 10;
 const CHANGES = 500;
 const withPods = process.argv.includes('--pods');
 const plane = await ControlPlane.start();
+
+// The gateway reaches the API server through this relay, so that its connections can be cut.
+const relayed = new Set();
+const relay = net.createServer({ noDelay: true }, (client) => {
+  const server = net.connect({ port: 6443, host: '127.0.0.1', noDelay: true });
+  for (const [from, to] of [
+    [client, server],
+    [server, client],
+  ])
+    from
+      .on('error', () => {})
+      .on('close', () => to.destroy())
+      .pipe(to);
+  relayed.add(client);
+});
+await once(relay.listen(0, '127.0.0.1'), 'listening');
 
 // Benchmarking addresses (RFC 2544). Nothing dials them, and the namespace has no route to them.
 const endpointsOf = (i, ready) =>
@@ -21,30 +42,59 @@ const endpointsOf = (i, ready) =>
     { ready },
   ]);
 
+// Every pod is a copy of one that the API server has made, with its defaults and `managedFields`.
+const model = clusterPod('model', '198.19.255.254', 8080);
+await plane.create(model);
+const modelJson = await plane.call('GET', '/api/v1/namespaces/default/pods/model');
+await plane.remove(model);
+
+function podAt([ip, name]) {
+  const pod = JSON.parse(modelJson.replaceAll(model.status.podIP, ip));
+  return { ...pod, metadata: { ...pod.metadata, name, uid: randomUUID(), resourceVersion: undefined } };
+}
+
 async function grow(from, to) {
   progress(`creating services ${from} to ${to}`);
   let next = from;
   const work = async () => {
     for (let i = next++; i < to; i = next++) {
-      const pods = withPods ? endpointsOf(i).map(([ip, name]) => clusterPod(name, ip, 8080)) : [];
-      await plane.create(
-        clusterService(`s${i}`, { clusterIP: 'None' }),
-        slice(`s${i}`, 8080, endpointsOf(i, true)),
-        ...pods,
-      );
+      if (withPods) await plane.storePods(endpointsOf(i).map(podAt));
+      await plane.create(clusterService(`s${i}`, { clusterIP: 'None' }), slice(`s${i}`, 8080, endpointsOf(i, true)));
     }
   };
   await Promise.all(Array.from({ length: 16 }, work));
 }
 
-async function measure(services) {
-  const startedAt = performance.now();
-  const gateway = await startSlashgate([
+const follow = (kubeconfig) =>
+  startSlashgate([
     '--cluster',
     '--kubeconfig',
-    plane.kubeconfig,
+    kubeconfig,
+    '--service',
+    STEADY,
     ...(withPods ? [] : ['--allow-endpoint-cidrs=198.19.0.0/16']),
   ]);
+
+/** The longest that a request waits while everything is listed again. */
+async function relistStallMs() {
+  const gateway = await follow(
+    plane.kubeconfigFor({ token: 'admin-token' }, `https://127.0.0.1:${relay.address().port}`),
+  );
+  const synced = () => waitFor('the lists', () => gateway.errors.includes('ClusterSynced'));
+  await synced();
+  await warmUp(gateway);
+  const stallMs = await longestStallMs(gateway, async () => {
+    gateway.errors = '';
+    for (const client of relayed) client.destroy();
+    await synced();
+  });
+  await stop(gateway);
+  return stallMs;
+}
+
+async function measure(services) {
+  const startedAt = performance.now();
+  const gateway = await follow(plane.kubeconfig);
   const syncSeconds = (performance.now() - startedAt) / 1000;
   const readyIn = async (i) =>
     (await (await fetch(`${gateway.admin}/api/v1/namespaces/default/services/s${i}`)).json()).ports[0].ready;
@@ -67,7 +117,12 @@ async function measure(services) {
     costs.push(((cpuSeconds(gateway.pid) - before) * 1000) / CHANGES);
   }
   await stop(gateway);
-  const figures = { syncSeconds, peak, costMs: median(costs), slowestMs: Math.max(...delays) };
+  const figures = {
+    syncSeconds,
+    peak,
+    costMs: median(costs),
+    slowestMs: Math.max(...delays),
+  };
   console.log(
     `${services} services: ${Object.entries(figures)
       .map(([name, value]) => `${name} ${short(value)}`)
@@ -80,6 +135,7 @@ await grow(0, 500);
 const small = await measure(500);
 await grow(500, 5000);
 const large = await measure(5000);
+const stallMs = await relistStallMs();
 judge(
   `50,000 endpoints in step ${short(large.syncSeconds)} s after the start, in ${short(large.peak)} MiB, for under 10 s and 400 MiB`,
   large.syncSeconds < 10 && large.peak < 400,
@@ -89,4 +145,5 @@ judge(
   `a change costs ${short(large.costMs)} ms of CPU against ${short(small.costMs)} ms with 500 services, for no more, give or take 20% of noise`,
   large.costMs <= 1.2 * small.costMs,
 );
+judge(`a request waits through ${short(stallMs)} ms of CPU at most during a new list, for 50`, stallMs <= 50);
 process.exit();
