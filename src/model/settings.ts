@@ -10,6 +10,7 @@ export interface Settings {
   /** `client`, `backend`, or the name to send. */
   host?: string;
   'keep-prefix'?: boolean;
+  'outlier-detection'?: boolean;
   rewrite?: 'all' | 'headers' | 'none';
   'tls-ca-file'?: PemFile;
   'tls-cert-file'?: PemFile;

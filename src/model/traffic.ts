@@ -31,6 +31,8 @@ export interface Tally {
   retries: number;
   /** Times that an endpoint was passed over. The metric and the event call this an ejection. */
   passOvers: number;
+  /** The same for failed requests, where `passOvers` is for failures to connect. */
+  outliers: number;
 }
 
 export function emptyTally(): Tally {
@@ -45,6 +47,7 @@ export function emptyTally(): Tally {
     tunnels: 0,
     retries: 0,
     passOvers: 0,
+    outliers: 0,
   };
 }
 
@@ -77,6 +80,7 @@ export interface PassOver {
   namespace: string;
   name: string;
   address: string;
+  cause: 'unreachable' | 'outlier';
   forMs: number;
 }
 

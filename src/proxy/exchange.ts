@@ -3,31 +3,28 @@ import type { Duplex } from 'node:stream';
 import { codeOf, isOutOfDescriptors, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { ReplyHead } from '../model/client.js';
-import { type Report, warning } from '../model/event.js';
-import type { PassOver } from '../model/traffic.js';
 import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
-import { noteConnected, noteConnectFailure } from '../table/balancer.js';
 import type { Owner } from '../table/destination.js';
 import type { Work } from '../table/endpoint.js';
+import { noteAnswered, noteSucceeded } from '../table/outliers.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
 import { endToEndTrailers } from '../wire/hop-by-hop.js';
 import { wasOffered } from '../wire/upgrade.js';
 import { describeFailure, unreachable } from './backend-failure.js';
 import type { ProxyContext } from './context.js';
+import { type EndpointJudge, grpcServerError, isServerError } from './endpoint-judge.js';
 import { Failover, type NextAttempt } from './failover.js';
 import { needsPrivatePool, privatePool } from './private-pools.js';
 import { applyFilters, type ReplyFilter } from './reply-filters.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 
-/** An endpoint's failures make one event in this time at most. */
-const REPORT_EVERY_MS = 1000;
+const AFTER_SENDING: Fault[] = ['unanswered', 'timeout', 'reply'];
 
 export interface ExchangeOptions extends TunnelLimits {
   network: Network;
   connectTimeoutMs: number;
   replyFilters: readonly ReplyFilter[];
-  report: Report;
-  onPassOver?: ((passOver: PassOver) => void) | undefined;
+  judge: EndpointJudge;
 }
 
 /** One request on its way to a backend, and its reply on the way back to the request's context. */
@@ -38,6 +35,8 @@ export class Exchange implements ReplySink, Work {
   readonly #owner: Owner;
   /** From `start` until the backend's part is over. Filters may go on writing after that. */
   #active = false;
+  /** A good reply has begun, and the endpoint has done nothing wrong since. */
+  #goingWell = false;
   #call: Call | undefined;
   #failover: Failover | undefined;
   #replyHeaders: RawHeaders | undefined;
@@ -66,6 +65,7 @@ export class Exchange implements ReplySink, Work {
     this.#active = false;
     this.#call?.abort();
     this.#addInFlight(-1);
+    if (this.#goingWell) noteSucceeded(this.#context.endpoint);
     this.#context.endpoint.leave(this, 1);
   }
 
@@ -74,8 +74,8 @@ export class Exchange implements ReplySink, Work {
   }
 
   onSent(): void {
-    const { client, endpoint } = this.#context;
-    if (noteConnected(endpoint)) this.#announcePassOver(0);
+    const { client } = this.#context;
+    this.#options.judge.connected(this.#context);
     if (client.body !== undefined) client.inviteBody();
   }
 
@@ -93,6 +93,7 @@ export class Exchange implements ReplySink, Work {
     const context = this.#context;
     const head = { status, reason, headers };
     this.#replyHeaders = headers;
+    this.#judgeHead(status, headers);
     // Only the access log shows this time, and it is what gives a request its id.
     if (context.requestId) context.headAt = performance.now();
     context.touch();
@@ -119,6 +120,7 @@ export class Exchange implements ReplySink, Work {
 
   onEnd(chunk: Buffer | undefined, trailers: RawHeaders | undefined): void {
     if (chunk) this.#countSent(chunk);
+    if (trailers && this.#goingWell) this.#goingWell = !this.#judgeGrpcStatus(trailers);
     this.abort();
     this.#context.replyBody.end(chunk, trailers && endToEndTrailers(trailers, this.#replyHeaders ?? []));
   }
@@ -131,6 +133,7 @@ export class Exchange implements ReplySink, Work {
       this.evict(`${endpoint.address} switched to ${quoted(protocol)}, but the client asked for ${quoted(offered)}`);
       return;
     }
+    this.#judgeHead(101, raw);
     const { headers } = this.#filtered({ status: 101, reason: '', headers: raw });
     const stream = client.switchProtocols(['Upgrade', protocol, 'Connection', 'Upgrade', ...headers]);
     // The tunnel enters the endpoint before the exchange leaves it, so that a drain never sees it idle in between.
@@ -142,18 +145,19 @@ export class Exchange implements ReplySink, Work {
     const context = this.#context;
     const { endpoint } = context;
     const description = describeFailure(fault, cause, endpoint.address, this.#owner.source);
-    if (fault === 'unsent' && !isOutOfDescriptors(cause)) this.#noteConnectFailure(description);
+    const { judge } = this.#options;
+    // An error status has been counted already.
+    const counted = context.status !== 0 && !this.#goingWell;
+    this.#goingWell = false;
+    if (fault === 'unsent' && !isOutOfDescriptors(cause)) judge.couldNotConnect(context, description);
+    else if (AFTER_SENDING.includes(fault) && !counted) judge.failed(context, description);
     this.#failover ??= new Failover(context, this.#options.connectTimeoutMs);
     const next = this.#failover.next(fault);
     if (next) {
       this.#retry(next);
       return;
     }
-    const now = performance.now();
-    if (now - endpoint.reportedAt >= REPORT_EVERY_MS) {
-      endpoint.reportedAt = now;
-      this.#options.report(warning(this.#owner.subject, 'BackendFailed', description));
-    }
+    judge.gaveUp(context, description);
     context.answer(unreachable(description, fault === 'timeout' || codeOf(cause) === 'ETIMEDOUT'));
   }
 
@@ -186,19 +190,17 @@ export class Exchange implements ReplySink, Work {
     this.#call = transport.send(request.host ? request : { ...request, host: endpoint.authority }, this, fresh);
   }
 
-  #noteConnectFailure(description: string): void {
-    const { endpoint, destination } = this.#context;
-    const forMs = noteConnectFailure(endpoint, destination.serving);
-    if (forMs === 0) return;
-    this.#owner.tally.passOvers++;
-    this.#announcePassOver(forMs);
-    const message = `Endpoint ${endpoint.address} is passed over after repeated failures: ${description}`;
-    this.#options.report(warning(this.#owner.subject, 'EndpointEjected', message));
+  #judgeHead(status: number, headers: RawHeaders): void {
+    if (isServerError(status)) this.#options.judge.failed(this.#context, `it answered ${status}`);
+    else this.#goingWell = !this.#judgeGrpcStatus(headers);
+    if (this.#goingWell) noteAnswered(this.#context.endpoint);
   }
 
-  #announcePassOver(forMs: number): void {
-    const { route, endpoint } = this.#context;
-    this.#options.onPassOver?.({ namespace: route.namespace, name: route.name, address: endpoint.address, forMs });
+  /** Returns whether it is an error. */
+  #judgeGrpcStatus(fields: RawHeaders): boolean {
+    const code = this.#context.destination.protocol.http2 ? grpcServerError(fields) : undefined;
+    if (code !== undefined) this.#options.judge.failed(this.#context, `it answered with gRPC status ${code}`);
+    return code !== undefined;
   }
 
   #addInFlight(change: number): void {

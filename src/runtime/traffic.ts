@@ -14,6 +14,7 @@ import type { Report } from '../model/event.js';
 import { droppedLinesOf, type Logger } from '../model/logger.js';
 import type { PassOver, TrafficReport } from '../model/traffic.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
+import { EndpointJudge } from '../proxy/endpoint-judge.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { Recorder } from '../proxy/recorder.js';
 import { dropHopByHop } from '../proxy/reply-filters.js';
@@ -81,8 +82,7 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
     network,
     origins,
     router,
-    report,
-    onPassOver,
+    judge: new EndpointJudge(report, onPassOver),
     access: gate.check,
     serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, domain: config.domain }),
     replyFilters: [dropHopByHop, mapHeaderUrls, rewritePage],

@@ -67,18 +67,18 @@ export class Balancer {
 
 /** Counts a failure to connect. Returns how long the endpoint is now passed over, or 0. The last one never is. */
 export function noteConnectFailure(endpoint: Endpoint, serving: readonly Endpoint[]): number {
-  if (endpoint.passedOver) return 0;
+  if (endpoint.isUnreachable) return 0;
   const excess = ++endpoint.failures - FAILURES_TO_PASS_OVER;
   if (excess < 0 || !serving.some((other) => other !== endpoint && !other.passedOver)) return 0;
   const passOverMs = Math.min(FIRST_PASS_OVER_MS * 2 ** excess, MAX_PASS_OVER_MS);
-  endpoint.passedOverUntil = performance.now() + passOverMs;
+  endpoint.unreachableUntil = performance.now() + passOverMs;
   return passOverMs;
 }
 
-/** Clears the endpoint's record. Returns whether it was being passed over. */
+/** Forgets the failures to connect. Returns whether the endpoint was being passed over for them. */
 export function noteConnected(endpoint: Endpoint): boolean {
-  const { passedOver } = endpoint;
+  const { isUnreachable } = endpoint;
   endpoint.failures = 0;
-  endpoint.passedOverUntil = 0;
-  return passedOver;
+  endpoint.unreachableUntil = 0;
+  return isUnreachable;
 }

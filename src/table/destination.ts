@@ -56,7 +56,8 @@ export class Destination {
     const endpoints = this.endpoints.map((endpoint): EndpointReadiness => {
       if (!serving.has(endpoint)) return { endpoint, ready: false, reason: this.owner.whyNotServing?.(endpoint) ?? '' };
       const ready = !endpoint.passedOver;
-      return { endpoint, ready, reason: ready ? '' : 'it is passed over for now, after failures to connect' };
+      const cause = endpoint.isOutlier ? 'its requests kept failing' : 'failures to connect';
+      return { endpoint, ready, reason: ready ? '' : `it is passed over for now, after ${cause}` };
     });
     return { ready: endpoints.filter(({ ready }) => ready).length, total: endpoints.length, endpoints };
   }

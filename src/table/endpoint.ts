@@ -14,6 +14,16 @@ export interface Work {
   evict(reason: string): void;
 }
 
+/** How an endpoint's requests have gone lately. `outliers.ts` keeps it. */
+export interface RequestRecord {
+  errorsInARow: number;
+  /** Both are places in one sequence for all endpoints. */
+  firstErrorAt: number;
+  lastSuccessAt: number;
+  /** How long it was last passed over; 0 once it has recovered. */
+  passOverMs: number;
+}
+
 /** One for each way of speaking to the address, by `indexOf`. */
 type Transports = (Transport | undefined)[];
 
@@ -32,12 +42,14 @@ export class Endpoint {
   load = 0;
   /** Connect failures in a row. */
   failures = 0;
-  /** Until when it gets traffic only as a last resort, on the `performance.now()` clock. */
-  passedOverUntil = 0;
+  /** Until when it is passed over for failures to connect, and for failed requests, on the `performance.now()` clock. */
+  unreachableUntil = 0;
+  outlierUntil = 0;
   /** When a failure here was last made an event, on the same clock. */
   reportedAt = Number.NEGATIVE_INFINITY;
   /** Called each time that the last work has left. */
   onIdle: (() => void) | undefined;
+  #record: RequestRecord | undefined;
   #work: Work[] | undefined;
   #transports: Transports | undefined;
   #privateTransports: Map<ClientConnection, Transports> | undefined;
@@ -51,8 +63,23 @@ export class Endpoint {
     return this.spec.hostname ? joinHostPort(this.spec.hostname, this.spec.port) : this.address;
   }
 
+  /** Made on first use: most endpoints of a large cluster never get a request. */
+  get record(): RequestRecord {
+    this.#record ??= { errorsInARow: 0, firstErrorAt: 0, lastSuccessAt: 0, passOverMs: 0 };
+    return this.#record;
+  }
+
+  get isUnreachable(): boolean {
+    return this.unreachableUntil !== 0 && this.unreachableUntil > performance.now();
+  }
+
+  get isOutlier(): boolean {
+    return this.outlierUntil !== 0 && this.outlierUntil > performance.now();
+  }
+
+  /** It gets traffic only as a last resort. */
   get passedOver(): boolean {
-    return this.passedOverUntil !== 0 && this.passedOverUntil > performance.now();
+    return this.isUnreachable || this.isOutlier;
   }
 
   get work(): readonly Work[] {

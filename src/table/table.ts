@@ -80,9 +80,9 @@ export class Table {
   }
 
   /** Shows in this table what a worker found out about an endpoint. */
-  notePassOver({ namespace, name, address, forMs }: PassOver): void {
+  notePassOver({ namespace, name, address, cause, forMs }: PassOver): void {
     for (const endpoint of this.services.get(namespace, name)?.endpoints ?? []) {
-      if (endpoint.address === address) endpoint.passedOverUntil = forMs && performance.now() + forMs;
+      if (endpoint.address === address) endpoint[`${cause}Until`] = forMs && performance.now() + forMs;
     }
   }
 

@@ -114,6 +114,11 @@ export const FAMILIES: Family[] = [
     'Times that an endpoint was passed over after connect failures.',
     perService((tally) => tally.passOvers),
   ),
+  counter(
+    'slashgate_outlier_ejections_total',
+    'Times that an endpoint was passed over because its requests kept failing while others succeeded.',
+    perService((tally) => tally.outliers),
+  ),
   gauge('slashgate_endpoints', "Endpoints over all of a service's ports, by whether they get traffic.", endpointCounts),
   counter('slashgate_refusals_total', 'Requests refused before they were tied to a service, by status.', (_, traffic) =>
     by('code', traffic.refusals),

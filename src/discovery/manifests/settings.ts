@@ -38,6 +38,7 @@ const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) =>
     throw new Error(`${quoted(text)} is not client, backend or a host name`);
   },
   'keep-prefix': parseBoolean,
+  'outlier-detection': parseBoolean,
   rewrite: (text) => parseChoice(text, ['all', 'headers', 'none']),
   'tls-ca-file': (text, readPem) => readPem(text),
   'tls-cert-file': (text, readPem) => readPem(text),
