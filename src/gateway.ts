@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ADMIN_COOKIE } from './access/credentials.js';
 import { Gate } from './access/gate.js';
@@ -71,6 +72,8 @@ class RunningGateway implements Gateway {
   #supervisor: Supervisor | undefined;
   #admin: AdminListener | undefined;
   #closing: Promise<void> | undefined;
+  readonly #stopper = new AbortController();
+  readonly #stopping = once(this.#stopper.signal, 'abort');
 
   constructor(config: Config, logger: Logger) {
     this.#config = config;
@@ -170,12 +173,13 @@ class RunningGateway implements Gateway {
   async #becomeReady(supervisor: Supervisor): Promise<void> {
     await Promise.all(this.#sources.map(({ synced }) => synced));
     await this.#enter('probing');
-    await withTimeout(supervisor.settled(), FIRST_PROBES_MS);
+    await withTimeout(Promise.race([supervisor.settled(), this.#stopping]), FIRST_PROBES_MS);
     await this.#enter('ready');
   }
 
   /** Discovery and probes go on while traffic drains, and the admin listener answers to the last. */
   async #stop(delayMs: number): Promise<void> {
+    this.#stopper.abort();
     await this.#enter('stopping');
     if (delayMs > 0) await sleep(delayMs);
     await (await this.#traffic).close();

@@ -38,6 +38,9 @@ test('any token is a method, and every printable byte may be in a target', async
     equal(seen.target, '/caf%C3%A9%FF"<>^{|}?q=%E9%80');
   }
   equal((await g.send('/healthz', { method: 'LIST' })).status, 404);
+  const session = connectHttp2(t, g);
+  const statusOf = async (method) => (await request2(session, `${P}/x`, { ':method': method })).status;
+  deepEqual([await statusOf('LIST'), await statusOf('head')], [200, 400]);
 });
 
 test('a method that RBAC has no verb for needs "*", whatever it is called', async (t) => {

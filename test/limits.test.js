@@ -1,7 +1,9 @@
-import { deepEqual, equal, match } from 'node:assert/strict';
+import { deepEqual, equal, match, notEqual } from 'node:assert/strict';
+import http2 from 'node:http2';
 import net from 'node:net';
 import { test } from 'node:test';
 import { drive, FREE_PORTS, launch, MAIN } from './support/cli.js';
+import { request2 } from './support/http2.js';
 import { NS, P, PROBE, rig, secureRig } from './support/rig.js';
 import { Backend, CHUNKED, KINDS, listen, response, responseHead, UPGRADE, until } from './support/wire.js';
 
@@ -130,4 +132,11 @@ test('a connection that is idle, or stalls before it reaches a backend, is kept 
   pass(15);
   await Promise.all([idle.client.untilClosed(), stalled.untilClosed()]);
   deepEqual([reused.client.closed, tunnel.client.closed], [false, false]);
+});
+
+test('--idle-timeout also ends a reply that is ended but that its client does not read', async (t) => {
+  const g = await rig(t, { idleTimeout: '300ms' });
+  const session = http2.connect(g.url, { settings: { initialWindowSize: 0 } }).on('error', () => {});
+  t.after(() => session.destroy());
+  notEqual((await request2(session, `${P}/`)).rstCode, 0);
 });

@@ -2,6 +2,7 @@
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
+import { Destination } from '../dist/table/destination.js';
 import { connectHttp2, request2 } from './support/http2.js';
 import { NS, P, PROBE, pod, rig, service, tempFile } from './support/rig.js';
 import { Backend, CHUNKED, chunk, closedPort, response, responseHead, UPGRADE, until } from './support/wire.js';
@@ -151,6 +152,39 @@ const ENDINGS = [
     499,
     forwarded(0, incomplete),
   ],
+  ['a quiet backend', proxied({ answer: never }), 'service', 499, forwarded(0, incomplete), { idleTimeout: '300ms' }],
+  [
+    'a pod that is ejected',
+    async (g) => {
+      open(g, `${P}/x`, { answer: never });
+      await g.backend.untilHit('/x');
+      const livenessProbe = { tcpSocket: { port: await closedPort() }, failureThreshold: 1 };
+      await g.save([service(), pod('web-0', g.backend.port, { livenessProbe })]);
+    },
+    'service',
+    503,
+    forwarded(0),
+  ],
+  [
+    'a client that leaves during a probe',
+    async (g) => {
+      const client = open(g, `${PROBE}/x`, { answer: never });
+      await g.backend.untilHit('/x');
+      client.socket.destroy();
+    },
+    'refusal',
+    499,
+    { ...web, ...incomplete },
+  ],
+  [
+    'a posted probe that is too large',
+    sending(PROBE, { method: 'POST', headers: ['Content-Length: 70000'] }),
+    'refusal',
+    413,
+    { ...web, method: 'POST' },
+  ],
+  ['CONNECT', sending('localhost:1', { method: 'CONNECT' }), 'refusal', 405, { method: 'CONNECT' }],
+  ['the index', sending('/'), 'own', 200, {}],
   ['no such service', sending(`${NS}/services/nope/proxy/`), 'refusal', 404, { ...web, service: 'nope' }],
   ['no such port', sending(`${NS}/services/web:nope/proxy/`), 'refusal', 503, web],
   ['no such route', sending('/nope'), 'refusal', 404, {}],
@@ -209,3 +243,32 @@ for (const [name, act, counter, status, fields, { tokens, ...options } = {}] of 
     ok(firstByteMs === undefined || firstByteMs <= durationMs);
   });
 }
+
+test('one line for a request that the shutdown cuts, with its host, path and endpoint', async (t) => {
+  const g = await rig(t, { accessLog: true });
+  g.open(`${P}/x?secret`, { answer: never });
+  await g.backend.untilHit('/x?secret');
+  await g.gateway.close();
+  deepEqual(
+    g.logs
+      .filter(({ message }) => message === 'request')
+      .map(({ status, incomplete, host, path, endpoint }) => [status, incomplete, host, path, endpoint]),
+    [[499, true, g.host, `${P}/x`, g.backend.address]],
+  );
+});
+
+test('one count and one line for a fault inside the gateway', async (t) => {
+  const g = await rig(t, { accessLog: true });
+  t.mock.method(Destination.prototype, 'pick', () => {
+    throw new Error('a bug');
+  });
+  match((await g.send(`${P}/x`)).json().message, /the gateway failed: a bug/);
+  deepEqual(
+    g.logs.splice(0).map(({ level, status }) => [level, status]),
+    [
+      ['error', undefined],
+      ['info', 500],
+    ],
+  );
+  equal(await g.metric('slashgate_requests_total'), 1);
+});

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { startGateway } from 'slashgate';
 import { ROOT, run } from './support/cli.js';
-import { tempFolder } from './support/rig.js';
+import { pod, rig, service, tempFolder } from './support/rig.js';
 import { Backend, closedPort } from './support/wire.js';
 
 test('a program that starts and closes a gateway ends by itself', async (t) => {
@@ -55,4 +55,16 @@ test('the types hold for a user, and a plain string is no Target', async (t) => 
   ];
   const { code, out } = await run(t, [process.execPath, 'node_modules/typescript/bin/tsc', ...flags, file]);
   equal(code, 0, out);
+});
+
+test('`ready` resolves on a close that comes during the first probes, before the shutdown ends', async (t) => {
+  const backend = await Backend.start(t, { answer: () => {} });
+  const g = await rig(t, {
+    objects: [service(), pod('web-0', backend.port, { readinessProbe: { httpGet: {}, timeoutSeconds: 60 } })],
+    shutdownDelay: '1s',
+  });
+  const closing = g.gateway.close();
+  await g.gateway.ready;
+  equal((await g.send('/readyz')).status, 503);
+  await closing;
 });

@@ -65,6 +65,8 @@ export interface Client extends Caller, BodyWriter {
    * @throws if the protocol cannot carry it. Another head may then be sent.
    */
   sendHead(head: ReplyHead): void;
+  /** Called after `end`. Calls back once the adapter holds nothing of the reply. Until then, `cut` still works. */
+  whenSent(then: () => void): void;
   /** Sends the 101 and gives up the connection. Only for a client with `upgrade`. */
   switchProtocols?(headers: RawHeaders): Duplex;
 }

@@ -19,7 +19,6 @@ function fixFor(fault: Fault, cause: Error, source: SourceName): string {
     return 'the backend wants a client certificate; set tls-cert-file and tls-key-file';
   if (/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(code))
     return 'the backend does not speak TLS on this port; use http';
-  if (cause.name === 'HTTPParserError') return 'if the port speaks TLS, use https; if HTTP/2, set its appProtocol';
   return '';
 }
 

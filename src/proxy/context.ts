@@ -67,7 +67,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   ) {
     this.#options = options;
     client.listener = this;
-    if (options.idleTimeoutMs > 0) this.#idleTimer = setTimeout(() => this.cut(), options.idleTimeoutMs);
+    if (options.idleTimeoutMs > 0)
+      this.#idleTimer = setTimeout(() => (this.ended ? client.cut() : this.cut()), options.idleTimeoutMs);
   }
 
   /** Bytes have moved, so `--idle-timeout` starts over. */
@@ -137,10 +138,20 @@ export class RequestContext implements BodyWriter, ClientListener {
     this.ended = true;
     this.status ||= NO_REPLY;
     this.client.listener = undefined;
-    if (this.#idleTimer) clearTimeout(this.#idleTimer);
+    if (this.#idleTimer) this.#stopIdleTimer(this.#idleTimer, complete && this.status !== 101);
     this.task?.abort();
     if (!complete) this.replyBody.cut();
     this.#options.onExit(this, complete);
+  }
+
+  /** A client that does not read the end of its reply is quiet too. */
+  #stopIdleTimer(timer: NodeJS.Timeout, onceSent: boolean): void {
+    if (!onceSent) {
+      clearTimeout(timer);
+      return;
+    }
+    timer.refresh();
+    this.client.whenSent(() => clearTimeout(timer));
   }
 }
 

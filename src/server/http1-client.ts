@@ -62,6 +62,7 @@ export class Http1Client implements Client, Batched {
   requestTrailers: RawHeaders | undefined;
   /** `end` or `cut` has been called. */
   replied = false;
+  onSent: (() => void) | undefined;
 
   readonly #host: Http1Host;
   readonly #http11: boolean;
@@ -172,6 +173,10 @@ export class Http1Client implements Client, Batched {
       this.#heldEnd = (chunk ? '\r\n' : '') + lastChunk(trailers);
     }
     this.#joinBatch();
+  }
+
+  whenSent(then: () => void): void {
+    this.onSent = then;
   }
 
   cut(): void {

@@ -111,6 +111,7 @@ export class Http1Connection implements Http1Host {
     this.#finish();
     if (!current) return;
     current.gone = true;
+    current.onSent?.();
     current.listener?.onClientGone();
   };
 
@@ -149,6 +150,7 @@ export class Http1Connection implements Http1Host {
   #onReplySent(): void {
     const client = this.#current as Http1Client;
     this.#current = undefined;
+    client.onSent?.();
     this.#intake.shift();
     this.connection.requestEnded();
     if (this.#finished) return;

@@ -8,7 +8,7 @@ import { Framing } from '../wire/framing.js';
 import { HeadReader, TooLarge } from '../wire/head-reader.js';
 import { isNamed, type RawHeaders, tokensOf } from '../wire/headers.js';
 import { REQUEST_HEADERS, WireError } from '../wire/llhttp.js';
-import { isMiscased } from '../wire/methods.js';
+import { methodProblem } from '../wire/methods.js';
 
 const LF = 0x0a;
 const USUAL_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~]+ HTTP\/1\.[01]\r\n$/;
@@ -61,7 +61,8 @@ function framingProblem({ http11, framing }: RequestHead): GatewayError | undefi
 function headProblem(head: RequestHead): GatewayError | undefined {
   const { method, url, http11 } = head;
   const { host, expect } = head.framing;
-  if (isMiscased(method)) return badRequest(`the method ${quoted(method)} must be written in capitals`);
+  const miscased = methodProblem(method);
+  if (miscased) return badRequest(miscased);
   if (method === 'CONNECT')
     return new GatewayError('MethodNotAllowed', 'CONNECT is not supported: this is not a forward proxy');
   if (!url.startsWith('/') && (url !== '*' || method !== 'OPTIONS'))

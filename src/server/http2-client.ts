@@ -136,6 +136,11 @@ export class Http2Client implements Client, Batched {
     stream.on('close', () => clearTimeout(timer)).resume();
   }
 
+  whenSent(then: () => void): void {
+    if (this.#stream.destroyed) then();
+    else this.#stream.once('close', then);
+  }
+
   /** `close` would end the stream in good order before it reset it. */
   cut(): void {
     this.writeHeld();

@@ -5,6 +5,7 @@ import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { SessionWatch } from '../wire/http2-watch.js';
+import { methodProblem } from '../wire/methods.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
 import { Http2Client } from './http2-client.js';
 import { headOverflowed, type ServerLimits } from './limits.js';
@@ -37,7 +38,8 @@ function headProblem(
     return new GatewayError('MethodNotAllowed', 'CONNECT is not supported; open WebSockets over HTTP/1.1');
   if (headers.host !== undefined && headers.host !== host)
     return new GatewayError('BadRequest', 'Host and :authority differ');
-  return undefined;
+  const miscased = methodProblem(method);
+  return miscased ? new GatewayError('BadRequest', miscased) : undefined;
 }
 
 /** Speaks HTTP/2 on the connections that it is given, and turns each stream into a `Client`. */
