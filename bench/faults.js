@@ -161,6 +161,7 @@ for (let stage = 1; stage <= STAGES; stage++) {
     }
   };
   await withClients(EVERYBODY, inflict, outcomes);
+  progress(`${total(outcomes)} requests so far, ${count(outcomes, 'hung')} of them hung`);
   rests.push(await comeToRest(SPARE_DESCRIPTORS + POOLED_DESCRIPTORS));
   heaps.push(Object.assign({}, ...(await Promise.all(gateways.map((gateway) => gateway.heaps())))));
 }
