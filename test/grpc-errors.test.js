@@ -5,7 +5,7 @@ import grpc from '@grpc/grpc-js';
 import { renderError } from '../dist/api/render-error.js';
 import { GatewayError } from '../dist/model/errors.js';
 import { ROOT, run } from './support/cli.js';
-import { grpcClient, http2Backend, LISTENERS } from './support/http2.js';
+import { connectHttp2, grpcClient, http2Backend, LISTENERS, request2 } from './support/http2.js';
 import { needing } from './support/programs.js';
 import { P, rig, tempFile } from './support/rig.js';
 import { closedPort, until } from './support/wire.js';
@@ -52,6 +52,14 @@ test('a missing token, a full service and a timeout each have their code and the
   await until('the call', () => backend.seen[0]);
   match((await failureOf(client)).message, /UNAVAILABLE.*--max-requests-per-service/);
   match((await once(chat.end(), 'error'))[0].message, /UNAVAILABLE.*--first-byte-timeout/);
+});
+
+test('a gRPC call that names no service is told how to', async (t) => {
+  const { headers } = await request2(connectHttp2(t, await rig(t)), '/t.T/Say', {
+    'content-type': 'application/grpc',
+    body: 'x',
+  });
+  deepEqual([headers['grpc-status'], /names its service/.test(headers['grpc-message'])], ['12', true]);
 });
 
 test('any message stays text in grpc-message, and within what clients accept', () => {

@@ -1,4 +1,5 @@
 import { deepEqual, doesNotMatch, equal, match, ok } from 'node:assert/strict';
+import { Readable } from 'node:stream';
 import { test } from 'node:test';
 import { parseServiceHost } from 'slashgate/url';
 import { hostGuard } from '../dist/access/hosts.js';
@@ -124,14 +125,15 @@ test('the index is a page with both links and the health for a browser, and JSON
   );
 });
 
-test('in the index, text stays text', () => {
+test('in the index, text stays text', async () => {
+  const pageOf = async (services) => (await Readable.from(indexPage(services)).toArray()).join('');
   const text = '"><script>';
   const url = `http://${text}/${text}`;
   const ports = [{ name: text, port: 1, url, hostnameUrl: url, ready: 1, total: 2 }];
-  const { body } = indexPage([{ namespace: text, name: text, ports }]);
+  const body = await pageOf([{ namespace: text, name: text, ports }]);
   match(body, /1 of 2 ready/);
   doesNotMatch(body, /<script/);
-  match(indexPage([]).body, /There are none/);
+  match(await pageOf([]), /There are none/);
 });
 
 test("an error is a page only for a client that asks for one, and the client's text stays text", async (t) => {

@@ -34,8 +34,8 @@ test('GET probes every endpoint, reports each, and shows no body', async (t) => 
   );
   ok(!reply.body.includes('secret'));
   deepEqual(good.seen[0].lines, [
-    `host: ${good.address}`,
-    'connection: close',
+    `Host: ${good.address}`,
+    'Connection: close',
     'User-Agent: kube-probe/1.34',
     'Accept: */*',
   ]);

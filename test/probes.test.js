@@ -41,8 +41,8 @@ test('hooks and probes build the same request', async (t) => {
     await g.backend.untilHit('/preStop?a=1', 3);
     const request = (agent) => [
       'GET /preStop?a=1 HTTP/1.1',
-      'host: app.test',
-      'connection: close',
+      'Host: app.test',
+      'Connection: close',
       `User-Agent: kube-${agent}/1.34`,
       'X-A: 1',
       'x-a: \xc3\xa9',
@@ -145,7 +145,7 @@ test('an empty Accept or User-Agent removes it', async (t) => {
   const g = await probed(t, {
     readinessProbe: { httpGet: { httpHeaders: [{ name: 'ACCEPT', value: '' }, { name: 'user-agent' }] } },
   });
-  deepEqual((await g.backend.untilHit('/')).lines, [`host: ${g.backend.address}`, 'connection: close']);
+  deepEqual((await g.backend.untilHit('/')).lines, [`Host: ${g.backend.address}`, 'Connection: close']);
 });
 
 test('redirects are followed on the same host; the tenth fails; another host is a warning', async (t) => {

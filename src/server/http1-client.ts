@@ -13,8 +13,9 @@ import type { RequestHead } from './http1-request.js';
 /** The most that is held of a handshake's body, and of what a client sends before the 101. */
 export const MAX_EARLY_BYTES = 64 * 1024;
 
-const KEEP_ALIVE_LINE = `Keep-Alive: timeout=${KEEP_ALIVE_MS / 1000}\r\n`;
-const STAYS_OPEN = `${KEEP_ALIVE_LINE}Connection: keep-alive\r\n\r\n`;
+/** Only for a backend's replies: a health checker has no use for holding a connection so long. */
+const KEEP_ALIVE_HINT = `Keep-Alive: timeout=${KEEP_ALIVE_MS / 1000}\r\n`;
+const STAYS_OPEN = 'Connection: keep-alive\r\n\r\n';
 const CLOSES = 'Connection: close\r\n\r\n';
 const LOOKED_FOR = new NameSet(['content-length', 'date', 'trailer']);
 
@@ -140,6 +141,7 @@ export class Http1Client implements Client, Batched {
     // A client that was never invited may send its body or not, so nobody knows where its next request begins.
     const bodyInDoubt = this.#awaitsInvitation && !this.complete;
     if (this.#replyFraming === 'close' || this.connection.closing || bodyInDoubt) this.keepsAlive = false;
+    if (this.keepsAlive && this.connection.proxying) text += KEEP_ALIVE_HINT;
     this.#heldText = text + (this.keepsAlive ? STAYS_OPEN : CLOSES);
     this.#joinBatch();
   }

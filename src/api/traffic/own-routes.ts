@@ -9,6 +9,7 @@ import type { RequestContext } from '../../proxy/context.js';
 import type { StepOptions } from '../../proxy/steps.js';
 import type { Table } from '../../table/table.js';
 import { createApp, noSuchRoute } from '../app.js';
+import { isGrpcCall } from '../grpc-error.js';
 import { wantsHtml } from '../html.js';
 import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
 import { sortedByName } from '../links.js';
@@ -86,6 +87,12 @@ export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOp
 
   return (context) => {
     const { client, route, url } = context;
+    if (!route && isGrpcCall(client)) {
+      throw new GatewayError(
+        'NotFound',
+        'a gRPC call names its service in its authority, such as NAME.NAMESPACE.localhost',
+      );
+    }
     if (!['GET', 'HEAD', 'POST'].includes(client.method)) {
       if (!route) throw noSuchRoute(client.method, url, HINT);
       throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
