@@ -5,6 +5,7 @@ import { constants } from 'node:http2';
 import net from 'node:net';
 import { Duplex } from 'node:stream';
 import { describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fetchReply } from '../dist/health/fetch-reply.js';
 import { createNetwork } from '../dist/transport/network.js';
 import { authority } from './support/certificates.js';
@@ -175,6 +176,22 @@ describe('silent backends', { concurrency: true }, () => {
 });
 
 describe('slow clients', { concurrency: true }, () => {
+  test('a client that waits in silence gets no GOAWAY, and then its reply', async (t) => {
+    const g = await rig(t);
+    g.backend.answer = () => {};
+    const { port, links } = await relay(t, g.port);
+    const session = connectHttp2(t, { ...g, url: g.url.replace(`:${g.port}`, `:${port}`) });
+    let toldToGo = false;
+    session.on('goaway', () => (toldToGo = true));
+    const reply = request2(session, `${P}/slow`);
+    const { peer } = await g.backend.untilHit('/slow');
+    links[0].freeze();
+    await sleep(14_000);
+    links[0].thaw();
+    peer.write(response('200 OK'));
+    deepEqual([(await reply).status, toldToGo], [200, false]);
+  });
+
   for (const [over, start] of LISTENERS) {
     test(`${over}: a client that reads nothing for a while is not taken for dead`, async (t) => {
       const g = await start(t);

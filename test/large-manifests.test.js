@@ -185,3 +185,10 @@ test('a parser that is killed fails only its reload, and none outlives its use',
   await until('that one to end', () => !parser());
   ok(g.gateway.services().every(({ name }) => name !== 'late'));
 });
+
+test('a large file loads with the reports that `node --watch` asks of every child', async (t) => {
+  const backend = await Backend.start(t);
+  const file = tempFile(t, 'large.json', list(fleet(300, backend.port)));
+  const g = await serve(t, ['-f', file, '--workers', '2'], { env: { WATCH_REPORT_DEPENDENCIES: '1' } });
+  await g.untilStatus(at('s299'), 200);
+});

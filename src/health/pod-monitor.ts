@@ -20,6 +20,8 @@ export interface MonitorContext {
   report: Report;
   /** Starts every probe and hook, so that thousands that are due at once do not hold up traffic. */
   pacer: Pacer;
+  /** Apart, so that a hook does not spend its grace period waiting behind probes. */
+  hookPacer: Pacer;
   /** False leaves `postStart` and `preStop` to another gateway. */
   hooks: boolean;
   onHealth(pod: Pod, health: PodHealth): void;
@@ -123,7 +125,7 @@ export class PodMonitor {
 
   /** Resolves to the failure, if there was one. */
   async #hook(container: Container, moment: 'postStart' | 'preStop', signal: AbortSignal): Promise<string | undefined> {
-    const { network, report, pacer, onFallback } = this.#context;
+    const { network, report, hookPacer, onFallback } = this.#context;
     const { host = '', graceMs } = this.pod;
     const hook = container[moment];
     const warn = (reason: string, message: string): void => report(warning(this.#subject(container), reason, message));
@@ -140,7 +142,7 @@ export class PodMonitor {
     try {
       const status =
         hook &&
-        (await pacer.run(() =>
+        (await hookPacer.run(() =>
           runHook(hook, host, {
             network,
             signal,

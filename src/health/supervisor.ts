@@ -46,6 +46,7 @@ export class Supervisor {
     this.#context = {
       ...rest,
       pacer: new Pacer(PROBE_AFTERMATH_MS),
+      hookPacer: new Pacer(PROBE_AFTERMATH_MS),
       onHealth: (pod, health) => this.#onHealth(pod, health),
       onFallback: () => this.fallbacks++,
     };

@@ -4,7 +4,7 @@ import { codeOf, isOutOfDescriptors, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { ReplyHead } from '../model/client.js';
 import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
-import type { Owner } from '../table/destination.js';
+import type { Destination, Owner } from '../table/destination.js';
 import type { Work } from '../table/endpoint.js';
 import { noteAnswered, noteSucceeded } from '../table/outliers.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
@@ -37,6 +37,7 @@ export class Exchange implements ReplySink, Work {
   #active = false;
   /** A good reply has begun, and the endpoint has done nothing wrong since. */
   #goingWell = false;
+  #protocol: Destination['protocol'] | undefined;
   #call: Call | undefined;
   #failover: Failover | undefined;
   #replyHeaders: RawHeaders | undefined;
@@ -181,8 +182,10 @@ export class Exchange implements ReplySink, Work {
     const { route, destination, endpoint, request } = this.#context;
     const { network } = this.#options;
     const { settings } = this.#owner;
-    const scheme = route.scheme ?? destination.protocol.scheme;
-    const http2 = destination.protocol.http2 && request.upgrade === undefined;
+    // A reload may change the protocol, but a body that is kept for another attempt was prepared for the first.
+    this.#protocol ??= destination.protocol;
+    const scheme = route.scheme ?? this.#protocol.scheme;
+    const http2 = this.#protocol.http2 && request.upgrade === undefined;
     const transport = needsPrivatePool(this.#context)
       ? privatePool(this.#context, network, endpoint.peer(scheme, http2, settings))
       : endpoint.transport(network, scheme, http2, settings);

@@ -13,10 +13,13 @@ export class Connection implements ClientConnection {
   proxying = false;
   /** Since its last request ended, as counted by the listener's sweeps. */
   idleMs = 0;
+  maxIdleMs = KEEP_ALIVE_MS;
   /** The gateway is stopping, so the next reply is the last. */
   closing = false;
   /** Called when `closing` is set. The protocol then closes the connection, once its requests are over. */
   onClosing: (() => void) | undefined;
+  /** Called a turn before the drain's deadline drops it, so that the protocol can show that a reply was cut. */
+  onDeadline: (() => void) | undefined;
 
   constructor(readonly socket: Socket) {
     this.address = unmapped(socket.remoteAddress ?? '');

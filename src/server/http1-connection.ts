@@ -11,6 +11,8 @@ import { headTimedOut, type ServerLimits } from './limits.js';
 const MAX_PIPELINED = 1024;
 /** While the gateway stops, an idle connection gets this long for a request that may be on its way. */
 const LAST_CALL_MS = 100;
+/** Past TCP's first window a reply may wait in the kernel, where one stray byte from the client would discard it. */
+const DELIVERED_AT_ONCE_BYTES = 14_000;
 /** How a client with prior knowledge of HTTP/2 begins: RFC 9113 §3.4. */
 const HTTP2_PREFACE = Buffer.from('PRI * HTTP/2.0');
 const NOTHING = Buffer.alloc(0);
@@ -46,6 +48,7 @@ export class Http1Connection implements Http1Host {
     this.#intake = new Http1Intake(this, options.limits, this.#adjustFlow);
     this.#firstBytes = connection.secure ? undefined : NOTHING;
     connection.onClosing = this.#advance;
+    connection.onDeadline = () => this.#current?.cut();
     connection.socket
       .on('data', this.#onData)
       .on('end', this.#onEnd)
@@ -132,7 +135,7 @@ export class Http1Connection implements Http1Host {
     if (next && (next.complete || next.upgrade === undefined)) this.#start(next);
     else if (intake.failure) this.#refuse(intake.failure);
     else if (intake.stopped) this.#close(true);
-    else if (intake.inBody) this.#waitFor(next ? undefined : 'end of body');
+    else if (intake.inBody) this.#waitFor(next ? 'head' : 'end of body');
     else if (this.connection.closing) this.#waitFor('last call');
     else if (intake.inHead) this.#waitFor('head');
     else if (this.#waitingFor === 'end of body') this.#waitFor(undefined);
@@ -172,7 +175,7 @@ export class Http1Connection implements Http1Host {
   #close(clientMaySend: boolean): void {
     const { socket, secure } = this.connection;
     this.#finish();
-    if (clientMaySend) closeLingering(socket);
+    if (clientMaySend || socket.bytesWritten > DELIVERED_AT_ONCE_BYTES) closeLingering(socket);
     else if (secure) socket.destroySoon();
     else socket.destroy();
   }
@@ -213,7 +216,7 @@ export class Http1Connection implements Http1Host {
   #letGo(unread: Buffer): Duplex {
     const { socket } = this.connection;
     this.#finish();
-    this.connection.onClosing = undefined;
+    this.connection.onClosing = this.connection.onDeadline = undefined;
     socket.off('data', this.#onData).off('end', this.#onEnd).off('drain', this.#onDrain).off('close', this.#onClose);
     socket.pause();
     if (unread.length > 0) socket.unshift(unread);

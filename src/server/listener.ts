@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import tls from 'node:tls';
 import type { HostPort } from '../base/address.js';
 import { TCP_KEEP_ALIVE_MS, unmapped } from '../base/address.js';
@@ -8,7 +9,7 @@ import { withTimeout } from '../base/timeouts.js';
 import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
-import { Connection, closeLingering, KEEP_ALIVE_MS } from './connection.js';
+import { Connection, closeLingering } from './connection.js';
 import { Http1Connection, type Http1Options } from './http1-connection.js';
 import { closingReply } from './http1-reply.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
@@ -85,6 +86,8 @@ export class Listener {
     });
     for (const connection of this.#connections) this.#tellIfClosing(connection);
     if (this.#connections.size > 0) await withTimeout(drained, timeoutMs);
+    for (const connection of this.#connections) connection.onDeadline?.();
+    await nextTurn();
     const left = [...this.#sockets, ...this.#refused];
     await Promise.all(left.map((socket) => new Promise((closed) => socket.once('close', closed).destroy())));
   }
@@ -94,7 +97,7 @@ export class Listener {
     for (const connection of this.#connections) {
       if (connection.proxying) continue;
       connection.idleMs += IDLE_SWEEP_MS;
-      if (connection.idleMs > KEEP_ALIVE_MS + IDLE_SWEEP_MS) connection.socket.destroy();
+      if (connection.idleMs > connection.maxIdleMs + IDLE_SWEEP_MS) connection.socket.destroy();
     }
   }
 

@@ -28,6 +28,8 @@ export class BackendSocket extends DirectSocket {
 /** Given a socket, TLS would write to its descriptor itself, past the methods above. So it is given this stream. */
 export function asPlainStream(socket: BackendSocket): Duplex {
   const stream = new Duplex({
+    // Its end would take the TLS socket along, with whatever is still unread there.
+    autoDestroy: false,
     read: () => socket.resume(),
     write: (chunk, _, written) => socket.write(chunk, written),
     final: (done) => socket.end(done),

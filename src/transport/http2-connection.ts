@@ -126,6 +126,7 @@ export class Http2Connection {
         expectsReplies: true,
         // It may only be busy, so the calls that it has keep their own time limits.
         onStalled: () => this.retire(),
+        onSilent: () => this.retire(),
         onDead: () => this.#onDead(session),
       });
       for (const [i, call] of [...this.#calls].entries()) {

@@ -3,12 +3,13 @@ import type { RawHeaders } from './headers.js';
 import { Parser, STRICT_CHUNKS, TOLERANT_CHUNKS, WINDOW_BYTES } from './llhttp.js';
 
 const LF = Buffer.from('\n');
+const USUAL_FRAMING_BYTES = 64;
 const SIZE_AND_BARE_LF = /^[\da-f]+[ \t]*\n$/i;
 
 /** Takes one message's body out of the reads that follow its head. */
 export interface BodyReader {
   readonly done: boolean;
-  /** The body's bytes in the last read: a part of that read's memory, and never more than this one. */
+  /** The body's bytes in the last read: as a rule a part of that read's memory, and never more than this one. */
   readonly chunk: Buffer | undefined;
   readonly trailers?: RawHeaders | undefined;
   /** Its framing was taken only out of tolerance. */
@@ -24,6 +25,12 @@ export interface BodyReader {
 function part(bytes: Buffer, start: number, end: number): Buffer | undefined {
   if (start === end) return undefined;
   return end - start === bytes.length ? bytes : bytes.subarray(start, end);
+}
+
+/** A part keeps its whole read alive, and flow control counts only the part. Long extensions would hide gigabytes. */
+function apartIfSmall(chunk: Buffer | undefined, framedLength: number): Buffer | undefined {
+  if (!chunk || framedLength <= 2 * chunk.length + USUAL_FRAMING_BYTES) return chunk;
+  return Buffer.alloc(chunk.length, chunk);
 }
 
 /** A body of known length, which has no framing to parse. With `Infinity` it ends with its connection. */
@@ -90,7 +97,7 @@ export class ChunkedReader implements BodyReader {
       if (this.sloppy) this.#repeatBareLf(parser);
       at = end;
     }
-    this.chunk = part(bytes, dataStart, dataEnd);
+    this.chunk = apartIfSmall(part(bytes, dataStart, dataEnd), at - start);
     if (!parser.done) return at;
     if (parser.fieldsLength > 0) this.trailers = parser.fieldsIn(this.#framing, parser.position - this.#framing.length);
     this.done = true;

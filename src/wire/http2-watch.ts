@@ -17,7 +17,9 @@ export interface WatchOptions {
   expectsReplies: boolean;
   /** Nothing will ever pass again. The owner must destroy the session. */
   onDead(): void;
-  /** The peer is silent or does not read. It has been sent GOAWAY, and its open streams may still finish. */
+  /** The peer reads, but has not answered in time. Nothing has been sent to it. */
+  onSilent(): void;
+  /** The peer does not read. It has been sent GOAWAY, and its open streams may still finish. */
   onStalled(): void;
 }
 
@@ -62,7 +64,8 @@ export class SessionWatch {
     this.#silentMs = this.#unanswered > 0 && !heard ? this.#silentMs + lookEveryMs : 0;
 
     const replyIsLate = expectsReplies && !heard && this.#unanswered === 0;
-    if (questionIsStuck || (wasPatient && this.#silentMs >= patienceMs)) this.#giveUp();
+    if (questionIsStuck) this.#giveUp();
+    else if (wasPatient && this.#silentMs >= patienceMs) this.#options.onSilent();
     else if (bytesWritten > this.#checkedUpTo && (!wrote || replyIsLate)) this.#ask();
   }
 

@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.js';
+import { ignoreError, messageOf } from '../../base/errors.js';
 import { each, inSlices, type Steps } from '../../base/pacer.js';
 import { Queue } from '../../base/queue.js';
 import { counted, quoted } from '../../base/text.js';
@@ -156,6 +156,8 @@ export class LocalSource implements Source {
     if (!asked && (await inSlices(this.#mayBeHalfWritten(load, plan))) && !(await this.#holdBack())) return;
 
     await this.#publishing.run(async () => {
+      // If this fails, the new files may be what mends it.
+      if (this.#refreshWaiting) await this.#publishAnswers().catch(ignoreError);
       if (answers !== this.#answers || from !== this.#state) {
         answers = this.#answers;
         plan = await makePlan();
@@ -210,16 +212,23 @@ export class LocalSource implements Source {
   #refreshSoon(): void {
     if (this.#refreshWaiting) return;
     this.#refreshWaiting = true;
-    const refresh = async (): Promise<void> => {
-      this.#refreshWaiting = false;
-      const [reading, answers] = [this.#reading as Reading, this.#answers];
-      if (!this.#running || answers === this.#publishedAnswers) return;
-      // An address that has left DNS may already be somebody else's, so it gets no preStop.
-      await this.#publish(reading, await planFor(reading.load, this.#state, this.#names.resolve, () => true), answers);
-    };
-    this.#publishing.run(refresh).catch((error) => {
-      this.#options.report(warning(THE_GATEWAY, 'LookupFailed', `The last answers are kept: ${messageOf(error)}`));
-    });
+    this.#publishing
+      .run(() => {
+        this.#refreshWaiting = false;
+        return this.#publishAnswers();
+      })
+      .catch((error) => {
+        const { report, dnsRefreshMs } = this.#options;
+        report(warning(THE_GATEWAY, 'LookupFailed', `The last answers are kept: ${messageOf(error)}`));
+        setTimeout(() => this.#refreshSoon(), dnsRefreshMs).unref();
+      });
+  }
+
+  async #publishAnswers(): Promise<void> {
+    const [reading, answers] = [this.#reading as Reading, this.#answers];
+    if (!this.#running || answers === this.#publishedAnswers) return;
+    // An address that has left DNS may already be somebody else's, so it gets no preStop.
+    await this.#publish(reading, await planFor(reading.load, this.#state, this.#names.resolve, () => true), answers);
   }
 
   /** `answers` is the count that the plan was made at. */

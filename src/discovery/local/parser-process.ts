@@ -43,7 +43,8 @@ export class ParserProcess {
     this.#child.stderr?.on('data', (data) => {
       this.#stderr = (this.#stderr + data).slice(0, 8192);
     });
-    this.#child.on('message', (answer: Uint8Array) => this.#onAnswer(answer));
+    // Under `node --watch`, Node sends messages of its own.
+    this.#child.on('message', (answer) => answer instanceof Uint8Array && this.#onAnswer(answer));
     this.#ended = new Promise((resolve) => {
       this.#child.on('error', (error) => resolve(error.message));
       this.#child.on('close', (code, signal) => resolve(signal ?? `exit code ${code}`));
