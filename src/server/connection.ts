@@ -31,6 +31,16 @@ export class Connection implements ClientConnection {
     else this.socket.once('close', then);
   }
 
+  /**
+   * Only a last write is left, which gets a short while. When a reset meets a write of TLS's own, such as a session
+   * ticket, Node neither finishes nor fails any later one.
+   */
+  windDown(): void {
+    this.proxying = false;
+    this.idleMs = 0;
+    this.maxIdleMs = LINGER_MS;
+  }
+
   requestEnded(): void {
     this.idleMs = 0;
     if (--this.busy === 0) this.proxying = false;

@@ -96,6 +96,7 @@ export class Http1Connection implements Http1Host {
   /** A client that stops sending has left: a close and a half-close look the same from here. */
   readonly #onEnd = (): void => {
     const current = this.#current;
+    if (this.connection.secure) this.connection.windDown();
     if (this.#finished) return;
     if (current?.replied) {
       current.keepsAlive = false;

@@ -10,7 +10,7 @@ import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
 import { Http2Client } from './http2-client.js';
 import { headOverflowed, type ServerLimits } from './limits.js';
 
-/** A client with no open stream loses its connection if it takes longer to give a sign of life, or to leave. */
+/** A client with no open stream loses its connection if it takes longer to give a sign of life. */
 const PATIENCE_MS = 10_000;
 const LOOK_EVERY_MS = 1000;
 
@@ -80,10 +80,6 @@ export class Http2Server {
     let timer = setTimeout(retire, headerTimeoutMs).unref();
     connection.onClosing = () => session.close();
     session.on('error', ignoreError).on('close', () => clearTimeout(timer));
-    // After a client's GOAWAY, Node may stop reading, and then never sees the connection close.
-    session.once('goaway', () => {
-      connection.maxIdleMs = PATIENCE_MS;
-    });
     session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
     new SessionWatch(session, {
       lookEveryMs: LOOK_EVERY_MS,
@@ -92,6 +88,7 @@ export class Http2Server {
       onStalled: () => session.close(),
       // Some clients take any GOAWAY for the end of their open streams.
       onSilent: () => connection.busy === 0 && session.close(),
+      onLingering: () => connection.socket.writableEnded || connection.windDown(),
       onDead() {
         session.destroy();
         connection.socket.destroy();

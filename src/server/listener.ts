@@ -50,7 +50,10 @@ export class Listener {
         { ALPNProtocols: ['h2', 'http/1.1', 'http/1.0'], handshakeTimeout: options.headerTimeoutMs },
         (socket) => {
           socket.allowHalfOpen = true;
-          this.#serve(this.#track(socket.on('error', ignoreError)), socket.alpnProtocol === 'h2');
+          socket.on('error', ignoreError);
+          // A client that has already reset its connection has no address.
+          if (socket.remoteAddress === undefined) socket.destroy();
+          else this.#serve(this.#track(socket), socket.alpnProtocol === 'h2');
         },
       );
       this.#tls.on('tlsClientError', (_, socket) => socket.destroy());

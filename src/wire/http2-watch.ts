@@ -21,6 +21,8 @@ export interface WatchOptions {
   onSilent(): void;
   /** The peer does not read. It has been sent GOAWAY, and its open streams may still finish. */
   onStalled(): void;
+  /** The session has been destroyed, and its socket is still open. */
+  onLingering?(): void;
 }
 
 /**
@@ -50,6 +52,7 @@ export class SessionWatch {
   #look(): void {
     if (this.#session.destroyed) {
       clearInterval(this.#timer);
+      this.#options.onLingering?.();
       return;
     }
     const { lookEveryMs, patienceMs, expectsReplies } = this.#options;
