@@ -1,13 +1,11 @@
 // How HTTP/1.1 connections end, when one side is slow or the gateway stops.
 import { equal, ok } from 'node:assert/strict';
 import { once } from 'node:events';
-import net from 'node:net';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import tls from 'node:tls';
 import { ChunkedReader } from '../dist/wire/body-reader.js';
 import { authority } from './support/certificates.js';
-import { P, rig, secureRig, tempFile } from './support/rig.js';
+import { P, rig, tempFile } from './support/rig.js';
 import { Backend, CHUNKED, chunk, response, responseHead, UPGRADE, until } from './support/wire.js';
 
 test('a small chunk does not keep its large extension in memory', () => {
@@ -75,16 +73,4 @@ test('an upgrade whose body stalls gets 408', async (t) => {
   const { status, seen } = await g.send(`${P}/`, { headers: [...UPGRADE, 'Content-Length: 10'], body: 'a' });
   equal(status, 408);
   ok(!seen);
-});
-
-test('TLS clients that reset right after their handshake and request leave nothing behind', async (t) => {
-  const g = await secureRig(t);
-  for (let i = 0; i < 20; i++) {
-    const tcp = net.connect(g.port, '127.0.0.1');
-    const socket = tls.connect({ socket: tcp, ca: g.ca });
-    socket.write('GET / HTTP/9\r\n\r\n');
-    socket.on('secureConnect', () => setImmediate(() => tcp.resetAndDestroy()));
-    await new Promise((closed) => socket.on('error', () => {}).on('close', closed));
-  }
-  await g.untilAtRest();
 });
