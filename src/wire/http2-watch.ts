@@ -17,7 +17,7 @@ export interface WatchOptions {
   expectsReplies: boolean;
   /** Nothing will ever pass again. The owner must destroy the session. */
   onDead(): void;
-  /** The peer reads, but has not answered in time. Nothing has been sent to it. */
+  /** The peer reads, but has not answered in time. It has not been sent GOAWAY. */
   onSilent(): void;
   /** The peer does not read. It has been sent GOAWAY, and its open streams may still finish. */
   onStalled(): void;
@@ -68,8 +68,14 @@ export class SessionWatch {
 
     const replyIsLate = expectsReplies && !heard && this.#unanswered === 0;
     if (questionIsStuck) this.#giveUp();
-    else if (wasPatient && this.#silentMs >= patienceMs) this.#options.onSilent();
+    else if (wasPatient && this.#silentMs >= patienceMs) this.#onSilence();
     else if (bytesWritten > this.#checkedUpTo && (!wrote || replyIsLate)) this.#ask();
+  }
+
+  /** It may be this end that has stopped reading. One more question shows that, by getting stuck. */
+  #onSilence(): void {
+    this.#ask();
+    this.#options.onSilent();
   }
 
   #ask(): void {
