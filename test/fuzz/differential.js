@@ -34,10 +34,14 @@ export const DIFFERENCES = {
     'the transfer coding is not just chunked': /transfer coding/,
     'the status line is not HTTP with a status of 100 or more':
       /status line is not valid|does not begin with|status is 101/,
+    '"chunked" and a tab is chunked, where Node reads to the close': (error, text) =>
+      /cut off/.test(error) && /chunked *\t/i.test(text),
+    'the trailers hold a Transfer-Encoding, which RFC 9110 §6.5.1 forbids': (error, text) =>
+      /cut off/.test(error) && /\n0+(;.*)?\r?\n(.+\r?\n)*transfer-encoding:/i.test(text),
     'the length is beyond 2^53': /Content-Length is too large/,
   },
   replyTaken: {
-    'a line ends in LF alone': (_, text) => /(?<!\r)\n/.test(text),
+    'a line ends in LF alone': (error, text) => error === 'HPE_CR_EXPECTED' || /(?<!\r)\n/.test(text),
     "spaces follow a chunk's size": (error, text) => /CHUNK_SIZE/.test(error) && /\n[\da-f]+ /i.test(text),
     'a 1xx says "Connection: close"': (error, text) =>
       error === 'HPE_CLOSED_CONNECTION' && /^\s*HTTP\/1.\d 1/.test(text),
