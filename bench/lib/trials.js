@@ -52,22 +52,29 @@ async function openTunnels(port, count) {
   return sockets;
 }
 
-/** Resident memory as it stands, with no collection forced. A first thousand pay for compiled code and a grown young heap. */
+/**
+ * Resident memory as it stands, with no collection forced. The first 3,000 pay for compiled code, and for V8's young
+ * heap to grow to its full 32 MiB, which any traffic makes it do.
+ */
 async function tunnels(proxies, backends) {
   const rows = [];
   for (const [name, commandFor] of Object.entries(proxies)) {
     progress(`idle tunnels: ${name}`);
     const { child, base } = await startProxy(name, commandFor, backends.webSocket);
     const { port } = new URL(base);
-    const first = await openTunnels(port, 1000);
+    const first = await openTunnels(port, 3000);
     const before = memoryMiB(child.pid);
     const more = await openTunnels(port, 5000);
-    rows.push([name, ((memoryMiB(child.pid) - before) * 1024) / more.length]);
+    const after = memoryMiB(child.pid);
+    rows.push([name, ((after - before) * 1024) / more.length, after]);
     for (const socket of [...first, ...more]) socket.resetAndDestroy();
     await stop(child);
   }
-  console.log('\n5,000 idle tunnels');
-  table([['Proxy', 'KiB resident each'], ...rows.map(([name, kib]) => [name, short(kib)])]);
+  console.log('\n5,000 more idle tunnels');
+  table([
+    ['Proxy', 'KiB resident each', 'MiB with all 8,000'],
+    ...rows.map(([name, ...sizes]) => [name, ...sizes.map(short)]),
+  ]);
   judge(`${short(rows[0][1])} KiB for an idle tunnel, for at most 20`, rows[0][1] <= 20);
 }
 
