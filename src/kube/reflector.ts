@@ -34,6 +34,8 @@ interface Page {
 export interface ReflectorOptions {
   api: Pick<ClusterApi, 'get' | 'watch'>;
   path: string;
+  /** Narrows the collection. */
+  selectors?: { labelSelector?: string; fieldSelector?: string };
   watchTimeoutMs: number;
   /** Without `object`, it is gone. */
   onObject(key: string, object?: ApiObject): void;
@@ -88,9 +90,12 @@ export class Reflector {
   }
 
   async #list(): Promise<void> {
-    const { api, path } = this.#options;
+    const { api, path, selectors } = this.#options;
     const getPage = (token = ''): Promise<Page> =>
-      api.get(`${path}?${new URLSearchParams({ limit: `${PAGE_SIZE}`, continue: token })}`, this.#stopped.signal);
+      api.get(
+        `${path}?${new URLSearchParams({ ...selectors, limit: `${PAGE_SIZE}`, continue: token })}`,
+        this.#stopped.signal,
+      );
     const listed = new Set<string>();
     const store = ({ items }: Page): Promise<void> =>
       (this.synced ? inSlices : inSlicesWithoutRest)(each(items ?? [], (object) => listed.add(this.#set(object))));
@@ -110,7 +115,7 @@ export class Reflector {
   }
 
   async #watch(): Promise<void> {
-    const { api, path, watchTimeoutMs } = this.#options;
+    const { api, path, selectors, watchTimeoutMs } = this.#options;
     this.#stopped.signal.throwIfAborted();
     const watching = new AbortController();
     this.#watching = watching;
@@ -123,7 +128,7 @@ export class Reflector {
     try {
       await api.watch(
         path,
-        { resourceVersion: this.#version ?? '', allowWatchBookmarks: true, timeoutSeconds },
+        { ...selectors, resourceVersion: this.#version ?? '', allowWatchBookmarks: true, timeoutSeconds },
         watching.signal,
         {
           onOpen: () => this.#setFailure(undefined),
