@@ -36,16 +36,23 @@ export function flagsOf(command: Command): FlagOptions {
   return flags;
 }
 
-/** Lets a switch be written `--flag=true` or `--flag=false`, as Kubernetes' are. */
-export function withPlainSwitches(args: readonly string[]): string[] {
-  const switches = OPTION_ENTRIES.filter(([, { placeholder }]) => !placeholder).map(([name]) => name);
-  return args.flatMap((arg) => {
-    const [, flag, value] = /^(--[\w-]+)=(true|false)$/.exec(arg) ?? [];
-    const name = switches.find((candidate) => flagOf(candidate) === flag);
-    if (!name) return [arg];
-    if (value === 'false') delete process.env[variableOf(name)];
-    return value === 'true' ? [flagOf(name)] : [];
-  });
+/** Lets a switch of the chosen command be written `--flag=true` or `--flag=false`, as Kubernetes' are. */
+export function withPlainSwitches(args: readonly string[], program: Command): string[] {
+  const [command] = args.flatMap((arg) => program.commands.filter((candidate) => candidate.name() === arg));
+  const switches = command?.options.filter((option) => option.isBoolean()) ?? [];
+  let plain: string[] = [];
+  for (const arg of args) {
+    const [, flag, on] = /^(--?[\w-]+)=(?:(1|t|true)|0|f|false)$/i.exec(arg) ?? [];
+    const option = flag && switches.find(({ long, short }) => flag === long || flag === short);
+    if (!option) plain.push(arg);
+    else if (on) plain.push(flag);
+    else {
+      plain = plain.filter((earlier) => earlier !== option.long && earlier !== option.short);
+      delete process.env[variableOf(option.attributeName())];
+      if (option.defaultValue) command?.setOptionValue(option.attributeName(), false);
+    }
+  }
+  return plain;
 }
 
 export function examples(...lines: string[]): string {

@@ -98,7 +98,7 @@ addServerFlags(program.command('describe'))
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
 
 try {
-  await program.parseAsync(withPlainSwitches(process.argv));
+  await program.parseAsync(withPlainSwitches(process.argv, program));
 } catch (error) {
   if (!(error instanceof ConfigError)) throw error;
   process.stderr.write(error.problems.map((problem) => `error: ${printable(problem)}\n`).join(''), () =>

@@ -1,21 +1,18 @@
-import { once } from 'node:events';
-import { existsSync } from 'node:fs';
-import http, { type IncomingMessage } from 'node:http';
-import https, { type RequestOptions } from 'node:https';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
-import { json } from 'node:stream/consumers';
-import { KubeConfig, Watch } from '@kubernetes/client-node';
-import { listed, quoted } from '../base/text.js';
-import { ConfigError, located } from '../model/errors.js';
+import { setMaxListeners } from 'node:events';
+import { STATUS_CODES } from 'node:http';
+import { type Dispatcher, Pool } from 'undici';
+import { abortable, withDeadline } from './abortable.js';
+import { ApiLink } from './api-link.js';
+import { undiciConnector } from './connector.js';
+
+export type { ClusterAccess } from './cluster-access.js';
 
 const LIST_TIMEOUT_MS = 60_000;
 const REVIEW_TIMEOUT_MS = 5000;
+const IDLE_TIMEOUT_MS = 30_000;
+const HEADERS = ['Accept', 'application/json', 'User-Agent', 'slashgate'];
 
-export interface ClusterAccess {
-  kubeconfig: string | undefined;
-  context: string | undefined;
-}
+type Body = Dispatcher.ResponseData['body'];
 
 /** A refusal by the API server. */
 class ApiError extends Error {
@@ -28,127 +25,100 @@ class ApiError extends Error {
   }
 }
 
-function loadConfig({ kubeconfig, context }: ClusterAccess): KubeConfig {
-  const config = new KubeConfig();
-  const load = (): void => {
-    if (kubeconfig) config.loadFromFile(kubeconfig);
-    else if (process.env.KUBECONFIG || existsSync(join(homedir(), '.kube', 'config')))
-      config.loadFromDefault(undefined, true);
-    else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
-    // The library would now try localhost:8080, which is this gateway.
-    else throw new Error('no kubeconfig was found and this is not a pod; give --kubeconfig or set KUBECONFIG');
-  };
-  // A YAML error goes on to quote the lines around it, which may hold a credential.
-  located(kubeconfig ? `--kubeconfig ${quoted(kubeconfig)}` : '--cluster', () => {
-    try {
-      load();
-    } catch (error) {
-      throw new Error(`${(error as Error).message}`.split('\n', 1)[0]);
-    }
-  });
-  if (context) config.setCurrentContext(context);
-  if (config.getCurrentCluster()) return config;
-  const known = listed(config.getContexts().map(({ name }) => name)) || 'none';
-  throw new ConfigError(
-    `--context: the kubeconfig has no usable context ${quoted(config.getCurrentContext() ?? '')}; it has ${known}`,
-  );
+async function* linesOf(body: Body): AsyncGenerator<string[]> {
+  const decoder = new TextDecoder();
+  let rest = '';
+  for await (const chunk of body) {
+    const lines = decoder.decode(chunk, { stream: true }).split('\n');
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? '';
+    yield lines.filter((line) => line.trim());
+  }
+  if (rest.trim()) yield [rest];
 }
 
-/**
- * The API server, through the official client's credentials and watches. Lists and reviews are plain JSON requests
- * with those credentials, because its generated classes would copy every field of every object.
- */
-export class ClusterApi {
-  readonly server: string;
-  readonly #config: KubeConfig;
-  readonly #agent: http.Agent;
-
-  constructor(access: ClusterAccess) {
-    this.#config = loadConfig(access);
-    this.server = this.#config.getCurrentCluster()?.server.replace(/\/$/, '') ?? '';
-    this.#agent = new this.#protocol.Agent({ keepAlive: true, timeout: 30_000 });
-  }
+/** Lists, watches and reviews, as plain JSON. */
+export class ClusterApi extends ApiLink {
+  readonly #basePath = new URL(this.server).pathname.replace(/\/$/, '');
+  #open: { pool: Pool; closed: AbortController } | undefined;
 
   get<T>(path: string, signal: AbortSignal): Promise<T> {
-    return this.#request(path, undefined, LIST_TIMEOUT_MS, signal);
+    return this.#json(path, undefined, LIST_TIMEOUT_MS, signal);
   }
 
   readonly post = <T>(path: string, body: object): Promise<T> =>
-    this.#request(path, JSON.stringify(body), REVIEW_TIMEOUT_MS);
+    this.#json(path, JSON.stringify(body), REVIEW_TIMEOUT_MS);
 
   /** Resolves when the server ends the watch, and rejects if it breaks or `signal` aborts. */
-  watch(
+  async watch(
     path: string,
     query: Record<string, string | number | boolean>,
     signal: AbortSignal,
     listener: { onOpen(): void; onEvent(type: string, object: unknown): void },
   ): Promise<void> {
-    return new Promise((resolve, reject) => {
-      let over = false;
-      const done = (error: unknown): void => {
-        over = true;
-        if (error) reject(error);
-        else resolve();
-      };
-      const onEvent = (type: string, object: { code?: number; message?: string }): void => {
-        if (type === 'ERROR') done(new ApiError(object.code ?? 500, object.message ?? 'the watch failed'));
-        else if (!over) listener.onEvent(type, object);
-      };
-      // The library gives a way to abort only once the server has answered. Until then, its agent is the way.
-      let agent: unknown;
-      const config: KubeConfig = Object.create(this.#config);
-      config.applyToFetchOptions = async (options) => {
-        const init = await this.#config.applyToFetchOptions(options);
-        agent = init.agent;
-        return init;
-      };
-      const opening = new Watch(config).watch(path, query, onEvent, done);
-      opening.then(() => over || listener.onOpen(), done);
-      signal.addEventListener('abort', () => {
-        done(signal.reason);
-        if (agent instanceof http.Agent) agent.destroy();
-        opening.then((controller) => controller.abort(), done);
-      });
+    const search = new URLSearchParams({ watch: 'true' });
+    for (const [name, value] of Object.entries(query)) search.set(name, `${value}`);
+    const credentials = await abortable(this.credentials(), signal);
+    const body = await abortable(this.#send(`${path}?${search}`, undefined, credentials, signal), signal);
+    listener.onOpen();
+    for await (const lines of linesOf(body)) {
+      for (const line of lines) {
+        signal.throwIfAborted();
+        const { type, object } = JSON.parse(line) as { type: string; object: { code?: number; message?: string } };
+        if (type === 'ERROR') throw new ApiError(object.code ?? 500, object.message ?? 'the watch failed');
+        listener.onEvent(type, object);
+      }
+    }
+  }
+
+  /** Also ends the requests of `get`, `post` and `watch`. */
+  override close(): void {
+    super.close();
+    void this.#open?.pool.destroy();
+    this.#open?.closed.abort();
+    this.#open = undefined;
+  }
+
+  #pool(): Pool {
+    if (this.#open) return this.#open.pool;
+    const closed = new AbortController();
+    setMaxListeners(0, closed.signal);
+    const pool = new Pool(new URL(this.server).origin, {
+      connect: undiciConnector(() => this.connect(closed.signal)),
+      keepAliveTimeout: IDLE_TIMEOUT_MS,
+      // Each caller has a deadline of its own, and a watch may be quiet for long.
+      headersTimeout: 0,
+      bodyTimeout: 0,
+    });
+    this.#open = { pool, closed };
+    return pool;
+  }
+
+  async #json<T>(path: string, body: string | undefined, timeoutMs: number, signal?: AbortSignal): Promise<T> {
+    // The time that a user spends at a plugin's prompt does not count.
+    const credentials = await abortable(this.credentials(), signal);
+    return withDeadline({ timeoutMs, what: 'the API server', signal }, async (deadline) => {
+      const reply = await this.#send(path, body, credentials, deadline);
+      return (await reply.json()) as T;
     });
   }
 
-  close(): void {
-    this.#agent.destroy();
-  }
-
-  get #protocol(): typeof http | typeof https {
-    return this.server.startsWith('https:') ? https : http;
-  }
-
-  async #request<T>(path: string, body: string | undefined, timeoutMs: number, signal?: AbortSignal): Promise<T> {
-    const options: RequestOptions = {
+  async #send(path: string, body: string | undefined, credentials: string[], signal: AbortSignal): Promise<Body> {
+    const reply = await this.#pool().request({
       method: body ? 'POST' : 'GET',
+      path: this.#basePath + path,
+      headers: [...HEADERS, ...(body ? ['Content-Type', 'application/json'] : []), ...credentials],
+      body,
       signal,
-      headers: { 'Content-Type': 'application/json' },
-    };
-    await this.#config.applyToHTTPSOptions(options);
-    // The library makes an agent for each request, and with it a new TLS connection. Only a proxy needs that one.
-    if (!this.#config.getCurrentCluster()?.proxyUrl) options.agent = this.#agent;
-    const request = this.#protocol.request(this.server + path, options).end(body);
-    const timer = setTimeout(
-      () => request.destroy(new Error(`the API server did not answer within ${timeoutMs / 1000}s`)),
-      timeoutMs,
+    });
+    const { statusCode, headers } = reply;
+    if (statusCode < 300) return reply.body;
+    if (statusCode === 401) this.rejected(credentials);
+    const status = (await reply.body.json().catch(() => undefined)) as { message?: string } | undefined;
+    throw new ApiError(
+      statusCode,
+      status?.message ?? `${statusCode} ${STATUS_CODES[statusCode]}`,
+      Number(headers['retry-after']) * 1000 || 0,
     );
-    try {
-      const [reply] = (await once(
-        request.on('error', () => {}),
-        'response',
-      )) as [IncomingMessage];
-      const { statusCode = 0, statusMessage, headers } = reply;
-      if (statusCode < 300) return (await json(reply)) as T;
-      const status = (await json(reply).catch(() => undefined)) as { message?: string } | undefined;
-      throw new ApiError(
-        statusCode,
-        status?.message ?? `${statusCode} ${statusMessage}`,
-        Number(headers['retry-after']) * 1000 || 0,
-      );
-    } finally {
-      clearTimeout(timer);
-    }
   }
 }

@@ -19,7 +19,7 @@ export function loaderOptions(config: Config): LoaderOptions {
   };
 }
 
-// The cluster's code is imported only when asked for: its client library alone takes most of a second to load.
+// The cluster's code is imported only when asked for: its libraries take a while to load.
 
 export async function clusterApiFor({ kubeconfig, context }: Config): Promise<ClusterApi> {
   return new (await import('../kube/cluster-api.js')).ClusterApi({ kubeconfig, context });

@@ -1,0 +1,100 @@
+import { once } from 'node:events';
+import { connect, isIP, type Socket } from 'node:net';
+import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
+import type { buildConnector } from 'undici';
+import { codeOf, ignoreError, messageOf } from '../base/errors.js';
+import { withDeadline } from './abortable.js';
+import type { ClientCertificate } from './credential.js';
+import { addressOf, proxyFor } from './proxy-choice.js';
+import { openTunnel } from './proxy-tunnel.js';
+import { systemAuthorities, type Trust } from './trust.js';
+
+const CONNECT_TIMEOUT_MS = 15_000;
+const KEEP_ALIVE_MS = 30_000;
+
+export interface ConnectorOptions {
+  server: URL;
+  trust: Trust;
+  proxyUrl?: string | undefined;
+  keepAliveMs?: number | undefined;
+}
+
+/** `connect` in the form that undici's clients take. */
+export function undiciConnector(connect: () => Promise<Socket>): buildConnector.connector {
+  return (_, done) =>
+    void connect().then(
+      (socket) => done(null, socket),
+      (error: Error) => done(error, null),
+    );
+}
+
+/** Opens connections to one server, through any proxy and with any TLS. */
+export class Connector {
+  readonly #options: ConnectorOptions;
+  readonly #proxy: URL | undefined;
+  #certificate: ClientCertificate | undefined;
+  #secureContext: SecureContext | undefined;
+
+  constructor(options: ConnectorOptions) {
+    this.#options = options;
+    this.#proxy = proxyFor(options.server, options.proxyUrl);
+  }
+
+  useCertificate(certificate: ClientCertificate | undefined): void {
+    this.#certificate = certificate;
+    this.#secureContext = undefined;
+  }
+
+  /** `signal` has no effect once the connection is ready. */
+  connect(signal?: AbortSignal): Promise<Socket> {
+    const { server, keepAliveMs = KEEP_ALIVE_MS } = this.#options;
+    const proxy = this.#proxy;
+    const what = proxy ? `${server.host}, through the proxy ${proxy.host},` : server.host;
+    return withDeadline({ timeoutMs: CONNECT_TIMEOUT_MS, what, signal }, async (deadline) => {
+      // Errors reach whoever uses the socket by then. Until then, one must not end the process.
+      const own = <T extends Socket>(socket: T): T => {
+        deadline.addEventListener('abort', () => socket.destroy());
+        return socket.on('error', ignoreError);
+      };
+      const secure = async (socket: Socket, url: URL): Promise<Socket> => {
+        if (url.protocol !== 'https:') return socket;
+        const secured = own(this.#startTls(socket, url));
+        await once(secured, 'secureConnect');
+        return secured;
+      };
+      const keepAlive = { keepAlive: keepAliveMs > 0, keepAliveInitialDelay: keepAliveMs };
+      let socket = own(connect({ ...addressOf(proxy ?? server), ...keepAlive, noDelay: true }));
+      try {
+        await once(socket, 'connect');
+        if (proxy) {
+          socket = await secure(socket, proxy);
+          await openTunnel(socket, proxy, server);
+        }
+      } catch (error) {
+        const via = proxy ? `the proxy ${proxy.host} failed: ` : '';
+        throw Object.assign(new Error(via + messageOf(error)), { code: codeOf(error) });
+      }
+      return secure(socket, server);
+    });
+  }
+
+  /** An https:// proxy is checked with the server's authorities, as kubectl does. */
+  #startTls(socket: Socket, url: URL): Socket {
+    const { server, trust } = this.#options;
+    const host = (url === server && trust.serverName) || addressOf(url).host;
+    this.#secureContext ??= createSecureContext({
+      ...this.#certificate,
+      ca: trust.ca ?? (trust.insecure ? undefined : systemAuthorities()),
+      // To Go, any certificate that is given is an anchor, not only a root.
+      allowPartialTrustChain: true,
+    });
+    return connectTls({
+      socket,
+      host,
+      servername: isIP(host) ? undefined : host,
+      secureContext: this.#secureContext,
+      rejectUnauthorized: !trust.insecure,
+      ALPNProtocols: ['http/1.1'],
+    });
+  }
+}

@@ -1,0 +1,118 @@
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, delimiter, dirname, join, resolve } from 'node:path';
+import { type Document, isMap, parseAllDocuments } from 'yaml';
+import { quoted } from '../base/text.js';
+import { located } from '../model/errors.js';
+import { type Cluster, type Context, KUBECONFIG, type User } from './kubeconfig-schema.js';
+
+/** One kubeconfig file, or several merged. Its paths are absolute. */
+export interface Kubeconfig {
+  files: string[];
+  currentContext: string | undefined;
+  clusters: Map<string, Cluster>;
+  users: Map<string, User>;
+  contexts: Map<string, Context>;
+}
+
+/** Windows PowerShell's `>` writes UTF-16. */
+function decode(bytes: Buffer): string {
+  const mark = bytes.toString('hex', 0, 2);
+  if (mark === 'feff') bytes.swap16();
+  return new TextDecoder(mark === 'fffe' || mark === 'feff' ? 'utf-16le' : 'utf-8').decode(bytes);
+}
+
+/** The file's first document, which is the only one that kubectl reads. */
+function readDocument(file: string): Document | undefined {
+  const [document] = parseAllDocuments(decode(readFileSync(file)), { merge: true, uniqueKeys: false });
+  const [error] = document?.errors ?? [];
+  // The library's message quotes the text, which may be a credential.
+  if (error) throw new Error(`line ${error.linePos?.[0].line} is not valid YAML (${error.code})`);
+  return document;
+}
+
+function valuesOf(document: Document | undefined): unknown {
+  try {
+    return document?.toJS() ?? {};
+  } catch {
+    throw new Error('it has a YAML alias or merge that cannot be resolved');
+  }
+}
+
+function byName<Entry extends { name?: string | undefined }, Value>(
+  kind: string,
+  entries: Entry[] | undefined,
+  read: (entry: Entry, name: string) => Value,
+): Map<string, Value> {
+  const values = new Map<string, Value>();
+  for (const entry of entries ?? []) {
+    const name = entry.name ?? '';
+    if (values.has(name)) throw new Error(`two ${kind} are named ${quoted(name)}`);
+    values.set(name, read(entry, name));
+  }
+  return values;
+}
+
+export function readKubeconfig(file: string): Kubeconfig {
+  const { data, error } = KUBECONFIG.safeParse(valuesOf(readDocument(file)));
+  if (!data) throw new Error(error.issues.map(({ path, message }) => `${path.join('.') || 'top'}: ${message}`)[0]);
+  const beside = (path: string | undefined): string | undefined => path && resolve(dirname(file), path);
+  // A bare name is looked up on PATH.
+  const commandOf = (command = ''): string | undefined => (basename(command) === command ? command : beside(command));
+  return {
+    files: [file],
+    currentContext: data['current-context'],
+    contexts: byName('contexts', data.contexts, ({ context }) => context ?? {}),
+    clusters: byName('clusters', data.clusters, ({ cluster }) => ({
+      ...cluster,
+      'certificate-authority': beside(cluster?.['certificate-authority']),
+    })),
+    users: byName('users', data.users, ({ user }, name) => ({
+      ...user,
+      origin: { file: resolve(file), name },
+      'client-certificate': beside(user?.['client-certificate']),
+      'client-key': beside(user?.['client-key']),
+      tokenFile: beside(user?.tokenFile ?? user?.['token-file'] ?? user?.['auth-provider']?.config?.tokenFile),
+      exec: user?.exec && { ...user.exec, command: commandOf(user.exec.command) },
+    })),
+  };
+}
+
+/** Reads `explicit`, or else those files of KUBECONFIG that exist, or else ~/.kube/config. */
+export function loadKubeconfig(explicit: string | undefined): Kubeconfig {
+  const candidates = process.env.KUBECONFIG
+    ? process.env.KUBECONFIG.split(delimiter)
+    : [join(homedir(), '.kube', 'config')];
+  const files = explicit ? [explicit] : [...new Set(candidates)].filter((file) => existsSync(file));
+  const configs = files.map((file) =>
+    located(`${explicit ? '--kubeconfig' : 'kubeconfig'} ${quoted(file)}`, () => readKubeconfig(file)),
+  );
+  // The first file to have a name gives the whole entry.
+  const merged = <T>(entriesOf: (config: Kubeconfig) => Map<string, T>): Map<string, T> =>
+    new Map(configs.toReversed().flatMap((config) => [...entriesOf(config)]));
+  return {
+    files,
+    currentContext: configs.find(({ currentContext }) => currentContext)?.currentContext,
+    clusters: merged(({ clusters }) => clusters),
+    users: merged(({ users }) => users),
+    contexts: merged(({ contexts }) => contexts),
+  };
+}
+
+/** Sets fields of a user's `auth-provider` in `file`, and keeps the rest of it, comments included. */
+export function saveProviderConfig(file: string, user: string, fields: Record<string, string>): void {
+  // kubectl's own lock, which it takes in the same way.
+  const lock = `${file}.lock`;
+  writeFileSync(lock, '', { flag: 'wx' });
+  try {
+    const document = readDocument(file);
+    const index = KUBECONFIG.safeParse(valuesOf(document)).data?.users?.findIndex(({ name }) => name === user) ?? -1;
+    if (!document || index < 0) throw new Error(`${quoted(file)} no longer has the user ${quoted(user)}`);
+    for (const [name, value] of Object.entries(fields))
+      document.setIn(['users', index, 'user', 'auth-provider', 'config', name], value);
+    const isJson = isMap(document.contents) && document.contents.flow;
+    writeFileSync(file, isJson ? `${JSON.stringify(document, null, 2)}\n` : document.toString({ lineWidth: 0 }));
+  } finally {
+    rmSync(lock);
+  }
+}

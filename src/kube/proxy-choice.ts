@@ -1,0 +1,49 @@
+import { BlockList, isIP } from 'node:net';
+import { domainToASCII } from 'node:url';
+import { ConfigError } from '../model/errors.js';
+
+const DEFAULT_PORTS: Record<string, number> = { 'http:': 80, 'https:': 443, 'socks5:': 1080, 'socks5h:': 1080 };
+
+export function addressOf({ hostname, port, protocol }: URL): { host: string; port: number } {
+  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || DEFAULT_PORTS[protocol]) };
+}
+
+function inRange(ip: string, range: string): boolean {
+  const [base = '', bits] = range.split('/');
+  const [family, allBits] = isIP(base) === 6 ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
+  if (!isIP(ip) || !isIP(base) || !/^\d+$/.test(bits ?? '0') || Number(bits) > allBits) return false;
+  const list = new BlockList();
+  list.addSubnet(base, Number(bits ?? allBits), family);
+  return list.check(ip, isIP(ip) === 6 ? 'ipv6' : 'ipv4');
+}
+
+/** One entry of NO_PROXY, by Go's rules. The libraries for this follow curl's, and know no ranges. */
+function exempts(entry: string, host: string, port: number): boolean {
+  if (entry === '*') return true;
+  if (entry.includes('/') || isIP(entry)) return inRange(host, entry);
+  const [, name = entry, onlyPort] = /^\[?(.*?)\]?:(\d+)$/.exec(entry) ?? [];
+  if (onlyPort && Number(onlyPort) !== port) return false;
+  if (isIP(name) || isIP(host)) return inRange(host, name);
+  const [, onlyBelow, given = ''] = /^(\*?\.)?(.*)$/s.exec(name) ?? [];
+  const domain = domainToASCII(given);
+  return domain !== '' && (host.endsWith(`.${domain}`) || (!onlyBelow && host === domain));
+}
+
+/** The message leaves out the URL, which may hold a password. */
+function parseProxy(source: string, text: string): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.hostname && url.protocol in DEFAULT_PORTS) return url;
+  throw new ConfigError(`${source} is not an http://, https:// or socks5:// URL`);
+}
+
+/** The proxy on the way to `target`: the kubeconfig's, or else that of the environment. */
+export function proxyFor(target: URL, proxyUrl?: string, env: NodeJS.ProcessEnv = process.env): URL | undefined {
+  if (proxyUrl) return parseProxy('proxy-url', proxyUrl);
+  const variable = target.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const proxy = env[variable] || env[variable.toLowerCase()];
+  const { host, port } = addressOf(target);
+  if (!proxy || host === 'localhost' || inRange(host, '127.0.0.0/8') || inRange(host, '::1')) return undefined;
+  const exceptions = (env.NO_PROXY || env.no_proxy || '').split(',');
+  if (exceptions.some((entry) => exempts(entry.trim(), host, port))) return undefined;
+  return parseProxy(variable, proxy.includes('://') ? proxy : `http://${proxy}`);
+}
