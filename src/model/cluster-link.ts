@@ -25,3 +25,35 @@ export interface ClusterLink {
    */
   connect(signal: AbortSignal): Promise<Duplex>;
 }
+
+/** What carries a connection that is not dialled directly: a port-forward to a pod, or the link to the API server. */
+export type Via = PodName | 'apiserver';
+
+/** The API server refused a request. Without `statusCode`, it could not be reached. */
+export class ApiServerError extends Error {
+  constructor(
+    message: string,
+    readonly statusCode?: number,
+    readonly code?: string,
+  ) {
+    super(message);
+  }
+
+  /** It is about the API server or the user's rights, and not about one pod or its node. */
+  get concernsAllPods(): boolean {
+    return this.statusCode === undefined || this.statusCode === 401 || this.statusCode === 403;
+  }
+}
+
+/** The time and the signal of one attempt to connect. */
+export interface Attempt {
+  timeoutMs: number;
+  signal?: AbortSignal | undefined;
+}
+
+/** The connections that an API server can give. Both fail with an `ApiServerError` if it refuses or is away. */
+export interface ClusterStreams {
+  link: ClusterLink;
+  toApiServer(attempt: Attempt): Promise<Duplex>;
+  toPod(pod: PodName, port: number, attempt: Attempt): Promise<Duplex>;
+}

@@ -1,0 +1,43 @@
+import type { Duplex } from 'node:stream';
+import { codeOf, messageOf } from '../base/errors.js';
+import { formatDuration } from '../base/units.js';
+import { ApiServerError, type Attempt, type ClusterLink } from '../model/cluster-link.js';
+
+/** Runs `open` with a signal that aborts when the attempt is given up or out of time, and never after it has ended. */
+export async function within<T>({ timeoutMs, signal }: Attempt, open: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  signal?.throwIfAborted();
+  const stopper = new AbortController();
+  const giveUp = (): void => stopper.abort(signal?.reason);
+  const timer = setTimeout(() => {
+    const message = `no connection within ${formatDuration(timeoutMs)}`;
+    stopper.abort(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
+  }, timeoutMs);
+  signal?.addEventListener('abort', giveUp);
+  try {
+    return await open(stopper.signal);
+  } catch (error) {
+    throw error instanceof ApiServerError ? error : (stopper.signal.reason ?? error);
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', giveUp);
+  }
+}
+
+/** Its failure has no code such as `ECONNREFUSED`, which would be taken for a pod's. */
+export async function connectTo(link: ClusterLink, signal: AbortSignal): Promise<Duplex> {
+  try {
+    return await link.connect(signal);
+  } catch (thrown) {
+    const error = signal.reason ?? thrown;
+    const code = codeOf(error) === 'ETIMEDOUT' ? 'ETIMEDOUT' : undefined;
+    throw new ApiServerError(`cannot reach the API server at ${link.server}: ${messageOf(error)}`, undefined, code);
+  }
+}
+
+export async function credentialsOf(link: ClusterLink): Promise<string[]> {
+  try {
+    return await link.credentials();
+  } catch (error) {
+    throw new ApiServerError(`there are no credentials for the API server: ${messageOf(error)}`);
+  }
+}
