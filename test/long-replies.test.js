@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import http2 from 'node:http2';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { chunksInSlices, forEachInSlices, sortInSlices } from '../dist/base/turns.js';
+import { chunksInSlices, sortInSlices } from '../dist/base/long-lists.js';
 import { pod, rig, service } from './support/rig.js';
 import { until } from './support/wire.js';
 
@@ -19,18 +19,6 @@ test('sorting in slices gives what the built-in sort does, ties included', async
     deepEqual(await sortInSlices(items, byKey), items.toSorted(byKey));
   };
   await fc.assert(fc.asyncProperty(keys, agrees), { seed: 1, numRuns: 20 });
-});
-
-test('jobs take turns with each other and with the event loop', async () => {
-  const order = [];
-  const job = (name) =>
-    forEachInSlices([1, 2, 3], () => {
-      for (const end = performance.now() + 30; performance.now() < end; );
-      order.push(name);
-      setImmediate(() => order.push('.'));
-    });
-  await Promise.all([job('a'), job('b')]);
-  equal(order.join(''), 'ab..a.b.a.b.');
 });
 
 test('text is made only as far as it is read', async () => {

@@ -1,4 +1,4 @@
-import { sortInSlices } from '../base/turns.js';
+import { sortInSlices } from '../base/long-lists.js';
 import type { LiveService } from '../table/live-service.js';
 import { serviceHostname } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';

@@ -1,64 +1,88 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-/** A request takes several turns of the event loop, and may wait for one slice in each. */
+/** A request takes about ten turns of the event loop, and may wait for one slice in each. */
 const SLICE_MS = 2;
-/** Heavy traffic stretches the rests. Slices then grow to half a rest, or probes and reloads would starve. */
 const MAX_SLICE_MS = 25;
 /** Long enough for the loop to deal with whatever has arrived meanwhile. */
 const REST_MS = 1;
 
-/** Runs short tasks in the order given, and leaves the event loop to others whenever they have used up a slice. */
+/** Gives out slices of time in the order asked for, and leaves the event loop to traffic after each. */
 export class Pacer {
-  readonly #waiting = new Set<() => void>();
-  #spentMs = 0;
-  #lastEndedAt = 0;
-  #lastRestMs = 0;
+  /** Each returns whether the next may share its slice. */
+  readonly #waiting = new Set<() => boolean>();
+  #sliceEndsAt = 0;
+  #lastTaskAt = 0;
+  #lastTrafficMs = 0;
+  #resting = false;
 
   /** `aftermathMs` is added to the time of each task, for the work that it causes in later turns. */
   constructor(readonly aftermathMs = 0) {}
 
-  /** What is left of the slice that is running. */
-  get leftMs(): number {
-    return SLICE_MS - this.#spentMs;
+  get sliceIsOver(): boolean {
+    return performance.now() >= this.#sliceEndsAt;
   }
 
-  /** The task runs at once if there is time left. */
+  /** Runs a short task, at once if there is time left. */
   run<T>(task: () => T | Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      const timed = (): void => {
-        const startedAt = performance.now();
+      const timed = (): boolean => {
         try {
           resolve(task());
         } catch (error) {
           reject(error);
         }
-        this.#lastEndedAt = performance.now();
-        this.#spentMs += this.#lastEndedAt - startedAt + this.aftermathMs;
+        this.#lastTaskAt = performance.now();
+        this.#sliceEndsAt -= this.aftermathMs;
+        return !this.sliceIsOver;
       };
-      if (this.#waiting.size === 0) {
-        if (performance.now() - this.#lastEndedAt > SLICE_MS) this.#spentMs = 0;
-        if (this.#spentMs < SLICE_MS) return timed();
-        this.#rest();
-      }
-      this.#waiting.add(timed);
+      const isFirst = this.#waiting.size === 0;
+      const now = performance.now();
+      if (isFirst && now - this.#lastTaskAt > SLICE_MS) this.#sliceEndsAt = Math.max(this.#sliceEndsAt, now + SLICE_MS);
+      if (isFirst && !this.sliceIsOver) timed();
+      else this.#wait(timed);
     });
   }
 
-  #rest(): void {
-    const startedAt = performance.now();
-    setTimeout(() => {
-      // It takes two long rests in a row, since a single one may be a garbage collection.
-      const restMs = performance.now() - startedAt;
-      const shareMs = Math.min(Math.min(restMs, this.#lastRestMs) / 2, MAX_SLICE_MS);
-      this.#lastRestMs = restMs;
-      this.#spentMs = Math.min(0, SLICE_MS - shareMs);
-      for (const task of this.#waiting) {
-        if (this.#spentMs >= SLICE_MS) return this.#rest();
-        task();
-        this.#waiting.delete(task);
-      }
-    }, REST_MS);
+  /** For work that awaits as it goes. It has the rest of the slice to itself, and must look at `sliceIsOver`. */
+  nextSlice(): Promise<void> {
+    return new Promise((resolve) =>
+      this.#wait(() => {
+        resolve();
+        return false;
+      }),
+    );
   }
+
+  #wait(turn: () => boolean): void {
+    this.#waiting.add(turn);
+    this.#rest();
+  }
+
+  readonly #rest = (): void => {
+    if (this.#resting || this.#waiting.size === 0) return;
+    this.#resting = true;
+    setTimeout(this.#startSlice, REST_MS, process.cpuUsage());
+  };
+
+  /**
+   * Heavy traffic stretches the rests. Slices then grow to half of the CPU time that a rest takes, or reloads, scrapes
+   * and probes would starve. That needs two long rests in a row, since a single one may be a garbage collection.
+   */
+  readonly #startSlice = (cpuBeforeRest: NodeJS.CpuUsage): void => {
+    const { user, system } = process.cpuUsage(cpuBeforeRest);
+    const trafficMs = (user + system) / 1000;
+    const shareMs = Math.min(trafficMs, this.#lastTrafficMs) / 2;
+    this.#lastTrafficMs = trafficMs;
+    this.#sliceEndsAt = performance.now() + Math.min(Math.max(shareMs, SLICE_MS), MAX_SLICE_MS);
+    for (const turn of this.#waiting) {
+      const timeIsLeft = turn();
+      this.#waiting.delete(turn);
+      if (!timeIsLeft) break;
+    }
+    this.#resting = false;
+    // The rest must begin after the work that `nextSlice` has resumed.
+    setImmediate(this.#rest);
+  };
 }
 
 /**
@@ -73,18 +97,21 @@ const NOTABLE_BYTES = 256 * 1024;
 /** One for the process, so that several jobs at once take no more of a turn than one. */
 const shared = new Pacer();
 
-function oneSlice<T>(steps: Steps<T>, ms = SLICE_MS): IteratorResult<number | undefined, T> {
-  const endAt = performance.now() + ms;
+/** For a long loop that awaits as it goes: `if (sliceIsOver()) await nextSlice();` */
+export const sliceIsOver = (): boolean => shared.sliceIsOver;
+export const nextSlice = (): Promise<void> => shared.nextSlice();
+
+function oneSlice<T>(steps: Steps<T>, isOver: () => boolean): IteratorResult<number | undefined, T> {
   for (;;) {
     const step = steps.next();
-    if (step.done || (step.value ?? 0) > NOTABLE_BYTES || performance.now() >= endAt) return step;
+    if (step.done || (step.value ?? 0) > NOTABLE_BYTES || isOver()) return step;
   }
 }
 
 /** Does the work a slice at a time. `between` gets the bytes that the next step needs, and may throw to end it. */
 export async function inSlices<T>(steps: Steps<T>, between?: (bytes: number) => void | Promise<void>): Promise<T> {
   for (;;) {
-    const step = await shared.run(() => oneSlice(steps, Math.max(shared.leftMs, SLICE_MS)));
+    const step = await shared.run(() => oneSlice(steps, sliceIsOver));
     if (step.done) return step.value;
     await between?.(step.value ?? 0);
   }
@@ -92,7 +119,11 @@ export async function inSlices<T>(steps: Steps<T>, between?: (bytes: number) => 
 
 /** The same with no rest between slices, for work that readiness waits for. */
 export async function inSlicesWithoutRest(steps: Steps): Promise<void> {
-  while (!oneSlice(steps).done) await nextTurn();
+  for (;;) {
+    const endsAt = performance.now() + SLICE_MS;
+    if (oneSlice(steps, () => performance.now() >= endsAt).done) return;
+    await nextTurn();
+  }
 }
 
 /** One step for each item. */
@@ -101,4 +132,8 @@ export function* each<T>(items: Iterable<T>, act: (item: T) => unknown): Steps {
     act(item);
     yield;
   }
+}
+
+export function forEachInSlices<T>(items: Iterable<T>, act: (item: T) => unknown): Promise<void> {
+  return inSlices(each(items, act));
 }

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
-import { chunksInSlices } from '../../base/turns.js';
+import { chunksInSlices } from '../../base/long-lists.js';
 import type { AdminContext } from './admin-context.js';
 
 /** A reader that takes nothing for this long loses its connection. */

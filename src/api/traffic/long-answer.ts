@@ -1,4 +1,4 @@
-import { chunksInSlices } from '../../base/turns.js';
+import { chunksInSlices } from '../../base/long-lists.js';
 import type { OwnReply } from '../../model/client.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { RawHeaders } from '../../wire/headers.js';

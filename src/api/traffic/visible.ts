@@ -1,5 +1,5 @@
 import type { Gate } from '../../access/gate.js';
-import { nextSlice, sliceIsOver } from '../../base/turns.js';
+import { nextSlice, sliceIsOver } from '../../base/pacer.js';
 import type { User } from '../../model/identity.js';
 import type { LiveService } from '../../table/live-service.js';
 import { hostRoute } from '../../url/hostname.js';

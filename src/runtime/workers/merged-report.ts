@@ -1,4 +1,4 @@
-import { forEachInSlices } from '../../base/turns.js';
+import { forEachInSlices } from '../../base/pacer.js';
 import {
   emptyTally,
   sumTallies,

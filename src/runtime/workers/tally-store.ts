@@ -1,4 +1,4 @@
-import { forEachInSlices } from '../../base/turns.js';
+import { forEachInSlices } from '../../base/pacer.js';
 import { copyTally, type Tally } from '../../model/traffic.js';
 
 /**
