@@ -11,7 +11,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ControlPlane, clusterPod, clusterService, slice } from '../test/support/control-plane.js';
 import { judge, median, progress, short } from './lib/figures.js';
 import { cpuSeconds, memoryMiB, startSlashgate, stop, waitFor } from './lib/processes.js';
-import { longestStallMs, STEADY, warmUp } from './lib/request-stalls.js';
+import { longestStallMs } from './lib/stall.js';
+import { STEADY, steadyUrl, warmUp } from './lib/steady.js';
 
 const ENDPOINTS_EACH = 10;
 const CHANGES = 500;
@@ -83,7 +84,7 @@ async function relistStallMs() {
   const synced = () => waitFor('the lists', () => gateway.errors.includes('ClusterSynced'));
   await synced();
   await warmUp(gateway);
-  const stallMs = await longestStallMs(gateway, async () => {
+  const stallMs = await longestStallMs(gateway.pid, steadyUrl(gateway), async () => {
     gateway.errors = '';
     for (const client of relayed) client.destroy();
     await synced();

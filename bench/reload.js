@@ -18,7 +18,8 @@ import {
   stop,
   waitFor,
 } from './lib/processes.js';
-import { longestStallMs, STEADY, warmUp } from './lib/request-stalls.js';
+import { longestStallMs } from './lib/stall.js';
+import { STEADY, steadyUrl, warmUp } from './lib/steady.js';
 
 const SERVICES = 10_000;
 const MAX_STALL_MS = 50;
@@ -51,7 +52,7 @@ const rows = [];
 async function measure(name, gateway, change, afterMs = 500) {
   const startedAt = performance.now();
   let seconds;
-  const stallMs = await longestStallMs(gateway, async () => {
+  const stallMs = await longestStallMs(gateway.pid, steadyUrl(gateway), async () => {
     await change();
     seconds = (performance.now() - startedAt) / 1000;
     await sleep(afterMs);

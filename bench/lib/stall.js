@@ -6,7 +6,7 @@ const mainThread = (pid, file) => readFileSync(`/proc/${pid}/task/${pid}/${file}
 const cpuMs = (pid) => Number(mainThread(pid, 'schedstat').split(' ')[0]) / 1e6;
 
 /** Resolves to the reply's length in bytes, and keeps none of it. Rejects unless it is a whole 200. */
-export function download(url, options = {}) {
+export function download(url, { body, ...options } = {}) {
   return new Promise((resolve, reject) => {
     const sent = request(url, { agent: false, signal: AbortSignal.timeout(120_000), ...options }, (reply) => {
       let bytes = 0;
@@ -15,7 +15,7 @@ export function download(url, options = {}) {
         reply.statusCode === 200 ? resolve(bytes) : reject(new Error(`${url}: ${reply.statusCode}`)),
       );
     });
-    sent.on('error', reject).end();
+    sent.on('error', reject).end(body);
   });
 }
 
@@ -30,7 +30,7 @@ export async function longestStallMs(pid, url, work) {
   const measure = async () => {
     while (working) {
       const before = pids.map(cpuMs);
-      await download(url, { method: 'POST' });
+      await download(url, { method: 'POST', body: 'x' });
       const [own, ...workers] = pids.map((each, i) => cpuMs(each) - before[i]);
       longest = Math.max(longest, own + Math.max(0, ...workers));
     }
