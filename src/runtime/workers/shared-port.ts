@@ -1,8 +1,8 @@
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type HostPort, TCP_KEEP_ALIVE_MS } from '../../base/address.js';
 import { ignoreError, messageOf } from '../../base/errors.js';
+import { withTimeout } from '../../base/timeouts.js';
 import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
 
 /** A connection that no worker takes within this time is closed. It is enough for frozen workers to be replaced. */
@@ -43,6 +43,7 @@ export class SharedPort {
   readonly #free = new Set<Taker>();
   /** Oldest first. */
   readonly #waiting: Waiting[] = [];
+  readonly #events = new EventEmitter();
   #sweeps: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -82,10 +83,10 @@ export class SharedPort {
 
   /** Stops accepting. The connections that are waiting have `timeoutMs` to reach a worker. */
   async close(timeoutMs: number): Promise<void> {
-    const deadline = performance.now() + timeoutMs;
+    // The server's own `close` would wait for the connections that the workers have, too.
     this.#server.close();
     clearInterval(this.#sweeps);
-    while (this.#waiting.length > 0 && performance.now() < deadline) await sleep(10);
+    if (this.#waiting.length > 0) await withTimeout(once(this.#events, 'empty'), timeoutMs);
     this.#closed = true;
     for (const { socket } of this.#waiting.splice(0)) socket.destroy();
   }
@@ -98,10 +99,11 @@ export class SharedPort {
   #dispatch(): void {
     for (const worker of this.#free) {
       const next = this.#waiting.shift();
-      if (!next) return;
+      if (!next) break;
       this.#free.delete(worker);
       void worker.handOver(next.socket).then((outcome) => this.#afterHandover(worker, next, outcome));
     }
+    if (this.#waiting.length === 0) this.#events.emit('empty');
   }
 
   #afterHandover(worker: Taker, connection: Waiting, outcome: Handover): void {
