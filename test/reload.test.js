@@ -69,7 +69,7 @@ async function holding(t, text, options) {
     replaceFile(filename, start);
     return until('the file to be read', () => reasons.find((reason) => reason.startsWith('Reload')));
   };
-  return { filename, published, cutTo };
+  return { source, filename, published, reasons, cutTo };
 }
 
 test('a half-written file that is valid so far removes nothing', async (t) => {
@@ -102,6 +102,37 @@ test('a new DNS answer does not wait for a change that is held back', async (t) 
     published.map((change) => `${change.id ?? change.name} ${change[change.kind] ? 'set' : 'removed'}`),
     ['default/web-0@127.0.0.2 set', 'web set', 'default/web-0@127.0.0.1 removed'],
   );
+});
+
+/** The pod's name moves to 127.0.0.2, and the refresh that `ask` sets off finds no room in the heap. */
+async function afterFailedRefresh(t, options, ask) {
+  let answer = ['127.0.0.1'];
+  const objects = [service(), pod('web-0', 1, HOOKS, { address: 'web.test' })];
+  const following = await holding(t, list(objects), { lookup: async () => answer, ...options });
+  const { NODE_OPTIONS = '' } = process.env;
+  process.env.NODE_OPTIONS = '--max-old-space-size=1';
+  answer = ['127.0.0.2'];
+  ask?.();
+  await until('the failure', () => following.reasons.includes('LookupFailed')).finally(() =>
+    Object.assign(process.env, { NODE_OPTIONS }),
+  );
+  deepEqual(following.published, []);
+  return following;
+}
+
+const LEFT_DNS = { kind: 'pod', id: 'default/web-0@127.0.0.1', skipPreStop: true };
+
+test('a DNS answer that could not be published is tried again, though it does not change again', async (t) => {
+  const { published } = await afterFailedRefresh(t, { dnsRefreshMs: 10 });
+  await until('the new address', () => published.length > 0);
+  deepEqual(published.at(-1), LEFT_DNS);
+});
+
+test('an address that has left DNS gets no preStop when a reload is the first to say so', async (t) => {
+  t.mock.timers.enable({ apis: ['setInterval'] });
+  const { source, published } = await afterFailedRefresh(t, {}, () => t.mock.timers.tick(60_000));
+  await source.reload();
+  deepEqual(published.at(-1), LEFT_DNS);
 });
 
 test('reload() rejects for a broken token file, and the old tokens stay', async (t) => {

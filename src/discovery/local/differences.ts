@@ -63,7 +63,7 @@ export function* differences(
   before: LocalState,
   after: LocalState,
   overrides: Map<string, Settings>,
-  skipsPreStop: (podId: string) => boolean = () => true,
+  skipsPreStop: (pod: Pod) => boolean = () => true,
 ): Steps<Differences> {
   const grantsChanged = !(yield* sameGrants(before, after));
   const found: Differences = { groups: [], count: 0, grantsChanged, growthBytes: 0 };
@@ -104,9 +104,9 @@ export function* differences(
     yield;
     if (!after.services.has(key)) add([{ kind: 'service', namespace, name }]);
   }
-  for (const id of before.pods.keys()) {
+  for (const [id, pod] of before.pods) {
     yield;
-    if (!after.pods.has(id)) add([{ kind: 'pod', id, skipPreStop: skipsPreStop(id) }]);
+    if (!after.pods.has(id)) add([{ kind: 'pod', id, skipPreStop: skipsPreStop(pod) }]);
   }
   return found;
 }

@@ -1,10 +1,11 @@
-import { ignoreError, messageOf } from '../../base/errors.js';
+import { messageOf } from '../../base/errors.js';
 import { each, inSlices, type Steps } from '../../base/pacer.js';
 import { Queue } from '../../base/queue.js';
 import { counted, quoted } from '../../base/text.js';
 import { formatDuration } from '../../base/units.js';
 import { ConfigError } from '../../model/errors.js';
 import { notice, type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
+import type { Pod } from '../../model/pod.js';
 import { keyOf } from '../../model/service.js';
 import type { Source } from '../../model/source.js';
 import { inBatches } from '../batches.js';
@@ -148,16 +149,16 @@ export class LocalSource implements Source {
     if (!this.#running) return;
     const vanished = await inSlices(vanishedFrom(before, load));
     const reading = await this.#lookUp(load);
-    const makePlan = (): Promise<Plan> =>
-      planFor(load, this.#state, this.#names.resolve, (id) => vanished.has(id.slice(0, id.indexOf('@'))));
+    // The plan may be the first to carry a new DNS answer.
+    const skipsPreStop = (pod: Pod): boolean =>
+      vanished.has(pod.id.slice(0, pod.id.indexOf('@'))) || this.#hasLeftDns(pod);
+    const makePlan = (): Promise<Plan> => planFor(load, this.#state, this.#names.resolve, skipsPreStop);
     let answers = this.#answers;
     const from = this.#state;
     let plan = await makePlan();
     if (!asked && (await inSlices(this.#mayBeHalfWritten(load, plan))) && !(await this.#holdBack())) return;
 
     await this.#publishing.run(async () => {
-      // If this fails, the new files may be what mends it.
-      if (this.#refreshWaiting) await this.#publishAnswers().catch(ignoreError);
       if (answers !== this.#answers || from !== this.#state) {
         answers = this.#answers;
         plan = await makePlan();
@@ -173,6 +174,10 @@ export class LocalSource implements Source {
       );
     }
     this.reloads.lastFailed = false;
+  }
+
+  #hasLeftDns({ host, hostname }: Pod): boolean {
+    return hostname !== undefined && !this.#names.resolve(hostname).hosts.some((now) => now.host === host);
   }
 
   *#mayBeHalfWritten({ cutShort }: Load, { state, grantsChanged }: Plan): Steps<boolean> {

@@ -1,4 +1,5 @@
 import { inSlices } from '../../base/pacer.js';
+import type { Pod } from '../../model/pod.js';
 import { type Differences, differences } from './differences.js';
 import type { Load } from './loader.js';
 import { buildLocalState, type LocalState, type Resolve } from './local-state.js';
@@ -14,7 +15,7 @@ export async function planFor(
   load: Load,
   before: LocalState,
   resolve: Resolve,
-  skipsPreStop?: (podId: string) => boolean,
+  skipsPreStop?: (pod: Pod) => boolean,
 ): Promise<Plan> {
   const state = await inSlices(buildLocalState(load, resolve), requireRoom);
   const found = await inSlices(differences(before, state, load.overrides, skipsPreStop), requireRoom);
