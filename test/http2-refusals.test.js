@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { authority } from './support/certificates.js';
 import { frameServer, goawayFrame, headersFrame, resetFrame } from './support/frames.js';
 import { connectHttp2, grpcBackend, grpcClient, http2Backend, request2 } from './support/http2.js';
-import { P, rig } from './support/rig.js';
+import { P, pod, rig, service } from './support/rig.js';
 import { CHUNKED, chunk, closedPort, listen, until } from './support/wire.js';
 
 const { NGHTTP2_REFUSED_STREAM: REFUSED } = constants;
@@ -138,4 +138,19 @@ test('no gRPC call fails while a real server retires its connections', async (t)
     });
     return (await g.metric('slashgate_retries_total')) >= 10;
   });
+});
+
+test("a refused request keeps its protocol, though a reload has changed the port's meanwhile", async (t) => {
+  const backend = await http2Backend(t, (stream) => backend.seen.length > 1 && echo(stream));
+  const speaking = (appProtocol) => [
+    service('web', { ports: [{ name: 'http', port: 80, targetPort: 'app', appProtocol }] }),
+    pod('web-0', backend.port),
+  ];
+  const g = await rig(t, { objects: speaking('kubernetes.io/h2c') });
+  const reply = post(g, 'kept');
+  const { stream } = await until('the first attempt', () => backend.seen[0]);
+  await g.save(speaking('http'));
+  refuse(stream);
+  const { status, body } = await reply;
+  deepEqual([status, body], [200, 'kept']);
 });
