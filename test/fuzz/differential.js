@@ -52,6 +52,11 @@ export const DIFFERENCES = {
 const NOT_COMPARED = /^(host|connection|keep-alive|content-length|transfer-encoding|date|x-forwarded-.*)$/i;
 const LIMITS = { maxHeaderSize: 65_536 };
 const ignore = () => {};
+/**
+ * Cases run side by side, in lanes. A mutated reply may go on after its end, and no proxy can tell such late bytes from
+ * the answer to the next request. So each lane has a service of its own, whose connections close between cases.
+ */
+const LANES = Array.from({ length: 12 }, (_, i) => `raw${i}`);
 
 function fieldsOf(raw) {
   return raw.flatMap((name, i) =>
@@ -137,7 +142,7 @@ export class Fuzzer {
         (port) => `${scheme}://127.0.0.1:${port}`,
       );
       const g = await start(t, {
-        service: [`web=${web}`, `raw=${direct}`],
+        service: [`web=${web}`, ...LANES.map((lane) => `${lane}=${direct}`)],
         logger: { info: ignore, warn: ignore, error: (fields) => fuzzer.#backendErrors.push(fields) },
       });
       fuzzer.gateways.push(Object.assign(g, { direct }));
@@ -148,14 +153,14 @@ export class Fuzzer {
   /** Runs the cases from `first` up to `end`. A failure names the case, which `seed` and its number repeat. */
   async run(seed, first, end) {
     let next = first;
-    const work = async () => {
+    const work = async (lane) => {
       while (next < end) {
         const index = next++;
         const dice = new Dice(seed, index);
         const g = this.gateways[dice.below(8) === 0 ? 1 : 0];
         const clean = index % 2 ? reply(dice) : requests(dice, P);
         const text = mutated(dice, clean);
-        const sample = { g, index, text, pieces: reads(dice, text), clean: text === clean };
+        const sample = { g, lane, index, text, pieces: reads(dice, text), clean: text === clean };
         await (index % 2 ? this.#compareReply(sample) : this.#compareRequests(sample)).catch((error) => {
           next = end;
           const shown = JSON.stringify(text.replace(/(.)\1{40,}/g, (run, letter) => `${letter}×${run.length}`));
@@ -163,7 +168,7 @@ export class Fuzzer {
         });
       }
     };
-    await Promise.all(Array.from({ length: 12 }, work));
+    await Promise.all(LANES.map(work));
   }
 
   /** With every client gone, nothing is held, and the gateway has written nothing that Node could not read. */
@@ -220,11 +225,12 @@ export class Fuzzer {
   }
 
   async #compareReply(sample) {
-    const { g, index, pieces } = sample;
-    this.#replies.set(`/${index}`, pieces);
+    const { g, lane, index, pieces } = sample;
+    const sockets = [];
+    this.#replies.set(`/${index}`, { pieces, sockets });
     const direct = `${this.gateways[0].direct}/${index}`;
     const node = await replyByNode(direct);
-    const ours = await replyByNode(`${g.url}${NS}/services/raw/proxy/${index}`, { ca: g.ca });
+    const ours = await replyByNode(`${g.url}${NS}/services/${lane}/proxy/${index}`, { ca: g.ca });
     const refusal = ours.status === 503 && /error trying to reach service/.test(ours.contents?.body);
     if (/^HPE_/.test(ours.error)) fail(`Node cannot read what the gateway wrote: ${ours.error}`);
     const taken = ours.contents && !refusal;
@@ -241,6 +247,7 @@ export class Fuzzer {
     } else {
       this.#note('both refuse a reply');
     }
+    await until("the backend's connections to close", () => sockets.every(({ destroyed }) => destroyed));
     this.#replies.delete(`/${index}`);
   }
 
@@ -262,7 +269,9 @@ export class Fuzzer {
 
   #serveReply(socket) {
     socket.on('error', ignore).once('data', async (request) => {
-      await writeInPieces(socket, this.#replies.get(`${request}`.split(' ')[1]) ?? []);
+      const { pieces, sockets } = this.#replies.get(`${request}`.split(' ')[1]);
+      sockets.push(socket);
+      await writeInPieces(socket, pieces);
       socket.end();
     });
   }
