@@ -5,7 +5,8 @@ import { VERSION } from '../api/version.js';
 import { codeOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import { ConfigError } from '../model/errors.js';
-import { addFlags, examples, flagsOf, withPlainSwitches } from './flags.js';
+import { addFlags, collect, examples, flagsOf, withPlainSwitches } from './flags.js';
+import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
 
 // Each command's code is imported when it is chosen, so that none pays for another's libraries.
 
@@ -46,6 +47,21 @@ addFlags(program.command('serve'))
     ),
   )
   .action(async (_, command: Command) => void (await (await import('./serve.js')).serve(flagsOf(command))));
+
+addKubeFlags(program.command('port-forward'))
+  .description('forward local ports to pods, as kubectl does, and outlive rollouts')
+  .usage('[options] TYPE/NAME [LOCAL:]REMOTE... [TYPE/NAME [LOCAL:]REMOTE...]...')
+  .argument('<TYPE/NAME>', 'a pod, service or workload; a name alone is a pod')
+  .argument('[ports...]', 'numbers or names; :REMOTE takes a free local port')
+  .option('--address <ADDRESSES>', 'IP addresses to listen on, with commas (default localhost)', collect)
+  .option('--pod-running-timeout <DURATION>', 'how long to wait for a pod, at the start and for each connection', '1m')
+  .addHelpText(
+    'after',
+    examples('slashgate port-forward svc/web 8080:80', 'slashgate port-forward svc/web :http deploy/db 5432 -n shop'),
+  )
+  .action(async (first, rest, flags, command: Command) =>
+    (await import('./port-forward.js')).portForward([first, ...rest], flags, clusterAccessOf(command)),
+  );
 
 addFlags(program.command('demo'))
   .description('run the gateway with example backends, and print commands to try')

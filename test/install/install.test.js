@@ -1,9 +1,12 @@
 // Installs the package as users do. It needs the npm registry, so it is not part of `npm test`.
 import { equal } from 'node:assert/strict';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { test } from 'node:test';
 import { drive, FREE_PORTS, launch, ROOT, run } from '../support/cli.js';
+import { forwarding } from '../support/forwarding.js';
+import { needing } from '../support/programs.js';
 import { P, tempFolder } from '../support/rig.js';
+import { pod, ScriptedPods } from '../support/scripted-pods.js';
 import { Backend } from '../support/wire.js';
 
 async function must(t, command, cwd) {
@@ -38,5 +41,12 @@ for (const [from, source] of Object.entries(SOURCES)) {
       ),
       '/a',
     );
+
+    await t.test('kubectl finds it as a plugin', needing('kubectl'), async (t) => {
+      const cluster = await ScriptedPods.start(t, [pod('web')]);
+      const env = { PATH: join(cwd, 'node_modules/.bin') + delimiter + process.env.PATH, ...cluster.env };
+      const plugin = await forwarding(t, ['web', ':80'], { program: ['kubectl', 'slashgate'], env });
+      equal(await plugin.ask(), 'web 80 who');
+    });
   });
 }

@@ -1,0 +1,119 @@
+import type { AddressInfo, Server, Socket } from 'node:net';
+import { messageOf } from '../base/errors.js';
+import type { ClusterApi } from '../kube/cluster-api.js';
+import { ConfigError } from '../model/errors.js';
+import type { ForwardSpec, ListenAddress } from './arguments.js';
+import { Connection, type Forward, gaveUp, isDenied } from './connection.js';
+import { collectionPath, POD } from './kinds.js';
+import { addressOf, listenOnAll } from './listeners.js';
+import { type Found, NoPodError, PodFinder, type PodPort } from './pod-finder.js';
+import { Relay } from './relay.js';
+
+/** For a user who may not watch. */
+const POLL_MS = 1000;
+
+export interface ForwarderOptions {
+  api: ClusterApi;
+  namespace: string;
+  addresses: readonly ListenAddress[];
+  podTimeoutMs: number;
+  onConnection(localPort: number): void;
+  /** A wait, or a connection that failed. The text may come from the cluster. */
+  onNotice(text: string): void;
+}
+
+export interface Listening {
+  address: AddressInfo;
+  /** In the pod that is first in line now. */
+  podPort: number;
+}
+
+/** The listeners and connections of one `port-forward` command. */
+export class Forwarder {
+  readonly #options: ForwarderOptions;
+  readonly #finders: PodFinder[] = [];
+  readonly #servers: Server[] = [];
+  readonly #relays = new Set<Relay>();
+  readonly #closed = new AbortController();
+
+  constructor(options: ForwarderOptions) {
+    this.#options = options;
+  }
+
+  /** Listens once every port has a pod, so that a script may connect as soon as the port is open. */
+  async start(specs: readonly ForwardSpec[]): Promise<Listening[]> {
+    const { api, namespace, addresses, podTimeoutMs, onNotice } = this.#options;
+    const checks = specs.flatMap(({ kind, name, ports }) => {
+      const finder = new PodFinder(api, kind, namespace, name);
+      this.#finders.push(finder);
+      return ports.map(async ({ local, remote }) => {
+        const forward = { link: api, finder, remote, podTimeoutMs };
+        try {
+          const { podPorts, servicePort } = await this.#awaitPod(forward);
+          const [pod] = podPorts;
+          await this.#checkRight(pod);
+          return { forward, localPort: local ?? servicePort ?? pod.port, podPort: pod.port };
+        } catch (error) {
+          throw new ConfigError(`${finder.title}: ${messageOf(error)}`);
+        }
+      });
+    });
+    const listening: Listening[] = [];
+    for (const { forward, localPort, podPort } of await Promise.all(checks)) {
+      for (const server of await listenOnAll(addresses, localPort, (client) => this.#accept(forward, client))) {
+        this.#servers.push(server.on('error', (error) => onNotice(`cannot accept: ${messageOf(error)}`)));
+        listening.push({ address: addressOf(server), podPort });
+      }
+    }
+    return listening;
+  }
+
+  close(): void {
+    this.#closed.abort();
+    for (const server of this.#servers) server.close();
+    for (const relay of this.#relays) relay.reset();
+    for (const finder of this.#finders) finder.stop();
+  }
+
+  /** At the start only a pod is waited for. Any other failure is more likely a mistake in the command. */
+  async #awaitPod(forward: Forward): Promise<Found> {
+    const { finder, remote, podTimeoutMs } = forward;
+    const deadline = performance.now() + podTimeoutMs;
+    for (let first = true; ; first = false) {
+      this.#closed.signal.throwIfAborted();
+      try {
+        return await finder.find(remote, false);
+      } catch (error) {
+        if (!(error instanceof NoPodError)) throw error;
+        const leftMs = deadline - performance.now();
+        if (leftMs <= 0) throw gaveUp(forward, error);
+        if (first) this.#options.onNotice(`waiting for ${finder.title}: ${error.message}`);
+        await finder.nextChange(Math.min(POLL_MS, leftMs));
+      }
+    }
+  }
+
+  /** Without an upgrade this is a 400 at best, and the pod sees nothing. A debugger may accept only one connection. */
+  async #checkRight({ namespace, name, port }: PodPort): Promise<void> {
+    const path = `${collectionPath(POD, namespace)}/${name}/portforward?ports=${port}`;
+    await this.#options.api.get(path, this.#closed.signal).catch((error) => {
+      if (isDenied(error)) throw error;
+    });
+  }
+
+  #accept(forward: Forward, client: Socket): void {
+    const { onConnection, onNotice } = this.#options;
+    const { localPort = 0 } = client;
+    const { title } = forward.finder;
+    const relay = new Relay(client);
+    this.#relays.add(relay);
+    onConnection(localPort);
+    new Connection(forward, relay, (reason) => onNotice(`a connection for ${localPort} waits for ${title}: ${reason}`))
+      .run()
+      .catch((error) => {
+        onNotice(`a connection for ${localPort} to ${title} failed: ${messageOf(error)}`);
+        relay.reset();
+      })
+      .finally(() => this.#relays.delete(relay));
+  }
+}
