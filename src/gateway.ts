@@ -12,17 +12,19 @@ import { withTimeout } from './base/timeouts.js';
 import { type Config, type FlagOptions, readOptions } from './config/options.js';
 import { type Lookup, systemLookup } from './discovery/names.js';
 import { Supervisor } from './health/supervisor.js';
+import type { ClusterAccess } from './kube/cluster-access.js';
 import type { Phase } from './model/change.js';
 import { ConfigError } from './model/errors.js';
 import { EventLog, type GatewayEvent } from './model/event-log.js';
 import type { Logger } from './model/logger.js';
 import type { Source } from './model/source.js';
 import { bind } from './runtime/bind.js';
+import type { KubectlParts } from './runtime/kubectl-proxy.js';
 import { logEvent, SILENT, stderrLogger } from './runtime/log.js';
-import { Replica } from './runtime/replica.js';
+import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
-import { serviceSourcesOf } from './runtime/sources.js';
-import { serveTraffic, type Traffic } from './runtime/traffic.js';
+import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
+import { type Front, serveTraffic, type Traffic } from './runtime/traffic.js';
 import { Workers } from './runtime/workers/workers.js';
 
 /** The longest that `/readyz` waits for the first round of probes. */
@@ -53,21 +55,30 @@ export interface Gateway {
   close(): Promise<void>;
 }
 
+/** What `slashgate proxy` does in another way than `serve`. */
+export interface ProxyMode {
+  access: ClusterAccess;
+  front(parts: KubectlParts): Front;
+}
+
 /** An address that a client on this machine can dial. */
 function reachable({ host, port }: HostPort): string {
+  // Only a Unix socket has no port.
+  if (port === 0) return 'localhost';
   return joinHostPort(isUnspecified(host) ? '127.0.0.1' : host, port);
 }
 
 /** Wires the parts together, and keeps the order in which they start and stop. */
 class RunningGateway implements Gateway {
   url = '';
+  address: HostPort | undefined;
   adminUrl: string | undefined;
   ready: Promise<void> = Promise.resolve();
   readonly #config: Config;
   readonly #logger: Logger;
   readonly #events = new EventLog();
   readonly #replica: Replica;
-  readonly #traffic: Promise<Traffic>;
+  #traffic: Traffic | undefined;
   #sources: Source[] = [];
   #supervisor: Supervisor | undefined;
   #admin: AdminListener | undefined;
@@ -75,34 +86,47 @@ class RunningGateway implements Gateway {
   readonly #stopper = new AbortController();
   readonly #stopping = once(this.#stopper.signal, 'abort');
 
-  constructor(config: Config, logger: Logger) {
+  constructor(config: Config, logger: Logger, cluster: ClusterClient | undefined) {
     this.#config = config;
     this.#logger = logger;
-    this.#replica = new Replica(config);
+    this.#replica = new Replica(config, cluster);
     this.#events.subscribe((event) => logEvent(logger, event));
-    const parts = [config, this.#replica, { report: this.#events.report, logger }] as const;
-    this.#traffic = config.workers > 1 ? Promise.resolve(new Workers(...parts)) : serveTraffic(...parts);
   }
 
   /** Everything that can refuse to start does so before the first probe or hook is sent. */
-  async start(lookup: Lookup): Promise<void> {
+  async start(lookup: Lookup, mode: ProxyMode | undefined): Promise<void> {
     const config = this.#config;
     const { report } = this.#events;
-    const traffic = await this.#traffic;
-    const supervisor = new Supervisor({
+    const [replica, logger] = [this.#replica, this.#logger];
+    // Workers start while the sources are loaded.
+    if (config.workers > 1) this.#traffic = new Workers(config, replica, { report, logger });
+    const supervisor: Supervisor = new Supervisor({
       network: this.#replica.network,
       report,
       hooks: !config.disableHooks,
-      publish: traffic.apply,
+      publish: (changes) => traffic.apply(changes),
     });
     this.#supervisor = supervisor;
-    const { local, cluster } = await serviceSourcesOf(config, { lookup, report, publish: supervisor.accept });
+    const { local, cluster } = await serviceSourcesOf(config, {
+      lookup,
+      report,
+      publish: supervisor.accept,
+      api: replica.cluster?.api,
+      onDemand: mode !== undefined,
+    });
+    const front =
+      cluster &&
+      mode?.front({ replica, source: cluster, domain: config.domain, logger, applied: () => supervisor.applied() });
+    const traffic: Traffic = this.#traffic ?? (await serveTraffic(config, replica, { report, logger }, front));
+    this.#traffic = traffic;
     const adminTokens = new TokenStore();
     this.#sources = [local, cluster ?? [], secretsOf(config, adminTokens, traffic.apply, report)].flat();
     for (const source of this.#sources) await source.prepare();
 
-    const addresses = [await traffic.listen()];
-    this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(addresses[0] as HostPort)}`;
+    const listening = await traffic.listen();
+    const addresses = [listening];
+    this.address = listening;
+    this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(listening)}`;
     if (config.adminListen) {
       const hosts = hostGuard({ ...config, boundTo: config.adminListen.host });
       const tokenFile = config.adminTokenFile ? adminTokens : undefined;
@@ -167,7 +191,7 @@ class RunningGateway implements Gateway {
   }
 
   async #enter(phase: Phase): Promise<void> {
-    if (!this.#closing || phase === 'stopping') await (await this.#traffic).apply([{ kind: 'phase', phase }]);
+    if (!this.#closing || phase === 'stopping') await this.#traffic?.apply([{ kind: 'phase', phase }]);
   }
 
   async #becomeReady(supervisor: Supervisor): Promise<void> {
@@ -182,11 +206,34 @@ class RunningGateway implements Gateway {
     this.#stopper.abort();
     await this.#enter('stopping');
     if (delayMs > 0) await sleep(delayMs);
-    await (await this.#traffic).close();
+    await this.#traffic?.close();
     for (const source of this.#sources) source.close();
+    this.#replica.cluster?.api.close();
     this.#supervisor?.close();
     await this.#admin?.close();
   }
+}
+
+/** Starts a gateway from options that have been read. */
+export async function startWith(
+  config: Config,
+  { logger, lookup = systemLookup, mode }: { logger: Logger; lookup?: Lookup; mode?: ProxyMode },
+): Promise<Gateway & { address: HostPort | undefined }> {
+  const { kubeconfig, context } = config;
+  const access = { kubeconfig, context, ...mode?.access, warn: (message: string) => logger.warn({}, message) };
+  const gateway = new RunningGateway(
+    config,
+    logger,
+    config.cluster ? await clusterClientFor(config, access) : undefined,
+  );
+  try {
+    await gateway.start(lookup, mode);
+  } catch (error) {
+    // If the traffic side never came up, stopping it only says so again.
+    await gateway.abandon().catch(ignoreError);
+    throw error;
+  }
+  return gateway;
 }
 
 /**
@@ -200,13 +247,5 @@ class RunningGateway implements Gateway {
  * @throws {ConfigError} if an option or a file is wrong, or a port is taken.
  */
 export async function startGateway({ logger, lookup = systemLookup, ...flags }: GatewayOptions = {}): Promise<Gateway> {
-  const gateway = new RunningGateway(readOptions(flags), logger === false ? SILENT : (logger ?? stderrLogger()));
-  try {
-    await gateway.start(lookup);
-  } catch (error) {
-    // If the traffic side never came up, there is nothing to stop, and this says so again.
-    await gateway.abandon().catch(ignoreError);
-    throw error;
-  }
-  return gateway;
+  return startWith(readOptions(flags), { logger: logger === false ? SILENT : (logger ?? stderrLogger()), lookup });
 }

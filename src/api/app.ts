@@ -95,6 +95,12 @@ export function createApp({ logger, phase, hint }: AppOptions, server: FastifySe
     minor,
     gitVersion: `v${VERSION}`,
     nodeVersion: process.version,
+    // Kubernetes' official clients refuse a version without these.
+    gitCommit: '',
+    gitTreeState: '',
+    buildDate: '',
+    goVersion: '',
+    compiler: 'tsc',
     platform,
   }));
   return app;

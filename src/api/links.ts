@@ -29,20 +29,28 @@ export interface ServiceLinks {
   ports: PortLinks[];
 }
 
-export function linksTo({ spec: { namespace, name }, destinations }: LiveService, site: Site): PortLinks[] {
+type Port = Pick<PortLinks, 'name' | 'port'>;
+
+/** Where one of a service's ports is reached. */
+export function urlsOf(
+  { namespace, name }: Named,
+  ports: readonly Port[],
+  port: Port,
+  site: Site,
+): Pick<PortLinks, 'url' | 'hostnameUrl'> {
+  const label = port.name || `${port.port}`;
+  const hostname = serviceHostname({ namespace, name, port: ports.length > 1 ? label : '' }, site.domain);
+  return {
+    url: `${site.scheme}://${site.host}${site.base}${proxyPrefix('services', namespace, `${name}:${label}`)}/`,
+    hostnameUrl: `${site.scheme}://${hostname}${/:\d+$/.exec(site.host) ?? ''}/`,
+  };
+}
+
+export function linksTo({ spec, destinations }: LiveService, site: Site): PortLinks[] {
   return destinations.map((destination) => {
-    const port = destination.name || `${destination.port}`;
-    const id = `${name}:${port}`;
-    const hostname = serviceHostname({ namespace, name, port: destinations.length > 1 ? port : '' }, site.domain);
     const { ready, total } = destination.readiness();
-    return {
-      name: destination.name,
-      port: destination.port,
-      url: `${site.scheme}://${site.host}${site.base}${proxyPrefix('services', namespace, id)}/`,
-      hostnameUrl: `${site.scheme}://${hostname}${/:\d+$/.exec(site.host) ?? ''}/`,
-      ready,
-      total,
-    };
+    const { url, hostnameUrl } = urlsOf(spec, destinations, destination, site);
+    return { name: destination.name, port: destination.port, url, hostnameUrl, ready, total };
   });
 }
 

@@ -7,7 +7,7 @@ import { type Action, type HttpGetAction, PROBE_DEFAULTS, type ProbeOutcome } fr
 import type { Route, Scheme } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import { fixedHost } from '../model/settings.js';
-import type { Network } from '../model/transport.js';
+import type { Network, Peer } from '../model/transport.js';
 import type { Destination } from '../table/destination.js';
 import type { Endpoint } from '../table/endpoint.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
@@ -45,6 +45,21 @@ function asServicePort(
   const { port, tls, http2 } = endpoint.peer(scheme, protocol.http2, owner.settings);
   const host = headerValue(given.headers, 'host') ? [] : ['Host', fixedHost(owner.settings) ?? endpoint.authority];
   return { kind: 'httpGet', path: given.path, headers: [...given.headers, ...host], scheme, port, tls, http2 };
+}
+
+/** The network as a probe of this endpoint needs it, so that a pod behind the API server is never dialled directly. */
+function networkFor({ spec: { host, via } }: Endpoint, action: Action, network: Network): Network {
+  if (!via) return network;
+  if (action.kind === 'tcpSocket' && (action.host ?? host) === host)
+    throw new GatewayError(
+      'NotImplemented',
+      'a tcpSocket probe cannot go over port-forward, which never says that a pod accepted',
+    );
+  const routed = (peer: Peer): Peer => (peer.host === host ? { ...peer, via } : peer);
+  return {
+    dial: (peer, done) => network.dial(routed(peer), done),
+    open: (peer, use) => network.open(routed(peer), use),
+  };
 }
 
 /** `GET …/probe/PATH` and `POST …/probe`. They change no readiness, and never show a backend's body. */
@@ -115,7 +130,7 @@ export class ProbeEndpoint {
     }: { actionFor(endpoint: Endpoint): Action; target: string | undefined; timeoutSeconds: number },
     signal: AbortSignal,
   ): Promise<ProbeReport> {
-    const { table, network } = this.#options;
+    const { table } = this.#options;
     const { endpoints } = destination;
     if (endpoints.length === 0)
       return { result: 'failure', target, message: noEndpoints(table, route, destination).message, endpoints: [] };
@@ -131,6 +146,7 @@ export class ProbeEndpoint {
     const work = async (): Promise<void> => {
       for (const [i, endpoint] of queue) {
         const action = actionFor(endpoint);
+        const network = networkFor(endpoint, action, this.#options.network);
         const address = 'host' in action && action.host ? joinHostPort(action.host, action.port) : endpoint.address;
         outcomes[i] = {
           address,

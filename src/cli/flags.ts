@@ -1,5 +1,6 @@
 import { delimiter } from 'node:path';
 import { type Command, Option } from 'commander';
+import type { Option as ConfigOption } from '../config/option-kinds.js';
 import { type FlagOptions, flagOf, OPTION_ENTRIES, type OptionName } from '../config/options.js';
 
 const SHORT: Partial<Record<OptionName, string>> = { filename: '-f' };
@@ -12,23 +13,31 @@ export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
+type Described = Pick<ConfigOption<unknown, unknown>, 'placeholder' | 'description' | 'fallback' | 'repeatable'>;
+
+export function addFlag(command: Command, name: string, described: Described, short?: string): void {
+  const { placeholder, description, fallback, repeatable } = described;
+  const names = [short, flagOf(name)].filter(Boolean).join(', ');
+  const notes = `${repeatable ? '; repeatable' : ''}${fallback ? ` (default ${fallback})` : ''}`;
+  const option = new Option(placeholder ? `${names} <${placeholder}>` : names, description + notes);
+  if (repeatable) option.argParser(collect);
+  // kubectl also takes `-p=8001`.
+  else if (short && placeholder) option.argParser((value) => value.replace(/^=/, ''));
+  command.addOption(option);
+}
+
 /** Adds the options of `serve`, or those in `only`. They are checked later, by the same code as the library's. */
 export function addFlags(command: Command, only?: readonly OptionName[]): Command {
-  for (const [name, { placeholder, description, fallback, repeatable }] of OPTION_ENTRIES) {
-    if (only && !only.includes(name)) continue;
-    const names = [SHORT[name], flagOf(name)].filter(Boolean).join(', ');
-    const notes = `${repeatable ? '; repeatable' : ''}${fallback ? ` (default ${fallback})` : ''}`;
-    const option = new Option(placeholder ? `${names} <${placeholder}>` : names, description + notes);
-    command.addOption(repeatable ? option.argParser(collect) : option);
-  }
+  for (const [name, option] of OPTION_ENTRIES)
+    if (!only || only.includes(name)) addFlag(command, name, option, SHORT[name]);
   return command;
 }
 
 /** A flag outranks its variable. A variable holds several values apart by white space, or paths as `PATH` does. */
-export function flagsOf(command: Command): FlagOptions {
+export function flagsOf(command: Command, only?: readonly OptionName[]): FlagOptions {
   const flags: Record<string, unknown> = {};
   for (const [name, { repeatable }] of OPTION_ENTRIES) {
-    if (!command.options.some((option) => option.attributeName() === name)) continue;
+    if (!(only?.includes(name) ?? command.options.some((option) => option.attributeName() === name))) continue;
     const variable = process.env[variableOf(name)]?.trim() || undefined;
     const values = name === 'filename' ? variable?.split(delimiter) : variable?.split(/(?<![,\s])\s+/);
     flags[name] = command.getOptionValue(name) ?? (repeatable ? values : variable);
@@ -49,7 +58,7 @@ export function withPlainSwitches(args: readonly string[], program: Command): st
     else {
       plain = plain.filter((earlier) => earlier !== option.long && earlier !== option.short);
       delete process.env[variableOf(option.attributeName())];
-      if (option.defaultValue) command?.setOptionValue(option.attributeName(), false);
+      command?.setOptionValue(option.attributeName(), false);
     }
   }
   return plain;

@@ -7,6 +7,7 @@ import { printable } from '../base/text.js';
 import { ConfigError } from '../model/errors.js';
 import { addFlags, collect, examples, flagsOf, withPlainSwitches } from './flags.js';
 import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
+import { addProxyFlags } from './proxy-flags.js';
 
 // Each command's code is imported when it is chosen, so that none pays for another's libraries.
 
@@ -32,8 +33,25 @@ const program = new Command('slashgate')
   .configureOutput({ outputError: (text, write) => write(`${printable(text.trim().replace(/\n\(/, ' ('))}\n`) })
   .addHelpText(
     'after',
-    examples('slashgate demo', 'slashgate serve --service web=http://127.0.0.1:3000', 'slashgate get pods'),
+    examples(
+      'slashgate demo',
+      'slashgate proxy',
+      'slashgate serve --service web=http://127.0.0.1:3000',
+      'slashgate get pods',
+    ),
   );
+
+addProxyFlags(program.command('proxy'))
+  .description('reach a cluster from outside it, as kubectl proxy does, and open each service under its own hostname')
+  .addHelpText(
+    'after',
+    examples(
+      'slashgate proxy',
+      'slashgate proxy --context staging -n shop --port 8011',
+      'curl http://web.shop.localhost:8001/',
+    ),
+  )
+  .action(async (_, command: Command) => (await import('./proxy.js')).proxy(command));
 
 addFlags(program.command('serve'))
   .description('run the gateway')

@@ -43,19 +43,25 @@ function obeySignals(starting: Promise<Gateway>, logger: StderrLogger): void {
   process.on('SIGHUP', () => void starting.then((gateway) => gateway.reload()).catch(ignoreError));
 }
 
+/** Starts a gateway that logs to stderr and obeys signals. */
+export async function runInForeground<T extends Gateway>(start: (logger: StderrLogger) => Promise<T>): Promise<T> {
+  const logger = stderrLogger();
+  const starting = start(logger);
+  obeySignals(starting, logger);
+  // What was logged comes before the error that ends the process.
+  const gateway = await starting.catch((error) => logger.flush().then(() => Promise.reject(error)));
+  process.stdout.removeAllListeners('error').on('error', ignoreError);
+  return gateway;
+}
+
 export async function serve(flags: FlagOptions): Promise<Gateway> {
   if (!flags.filename && !flags.service && !flags.cluster) {
     throw new ConfigError(
       'nothing to serve: give --service NAME=URL, -f MANIFEST or --cluster, or try "slashgate demo"',
     );
   }
-  const logger = stderrLogger();
-  const starting = startGateway({ ...flags, logger });
-  obeySignals(starting, logger);
-  // What was logged comes before the error that ends the process.
-  const gateway = await starting.catch((error) => logger.flush().then(() => Promise.reject(error)));
-  process.stdout.removeAllListeners('error').on('error', ignoreError);
+  const gateway = await runInForeground((logger) => startGateway({ ...flags, logger }));
   console.log(banner(gateway, Boolean(flags.cluster)));
-  if (!process.stderr.isTTY) logger.info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');
+  if (!process.stderr.isTTY) stderrLogger().info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');
   return gateway;
 }

@@ -40,6 +40,10 @@ export const OPTIONS = {
   ),
   context: optional('NAME', nonEmpty, "the kubeconfig's context to use"),
   namespaces: repeatable('NS[,NS…]', commaSeparated(namespaceName), 'the namespaces to follow, if not all'),
+  via: choice(
+    ['direct', 'port-forward', 'apiserver', 'auto'],
+    "how a cluster's pods are reached; auto is port-forward, and the API server's proxy where that cannot serve",
+  ),
   allowEndpointCidrs: repeatable(
     'CIDR[,CIDR…]',
     commaSeparated(cidr),
@@ -64,6 +68,9 @@ export const OPTIONS = {
   ),
   accessLog: toggle('log a line for each request'),
   domain: single('NAME', 'localhost', domainName, "the domain of the services' own hostnames"),
+  apiClientPaths: toggle(
+    "read %2F as a slash in a one-segment path under /api/v1, as Kubernetes' official clients mean it",
+  ),
   acceptHosts: repeatable(
     'REGEXP[,REGEXP…]',
     commaSeparated(pattern),
@@ -131,6 +138,7 @@ function checkTogether(config: Config): void {
     (name) => config[name]?.length,
   );
   if (forCluster && !cluster) throw new ConfigError(`${flagOf(forCluster)} needs --cluster`);
+  if (config.via !== 'direct' && !cluster) throw new ConfigError(`--via ${config.via} needs --cluster`);
   if (mode === 'Cluster' && !cluster) throw new ConfigError('--authorization-mode Cluster needs --cluster');
   if (mode === 'RBAC' && !tokenAuthFile)
     throw new ConfigError('--authorization-mode RBAC needs --token-auth-file, which names the users');

@@ -15,7 +15,7 @@ import {
 export type Locate = (
   endpoint: SliceEndpoint,
   problems: Set<string>,
-) => Pick<EndpointSpec, 'host' | 'hostname' | 'podId'>[];
+) => Pick<EndpointSpec, 'host' | 'hostname' | 'podId' | 'via'>[];
 
 const RANK: Record<EndpointSpec['condition'], number> = { ready: 0, terminating: 1, unready: 2 };
 

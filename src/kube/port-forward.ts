@@ -6,7 +6,13 @@ import { text } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
 import { WebSocket } from 'ws';
 import { ignoreError } from '../base/errors.js';
-import { ApiServerError, type Attempt, type ClusterLink, type ClusterStreams, type PodName } from '../model/cluster-link.js';
+import {
+  ApiServerError,
+  type Attempt,
+  type ClusterLink,
+  type ClusterStreams,
+  type PodName,
+} from '../model/cluster-link.js';
 import { connectTo, credentialsOf, within } from './connect.js';
 import { PodStream } from './pod-stream.js';
 
@@ -61,7 +67,12 @@ async function handshake(link: ClusterLink, path: string, credentials: string[],
  *
  * @throws {ApiServerError} if the API server refuses, or cannot be reached.
  */
-export async function openPortForward(link: ClusterLink, pod: PodName, port: number, attempt: Attempt): Promise<Duplex> {
+export async function openPortForward(
+  link: ClusterLink,
+  pod: PodName,
+  port: number,
+  attempt: Attempt,
+): Promise<Duplex> {
   const [namespace, name] = [pod.namespace, pod.name].map(encodeURIComponent);
   const path = `/api/v1/namespaces/${namespace}/pods/${name}/portforward?ports=${port}`;
   const open = (credentials: string[]): Promise<Duplex> =>

@@ -57,3 +57,6 @@ export interface ClusterStreams {
   toApiServer(attempt: Attempt): Promise<Duplex>;
   toPod(pod: PodName, port: number, attempt: Attempt): Promise<Duplex>;
 }
+
+/** Makes sure that the table has a namespace's services and pods, or says why it cannot. It is a promise only if it has to wait. */
+export type NamespaceCheck = (namespace: string) => ApiServerError | undefined | Promise<ApiServerError | undefined>;

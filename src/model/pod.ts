@@ -1,3 +1,4 @@
+import type { PodName } from './cluster-link.js';
 import type { Hook, Probe, ProbeType } from './probe.js';
 import type { Protocol } from './service.js';
 import type { SourceName } from './source.js';
@@ -27,6 +28,8 @@ export interface Pod {
   /** An IP address, or `localhost`. */
   host: string | undefined;
   hostname?: string | undefined;
+  /** Set if it is reached through the API server. Its `host` is then never dialled. */
+  via?: PodName | undefined;
   ports: PodPort[];
   /** Only those whose probes or hooks the gateway runs. */
   containers: Container[];

@@ -1,3 +1,4 @@
+import type { Via } from './cluster-link.js';
 import type { Scheme } from './route.js';
 import type { Settings } from './settings.js';
 import type { SourceName } from './source.js';
@@ -16,6 +17,7 @@ export interface EndpointSpec {
   hostname?: string | undefined;
   /** The id of the pod whose health applies. */
   podId?: string | undefined;
+  via?: Via | undefined;
   /** A `terminating` endpoint still serves, and is used only when none is `ready`. */
   condition: 'ready' | 'terminating' | 'unready';
 }

@@ -34,7 +34,8 @@ export const SOURCE_RULES: Record<SourceName, SourceRules> = {
     probedElsewhere: true,
     withholdsBearer: true,
     noAddressHint: 'that the gateway may dial',
-    noRouteHint: 'the gateway dials pods directly, so it needs a network that reaches them: run it in the cluster',
+    noRouteHint:
+      'the gateway dials pods directly, so it needs a network that reaches them: run it in the cluster, or go through the API server with --via port-forward, apiserver or auto',
   },
 };
 

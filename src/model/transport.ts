@@ -1,4 +1,5 @@
 import type { Duplex, Readable } from 'node:stream';
+import type { Via } from './cluster-link.js';
 import type { Target } from './route.js';
 import type { Settings } from './settings.js';
 
@@ -25,6 +26,8 @@ export interface Peer {
   port: number;
   tls?: TlsOptions | undefined;
   http2?: boolean | undefined;
+  /** With this, `host` is only a name for messages and certificates, and is never dialled. */
+  via?: Via | undefined;
 }
 
 export interface BackendRequest {

@@ -1,17 +1,21 @@
 import { codeOf, isOutOfDescriptors, messageOf } from '../base/errors.js';
+import { ApiServerError } from '../model/cluster-link.js';
 import { GatewayError } from '../model/errors.js';
 import { SOURCE_RULES, type SourceName } from '../model/source.js';
 import type { Fault } from '../model/transport.js';
+import type { Endpoint } from '../table/endpoint.js';
 
 const UNROUTABLE = ['ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
 const UNTRUSTED_CERTIFICATE = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_UNTRUSTED/;
 
-function fixFor(fault: Fault, cause: Error, source: SourceName): string {
+function fixFor(fault: Fault, cause: Error, source: SourceName, forwarded: boolean): string {
   const code = codeOf(cause);
   if (isOutOfDescriptors(cause)) return 'the gateway is out of file descriptors; raise its limit (ulimit -n)';
   if (fault === 'refusedTooLate') return 'it was not acted on, and is safe to send again';
+  if (code === 'ECONNREFUSED' && forwarded)
+    return 'is the app running, and listening on localhost in its pod, where port-forward dials?';
   if (code === 'ECONNREFUSED') return 'is the backend running, and listening on that address?';
-  if (UNROUTABLE.includes(code) && fault === 'unsent') return SOURCE_RULES[source].noRouteHint;
+  if (UNROUTABLE.includes(code) && fault === 'unsent' && !forwarded) return SOURCE_RULES[source].noRouteHint;
   if (UNTRUSTED_CERTIFICATE.test(code))
     return "name the certificate's CA in the setting tls-ca-file, or set tls-skip-verify";
   if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') return 'set tls-server-name to a name that the certificate has';
@@ -23,7 +27,8 @@ function fixFor(fault: Fault, cause: Error, source: SourceName): string {
 }
 
 /** What went wrong at an endpoint, and what to do about it. */
-export function describeFailure(fault: Fault, cause: Error, address: string, source: SourceName): string {
+export function describeFailure(fault: Fault, cause: Error, { address, spec }: Endpoint, source: SourceName): string {
+  if (cause instanceof ApiServerError && cause.concernsAllPods) return cause.message;
   // OpenSSL's messages are a line of source positions around this.
   const { reason, library } = cause as { reason?: string; library?: string };
   const detail = library && reason ? `TLS: ${reason}` : messageOf(cause);
@@ -36,7 +41,7 @@ export function describeFailure(fault: Fault, cause: Error, address: string, sou
     timeout: `${address} gave ${detail}`,
     reply: `${address} sent a broken reply: ${detail}`,
   }[fault];
-  const fix = fixFor(fault, cause, source);
+  const fix = fixFor(fault, cause, source, spec.via !== undefined);
   return fix ? `${what}; ${fix}` : what;
 }
 

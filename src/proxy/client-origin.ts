@@ -25,23 +25,26 @@ function firstOf(header: string | string[] | undefined): string | undefined {
 /** Applies `--external-url` and `--trusted-proxies`. */
 export class ClientOrigins {
   readonly #external: Pick<ClientOrigin, 'scheme' | 'host' | 'base'> | undefined;
+  readonly #base: string;
   readonly #proxies: Networks | undefined;
   /** Matching a range costs about a microsecond, and the same few proxies call all day. */
   readonly #verdicts = new Map<string, boolean>();
 
-  constructor(externalUrl: string | undefined, trustedProxies: readonly string[]) {
+  /** `basePath` is for a gateway that serves under a path, whatever its scheme and host. */
+  constructor(externalUrl: string | undefined, trustedProxies: readonly string[], basePath = '') {
     const url = externalUrl === undefined ? undefined : new URL(externalUrl);
     this.#external = url && {
       scheme: url.protocol.slice(0, -1),
       host: url.host,
       base: url.pathname.replace(/\/+$/, ''),
     };
+    this.#base = this.#external?.base ?? basePath;
     this.#proxies = trustedProxies.length > 0 ? new Networks(trustedProxies) : undefined;
   }
 
   /** Takes the external URL's path off, in case the proxy in front did not. */
   stripBasePath(url: string): string {
-    const base = this.#external?.base;
+    const base = this.#base;
     if (!base || !url.startsWith(base)) return url;
     const rest = url.slice(base.length);
     if (rest.startsWith('/')) return rest;
@@ -55,7 +58,7 @@ export class ClientOrigins {
       address,
       scheme: caller.secure ? 'https' : 'http',
       host,
-      base: '',
+      base: ownHostname ? '' : this.#base,
       trusted: this.#trusts(address),
     };
     if (origin.trusted) this.#applyForwardedHeaders(caller, origin);

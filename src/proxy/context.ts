@@ -37,6 +37,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   endpoint: Endpoint | undefined;
   /** Its `host` is empty if each endpoint is to get its own. */
   request: BackendRequest | undefined;
+  /** Set if it goes through the API server's proxy, which puts this prefix of its own into the reply's URLs. */
+  apiPrefix: string | undefined;
   /** Only with the access log on. */
   requestId: string | undefined;
   /** Its credentials sign in the backend's connection, which no other client may then use. */

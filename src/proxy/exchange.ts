@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import { codeOf, isOutOfDescriptors, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { ReplyHead } from '../model/client.js';
+import { ApiServerError } from '../model/cluster-link.js';
 import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
 import type { Destination, Owner } from '../table/destination.js';
 import type { Work } from '../table/endpoint.js';
@@ -11,6 +12,7 @@ import { headerValue, type RawHeaders } from '../wire/headers.js';
 import { endToEndTrailers } from '../wire/hop-by-hop.js';
 import { wasOffered } from '../wire/upgrade.js';
 import { describeFailure, unreachable } from './backend-failure.js';
+import type { Ways } from './cluster/ways.js';
 import type { ProxyContext } from './context.js';
 import { type EndpointJudge, grpcServerError, isServerError } from './endpoint-judge.js';
 import { Failover, type NextAttempt } from './failover.js';
@@ -25,6 +27,8 @@ export interface ExchangeOptions extends TunnelLimits {
   connectTimeoutMs: number;
   replyFilters: readonly ReplyFilter[];
   judge: EndpointJudge;
+  /** Only if a cluster's pods are reached through its API server. */
+  ways?: Ways | undefined;
 }
 
 /** One request on its way to a backend, and its reply on the way back to the request's context. */
@@ -75,8 +79,9 @@ export class Exchange implements ReplySink, Work {
   }
 
   onSent(): void {
-    const { client } = this.#context;
-    this.#options.judge.connected(this.#context);
+    const { client, endpoint } = this.#context;
+    // A port-forward may still be refused, and shows that it was not only by a reply.
+    if (!endpoint.spec.via) this.#options.judge.connected(this.#context);
     if (client.body !== undefined) client.inviteBody();
   }
 
@@ -145,21 +150,30 @@ export class Exchange implements ReplySink, Work {
   onError(fault: Fault, cause: Error): void {
     const context = this.#context;
     const { endpoint } = context;
-    const description = describeFailure(fault, cause, endpoint.address, this.#owner.source);
-    const { judge } = this.#options;
+    const description = describeFailure(fault, cause, endpoint, this.#owner.source);
+    const { judge, ways } = this.#options;
+    // No other endpoint would fare better.
+    const isGeneral = cause instanceof ApiServerError && cause.concernsAllPods;
     // An error status has been counted already.
     const counted = context.status !== 0 && !this.#goingWell;
     this.#goingWell = false;
-    if (fault === 'unsent' && !isOutOfDescriptors(cause)) judge.couldNotConnect(context, description);
+    const isBlameless = isGeneral || isOutOfDescriptors(cause) || ways?.expects(context, cause);
+    if (fault === 'unsent' && !isBlameless) judge.couldNotConnect(context, description);
     else if (AFTER_SENDING.includes(fault) && !counted) judge.failed(context, description);
     this.#failover ??= new Failover(context, this.#options.connectTimeoutMs);
-    const next = this.#failover.next(fault);
+    const next = (isBlameless && ways ? undefined : this.#failover.next(fault)) ?? this.#fallBack(fault, cause);
     if (next) {
       this.#retry(next);
       return;
     }
     judge.gaveUp(context, description);
     context.answer(unreachable(description, fault === 'timeout' || codeOf(cause) === 'ETIMEDOUT'));
+  }
+
+  #fallBack(fault: Fault, cause: Error): NextAttempt | undefined {
+    const endpoint = fault === 'unsent' ? this.#options.ways?.fallBack(this.#context, cause) : undefined;
+    if (endpoint) this.#protocol = this.#failover = undefined;
+    return endpoint && { endpoint, fresh: false };
   }
 
   #filtered(interim: ReplyHead): ReplyHead {
@@ -194,6 +208,7 @@ export class Exchange implements ReplySink, Work {
   }
 
   #judgeHead(status: number, headers: RawHeaders): void {
+    if (this.#context.endpoint.spec.via) this.#options.judge.connected(this.#context);
     if (isServerError(status)) this.#options.judge.failed(this.#context, `it answered ${status}`);
     else this.#goingWell = !this.#judgeGrpcStatus(headers);
     if (this.#goingWell) noteAnswered(this.#context.endpoint);

@@ -2,9 +2,17 @@
 import { bearerIn, withoutOwnCookies, withoutTokenProtocol } from '../access/credentials.js';
 import type { Caller } from '../model/caller.js';
 import { SOURCE_RULES } from '../model/source.js';
-import { editHeader, headerValue, lastValue, NameSet, type RawHeaders, tokensOf } from '../wire/headers.js';
+import {
+  editHeader,
+  headerValue,
+  lastValue,
+  NameSet,
+  type RawHeaders,
+  tokensOf,
+  withoutHeaders,
+} from '../wire/headers.js';
 import { endToEnd, endToEndTrailers } from '../wire/hop-by-hop.js';
-import type { ProxyContext } from './context.js';
+import type { ProxyContext, RequestContext } from './context.js';
 import { signsInConnection } from './private-pools.js';
 import { readableCodings } from './rewrite/codings.js';
 import { mayAskForPage } from './rewrite/page-filter.js';
@@ -12,6 +20,8 @@ import { mayAskForPage } from './rewrite/page-filter.js';
 export interface HeaderOptions {
   /** Lets a bearer `Authorization` through to a cluster's pods. */
   forwardBearer: boolean;
+  /** Whether an `Authorization` is the one that the gateway itself sends to a cluster. */
+  isClusterCredential?: ((authorization: string) => boolean) | undefined;
   /** Gives the backend the id that the access log has, as `X-Request-Id`. */
   sendRequestId: boolean;
 }
@@ -60,11 +70,12 @@ export function forwardsLeft({ method, rawHeaders }: Caller): number | undefined
   return /^\d{1,9}$/.test(value) ? Number(value) : undefined;
 }
 
-function mayForwardAuthorization(value: string, context: ProxyContext, { forwardBearer }: HeaderOptions): boolean {
+function mayForwardAuthorization(value: string, context: ProxyContext, options: HeaderOptions): boolean {
+  if (options.isClusterCredential?.(value)) return false;
   const bearer = bearerIn(value);
   if (bearer !== undefined && context.admission?.isOwnToken(bearer)) return false;
   // Clients that come from the API server's proxy send their cluster token. With `Slashgate-Token`, it is the app's.
-  const withheld = SOURCE_RULES[context.destination.owner.source].withholdsBearer && !forwardBearer;
+  const withheld = SOURCE_RULES[context.destination.owner.source].withholdsBearer && !options.forwardBearer;
   return !withheld || !/^Bearer\s/i.test(value) || context.client.headers['slashgate-token'] !== undefined;
 }
 
@@ -94,7 +105,9 @@ export function requestHeaders(context: ProxyContext, options: HeaderOptions): R
   const earlierUri = origin.trusted ? lastValue(given, 'x-forwarded-uri') : undefined;
   const prefix = origin.base + route.prefix;
   const query = route.rest.indexOf('?');
-  headers.push('X-Forwarded-For', earlierHops === undefined ? client.address : `${earlierHops}, ${client.address}`);
+  // A client on a Unix socket has no address.
+  if (client.address)
+    headers.push('X-Forwarded-For', earlierHops === undefined ? client.address : `${earlierHops}, ${client.address}`);
   if (origin.host) headers.push('X-Forwarded-Host', origin.host);
   headers.push('X-Forwarded-Proto', origin.scheme);
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
@@ -110,4 +123,16 @@ export function requestTrailers(context: ProxyContext, options: HeaderOptions): 
   // The connection has been chosen by now, so it must not be signed in any more.
   editHeader(trailers, 'authorization', (value) => (signsInConnection(value) ? undefined : value));
   return trailers;
+}
+
+/** For a request that goes through the API server's proxy, which would take these as meant for itself. */
+export function withoutApiCredentials(fields: RawHeaders): RawHeaders {
+  return withoutHeaders(fields, (name) => /^(?:authorization$|impersonate-)/i.test(name));
+}
+
+/** For a request to the API itself. They pass as they came, but for what the transport writes. */
+export function apiRequestHeaders({ client }: RequestContext): RawHeaders {
+  const headers = withoutHeaders(endToEnd(client.rawHeaders), (name) => RULES[name.toLowerCase()] === leaveOut);
+  if (client.address) headers.push('X-Forwarded-For', client.address);
+  return headers;
 }

@@ -31,7 +31,7 @@ export class Router {
   }
 
   isServiceHost(host: string): boolean {
-    return this.#serviceAt(host) !== undefined;
+    return VALID_HOST.test(host) && this.#serviceAt(host) !== undefined;
   }
 
   readonly #serviceAt = rememberLast((host): ServiceHost | undefined => {

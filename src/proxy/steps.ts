@@ -5,6 +5,7 @@ import type { Route } from '../model/route.js';
 import { limitRequests } from '../policy/request-limit.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
+import { isApiClientPath, withPlainSlashes } from '../url/client-paths.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { backendRequestFor } from './backend-request.js';
 import type { ClientOrigins } from './client-origin.js';
@@ -24,6 +25,7 @@ export interface StepOptions extends ExchangeOptions, HeaderOptions {
   router: Router;
   access: Access;
   maxRequestsPerService: number;
+  apiClientPaths: boolean;
   /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
   serveOwnPage(context: RequestContext): Promise<OwnReply | undefined>;
 }
@@ -39,8 +41,16 @@ function admit(context: RequestContext, verdict: Verdict): Decision {
   return undefined;
 }
 
-/** What happens to a request, in order. */
-export function createSteps(options: StepOptions): Step[] {
+const ORDER = ['route', 'access', 'ownPages', 'service', 'policy', 'endpoint', 'headers', 'way', 'send'] as const;
+
+/** What happens to a request. A name may stand for several steps, or for none. */
+export type Steps = Record<(typeof ORDER)[number], Step[]>;
+
+export function inOrder(steps: Steps): Step[] {
+  return ORDER.flatMap((name) => steps[name]);
+}
+
+export function createSteps(options: StepOptions): Steps {
   const { table, origins, router } = options;
 
   /** The grammar is the same whatever exists, so a 400 from here reveals nothing to a caller without a token. */
@@ -49,6 +59,10 @@ export function createSteps(options: StepOptions): Step[] {
     context.url = origins.stripBasePath(client.url);
     context.route = router.route(client, context.url);
     context.origin = origins.of(client, context.route?.prefix === '');
+  }
+
+  function apiClientPath({ route }: RequestContext): undefined {
+    if (route && isApiClientPath(route)) route.rest = withPlainSlashes(route.rest);
   }
 
   function access(context: RequestContext): Decision | Promise<Decision> {
@@ -65,7 +79,7 @@ export function createSteps(options: StepOptions): Step[] {
 
   function service(context: ProxyContext): Decision | Promise<Decision> {
     const { client, route, origin } = context;
-    context.destination = resolve(table, route);
+    context.destination ??= resolve(table, route);
     if (isBarePrefix(client, route)) {
       return { status: 301, headers: ['Location', origin.base + route.prefix + normalizeTarget(route.rest)] };
     }
@@ -90,12 +104,22 @@ export function createSteps(options: StepOptions): Step[] {
   }
 
   function headers(context: ProxyContext): undefined {
-    context.request = backendRequestFor(context, options);
+    context.request ??= backendRequestFor(context, options);
   }
 
   function send(context: ProxyContext): undefined {
     new Exchange(context, options).start();
   }
 
-  return [route, access, ownPages, service, limitRequests(options.maxRequestsPerService), endpoint, headers, send];
+  return {
+    route: options.apiClientPaths ? [route, apiClientPath] : [route],
+    access: [access],
+    ownPages: [ownPages],
+    service: [service],
+    policy: [limitRequests(options.maxRequestsPerService)],
+    endpoint: [endpoint],
+    headers: [headers],
+    way: options.ways ? [options.ways.choose] : [],
+    send: [send],
+  };
 }

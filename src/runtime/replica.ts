@@ -1,10 +1,19 @@
 import { ProbeEndpoint } from '../api/probe-endpoint.js';
 import type { Config } from '../config/options.js';
+import type { ClusterApi } from '../kube/cluster-api.js';
 import type { Change } from '../model/change.js';
+import type { ClusterStreams } from '../model/cluster-link.js';
 import type { Network } from '../model/transport.js';
 import { Table } from '../table/table.js';
 import { createNetwork } from '../transport/network.js';
 import { SocketDialer } from '../transport/socket-dialer.js';
+
+/** A process's one client of the API server, so that a credential plugin runs once for all its callers. */
+export interface ClusterClient {
+  api: ClusterApi;
+  /** Only if pods are reached through it. */
+  streams: ClusterStreams | undefined;
+}
 
 /** One process's copy of the state, and its way to the backends. Changes are all that alter it. */
 export class Replica {
@@ -13,13 +22,20 @@ export class Replica {
   readonly probes: ProbeEndpoint;
   readonly #dialer: SocketDialer;
 
-  constructor(config: Config) {
+  constructor(
+    config: Config,
+    readonly cluster?: ClusterClient,
+  ) {
     this.#dialer = new SocketDialer(config.connectTimeout);
-    this.network = createNetwork(this.#dialer, {
-      connectTimeoutMs: config.connectTimeout,
-      maxHeaderBytes: config.maxHeaderSize,
-      firstByteTimeoutMs: config.firstByteTimeout,
-    });
+    this.network = createNetwork(
+      this.#dialer,
+      {
+        connectTimeoutMs: config.connectTimeout,
+        maxHeaderBytes: config.maxHeaderSize,
+        firstByteTimeoutMs: config.firstByteTimeout,
+      },
+      cluster?.streams,
+    );
     const { table, network } = this;
     this.probes = new ProbeEndpoint({
       table,

@@ -4,9 +4,11 @@ import type { ClusterSource } from '../discovery/cluster/cluster-source.js';
 import type { LoaderOptions } from '../discovery/local/loader.js';
 import { LocalSource } from '../discovery/local/local-source.js';
 import type { Lookup } from '../discovery/names.js';
+import type { ClusterAccess } from '../kube/cluster-access.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import type { Publish } from '../model/change.js';
 import type { Report } from '../model/event.js';
+import type { ClusterClient } from './replica.js';
 
 export function loaderOptions(config: Config): LoaderOptions {
   return {
@@ -21,14 +23,25 @@ export function loaderOptions(config: Config): LoaderOptions {
 
 // The cluster's code is imported only when asked for: its libraries take a while to load.
 
-export async function clusterApiFor({ kubeconfig, context }: Config): Promise<ClusterApi> {
-  return new (await import('../kube/cluster-api.js')).ClusterApi({ kubeconfig, context });
+export async function clusterClientFor(config: Config, access: ClusterAccess): Promise<ClusterClient> {
+  const api = new (await import('../kube/cluster-api.js')).ClusterApi(access);
+  const streams = config.via === 'direct' ? undefined : (await import('../kube/port-forward.js')).streamsOf(api);
+  return { api, streams };
+}
+
+export interface SourceParts {
+  lookup: Lookup;
+  report: Report;
+  publish: Publish;
+  api: ClusterApi | undefined;
+  /** The cluster's namespaces are followed as they are used. */
+  onDemand: boolean;
 }
 
 /** The sources of services and pods that the options ask for. They publish through one catalog. */
 export async function serviceSourcesOf(
   config: Config,
-  { lookup, report, publish }: { lookup: Lookup; report: Report; publish: Publish },
+  { lookup, report, publish, api, onDemand }: SourceParts,
 ): Promise<{ local: LocalSource; cluster: ClusterSource | undefined }> {
   const catalog = new Catalog(publish);
   const common = { lookup, report, dnsRefreshMs: config.dnsRefreshInterval };
@@ -38,11 +51,12 @@ export async function serviceSourcesOf(
     onlySource: !config.cluster,
     publish: catalog.addSource(),
   });
-  if (!config.cluster) return { local, cluster: undefined };
+  if (!api) return { local, cluster: undefined };
   const cluster = new (await import('../discovery/cluster/cluster-source.js')).ClusterSource({
     ...common,
-    api: await clusterApiFor(config),
-    namespaces: config.namespaces,
+    api,
+    namespaces: onDemand ? 'on demand' : config.namespaces,
+    throughApiServer: config.via !== 'direct',
     allowedCidrs: config.allowEndpointCidrs,
     watchTimeoutMs: config.watchTimeout,
     publish: catalog.addSource(),

@@ -14,6 +14,9 @@ import type { Report } from '../model/event.js';
 import { droppedLinesOf, type Logger } from '../model/logger.js';
 import type { PassOver, TrafficReport } from '../model/traffic.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
+import { hintAtClientPaths } from '../proxy/client-path-hint.js';
+import { ApiServer } from '../proxy/cluster/api-server.js';
+import { Ways } from '../proxy/cluster/ways.js';
 import { EndpointJudge } from '../proxy/endpoint-judge.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { Recorder } from '../proxy/recorder.js';
@@ -21,14 +24,13 @@ import { dropHopByHop } from '../proxy/reply-filters.js';
 import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
 import { rewritePage } from '../proxy/rewrite/page-filter.js';
 import { Router } from '../proxy/router.js';
-import { createSteps } from '../proxy/steps.js';
+import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
 import { Listener } from '../server/listener.js';
 import { spellingsOf } from '../table/spellings.js';
 import { reportOn } from '../table/traffic-report.js';
 import { bind } from './bind.js';
 import { watchDescriptors } from './descriptor-watch.js';
 import type { Replica } from './replica.js';
-import { clusterApiFor } from './sources.js';
 
 /** The part of the gateway that carries traffic: in this process, or in workers. */
 export interface Traffic {
@@ -55,14 +57,29 @@ export interface TrafficOutputs {
   onPassOver?(passOver: PassOver): void;
 }
 
+/** Where a traffic listener differs from that of `serve`. */
+export interface Front {
+  /** Taken off the start of each path. */
+  basePath: string;
+  steps(usual: Steps, parts: { router: Router; ways: Ways }): Steps;
+  listen(listener: Listener): Promise<HostPort>;
+}
+
 /** Serves traffic in this process, from `replica`. */
-export async function serveTraffic(config: Config, replica: Replica, outputs: TrafficOutputs): Promise<LocalTraffic> {
+export async function serveTraffic(
+  config: Config,
+  replica: Replica,
+  outputs: TrafficOutputs,
+  front?: Front,
+): Promise<LocalTraffic> {
   const { report, logger, onPassOver } = outputs;
   const { table, network, probes } = replica;
-  const origins = new ClientOrigins(config.externalUrl, config.trustedProxies);
+  const { via } = config;
+  const api = replica.cluster?.api;
+  const ways = api && via !== 'direct' ? new Ways({ via, apiServer: new ApiServer(api.server), report }) : undefined;
+  const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, front?.basePath);
   const [tokens, rbac] = [new TokenStore(), new Rbac()];
-  const api = config.authorizationMode === 'Cluster' ? await clusterApiFor(config) : undefined;
-  const reviewer = api && new ClusterReview(api.post);
+  const reviewer = api && config.authorizationMode === 'Cluster' ? new ClusterReview(api.post) : undefined;
   const locked = config.tokenAuthFile !== undefined || reviewer !== undefined;
   const router = new Router(config.domain, config.externalUrl, locked);
   const externalHost = config.externalUrl && new URL(config.externalUrl).host;
@@ -77,7 +94,10 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
     spellings: (route) => spellingsOf(table, route),
   });
   const recorder = new Recorder(origins, config.accessLog ? logger : undefined);
-  const steps = createSteps({
+  const usual = createSteps({
+    ways,
+    apiClientPaths: config.apiClientPaths,
+    isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
     table,
     network,
     origins,
@@ -85,7 +105,13 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
     judge: new EndpointJudge(report, onPassOver),
     access: gate.check,
     serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, domain: config.domain }),
-    replyFilters: [dropHopByHop, mapHeaderUrls, rewritePage],
+    replyFilters: [
+      dropHopByHop,
+      mapHeaderUrls,
+      rewritePage,
+      ways?.learn ?? [],
+      config.apiClientPaths ? [] : hintAtClientPaths(report),
+    ].flat(),
     sendRequestId: config.accessLog,
     forwardBearer: config.forwardBearerTokens,
     connectTimeoutMs: config.connectTimeout,
@@ -93,6 +119,7 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
     idleTimeoutMs: config.idleTimeout,
     maxRequestsPerService: config.maxRequestsPerService,
   });
+  const steps = inOrder(front && ways ? front.steps(usual, { router, ways }) : usual);
   const pipeline = new Pipeline({ steps, recorder, logger, renderError, idleTimeoutMs: config.idleTimeout });
   const limits = {
     secure: config.tlsCertFile !== undefined,
@@ -105,7 +132,7 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
   const listener = new Listener(limits, pipeline, report);
   const stopWatching = watchDescriptors(report);
   return {
-    listen: () => bind('--listen', config.listen, listener),
+    listen: () => front?.listen(listener) ?? bind('--listen', config.listen, listener),
     accept: (socket) => listener.accept(socket),
     async apply(changes) {
       replica.apply(changes);
@@ -127,7 +154,7 @@ export async function serveTraffic(config: Config, replica: Replica, outputs: Tr
       await listener.close(config.shutdownTimeout);
       stopWatching();
       table.close();
-      api?.close();
+      ways?.apiServer.endpoint.closeIdleConnections();
     },
   };
 }

@@ -73,11 +73,12 @@ export class Listener {
     this.#tls?.setSecureContext({ cert, key });
   }
 
-  async listen({ host, port }: HostPort): Promise<HostPort> {
-    await once(this.#tcp.listen({ host, port, backlog: 4096 }), 'listening');
+  /** Without `host`, it listens on every address. A Unix socket's address is its path, with port 0. */
+  async listen(address: { host: string | undefined; port: number } | { path: string }): Promise<HostPort> {
+    await once(this.#tcp.listen({ ...address, backlog: 4096 }), 'listening');
     this.#tcp.on('error', (error) => this.#report(warning(THE_GATEWAY, 'AcceptFailed', messageOf(error))));
-    const bound = this.#tcp.address() as AddressInfo;
-    return { host: bound.address, port: bound.port };
+    const bound = this.#tcp.address() as AddressInfo | string;
+    return typeof bound === 'string' ? { host: bound, port: 0 } : { host: bound.address, port: bound.port };
   }
 
   /** Stops accepting, lets exchanges and tunnels run until the deadline, and then closes what is left. */

@@ -87,8 +87,8 @@ export class Endpoint {
   }
 
   peer(scheme: Scheme, http2: boolean, settings: Settings): Peer {
-    const { host, port, hostname } = this.spec;
-    return { host, port, http2, tls: scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined };
+    const { host, port, hostname, via } = this.spec;
+    return { host, port, via, http2, tls: scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined };
   }
 
   transport(network: Network, scheme: Scheme, http2: boolean, settings: Settings): Transport {

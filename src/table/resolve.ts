@@ -93,6 +93,7 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     port: found.port,
     hostname: spec.hostname,
     podId: spec.id,
+    via: spec.via,
     condition: 'ready',
   });
   destination.endpoints = destination.serving = [endpoint];

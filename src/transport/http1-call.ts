@@ -1,3 +1,4 @@
+import { codeOf } from '../base/errors.js';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
 import type { BodyReader } from '../wire/body-reader.js';
 import { TooLarge } from '../wire/head-reader.js';
@@ -7,6 +8,7 @@ import { hasRoom, writeFramed } from '../wire/writing.js';
 import type { BackendConnection, ConnectionUser } from './http1-connection.js';
 import { BackendReply, explainHead } from './http1-reply.js';
 import { Http1Upload, requestHead, TAKES_BODY, type UploadListener } from './http1-upload.js';
+import type { KeptBody } from './kept-body.js';
 import { headTooLarge, noReplyInTime, type ReplyLimits } from './reply-limits.js';
 
 /** What a call needs of its pool. */
@@ -14,9 +16,11 @@ export interface CallHost {
   readonly limits: ReplyLimits;
   /** Each connection carries one request. */
   readonly once: boolean;
+  /** A new connection may fail with `ECONNREFUSED` after the request has been written, as a port-forward does. */
+  readonly refusesLate: boolean;
   /** Calls back once, later. The function returned gives up the attempt. */
   connect(done: (result: BackendConnection | Error) => void): () => void;
-  release(connection: BackendConnection, idleMs: number): void;
+  release(connection: BackendConnection, reply: BackendReply): void;
 }
 
 /** One request on an HTTP/1.1 connection, and its reply. */
@@ -31,6 +35,7 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
   #fault: Fault = 'unsent';
   /** Set while a streamed body is going out. */
   #upload: Http1Upload | undefined;
+  #kept: KeptBody | undefined;
   /** The final reply, once its head has come. */
   #reply: BackendReply | undefined;
   #body: BodyReader | undefined;
@@ -60,11 +65,15 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
         return;
       }
       this.#take(result);
-      this.writeHeld();
+      this.#write(this.#host.refusesLate);
     });
   }
 
   writeHeld(): void {
+    this.#write(false);
+  }
+
+  #write(mayBeRefused: boolean): void {
     const stream = this.#connection?.stream;
     if (!stream || this.#fault !== 'unsent') return;
     const request = this.#request;
@@ -74,7 +83,10 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
     // A backend that ignores a body where it expects none would read that body as the next request.
     this.#spoiled = request.upgrade !== undefined || (body !== undefined && !TAKES_BODY.has(request.method));
     writeFramed(stream, requestHead(request, this.#host.once), whole, '');
-    if (body !== undefined && !Buffer.isBuffer(body)) this.#upload = new Http1Upload(request, body, stream, this);
+    if (body !== undefined && !Buffer.isBuffer(body)) {
+      this.#upload = new Http1Upload(request, body, stream, this, mayBeRefused);
+      this.#kept = this.#upload.kept;
+    }
     this.#sink?.onSent();
     if (whole) this.onUploaded(whole.length);
   }
@@ -84,7 +96,7 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
   }
 
   abort(): void {
-    if (this.#sink) this.#finish(0);
+    if (this.#sink) this.#finish();
   }
 
   onUploaded(bytes: number): void {
@@ -123,8 +135,14 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
 
   onClosed(error: Error | undefined): void {
     if (this.#fault === 'unsent') this.dial();
-    else if (!error && this.#reply?.endsWithConnection) this.#finish(0)?.onEnd(undefined, undefined);
+    else if (this.#fault === 'unanswered' && codeOf(error) === 'ECONNREFUSED') this.#onRefused(error as Error);
+    else if (!error && this.#reply?.endsWithConnection) this.#finish()?.onEnd(undefined, undefined);
     else this.#fail(error ?? new Error(this.#fault === 'reply' ? 'it ended too early' : 'other side closed'));
+  }
+
+  #onRefused(error: Error): void {
+    this.#fault = this.#kept?.takeBack() === false ? 'refusedTooLate' : 'unsent';
+    this.#fail(error);
   }
 
   #take(connection: BackendConnection): void {
@@ -171,7 +189,7 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
     this.#connection = undefined;
     const stream = connection.detach();
     if (early.length > 0) stream.unshift(early);
-    this.#finish(0)?.onUpgrade(headers, stream);
+    this.#finish()?.onUpgrade(headers, stream);
   }
 
   #readBody(body: BodyReader, bytes: Buffer, start: number): number {
@@ -190,21 +208,21 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
 
   #complete(body: BodyReader | undefined, strayBytes: boolean): void {
     const reusable = !this.#spoiled && !strayBytes && !body?.sloppy && !this.#upload;
-    this.#finish(reusable ? (this.#reply?.idleMs ?? 0) : 0)?.onEnd(body?.chunk, body?.trailers);
+    this.#finish(reusable)?.onEnd(body?.chunk, body?.trailers);
   }
 
   #fail(cause: Error): void {
-    this.#finish(0)?.onError(this.#fault, cause);
+    this.#finish()?.onError(this.#fault, cause);
   }
 
-  /** Lets go of the connection, which with `idleMs` at 0 is closed. Returns the sink the first time only. */
-  #finish(idleMs: number): ReplySink | undefined {
+  /** Lets go of the connection, which is closed unless it is `reusable`. Returns the sink the first time only. */
+  #finish(reusable = false): ReplySink | undefined {
     const [sink, connection] = [this.#sink, this.#connection];
     this.#sink = this.#connection = undefined;
     this.#giveUpDialling?.();
     this.#upload?.stop();
     this.#body?.close();
-    if (connection && idleMs > 0) this.#host.release(connection, idleMs);
+    if (connection && reusable) this.#host.release(connection, this.#reply as BackendReply);
     else connection?.close();
     return sink;
   }

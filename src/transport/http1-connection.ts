@@ -16,8 +16,11 @@ export interface ConnectionUser {
 export class BackendConnection implements Watched {
   readonly heads = new HeadReader(REPLY_HEAD);
   user: ConnectionUser | undefined;
-  /** While it idles: when it is to be closed, on the `performance.now()` clock. */
+  /** While it idles: since when, and when it is to be closed, on the `performance.now()` clock. */
+  idleSince = 0;
   idleUntil = 0;
+  /** How long it had idled when it was last taken for a request. */
+  idledMs: number | undefined;
   readonly #watch: ReplyWatch;
 
   constructor(

@@ -1,8 +1,19 @@
 import { performance } from 'node:perf_hooks';
-import type { BackendRequest, Call, Dialer, Peer, PoolUse, ReplySink, Transport } from '../model/transport.js';
+import {
+  type BackendRequest,
+  type Call,
+  type Dialer,
+  isRepeatable,
+  type Peer,
+  type PoolUse,
+  type ReplySink,
+  type Transport,
+} from '../model/transport.js';
 import { type CallHost, Http1Call } from './http1-call.js';
 import { BackendConnection, type ConnectionUser } from './http1-connection.js';
-import { IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
+import type { BackendReply } from './http1-reply.js';
+import { IdleRecord } from './idle-record.js';
+import { IDLE_CONNECTION_MS, REMOTE_IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
 import type { ReplyWatch } from './reply-watch.js';
 
 export interface Http1PoolOptions {
@@ -15,9 +26,13 @@ export interface Http1PoolOptions {
 export class Http1Pool implements Transport, CallHost, ConnectionUser {
   readonly limits: ReplyLimits;
   readonly once: boolean;
+  readonly refusesLate: boolean;
   readonly #options: Http1PoolOptions;
   readonly #peer: Peer;
   readonly #keepsIdle: boolean;
+  readonly #usualIdleMs: number;
+  /** Only over port-forward. */
+  readonly #record: IdleRecord | undefined;
   #idle: BackendConnection[] = [];
   #expiryTimer: NodeJS.Timeout | undefined;
   #closed = false;
@@ -28,11 +43,16 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     this.#options = options;
     this.#peer = peer;
     this.#keepsIdle = use === 'private';
+    this.#usualIdleMs = peer.via ? REMOTE_IDLE_CONNECTION_MS : IDLE_CONNECTION_MS;
+    const forwarded = typeof peer.via === 'object';
+    this.refusesLate = forwarded && !peer.tls;
+    // A private connection is signed in, so no other would do.
+    this.#record = forwarded && !this.#keepsIdle ? new IdleRecord() : undefined;
   }
 
   send(request: BackendRequest, sink: ReplySink, fresh: boolean): Call {
     const call = new Http1Call(this, request, sink);
-    const connection = fresh ? undefined : this.#takeIdle();
+    const connection = fresh || this.#mayBeLost(request) ? undefined : this.#takeIdle();
     if (connection) call.reuse(connection);
     else call.dial();
     return call;
@@ -51,7 +71,7 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     );
   }
 
-  release(connection: BackendConnection, idleMs: number): void {
+  release(connection: BackendConnection, reply: BackendReply): void {
     if (this.#closed || this.once) {
       connection.close();
       return;
@@ -59,7 +79,11 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     // Only a read shows that an idle connection has been closed.
     if (connection.stream.isPaused()) connection.stream.resume();
     connection.user = this;
-    connection.idleUntil = this.#keepsIdle ? Number.POSITIVE_INFINITY : performance.now() + idleMs;
+    const idleMs = reply.idleMs ?? this.#usualIdleMs;
+    const keptMs = reply.idleMs ?? connection.idledMs;
+    if (keptMs !== undefined) this.#record?.kept(keptMs);
+    connection.idleSince = performance.now();
+    connection.idleUntil = this.#keepsIdle ? Number.POSITIVE_INFINITY : connection.idleSince + idleMs;
     this.#idle.push(connection);
     this.#expiryTimer ??= this.#expireAfter(idleMs);
   }
@@ -74,10 +98,22 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     this.#idle.splice(this.#idle.lastIndexOf(connection), 1);
   }
 
+  /** Whether the next idle connection may be closed already, when the request could not be sent again. */
+  #mayBeLost(request: BackendRequest): boolean {
+    const record = this.#record;
+    if (!record || this.#idle.length === 0 || isRepeatable(request)) return false;
+    const idleMsAt = (index: number): number =>
+      performance.now() - (this.#idle.at(index) as BackendConnection).idleSince;
+    record.seenAlive(idleMsAt(0));
+    return !record.isSafe(idleMsAt(-1));
+  }
+
   /** The timer may be late, so each connection's time is checked here too. */
   #takeIdle(): BackendConnection | undefined {
     for (let connection = this.#idle.pop(); connection; connection = this.#idle.pop()) {
-      if (connection.idleUntil > performance.now()) return connection;
+      const now = performance.now();
+      if (this.#record) connection.idledMs = now - connection.idleSince;
+      if (connection.idleUntil > now) return connection;
       connection.close();
     }
     return undefined;

@@ -5,7 +5,7 @@ import { Framing } from '../wire/framing.js';
 import { type HeadReader, TooLarge } from '../wire/head-reader.js';
 import { editHeader, type RawHeaders, removeHeader } from '../wire/headers.js';
 import { WireError } from '../wire/llhttp.js';
-import { headTooLarge, IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
+import { headTooLarge, type ReplyLimits } from './reply-limits.js';
 
 const STATUS_LINE = /^[\r\n]*HTTP\/(\d\.\d) (\d{3})(?: ([^\r\n]*))?\r?\n/;
 const USUAL_STATUS_LINE = 'HTTP/1.1 200 OK\r\n';
@@ -18,8 +18,8 @@ export class BackendReply {
   readonly status: number = 200;
   readonly reason: string = 'OK';
   readonly headers: RawHeaders;
-  /** How long its connection may then wait for another request; 0 if it must be closed. */
-  readonly idleMs: number;
+  /** How long its connection may then wait for another request: 0 if it must be closed, undefined if it does not say. */
+  readonly idleMs: number | undefined;
   readonly #framing: Framing;
 
   /** @throws {WireError} */
@@ -65,9 +65,9 @@ export class BackendReply {
   }
 }
 
-function idleTimeOf({ keepAlive }: Framing): number {
+function idleTimeOf({ keepAlive }: Framing): number | undefined {
   const seconds = keepAlive === undefined ? undefined : /\btimeout=(\d+)/i.exec(keepAlive)?.[1];
-  if (seconds === undefined) return IDLE_CONNECTION_MS;
+  if (seconds === undefined) return undefined;
   return Math.max(0, Math.min(Number(seconds) * 1000 - IDLE_MARGIN_MS, MAX_IDLE_MS));
 }
 

@@ -1,6 +1,10 @@
 import type { Duplex, Readable } from 'node:stream';
 import type { BackendRequest } from '../model/transport.js';
 import { chunkStart, fieldLines, hasRoom, lastChunk, writeFramed } from '../wire/writing.js';
+import { KeptBody, MAX_KEPT_BYTES } from './kept-body.js';
+
+/** How long a large body waits, after its first part, for the refusal that a new port-forward may still bring. */
+const REFUSAL_DUE_MS = 500;
 
 /** Servers expect a body with these, and some refuse one of them that states no length. */
 export const TAKES_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY', 'PROPFIND', 'PROPPATCH']);
@@ -27,37 +31,71 @@ export interface UploadListener {
 
 /** Copies a streamed body to a connection, at the pace of the slower side. */
 export class Http1Upload {
+  /** Only on a connection that may still turn out to have been refused. */
+  readonly kept: KeptBody | undefined;
   readonly #request: BackendRequest;
   readonly #source: Readable;
   readonly #stream: Duplex;
   readonly #listener: UploadListener;
+  /** While it runs, the body is not read past what can be kept. */
+  #refusalDue: NodeJS.Timeout | undefined;
 
-  constructor(request: BackendRequest, source: Readable, stream: Duplex, listener: UploadListener) {
+  constructor(
+    request: BackendRequest,
+    source: Readable,
+    stream: Duplex,
+    listener: UploadListener,
+    mayBeRefused: boolean,
+  ) {
     this.#request = request;
     this.#source = source;
     this.#stream = stream;
     this.#listener = listener;
+    const earlier = KeptBody.after(source);
+    if (earlier) this.#write(earlier.bytes);
+    if (mayBeRefused) {
+      this.kept = earlier ?? new KeptBody(source);
+      this.#refusalDue = setTimeout(() => this.#stopWaiting(), REFUSAL_DUE_MS);
+    }
     stream.on('drain', this.#onDrain);
-    source.on('data', this.#onData).on('end', this.#onEnd).resume();
+    source.on('data', this.#onData).on('end', this.#onEnd);
+    this.#onDrain();
     // A stream that ended with no data may have said so before anybody listened.
     if (source.readableEnded) process.nextTick(this.#onEnd);
   }
 
   /** Leaves the source open, so that the client can still be answered. */
   stop(): void {
+    clearTimeout(this.#refusalDue);
     this.#stream.off('drain', this.#onDrain);
     this.#source.off('data', this.#onData).off('end', this.#onEnd);
+    // Without a listener, a flowing stream drops what the next attempt needs.
+    if (this.kept) this.#source.pause();
   }
 
-  readonly #onData = (chunk: Buffer): void => {
+  get #isHeldBack(): boolean {
+    return this.#refusalDue !== undefined && (this.kept as KeptBody).bytesRead >= MAX_KEPT_BYTES;
+  }
+
+  #stopWaiting(): void {
+    this.#refusalDue = undefined;
+    if (hasRoom(this.#stream)) this.#source.resume();
+  }
+
+  #write(chunk: Buffer): void {
     if (chunk.length === 0) return;
     const chunked = this.#request.length === undefined;
     writeFramed(this.#stream, chunked ? chunkStart(chunk) : '', chunk, chunked ? '\r\n' : '');
+  }
+
+  readonly #onData = (chunk: Buffer): void => {
+    this.kept?.add(chunk, this.#refusalDue ? Number.POSITIVE_INFINITY : MAX_KEPT_BYTES);
+    this.#write(chunk);
     this.#listener.onUploaded(chunk.length);
-    if (!hasRoom(this.#stream)) this.#source.pause();
+    if (!hasRoom(this.#stream) || this.#isHeldBack) this.#source.pause();
   };
 
-  readonly #onDrain = (): void => void this.#source.resume();
+  readonly #onDrain = (): void => void (this.#isHeldBack ? this.#source.pause() : this.#source.resume());
 
   readonly #onEnd = (): void => {
     const { length, trailers } = this.#request;

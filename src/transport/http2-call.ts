@@ -3,7 +3,8 @@ import { formatBytes } from '../base/units.js';
 import type { Scheme } from '../model/route.js';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
-import { Http2Upload, MAX_KEPT_BYTES, type UploadListener } from './http2-upload.js';
+import { Http2Upload, type UploadListener } from './http2-upload.js';
+import { MAX_KEPT_BYTES } from './kept-body.js';
 import { noReplyInTime, type ReplyLimits } from './reply-limits.js';
 
 /** One request on an HTTP/2 connection. It may be made before the connection is ready. */
@@ -101,7 +102,7 @@ export class Http2Call implements Call, UploadListener {
   refuse(fault: 'refused' | 'recycled', reason: string): void {
     if (!this.#sink) return;
     if (this.#fault === 'reply') this.fail(new Error(reason));
-    else if (this.#upload?.takeBack() === false)
+    else if (this.#upload?.kept.takeBack() === false)
       this.fail(new Error(`${reason}, after more than ${formatBytes(MAX_KEPT_BYTES)} of the body`), 'refusedTooLate');
     else this.fail(new Error(reason), fault);
   }
@@ -126,7 +127,7 @@ export class Http2Call implements Call, UploadListener {
     // A stream's own time starts when it stalls or ends.
     if (body === undefined || Buffer.isBuffer(body)) this.#awaitHead();
     if (body === undefined || !this.#sink) return;
-    this.#upload = Http2Upload.of(body);
+    this.#upload = new Http2Upload(body);
     this.#upload.sendTo(stream, this);
   }
 
@@ -144,7 +145,7 @@ export class Http2Call implements Call, UploadListener {
     clearTimeout(this.#timer);
     this.#headCame = true;
     this.#fault = 'reply';
-    this.#upload?.forget();
+    this.#upload?.kept.forget();
     this.#sink?.onHead(status, '', headers);
     stream.on('end', end).on('data', (chunk: Buffer) => {
       if (this.#sink?.onData(chunk) === false && !this.#replyIsWhole) stream.pause();

@@ -1,6 +1,6 @@
 import { type ClientHttp2Session, connect, constants } from 'node:http2';
 import type { Duplex } from 'node:stream';
-import { messageOf } from '../base/errors.js';
+import { codeOf, messageOf } from '../base/errors.js';
 import type { Dialer, Peer } from '../model/transport.js';
 import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { SessionWatch } from '../wire/http2-watch.js';
@@ -135,7 +135,10 @@ export class Http2Connection {
       }
     });
     session.on('goaway', (code, lastStreamId) => this.#onGoaway(code, lastStreamId));
-    session.on('error', (error) => this.#ready || this.#fail(notHttp2(messageOf(error))));
+    session.on('error', (error) => {
+      // Over port-forward, a refusal comes after the connection has been made.
+      if (!this.#ready) this.#fail(codeOf(error) === 'ECONNREFUSED' ? error : notHttp2(messageOf(error)));
+    });
     session.on('close', () => {
       socket.destroy();
       if (this.#ready) this.retire();

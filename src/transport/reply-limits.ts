@@ -2,6 +2,8 @@ import { formatBytes, formatDuration } from '../base/units.js';
 
 /** Shorter than the 5 s after which Node, Apache and uvicorn close theirs, so that the gateway closes first. */
 export const IDLE_CONNECTION_MS = 4000;
+/** Through the API server, where a new connection costs several round trips. */
+export const REMOTE_IDLE_CONNECTION_MS = 30_000;
 
 export interface ReplyLimits {
   connectTimeoutMs: number;

@@ -2,7 +2,7 @@ import { type LookupAddress, lookup } from 'node:dns';
 import { isIP, type LookupFunction, Socket } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import type { Duplex } from 'node:stream';
-import tls, { type ConnectionOptions, type SecureContext } from 'node:tls';
+import tls from 'node:tls';
 import {
   type HostPort,
   isLoopback,
@@ -12,37 +12,17 @@ import {
   TCP_KEEP_ALIVE_MS,
 } from '../base/address.js';
 import { formatDuration } from '../base/units.js';
-import type { Dialer, Peer, TlsOptions } from '../model/transport.js';
+import type { Dialer, Peer } from '../model/transport.js';
 import { asPlainStream, BackendSocket } from './backend-socket.js';
+import { tlsSettings } from './tls-settings.js';
 
 const BOTH_LOOPBACKS: LookupAddress[] = [
   { address: '127.0.0.1', family: 4 },
   { address: '::1', family: 6 },
 ];
 
-const contexts = new WeakMap<TlsOptions, SecureContext>();
-
-function contextFor(options: TlsOptions): SecureContext {
-  const context =
-    contexts.get(options) ?? tls.createSecureContext({ ca: options.ca, cert: options.cert, key: options.key });
-  contexts.set(options, context);
-  return context;
-}
-
-function tlsSettings({ host, http2 }: Peer, options: TlsOptions): ConnectionOptions {
-  const { serverName } = options;
-  return {
-    host,
-    secureContext: contextFor(options),
-    servername: serverName && !isIP(serverName) ? serverName.replace(/\.$/, '') : undefined,
-    checkServerIdentity: (_, certificate) => tls.checkServerIdentity(serverName ?? host, certificate),
-    rejectUnauthorized: options.verify,
-    ALPNProtocols: [http2 ? 'h2' : 'http/1.1'],
-  };
-}
-
 /** An error must never go unhandled, and after a TLS alert Node would leave the socket open. */
-function destroyOnError(this: Socket): void {
+export function destroyOnError(this: Duplex): void {
   this.destroy();
 }
 

@@ -10,6 +10,8 @@ export interface Mount {
   host: string;
   /** The hosts by which the backend may call itself, each with its port unless that is 80 or 443. */
   backendHosts: readonly string[];
+  /** A prefix that another proxy, between this one and the backend, has put on its URLs. It is taken off first. */
+  addedPrefix?: string | undefined;
 }
 
 // Browsers read a backslash as a slash, and drop tabs and line breaks wherever they stand.
@@ -37,6 +39,11 @@ function prefixLength(path: string, prefix: string): number {
   return length === path.length || path[length] === '/' ? length : -1;
 }
 
+function withoutAdded(url: string, { addedPrefix }: Mount): string {
+  const length = addedPrefix ? prefixLength(url.slice(0, url.search(/[?#]|$/)), addedPrefix) : -1;
+  return length < 0 ? url : `/${url.slice(length).replace(/^\//, '')}`;
+}
+
 /** Puts a root-relative URL under the prefix: never twice, and with no `..` left that could climb out. */
 function underPrefix(url: string, prefix: string): string {
   const end = url.search(/[?#]|$/);
@@ -56,7 +63,7 @@ function underPrefix(url: string, prefix: string): string {
  * @example mapUrl('/login', { prefix: '/p', scheme: 'http', host: 'gateway', backendHosts: [] }) // '/p/login'
  */
 export function mapUrl(url: string, mount: Mount): string {
-  if (PLAIN_PATH.test(url) && !url.startsWith(mount.prefix)) return mount.prefix + url;
+  if (PLAIN_PATH.test(url) && !url.startsWith(mount.prefix) && !mount.addedPrefix) return mount.prefix + url;
   // Browsers drop spaces and control characters at both ends, so to them `/.. ` ends in a dot segment.
   let [start, end] = [0, url.length];
   while (start < end && url.charCodeAt(start) <= SPACE) start++;
@@ -67,9 +74,9 @@ export function mapUrl(url: string, mount: Mount): string {
 function mapTrimmed(url: string, mount: Mount): string {
   const compact = url.replace(IGNORED, '');
   const absolute = ABSOLUTE.exec(compact);
-  if (!absolute) return /^[/\\]/.test(compact) ? underPrefix(compact, mount.prefix) : url;
+  if (!absolute) return /^[/\\]/.test(compact) ? underPrefix(withoutAdded(compact, mount), mount.prefix) : url;
   const [, scheme = '', host = '', rest = ''] = absolute;
-  const path = underPrefix(/^[/\\]/.test(rest) ? rest : `/${rest}`, mount.prefix);
+  const path = underPrefix(withoutAdded(/^[/\\]/.test(rest) ? rest : `/${rest}`, mount), mount.prefix);
   // A backend that does not know of the TLS in front of it says http. One that says https means it.
   if (sameHost(host, mount.host)) return `${scheme && mount.scheme === 'https' ? 'https:' : scheme}//${host}${path}`;
   return mount.backendHosts.some((candidate) => sameHost(host, candidate)) ? path : url;

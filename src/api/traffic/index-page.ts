@@ -1,12 +1,17 @@
 import { html, type Markup, page } from '../html.js';
 import type { PortLinks, ServiceLinks } from '../links.js';
 
-function health({ ready, total }: PortLinks): Markup {
+/** A port's health is not known while its namespace is not followed. */
+type IndexPort = Omit<PortLinks, 'ready' | 'total'> & Partial<PortLinks>;
+export type IndexEntry = Omit<ServiceLinks, 'ports'> & { ports: IndexPort[] };
+
+function health({ ready, total }: IndexPort): Markup {
+  if (ready === undefined || total === undefined) return html`<span class="muted">not checked yet</span>`;
   const [tone, mark] = ready === 0 ? ['bad', '✕'] : ready < total ? ['partial', '◐'] : ['good', '●'];
   return html`<span class="${tone}">${mark} ${total === 0 ? 'no endpoints' : `${ready} of ${total} ready`}</span>`;
 }
 
-function row({ namespace, name }: ServiceLinks, port: PortLinks): Markup {
+function row({ namespace, name }: IndexEntry, port: IndexPort): Markup {
   return html`<tr>
 <td><span class="muted">${namespace}/</span><strong>${name}</strong></td>
 <td>${port.name} <span class="muted">${port.port}</span></td>
@@ -17,23 +22,23 @@ function row({ namespace, name }: ServiceLinks, port: PortLinks): Markup {
 }
 
 const TITLE = 'Services · slashgate';
-const EMPTY_PAGE = page(TITLE, html`<h1>Services</h1><p>There are none that you can reach.</p>`);
-const [BEFORE_ROWS, AFTER_ROWS] = page(
-  TITLE,
-  html`<h1>Services</h1><table>
-<thead><tr><th>Service</th><th>Port</th><th>Health</th><th>Under its own hostname</th><th>Under the prefix</th></tr></thead>
-<tbody></tbody>
-</table>
-<p class="muted">Web apps work best under their own hostname, where URLs built by scripts need no prefix.</p>`,
-).body.split(/(?<=<tbody>)/) as [string, string];
+const USUAL_NOTE = html`Web apps work best under their own hostname, where URLs built by scripts need no prefix.`;
 
-export const INDEX_HEADERS = EMPTY_PAGE.headers;
+export const INDEX_HEADERS = page(TITLE, html``).headers;
 
 /** What `/` shows a browser, a row at a time. */
-export async function* indexPage(services: AsyncIterable<ServiceLinks>): AsyncGenerator<string> {
+export async function* indexPage(services: AsyncIterable<IndexEntry>, note = USUAL_NOTE): AsyncGenerator<string> {
+  const [beforeRows, afterRows] = page(
+    TITLE,
+    html`<h1>Services</h1><p class="muted">${note}</p><table>
+<thead><tr><th>Service</th><th>Port</th><th>Health</th><th>Under its own hostname</th><th>Under the prefix</th></tr></thead>
+<tbody></tbody>
+</table>`,
+  ).body.split(/(?<=<tbody>)/) as [string, string];
   let rows = 0;
   for await (const service of services) {
-    for (const port of service.ports) yield (rows++ === 0 ? BEFORE_ROWS : '') + row(service, port).text;
+    for (const port of service.ports) yield (rows++ === 0 ? beforeRows : '') + row(service, port).text;
   }
-  yield rows > 0 ? AFTER_ROWS : EMPTY_PAGE.body;
+  const none = html`<h1>Services</h1><p>There are none that you can reach.</p>`;
+  yield rows > 0 ? afterRows : page(TITLE, note === USUAL_NOTE ? none : html`${none}<p class="muted">${note}</p>`).body;
 }

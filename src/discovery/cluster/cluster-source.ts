@@ -8,17 +8,19 @@ import type { Source } from '../../model/source.js';
 import { takeBatch } from '../batches.js';
 import { type Lookup, Names } from '../names.js';
 import { ClusterState } from './cluster-state.js';
-import { Scope } from './scope.js';
+import { Scope, type ScopeOptions } from './scope.js';
 
 /** The collections fail and recover within moments of each other, and that makes one event. */
 const STATUS_DELAY_MS = 300;
 
 export interface ClusterSourceOptions {
   api: Pick<ClusterApi, 'server' | 'get' | 'watch' | 'close'>;
-  /** Empty for all. */
-  namespaces: readonly string[];
+  /** Empty for all. On demand, it starts with none, and is told which to `follow`. */
+  namespaces: readonly string[] | 'on demand';
   allowedCidrs: readonly string[];
   watchTimeoutMs: number;
+  /** Pods are reached through the API server, and their addresses are never dialled. */
+  throughApiServer?: boolean;
   lookup: Lookup;
   dnsRefreshMs: number;
   report: Report;
@@ -30,7 +32,11 @@ export class ClusterSource implements Source {
   /** Resolves when every namespace that is not forbidden has been listed and published, or on `close`. */
   readonly synced: Promise<void>;
   readonly #options: ClusterSourceOptions;
-  readonly #scopes: Scope[];
+  readonly #scopes: Scope[] = [];
+  readonly #scopeOptions: ScopeOptions;
+  readonly #allowed: Networks | undefined;
+  /** Each is called when all that is known has been published. */
+  readonly #waiters = new Set<() => void>();
   readonly #names: Names;
   #onSynced = (): void => {};
   #hasSynced = false;
@@ -49,18 +55,22 @@ export class ClusterSource implements Source {
       for (const { state } of this.#scopes) state.touch(name);
       this.#flushSoon();
     });
-    const allowed = allowedCidrs.length > 0 ? new Networks(allowedCidrs) : undefined;
-    const scopeOptions = {
+    this.#allowed = allowedCidrs.length > 0 ? new Networks(allowedCidrs) : undefined;
+    this.#scopeOptions = {
       ...options,
+      dialsPods: !options.throughApiServer,
       onChange: () => this.#flushSoon(),
       onStateChange: () => {
         this.#flushSoon();
         if (!this.#closed) this.#statusTimer ??= setTimeout(() => this.#reportStatus(), STATUS_DELAY_MS);
       },
     };
-    this.#scopes = (namespaces.length > 0 ? [...new Set(namespaces)] : [undefined]).map(
-      (namespace) => new Scope(namespace, new ClusterState(allowed, (name) => this.#names.follow(name)), scopeOptions),
-    );
+    if (namespaces === 'on demand') {
+      this.#hasSynced = true;
+      this.#onSynced();
+      return;
+    }
+    for (const namespace of namespaces.length > 0 ? new Set(namespaces) : [undefined]) this.#addScope(namespace);
   }
 
   get connected(): boolean {
@@ -84,6 +94,40 @@ export class ClusterSource implements Source {
     this.#names.close();
     this.#options.api.close();
     this.#onSynced();
+    for (const wake of this.#waiters) wake();
+  }
+
+  follow(namespace: string): Scope {
+    const scope = this.#addScope(namespace);
+    if (!this.#closed) scope.start();
+    return scope;
+  }
+
+  /** Only for a scope that has published nothing. */
+  drop(scope: Scope): void {
+    scope.stop();
+    this.#scopes.splice(this.#scopes.indexOf(scope), 1);
+  }
+
+  /** Resolves once `condition` holds and all that is known has been published, or else after `timeoutMs`. */
+  when(condition: () => boolean, timeoutMs?: number): Promise<void> {
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        clearTimeout(timer);
+        this.#waiters.delete(wake);
+        resolve();
+      };
+      const wake = (): void => void ((this.#closed || condition()) && finish());
+      const timer = timeoutMs === undefined ? undefined : setTimeout(finish, timeoutMs);
+      this.#waiters.add(wake);
+    });
+  }
+
+  #addScope(namespace: string | undefined): Scope {
+    const state = new ClusterState(this.#allowed, (name) => this.#names.follow(name));
+    const scope = new Scope(namespace, state, this.#scopeOptions);
+    this.#scopes.push(scope);
+    return scope;
   }
 
   #flushSoon(): void {
@@ -107,9 +151,11 @@ export class ClusterSource implements Source {
     const done = scopes.every((scope) => scope.synced || scope.missingRights.length > 0);
     this.#hasSynced ||= done && scopes.some(({ synced }) => synced);
     if (this.#hasSynced) this.#onSynced();
+    for (const wake of this.#waiters) wake();
   }
 
   #status(): NewEvent | undefined {
+    if (!this.#scopes.some(({ synced }) => synced) && this.#options.namespaces === 'on demand') return undefined;
     const { server } = this.#options.api;
     const rights = this.#scopes.flatMap(({ missingRights }) => missingRights);
     if (rights.length > 0) {

@@ -84,6 +84,10 @@ export class ClusterState {
     return this.#users.get(address).size > 0;
   }
 
+  get isEmpty(): boolean {
+    return this.#services.size + this.#pods.size === 0;
+  }
+
   get hasChanges(): boolean {
     return this.#changedPods.size + this.#stale.size + this.#removedPods.size > 0;
   }
@@ -135,7 +139,7 @@ export class ClusterState {
     return ({ address, podName }, problems) => {
       const pods = externalName ? [] : [...this.#podsByIp.get(`${namespace}/${address}`)];
       const owner = pods.find(({ pod }) => pod.name === podName) ?? pods[0];
-      if (owner) return [{ host: address, podId: owner.pod.id }];
+      if (owner) return [{ host: address, podId: owner.pod.id, ...(owner.pod.via && { via: owner.pod.via }) }];
       const { hosts, problem } =
         isIP(address) || !this.#allowed ? { hosts: [{ host: address }], problem: undefined } : this.#resolve(address);
       if (problem && hosts.length === 0) problems.add(problem);

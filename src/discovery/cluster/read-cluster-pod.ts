@@ -11,7 +11,7 @@ export interface ClusterPod {
 }
 
 /** Its annotations, probes and hooks are not read at all: the kubelet runs those, and its author is not the operator. */
-export function readClusterPod(raw: ApiObject): ClusterPod {
+export function readClusterPod(raw: ApiObject, dialsPods: boolean): ClusterPod {
   const { namespace, name } = raw.metadata;
   const checker = new Checker();
   const entries = (dig(raw, 'status', 'podIPs') ?? [{ ip: dig(raw, 'status', 'podIP') }]) as { ip?: string }[];
@@ -23,6 +23,7 @@ export function readClusterPod(raw: ApiObject): ClusterPod {
     name,
     source: 'cluster',
     host: ips[0],
+    ...(!dialsPods && { via: { namespace, name } }),
     ports: readContainers(raw.spec, checker, []).flatMap(({ ports }) => ports ?? []),
     containers: [],
     graceMs: readGraceMs(raw.spec, checker, []),

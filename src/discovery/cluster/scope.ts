@@ -12,6 +12,7 @@ const FORBIDDEN = 403;
 
 export interface ScopeOptions extends Pick<ReflectorOptions, 'api' | 'watchTimeoutMs' | 'onStateChange'> {
   report: Report;
+  dialsPods: boolean;
   /** `state` has something new. */
   onChange(): void;
 }
@@ -20,7 +21,7 @@ function noLocalFiles(): never {
   throw new Error("a cluster's objects may not name files on the gateway's host; give it with --set");
 }
 
-function readClusterService(raw: ApiObject, report: Report): ServiceObject | undefined {
+export function readClusterService(raw: ApiObject, report: Report): ServiceObject | undefined {
   const checker = new Checker();
   const service = readService(raw, checker, noLocalFiles, checker.warnings);
   for (const { path, message } of [...checker.errors, ...checker.warnings])
@@ -52,7 +53,7 @@ export class Scope {
     follow('/apis/discovery.k8s.io/v1', 'endpointslices', (key, raw) =>
       state.setSlice(key, raw && readEndpointSlice(raw, new Checker())),
     );
-    follow('/api/v1', 'pods', (key, raw) => state.setPod(key, raw && readClusterPod(raw)));
+    follow('/api/v1', 'pods', (key, raw) => state.setPod(key, raw && readClusterPod(raw, options.dialsPods)));
   }
 
   /** Each collection has been listed whole. Before that, a slice would seem to name pods that do not exist. */
@@ -60,7 +61,7 @@ export class Scope {
     return [...this.#reflectors.values()].every(({ synced }) => synced);
   }
 
-  get failure(): Error | undefined {
+  get failure(): (Error & { statusCode?: number }) | undefined {
     return [...this.#reflectors.values()].find(({ failure }) => failure)?.failure;
   }
 

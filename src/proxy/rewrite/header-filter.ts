@@ -33,6 +33,7 @@ export class RequestMount implements Mount {
   readonly prefix: string;
   readonly scheme: string;
   readonly host: string;
+  readonly addedPrefix: string | undefined;
   readonly #context: ProxyContext;
   #backendHosts: string[] | undefined;
 
@@ -41,6 +42,7 @@ export class RequestMount implements Mount {
     this.prefix = origin.base + route.prefix;
     this.scheme = origin.scheme;
     this.host = origin.host;
+    this.addedPrefix = context.apiPrefix;
     this.#context = context;
   }
 
@@ -53,7 +55,7 @@ export class RequestMount implements Mount {
 
 /** The reply filter that maps the URLs in headers back under the prefix. */
 export function mapHeaderUrls({ headers }: ReplyHead, context: ProxyContext): undefined {
-  if (context.destination.owner.settings.rewrite === 'none') return;
+  if (context.destination.owner.settings.rewrite === 'none' && !context.apiPrefix) return;
   let mount: Mount | undefined;
   for (let i = 0; i < headers.length; i += 2) {
     const name = HOLDS_URLS.find(headers[i] as string);

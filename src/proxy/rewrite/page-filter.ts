@@ -19,7 +19,8 @@ const STALE_AFTER_REWRITE = [
   'repr-digest',
 ];
 
-function rewritesPages({ route, origin, destination }: ProxyContext): boolean {
+function rewritesPages({ route, origin, destination, apiPrefix }: ProxyContext): boolean {
+  if (apiPrefix) return true;
   return (destination.owner.settings.rewrite ?? 'all') === 'all' && (route.prefix !== '' || origin.base !== '');
 }
 

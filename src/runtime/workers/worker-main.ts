@@ -6,6 +6,7 @@ import type { Change } from '../../model/change.js';
 import type { Tally } from '../../model/traffic.js';
 import { talliesOf } from '../../table/traffic-report.js';
 import { Replica } from '../replica.js';
+import { clusterClientFor } from '../sources.js';
 import { type LocalTraffic, serveTraffic } from '../traffic.js';
 import { outputs, send } from './worker-outputs.js';
 import { HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
@@ -17,7 +18,9 @@ const batch: Change[] = [];
 
 const calls: WorkerCalls = {
   async start(config) {
-    replica = new Replica(config);
+    const { via, authorizationMode, kubeconfig, context } = config;
+    const callsCluster = via !== 'direct' || authorizationMode === 'Cluster';
+    replica = new Replica(config, callsCluster ? await clusterClientFor(config, { kubeconfig, context }) : undefined);
     traffic = await serveTraffic(config, replica, outputs);
   },
   async apply({ changes, last }) {

@@ -1,0 +1,91 @@
+import { messageOf } from '../../base/errors.js';
+import { sortInSlices } from '../../base/long-lists.js';
+import { nextSlice, sliceIsOver } from '../../base/pacer.js';
+import type { ServiceObject } from '../../discovery/manifests/objects.js';
+import type { OwnReply } from '../../model/client.js';
+import { GatewayError } from '../../model/errors.js';
+import type { Route } from '../../model/route.js';
+import type { RequestContext } from '../../proxy/context.js';
+import type { Table } from '../../table/table.js';
+import { hostRoute } from '../../url/hostname.js';
+import { html, type Markup, wantsHtml } from '../html.js';
+import { byName, linksTo, type Site, urlsOf } from '../links.js';
+import { INDEX_HEADERS, type IndexEntry, indexPage } from './index-page.js';
+import { answerAtLength } from './long-answer.js';
+
+const FORBIDDEN = 403;
+const WHY_HOSTNAMES = html`Open a service under its own hostname. Under the prefix its pages share this origin, and can call the cluster's API as you.`;
+
+export interface ClusterIndexOptions {
+  table: Table;
+  domain: string;
+  /** Where to look, in turn, until one may be listed. Undefined is all namespaces. */
+  namespaces: readonly (string | undefined)[];
+  list(namespace: string | undefined, signal: AbortSignal): Promise<ServiceObject[]>;
+  /** Whether the filters let a request through. */
+  isOpen(route: Route): boolean;
+}
+
+interface Listing {
+  services: ServiceObject[];
+  note: Markup;
+}
+
+async function firstListing({ namespaces, list, domain }: ClusterIndexOptions, signal: AbortSignal): Promise<Listing> {
+  const others = html`Any service is at PORT.NAME.NAMESPACE.${domain} on this port.`;
+  for (const namespace of namespaces) {
+    try {
+      const services = await list(namespace, signal);
+      return {
+        services,
+        note: html`${WHY_HOSTNAMES} ${namespace && html`These are the services of namespace ${namespace}. ${others}`}`,
+      };
+    } catch (error) {
+      if ((error as { statusCode?: number }).statusCode !== FORBIDDEN)
+        throw new GatewayError('ServiceUnavailable', `the cluster's services cannot be listed: ${messageOf(error)}`);
+    }
+  }
+  return { services: [], note: html`You may not list services here; -n chooses another namespace. ${others}` };
+}
+
+async function* entriesOf(
+  services: ServiceObject[],
+  site: Site,
+  options: ClusterIndexOptions,
+): AsyncGenerator<IndexEntry> {
+  for (const service of await sortInSlices(services, byName)) {
+    if (sliceIsOver()) await nextSlice();
+    const { namespace, name } = service;
+    const live = options.table.services.get(namespace, name);
+    const ports = live
+      ? linksTo(live, site)
+      : service.ports.map((port) => ({
+          name: port.name,
+          port: port.port,
+          ...urlsOf(service, service.ports, port, site),
+        }));
+    const open = ports.filter((port) =>
+      options.isOpen(hostRoute({ namespace, name, port: port.name || `${port.port}` }, '/')),
+    );
+    yield { namespace, name, ports: open };
+  }
+}
+
+async function answer(context: RequestContext, options: ClusterIndexOptions): Promise<OwnReply | undefined> {
+  const task = new AbortController();
+  context.task = task;
+  const { services, note } = await firstListing(options, task.signal);
+  const { scheme, host, base } = context.origin as NonNullable<RequestContext['origin']>;
+  const site = { scheme, host, base: `${base}/api/v1`, domain: options.domain };
+  const headers = [...INDEX_HEADERS, 'Cache-Control', 'no-store', 'Vary', 'Accept'];
+  return answerAtLength(context, headers, indexPage(entriesOf(services, site, options), note));
+}
+
+/** The index of `slashgate proxy`, if a browser asks for `/`. It is listed anew each time, and starts no watch. */
+export function serveClusterIndex(
+  context: RequestContext,
+  options: ClusterIndexOptions,
+): Promise<OwnReply | undefined> | undefined {
+  const { client, url } = context;
+  return client.method === 'GET' && /^\/(?:\?|$)/.test(url) && wantsHtml(client) ? answer(context, options) : undefined;
+}

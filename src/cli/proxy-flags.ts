@@ -1,0 +1,45 @@
+import type { Command } from 'commander';
+import { KUBECTL_OPTIONS } from '../config/kubectl-options.js';
+import { type FlagOptions, OPTIONS, type OptionName } from '../config/options.js';
+import { addFlag } from './flags.js';
+import { addKubeFlags } from './kube-flags.js';
+
+const SHORT: Record<string, string> = { port: '-p', unixSocket: '-u', www: '-w', wwwPrefix: '-P' };
+
+/** The flags of `serve` that `proxy` has too. */
+export const PROXY_FLAGS: readonly OptionName[] = [
+  'via',
+  'set',
+  'domain',
+  'apiClientPaths',
+  'accessLog',
+  'adminListen',
+  'adminTokenFile',
+  'adminReadOnly',
+  'connectTimeout',
+  'firstByteTimeout',
+  'idleTimeout',
+  'shutdownTimeout',
+  'watchTimeout',
+  'maxHeaderSize',
+];
+
+/** Where their defaults differ. Ctrl-C should not wait for a client's watch, which never ends. */
+export const PROXY_DEFAULTS = {
+  via: 'auto',
+  apiClientPaths: true,
+  adminListen: 'off',
+  connectTimeout: '10s',
+  shutdownTimeout: '1s',
+} as const satisfies FlagOptions;
+
+export function addProxyFlags(command: Command): Command {
+  for (const [name, option] of Object.entries(KUBECTL_OPTIONS)) addFlag(command, name, option, SHORT[name]);
+  addKubeFlags(command);
+  for (const name of PROXY_FLAGS) {
+    const fallback = (PROXY_DEFAULTS as FlagOptions)[name];
+    const option = { ...OPTIONS[name], ...(name === 'via' && { placeholder: 'auto|port-forward|apiserver' }) };
+    addFlag(command, name, fallback === undefined ? option : { ...option, fallback: `${fallback}` });
+  }
+  return command;
+}

@@ -1,0 +1,38 @@
+import type { Command } from 'commander';
+import { joinHostPort } from '../base/address.js';
+import { readKubectlOptions } from '../config/kubectl-options.js';
+import { namespaceName } from '../config/option-kinds.js';
+import { readOptions } from '../config/options.js';
+import { type ProxyMode, startWith } from '../gateway.js';
+import { ConfigError, located } from '../model/errors.js';
+import { kubectlFront } from '../runtime/kubectl-proxy.js';
+import { flagsOf } from './flags.js';
+import { clusterAccessOf } from './kube-flags.js';
+import { PROXY_DEFAULTS, PROXY_FLAGS } from './proxy-flags.js';
+import { runInForeground } from './serve.js';
+
+export async function proxy(command: Command): Promise<void> {
+  const kubectl = readKubectlOptions(command.opts());
+  const given = command.getOptionValue('namespace');
+  const namespace = given ? located('--namespace', () => namespaceName(given)) : undefined;
+  const chosen = Object.entries(flagsOf(command, PROXY_FLAGS)).filter(([, value]) => value !== undefined);
+  const config = readOptions({
+    ...PROXY_DEFAULTS,
+    ...Object.fromEntries(chosen),
+    cluster: true,
+    forwardBearerTokens: true,
+  });
+  if (config.via === 'direct')
+    throw new ConfigError(
+      '--via direct is for "slashgate serve --cluster": from here, a pod\'s IP may be another machine\'s',
+    );
+  const mode: ProxyMode = {
+    access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
+    front: (parts) => kubectlFront(kubectl, namespace, parts),
+  };
+  const { address, url, adminUrl } = await runInForeground((logger) => startWith(config, { logger, mode }));
+  // Scripts read this line, so it is the only one on standard output.
+  console.log(`Starting to serve on ${kubectl.unixSocket ?? (address && joinHostPort(address.host, address.port))}`);
+  if (process.stderr.isTTY && !kubectl.unixSocket) console.error(`The cluster's services are listed at ${url}/`);
+  if (adminUrl) console.error(`Status page, events and metrics: ${adminUrl}/`);
+}

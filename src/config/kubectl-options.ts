@@ -1,0 +1,69 @@
+import { quoted } from '../base/text.js';
+import { ConfigError, located } from '../model/errors.js';
+import { VALID_BASE } from '../url/hostname.js';
+import { duration, type Option, optional, single, toggle } from './option-kinds.js';
+import { flagOf } from './options.js';
+
+const DEFAULT_PORT = 8001;
+
+/** kubectl's patterns are Go's. These are the parts of that syntax that JavaScript writes in another way. */
+function goPattern(text: string): RegExp {
+  if (/\[:\^?\w+:\]|\\[QpP]/.test(text))
+    throw new Error(`${quoted(text)} has [:name:], \\Q or \\p, which are not supported; write the characters out`);
+  const [start = '', flags = ''] = /^\(\?([ims]+)\)/.exec(text) ?? [];
+  const others: Record<string, string> = { '\\A': '^', '\\z': '$', '(?P<': '(?<' };
+  const source = text.slice(start.length).replace(/\\.|\(\?P</g, (part) => others[part] ?? part);
+  // A line break in a decoded path must not hide what follows it.
+  return new RegExp(source, [...new Set(`${flags}s`)].join(''));
+}
+
+function patterns(fallback: string, description: string): Option<string, RegExp[]> {
+  return single('REGEXP[,REGEXP…]', fallback, (text) => (text ? text.split(',').map(goPattern) : []), description);
+}
+
+function prefix(text: string): string {
+  const path = text.replace(/\/$/, '');
+  if (!VALID_BASE.test(path)) throw new Error(`${quoted(text)} is not a path such as /k8s/`);
+  return `${path}/`;
+}
+
+function portNumber(text: string): number {
+  if (!/^\d{1,5}$/.test(text) || Number(text) > 65535) throw new Error(`${quoted(text)} is not a port from 0 to 65535`);
+  return Number(text);
+}
+
+/** The flags of `kubectl proxy`, with its defaults. */
+export const KUBECTL_OPTIONS = {
+  port: single('PORT', `${DEFAULT_PORT}`, portNumber, 'where to listen; 0 picks a free port'),
+  address: single('ADDRESS', '127.0.0.1', (text) => text.replace(/^\[(.*)\]$/, '$1'), 'the IP address to listen on'),
+  unixSocket: optional('PATH', (text) => text || undefined, 'listen on a Unix socket instead'),
+  apiPrefix: single('PREFIX', '/', prefix, 'the path under which the API is served'),
+  appendServerPath: toggle("put the path of the kubeconfig's server before each request to the API"),
+  www: optional('FOLDER', (text) => text || undefined, 'also serve the files of this folder'),
+  wwwPrefix: single('PREFIX', '/static/', prefix, 'the path under which they are served'),
+  acceptHosts: patterns('^localhost$,^127\\.0\\.0\\.1$,^\\[::1\\]$', "hosts to accept, beside services' own"),
+  acceptPaths: patterns('^.*', 'paths to accept'),
+  rejectPaths: patterns('^/api/.*/pods/.*/exec,^/api/.*/pods/.*/attach', 'paths to reject, even if accepted'),
+  rejectMethods: patterns('^$', 'methods to reject, such as POST,PUT,PATCH'),
+  disableFilter: toggle(
+    'turn these four off, and let pages of other origins in. Any site that you visit can then use your credentials',
+  ),
+  keepalive: duration('0s', 'the period of TCP keep-alive toward the API server; 0 is the usual one', { zero: true }),
+};
+
+type Options = typeof KUBECTL_OPTIONS;
+export type KubectlConfig = { [Name in keyof Options]: ReturnType<Options[Name]['read']> };
+
+/** @throws {ConfigError} naming the first flag that is wrong. */
+export function readKubectlOptions(given: Record<string, unknown>): KubectlConfig {
+  const entries = (Object.entries(KUBECTL_OPTIONS) as [string, Option<unknown, unknown>][]).map(([name, option]) => [
+    name,
+    located(flagOf(name), () => option.read(given[name])),
+  ]);
+  const config = Object.fromEntries(entries) as KubectlConfig;
+  if (config.unixSocket && config.port !== DEFAULT_PORT)
+    throw new ConfigError('cannot set --unix-socket and --port at the same time');
+  if (config.www && config.wwwPrefix === config.apiPrefix)
+    throw new ConfigError(`--www-prefix and --api-prefix are both ${config.apiPrefix}; change one`);
+  return config;
+}

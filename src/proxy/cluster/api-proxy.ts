@@ -1,0 +1,61 @@
+// Turns a request for a service or pod into one for the API server's own proxy.
+import { quoted } from '../../base/text.js';
+import { GatewayError } from '../../model/errors.js';
+import { DNS_LABEL } from '../../model/service.js';
+import { tlsOptionsFor } from '../../model/transport.js';
+import { withPlainSlashes } from '../../url/client-paths.js';
+import { normalizeTarget } from '../../url/normalize.js';
+import { proxyPrefix } from '../../url/route.js';
+import { headerValue } from '../../wire/headers.js';
+import type { ProxyContext } from '../context.js';
+import { withoutApiCredentials } from '../request-headers.js';
+import type { ApiServer } from './api-server.js';
+
+const OBJECT_NAME = /^[a-z\d][a-z\d.-]*$/;
+const PORT = /^[a-z\d-]*$/;
+
+function schemeOf({ route, destination }: ProxyContext): string {
+  return route.scheme ?? destination.protocol.scheme;
+}
+
+/** Why the API server's proxy is no way for this request; empty if it is one. */
+export function whyNotThroughApi(context: ProxyContext): string {
+  const type = headerValue(context.client.rawHeaders, 'content-type') ?? '';
+  if (/^application\/grpc(?:$|[+;])/i.test(type)) return "the API server's proxy cannot carry gRPC";
+  const { verify, cert } = tlsOptionsFor(context.destination.owner.settings, undefined);
+  const hasTlsSettings = schemeOf(context) === 'https' && (verify || cert !== undefined);
+  return hasTlsSettings ? "the API server's proxy would ignore the service's tls-* settings" : '';
+}
+
+/** The API server finds a service's port by name or number, a pod's by number alone, and neither by default. */
+function idFor(context: ProxyContext, isListed: boolean): string {
+  const { route, destination } = context;
+  const name = route.kind === 'services' ? destination.name : '';
+  const port = isListed ? name || `${destination.port}` : route.port;
+  if (!DNS_LABEL.test(route.namespace) || !OBJECT_NAME.test(route.name) || !PORT.test(port)) {
+    const message = `${route.kind} ${quoted(route.id)} not found in namespace ${quoted(route.namespace)}: no object can have that name`;
+    throw new GatewayError('NotFound', message, { name: route.name, kind: route.kind });
+  }
+  if (schemeOf(context) === 'https') return `https:${route.name}:${port}`;
+  return port ? `${route.name}:${port}` : route.name;
+}
+
+/** Changes the context's request and destination. Its endpoint is left to the caller. */
+export function sendThroughApi(context: ProxyContext, apiServer: ApiServer): void {
+  const { route, request, destination } = context;
+  const isListed = context.endpoint !== apiServer.endpoint;
+  const prefix = `/api/v1${proxyPrefix(route.kind, route.namespace, idFor(context, isListed))}`;
+  // The API server reads %2F as a slash. Dots are resolved after that, so that none can lead out to the API.
+  const path = normalizeTarget(withPlainSlashes(request.target));
+  const { trailers } = request;
+  context.apiPrefix = prefix;
+  context.signsInConnection = false;
+  context.destination = apiServer.destinationFor(destination.owner);
+  context.request = {
+    ...request,
+    target: normalizeTarget(apiServer.path + prefix + path),
+    host: apiServer.authority,
+    headers: withoutApiCredentials(request.headers),
+    trailers: trailers && (() => withoutApiCredentials(trailers())),
+  };
+}

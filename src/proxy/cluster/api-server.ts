@@ -1,0 +1,46 @@
+import { THE_GATEWAY } from '../../model/event.js';
+import type { Protocol } from '../../model/service.js';
+import type { Settings } from '../../model/settings.js';
+import type { Tally } from '../../model/traffic.js';
+import { Destination, type Owner } from '../../table/destination.js';
+import { Endpoint } from '../../table/endpoint.js';
+
+/** Its connections come from the cluster's link, with any TLS already on them. */
+const PROTOCOL: Protocol = { scheme: 'http', http2: false };
+
+/** A cluster's API server, as somewhere that requests can go. */
+export class ApiServer {
+  readonly endpoint: Endpoint;
+  /** Its `Host`. */
+  readonly authority: string;
+  /** The path of its URL, without a final slash. */
+  readonly path: string;
+
+  constructor(server: string) {
+    const { host: authority, hostname, port, protocol, pathname } = new URL(server);
+    const host = hostname.replace(/^\[|\]$/g, '');
+    const usualPort = protocol === 'https:' ? 443 : 80;
+    this.endpoint = new Endpoint({ host, port: Number(port || usualPort), via: 'apiserver', condition: 'ready' });
+    this.authority = authority;
+    this.path = pathname.replace(/\/$/, '');
+  }
+
+  /** Requests to it are counted for `owner`, and follow that one's settings. */
+  destinationFor(owner: Owner): Destination {
+    const destination = new Destination(owner, '', this.endpoint.spec.port, PROTOCOL);
+    destination.endpoints = destination.serving = [this.endpoint];
+    return destination;
+  }
+
+  /** For requests that belong to no service or pod in the table. */
+  ownDestination(tally: Tally, settings: Settings): Destination {
+    return this.destinationFor({
+      subject: THE_GATEWAY,
+      source: 'cluster',
+      settings,
+      sticky: false,
+      tally,
+      gauge: tally,
+    });
+  }
+}

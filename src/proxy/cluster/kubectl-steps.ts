@@ -1,0 +1,138 @@
+// The steps of `slashgate proxy`: kubectl's filters and prefixes in front of the usual ones, and the API behind them.
+import { checkHost, checkMethod, checkPaths, type FilterRules, type Spelling } from '../../access/kubectl-filter.js';
+import { refuseOtherOrigins } from '../../access/other-origins.js';
+import { quoted } from '../../base/text.js';
+import type { OwnReply } from '../../model/client.js';
+import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
+import { GatewayError } from '../../model/errors.js';
+import type { Route } from '../../model/route.js';
+import { spellingsOf } from '../../table/spellings.js';
+import type { Table } from '../../table/table.js';
+import { hostRoute } from '../../url/hostname.js';
+import { normalizeTarget, splitQuery } from '../../url/normalize.js';
+import { pathForms } from '../../url/path-forms.js';
+import { proxyPrefix } from '../../url/route.js';
+import type { ProxyContext, RequestContext } from '../context.js';
+import type { Decision } from '../pipeline.js';
+import { apiRequestHeaders } from '../request-headers.js';
+import type { Router } from '../router.js';
+import type { Steps } from '../steps.js';
+import type { Ways } from './ways.js';
+
+/** How the log names the API server, which is this service in every cluster. */
+const THE_API = { namespace: 'default', name: 'kubernetes', port: '' };
+
+type Page = (context: RequestContext) => Promise<OwnReply | undefined> | undefined;
+
+export interface KubectlOptions {
+  table: Table;
+  router: Router;
+  ways: Ways;
+  checkNamespace: NamespaceCheck;
+  /** Undefined with `--disable-filter`. */
+  filter: FilterRules | undefined;
+  /** With a final slash, as is `files.prefix`. */
+  apiPrefix: string;
+  appendServerPath: boolean;
+  files: { prefix: string; serve: Page } | undefined;
+  /** Returns undefined unless the request is for the index. */
+  serveIndex: Page;
+}
+
+/** What is taken off a path before it goes on. As in kubectl, a prefix that begins with `/api` stays. */
+export function basePathOf(apiPrefix: string): string {
+  return apiPrefix.startsWith('/api') ? '' : apiPrefix.slice(0, -1);
+}
+
+/** Every path under `/api/v1` that leads where the route does. */
+export function apiSpellingsOf(table: Table, route: Route): Spelling[] {
+  const rests = pathForms(route.rest);
+  return spellingsOf(table, route).map((id) =>
+    rests.map((rest) => `/api/v1${proxyPrefix(route.kind, route.namespace, id)}${rest}`),
+  );
+}
+
+export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
+  const { table, router, ways, filter, apiPrefix, files } = options;
+  const { apiServer } = ways;
+  const isServiceHost = (host: string): boolean => router.isServiceHost(host);
+  const keptPrefix = basePathOf(apiPrefix) ? '/' : apiPrefix;
+  const tally = table.podTally('');
+  const theApi = apiServer.ownDestination(tally, { rewrite: 'none' });
+  const unlisted = apiServer.ownDestination(tally, {});
+
+  function guard({ client }: RequestContext): Decision {
+    if (!filter) return undefined;
+    return (
+      (isServiceHost(client.host) ? undefined : checkHost(filter, client.host)) ??
+      refuseOtherOrigins(client, isServiceHost)
+    );
+  }
+
+  function notServed(path: string): GatewayError {
+    return new GatewayError('NotFound', `${quoted(path)} is not served: the API is under --api-prefix ${apiPrefix}`);
+  }
+
+  /** Answers what is not under the API's prefix. Of two prefixes that fit, the longer counts. */
+  function outsideApi(context: RequestContext): Decision | Promise<Decision> {
+    const { host, url } = context.client;
+    if (isServiceHost(host) || url === '*') return undefined;
+    const [path, query] = splitQuery(url);
+    const inApi = path.startsWith(apiPrefix);
+    const isFile = files && path.startsWith(files.prefix) && (!inApi || files.prefix.length > apiPrefix.length);
+    const isBare = [apiPrefix, files?.prefix].includes(`${path}/`);
+    const page = isFile ? files.serve(context) : options.serveIndex(context);
+    if (!page && !isBare && inApi) return undefined;
+    context.route = undefined;
+    context.servedOwnPage = true;
+    return page ?? (isBare ? { status: 301, headers: ['Location', `${path}/${query}`] } : notServed(path));
+  }
+
+  function withoutListing(context: RequestContext, failure: ApiServerError | undefined): Decision {
+    const { route } = context;
+    if (!failure || !route) return undefined;
+    const obstacle = ways.withoutListing(route, failure);
+    if (!obstacle) context.destination = unlisted;
+    return obstacle;
+  }
+
+  function namespace(context: RequestContext): Decision | Promise<Decision> {
+    const failure = context.route && options.checkNamespace(context.route.namespace);
+    return failure instanceof Promise
+      ? failure.then((late) => withoutListing(context, late))
+      : withoutListing(context, failure);
+  }
+
+  function paths({ client, route, url }: RequestContext): Decision {
+    const spellings = route ? apiSpellingsOf(table, route) : [pathForms(url)];
+    const outside = spellings[0]?.find((path) => !path.startsWith(keptPrefix));
+    if (outside !== undefined && url !== '*') return notServed(outside);
+    if (!filter) return undefined;
+    const typed = route?.prefix ? pathForms(url) : [];
+    return checkMethod(filter, client.method) ?? checkPaths(filter, spellings, typed);
+  }
+
+  function toApi(context: RequestContext): undefined {
+    const { client, url } = context;
+    if (context.route || isServiceHost(client.host) || !url.startsWith('/')) return;
+    const { method, body, length, upgrade } = client;
+    context.route = hostRoute(THE_API, url);
+    context.destination = theApi;
+    context.request = {
+      method,
+      target: normalizeTarget((options.appendServerPath ? apiServer.path : '') + normalizeTarget(context.route.rest)),
+      host: apiServer.authority,
+      headers: apiRequestHeaders(context),
+      body,
+      length,
+      upgrade,
+    };
+  }
+
+  return {
+    ...usual,
+    access: [guard, outsideApi, namespace, paths],
+    ownPages: [toApi, ...usual.ownPages],
+    way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
+  };
+}

@@ -1,0 +1,100 @@
+// Wires up `slashgate proxy`: a gateway that follows a cluster on demand, behind the front of `kubectl proxy`.
+import { lstatSync, rmSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { checkPaths } from '../access/kubectl-filter.js';
+import { serveClusterIndex } from '../api/traffic/cluster-index.js';
+import { serveFile } from '../api/traffic/static-files.js';
+import { type HostPort, isUnspecified } from '../base/address.js';
+import { messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
+import type { KubectlConfig } from '../config/kubectl-options.js';
+import type { ClusterSource } from '../discovery/cluster/cluster-source.js';
+import { listServices } from '../discovery/cluster/list-services.js';
+import { NamespacesOnDemand } from '../discovery/cluster/on-demand.js';
+import { ConfigError } from '../model/errors.js';
+import type { Logger } from '../model/logger.js';
+import { apiSpellingsOf, basePathOf, kubectlSteps } from '../proxy/cluster/kubectl-steps.js';
+import type { Listener } from '../server/listener.js';
+import { bind } from './bind.js';
+import type { ClusterClient, Replica } from './replica.js';
+import type { Front } from './traffic.js';
+
+export interface KubectlParts {
+  replica: Replica;
+  source: ClusterSource;
+  domain: string;
+  logger: Logger;
+  /** Resolves once the table has all that was published. */
+  applied(): Promise<void>;
+}
+
+/** As kubectl does, it takes the place of an earlier socket, and only its owner may connect. */
+async function listenOnSocket(path: string, listener: Listener): Promise<HostPort> {
+  const umask = process.umask(0o077);
+  try {
+    if (lstatSync(path, { throwIfNoEntry: false })?.isSocket()) rmSync(path);
+    return await listener.listen({ path });
+  } catch (error) {
+    throw new ConfigError(`cannot listen on --unix-socket ${quoted(path)}: ${messageOf(error)}`);
+  } finally {
+    process.umask(umask);
+  }
+}
+
+function listenOnPort({ address, port }: KubectlConfig, listener: Listener): Promise<HostPort> {
+  const named = address === 'localhost' ? '127.0.0.1' : address;
+  // To Go, 0.0.0.0 is every address of both families.
+  const host = named === '' || isUnspecified(named) ? undefined : named;
+  return bind('--port or --address', { host: named, port }, { listen: () => listener.listen({ host, port }) });
+}
+
+function warningsAbout({ www, disableFilter, unixSocket, appendServerPath }: KubectlConfig, server: string): string[] {
+  const { pathname } = new URL(server);
+  const isFolder = www && statSync(www, { throwIfNoEntry: false })?.isDirectory();
+  return [
+    www && !isFolder && `--www ${quoted(www)} is not a folder`,
+    disableFilter && !unixSocket && 'With --disable-filter, any site that you visit can use your credentials',
+    !appendServerPath &&
+      pathname !== '/' &&
+      `The server's URL has the path ${pathname}; --append-server-path puts it before each request to the API`,
+  ].filter((warning) => typeof warning === 'string' && warning !== '') as string[];
+}
+
+/** `namespace` is the one given with `-n`. */
+export function kubectlFront(config: KubectlConfig, namespace: string | undefined, parts: KubectlParts): Front {
+  const { replica, source, domain, logger, applied } = parts;
+  const { table } = replica;
+  const { api } = replica.cluster as ClusterClient;
+  const { www, wwwPrefix, unixSocket } = config;
+  const filter = config.disableFilter ? undefined : config;
+  const onDemand = new NamespacesOnDemand(source, applied);
+  for (const warning of warningsAbout(config, api.server)) logger.warn({}, warning);
+  return {
+    basePath: basePathOf(config.apiPrefix),
+    listen: (listener) => (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener)),
+    steps: (usual, { router, ways }) =>
+      kubectlSteps(usual, {
+        table,
+        router,
+        ways,
+        filter,
+        checkNamespace: onDemand.check,
+        apiPrefix: config.apiPrefix,
+        appendServerPath: config.appendServerPath,
+        files: www
+          ? {
+              prefix: wwwPrefix,
+              serve: (context) => serveFile(context, resolve(www), context.client.url.slice(wwwPrefix.length - 1)),
+            }
+          : undefined,
+        serveIndex: (context) =>
+          serveClusterIndex(context, {
+            table,
+            domain,
+            namespaces: namespace ? [namespace] : [undefined, api.namespace],
+            list: (where, signal) => listServices(api, where, signal),
+            isOpen: (route) => !filter || !checkPaths(filter, apiSpellingsOf(table, route)),
+          }),
+      }),
+  };
+}

@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import type { Duplex } from 'node:stream';
+import tls from 'node:tls';
+import { formatDuration } from '../base/units.js';
+import type { ClusterStreams, Via } from '../model/cluster-link.js';
+import type { Dialer, Peer } from '../model/transport.js';
+import { destroyOnError } from './socket-dialer.js';
+import { tlsSettings } from './tls-settings.js';
+
+/** Opens connections to an API server, and through it to pods. A peer without `via` is left to `direct`. */
+export class ClusterDialer implements Dialer {
+  readonly #direct: Dialer;
+  readonly #streams: ClusterStreams;
+  readonly #timeoutMs: number;
+
+  constructor(direct: Dialer, streams: ClusterStreams, timeoutMs: number) {
+    this.#direct = direct;
+    this.#streams = streams;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  dial(peer: Peer, done: (result: Duplex | Error) => void): () => void {
+    if (!peer.via) return this.#direct.dial(peer, done);
+    const stopper = new AbortController();
+    const { signal } = stopper;
+    this.#open(peer, peer.via, signal).then(
+      (stream) => (signal.aborted ? stream.destroy() : done(stream.on('error', destroyOnError))),
+      (error) => signal.aborted || done(error),
+    );
+    return () => stopper.abort();
+  }
+
+  async #open(peer: Peer, via: Via, signal: AbortSignal): Promise<Duplex> {
+    const attempt = { timeoutMs: this.#timeoutMs, signal };
+    if (via === 'apiserver') return this.#streams.toApiServer(attempt);
+    const settings = peer.tls && tlsSettings(peer, peer.tls);
+    const socket = await this.#streams.toPod(via, peer.port, attempt);
+    if (!settings) return socket;
+    const secured = tls.connect({ ...settings, socket }).on('error', destroyOnError);
+    const timer = setTimeout(() => {
+      const message = `no TLS handshake within ${formatDuration(this.#timeoutMs)} (--connect-timeout)`;
+      secured.destroy(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
+    }, this.#timeoutMs);
+    try {
+      await once(secured, 'secureConnect', { signal });
+      return secured;
+    } catch (error) {
+      secured.destroy();
+      throw socket.errored ?? error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}

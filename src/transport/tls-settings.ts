@@ -1,0 +1,24 @@
+import { isIP } from 'node:net';
+import tls, { type ConnectionOptions, type SecureContext } from 'node:tls';
+import type { Peer, TlsOptions } from '../model/transport.js';
+
+const contexts = new WeakMap<TlsOptions, SecureContext>();
+
+function contextFor(options: TlsOptions): SecureContext {
+  const context =
+    contexts.get(options) ?? tls.createSecureContext({ ca: options.ca, cert: options.cert, key: options.key });
+  contexts.set(options, context);
+  return context;
+}
+
+export function tlsSettings({ host, http2 }: Peer, options: TlsOptions): ConnectionOptions {
+  const { serverName } = options;
+  return {
+    host,
+    secureContext: contextFor(options),
+    servername: serverName && !isIP(serverName) ? serverName.replace(/\.$/, '') : undefined,
+    checkServerIdentity: (_, certificate) => tls.checkServerIdentity(serverName ?? host, certificate),
+    rejectUnauthorized: options.verify,
+    ALPNProtocols: [http2 ? 'h2' : 'http/1.1'],
+  };
+}
