@@ -44,7 +44,9 @@ before(async () => {
       pod: { volumes: [{ name: 'ledger', hostPath: { path: ledger } }] },
     }),
     labApp('bound', { env: { BIND: '$(POD_IP)' } }),
-    app('echo', grpcEcho, { servicePorts: [{ name: 'grpc', port: 80, targetPort: 'http', appProtocol: 'kubernetes.io/h2c' }] }),
+    app('echo', grpcEcho, {
+      servicePorts: [{ name: 'grpc', port: 80, targetPort: 'http', appProtocol: 'kubernetes.io/h2c' }],
+    }),
   );
   for (const name of ['web', 'bound', 'echo']) await namespace.rolledOut(name);
 });
@@ -96,7 +98,11 @@ for (const [name, command] of Object.entries(COMMANDS)) {
       const core = config.makeApiClient(CoreV1Api);
       match((await config.makeApiClient(VersionApi).getCode()).gitVersion, /^v1\.34/);
       equal((await core.readNamespacedConfigMap({ namespace: NS, name })).data.a, 'c');
-      const echo = await core.connectGetNamespacedServiceProxyWithPath({ namespace: NS, name: 'web:http', path: '/api/health' });
+      const echo = await core.connectGetNamespacedServiceProxyWithPath({
+        namespace: NS,
+        name: 'web:http',
+        path: '/api/health',
+      });
       equal(JSON.parse(echo).url, '/api/health');
     });
 
@@ -122,10 +128,28 @@ for (const [name, command] of Object.entries(COMMANDS)) {
 
     test("obeys kubectl's flags", async (t) => {
       const www = join(tempFile(t, 'a.txt', 'a file'), '..');
-      const flags = ['--api-prefix=/k8s', '-w', www, '-P', '/files', '--accept-hosts=^mine$', '--reject-methods=DELETE,PUT'];
-      const more = ['--accept-paths=^/api/,^/version', '--reject-paths=/secrets', '--keepalive=10s', '--address=127.0.0.2'];
-      const g = await proxy(t, [...flags, ...more, '--as=nobody', '--as-group=system:masters', '-n', NS, '--context=lab'], command);
-      const send = (target, options) => g.send(target, { host: 'mine', client: g.connect({ host: '127.0.0.2' }), ...options });
+      const flags = [
+        '--api-prefix=/k8s',
+        '-w',
+        www,
+        '-P',
+        '/files',
+        '--accept-hosts=^mine$',
+        '--reject-methods=DELETE,PUT',
+      ];
+      const more = [
+        '--accept-paths=^/api/,^/version',
+        '--reject-paths=/secrets',
+        '--keepalive=10s',
+        '--address=127.0.0.2',
+      ];
+      const g = await proxy(
+        t,
+        [...flags, ...more, '--as=nobody', '--as-group=system:masters', '-n', NS, '--context=lab'],
+        command,
+      );
+      const send = (target, options) =>
+        g.send(target, { host: 'mine', client: g.connect({ host: '127.0.0.2' }), ...options });
       const cases = [
         [200, '/k8s/version'],
         [200, `/k8s${WEB}/`],
@@ -155,12 +179,20 @@ for (const [name, command] of Object.entries(COMMANDS)) {
 }
 
 test("under a hostname, port-forward keeps an app's Authorization, and both fallbacks hide the API server's prefix", async (t) => {
-  const listing = { services: ['list', 'watch'], pods: ['list', 'watch'], 'endpointslices.discovery.k8s.io': ['list', 'watch'] };
+  const listing = {
+    services: ['list', 'watch'],
+    pods: ['list', 'watch'],
+    'endpointslices.discovery.k8s.io': ['list', 'watch'],
+  };
   const users = {
     forwarder: [{ ...listing, 'pods/portforward': ['get', 'create'] }, 'web', /over port-forward/],
     lister: [{ ...listing, 'services/proxy': ['*'] }, 'web', /may not use pods\/portforward/],
     blind: [{ 'services/proxy': ['*'] }, 'http.web', /cannot be listed/],
-    everything: [{ ...listing, 'services/proxy': ['*'], 'pods/portforward': ['*'] }, 'bound', /does not listen on localhost/],
+    everything: [
+      { ...listing, 'services/proxy': ['*'], 'pods/portforward': ['*'] },
+      'bound',
+      /does not listen on localhost/,
+    ],
   };
   for (const [user, [rights, service, why]] of Object.entries(users)) {
     const { kubeconfig, token } = await namespace.user(user, rights);
@@ -174,7 +206,11 @@ test("under a hostname, port-forward keeps an app's Authorization, and both fall
     ok(seen.url === '/a' && seen.body === large && !reply.body.includes(token), user);
     equal(seen.headers.authorization, user === 'forwarder' ? 'Bearer the-apps' : undefined);
     for (const path of ['/redirect', '/absolute'])
-      equal(new URL((await g.send(path, { host })).get('location'), `http://${host}`).href, `http://${host}/login`, user + path);
+      equal(
+        new URL((await g.send(path, { host })).get('location'), `http://${host}`).href,
+        `http://${host}/login`,
+        user + path,
+      );
     match((await g.send('/page', { host })).body, /<a href="\/next">.*<script src="\/app.js">/);
     equal((await g.send('/..%2F..%2F..%2Fsecrets', { host })).status, 200);
     equal(await echoOver(`ws://${g.address}/socket`, { headers: { host } }), 'hello');
@@ -194,10 +230,10 @@ test('Chromium opens an app and its WebSocket from the index, and neither that a
   await page.getByText('hello').waitFor();
 
   const createFrom = (name) =>
-    page.evaluate(([url, body]) => fetch(url, { method: 'POST', mode: 'no-cors', body: new Blob([body]) }).then(() => {}), [
-      `http://localhost:${g.port}${API}/configmaps`,
-      JSON.stringify({ metadata: { name } }),
-    ]);
+    page.evaluate(
+      ([url, body]) => fetch(url, { method: 'POST', mode: 'no-cors', body: new Blob([body]) }).then(() => {}),
+      [`http://localhost:${g.port}${API}/configmaps`, JSON.stringify({ metadata: { name } })],
+    );
   await createFrom('by-an-app');
   const other = createServer((_, reply) => reply.end('another site'));
   await page.goto(`http://127.0.0.1:${await listen(t, other)}/`);
@@ -205,19 +241,32 @@ test('Chromium opens an app and its WebSocket from the index, and neither that a
   await page.goto(`http://localhost:${g.port}${WEB}/`);
   await createFrom('under-the-prefix');
   const names = (await namespace.get('configmaps')).items.map(({ metadata }) => metadata.name);
-  deepEqual(names.filter((name) => /^(by|under)-/.test(name)), ['under-the-prefix']);
+  deepEqual(
+    names.filter((name) => /^(by|under)-/.test(name)),
+    ['under-the-prefix'],
+  );
 });
 
 test('grpcurl makes a call under a hostname', async (t) => {
   const { address } = await proxy(t);
-  const flags = ['-plaintext', '-authority', `echo.${NS}.localhost`, '-import-path', 'test/fixtures', '-proto', 'echo.proto'];
+  const flags = [
+    '-plaintext',
+    '-authority',
+    `echo.${NS}.localhost`,
+    '-import-path',
+    'test/fixtures',
+    '-proto',
+    'echo.proto',
+  ];
   const { out, err } = await run(t, ['grpcurl', ...flags, '-d', '{"text":"hi"}', address, 'test.Echo/Say']);
   match(out, /"text": "hi"/, err);
 });
 
 test('serve reaches the pods with --via, names it when it has no route, and has a /version for the official clients', async (t) => {
   const direct = await serve(t, ['--cluster', '--namespaces', NS]);
-  await until('the hint', async () => (await direct.send(`${WEB}/`)).body.includes('--via port-forward, apiserver or auto'));
+  await until('the hint', async () =>
+    (await direct.send(`${WEB}/`)).body.includes('--via port-forward, apiserver or auto'),
+  );
   const version = `from kubernetes import client as c; print(c.VersionApi(c.ApiClient(c.Configuration(host="${direct.url}"))).get_code().git_version)`;
   match(await output(['python', '-c', version]), /^v\d/);
   for (const via of ['port-forward', 'apiserver', 'auto']) {
@@ -251,7 +300,9 @@ test('a rolling restart under load fails no GET, and no POST arrives twice', asy
   await loads;
   t.diagnostic(`${count} requests, ${failedPosts} POSTs failed`);
   deepEqual(failedGets, []);
-  const arrived = readFileSync(ledger, 'utf8').split('\n').filter((path) => path.startsWith('/roll/'));
+  const arrived = readFileSync(ledger, 'utf8')
+    .split('\n')
+    .filter((path) => path.startsWith('/roll/'));
   const distinct = new Set(arrived);
   equal(distinct.size, arrived.length);
   notEqual(answered.length, 0);

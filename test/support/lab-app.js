@@ -15,7 +15,10 @@ export function loadApp() {
 
 /** Its Deployment and Service. `env` is added to its variables, and the other options are those of `app`. */
 export function labApp(name, { env = {}, container, ...options } = {}) {
-  const objects = app(name, '', { ...options, container: { image: IMAGE, command: ['node', '/app.cjs'], ...container } });
+  const objects = app(name, '', {
+    ...options,
+    container: { image: IMAGE, command: ['node', '/app.cjs'], ...container },
+  });
   const [main] = objects[0].spec.template.spec.containers;
   main.env.push(...Object.entries(env).map(([variable, value]) => ({ name: variable, value })));
   return objects;
