@@ -3,7 +3,7 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { codeOf, messageOf } from '../../base/errors.js';
-import { each, inSlices } from '../../base/pacer.js';
+import { forEachInSlices } from '../../base/pacer.js';
 import { formatBytes } from '../../base/units.js';
 import { ConfigError } from '../../model/errors.js';
 
@@ -39,10 +39,13 @@ export async function filesAt(path: string): Promise<FoundFile[]> {
     const entries = await readdir(path, { withFileTypes: true });
     const names: string[] = [];
     const files: FoundFile[] = [];
-    await inSlices(
-      each(entries, (entry) => !entry.isDirectory() && MANIFEST_NAME.test(entry.name) && names.push(entry.name)),
+    await forEachInSlices(
+      entries,
+      (entry) => !entry.isDirectory() && MANIFEST_NAME.test(entry.name) && names.push(entry.name),
     );
-    await inSlices(each(names.sort(), (name) => files.push({ path: join(path, name), inFolder: true, regular: true })));
+    await forEachInSlices(names.sort(), (name) =>
+      files.push({ path: join(path, name), inFolder: true, regular: true }),
+    );
     return files;
   } catch (error) {
     throw fileProblem(path, error);
@@ -63,7 +66,13 @@ export async function readBounded(path: string, maxBytes: number): Promise<Buffe
   } catch (error) {
     throw fileProblem(path, error);
   }
-  return Buffer.concat(chunks);
+  // Not `Buffer.concat`: filling megabytes of new memory at once takes tens of milliseconds.
+  const whole = Buffer.allocUnsafe(size);
+  let at = 0;
+  await forEachInSlices(chunks, (chunk) => {
+    at += chunk.copy(whole, at);
+  });
+  return whole;
 }
 
 /** Changes whenever one of the files is written, replaced, relinked, added or removed. */
