@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 const SLICE_MS = 2;
 const MAX_SLICE_MS = 25;
 /** Long enough for the loop to deal with whatever has arrived meanwhile. */
-const REST_MS = 1;
+export const REST_MS = 1;
 
 /** Gives out slices of time in the order asked for, and leaves the event loop to traffic after each. */
 export class Pacer {

@@ -1,12 +1,13 @@
 import { pipeline, Transform, Writable } from 'node:stream';
+import { REST_MS } from '../../base/pacer.js';
 import type { BodyWriter } from '../../model/client.js';
 import { type RawHeaders, withoutHeaders } from '../../wire/headers.js';
 import { handBack } from '../../wire/read-buffers.js';
 import type { Coding } from './codings.js';
 import type { HtmlRewriter } from './html-rewriter.js';
 
-/** After this much of a page, other requests get a turn of the event loop. */
-const BYTES_PER_TURN = 64 * 1024;
+/** A page rests once for each part of this size. One turn would be too short: another request needs about ten. */
+const BYTES_PER_REST = 64 * 1024;
 
 /** Trailers that sum up the backend's bytes would be false of the rewritten ones. */
 function withoutDigests(trailers: RawHeaders | undefined): RawHeaders | undefined {
@@ -17,7 +18,7 @@ function withoutDigests(trailers: RawHeaders | undefined): RawHeaders | undefine
 export class PageWriter implements BodyWriter {
   readonly #next: BodyWriter;
   readonly #rewriter: HtmlRewriter;
-  #bytesInTurn = 0;
+  #bytesSinceRest = 0;
   #nextIsFull = false;
 
   constructor(next: BodyWriter, rewriter: HtmlRewriter) {
@@ -26,16 +27,17 @@ export class PageWriter implements BodyWriter {
   }
 
   write(chunk: Buffer): boolean {
-    this.#bytesInTurn += chunk.length;
+    this.#bytesSinceRest += chunk.length;
     this.#nextIsFull = !this.#next.write(this.#rewrite(chunk, false));
-    return !this.#nextIsFull && this.#bytesInTurn < BYTES_PER_TURN;
+    return !this.#nextIsFull && this.#bytesSinceRest < BYTES_PER_REST;
   }
 
   whenDrained(resume: () => void): void {
-    const afterTurn = (): void => void setImmediate(resume);
-    this.#bytesInTurn = 0;
-    if (this.#nextIsFull) this.#next.whenDrained(afterTurn);
-    else afterTurn();
+    const restMs = REST_MS * Math.floor(this.#bytesSinceRest / BYTES_PER_REST);
+    const afterRest = (): void => void (restMs > 0 ? setTimeout(resume, restMs) : setImmediate(resume));
+    this.#bytesSinceRest = 0;
+    if (this.#nextIsFull) this.#next.whenDrained(afterRest);
+    else afterRest();
   }
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
