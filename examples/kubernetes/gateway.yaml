@@ -33,6 +33,7 @@ spec:
           args:
             - serve
             - --cluster
+            - --api-client-paths
             - --authorization-mode=Cluster
             - --listen=:8080
             - --admin-listen=:8081

@@ -42,7 +42,8 @@ test('the manifests run, and roll under load with no failed request', async (t) 
   ]);
   const pods = async () => (await gateway.get('pods')).items;
 
-  const path = '/api/v1/namespaces/deploy/services/web:http/proxy/api/health';
+  // As the official Python and JavaScript clients write it.
+  const path = '/api/v1/namespaces/deploy/services/web:http/proxy/%2Fapi%2Fhealth';
   const load = launch(t, ['in-cluster', 'node', 'test/lab/service-load.js', 'slashgate', 'slashgate', path, token]);
   const repliesFrom = (all) => Promise.all(all.map(({ status }) => load.untilOutput(RegExp(`from ${status.podIP}\n`))));
   const old = await pods();
