@@ -45,9 +45,7 @@ export const KUBECTL_OPTIONS = {
   acceptPaths: patterns('^.*', 'paths to accept'),
   rejectPaths: patterns('^/api/.*/pods/.*/exec,^/api/.*/pods/.*/attach', 'paths to reject, even if accepted'),
   rejectMethods: patterns('^$', 'methods to reject, such as POST,PUT,PATCH'),
-  disableFilter: toggle(
-    'turn these four off, and let pages of other origins in. Any site that you visit can then use your credentials',
-  ),
+  disableFilter: toggle('check no host, path, method or origin. Any site that you visit can then use your credentials'),
   keepalive: duration('0s', 'the period of TCP keep-alive toward the API server; 0 is the usual one', { zero: true }),
 };
 

@@ -62,8 +62,8 @@ async function handshake(link: ClusterLink, path: string, credentials: string[],
 }
 
 /**
- * Opens a TCP connection to `localhost:port` in a pod. Nothing says that the pod accepted it: a refusal comes later,
- * as the stream's error. The time for a credential plugin does not count toward `timeoutMs`.
+ * Opens a TCP connection to `localhost:port` in a pod. Nothing says that the pod accepted it: a refusal is an
+ * `ECONNREFUSED`, which mostly comes later, as the stream's error. The time for a credential plugin does not count toward `timeoutMs`.
  *
  * @throws {ApiServerError} if the API server refuses, or cannot be reached.
  */

@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { FAMILIES } from '../../dist/api/admin/metrics.js';
+import { KUBECTL_OPTIONS } from '../../dist/config/kubectl-options.js';
 import { flagOf, OPTION_ENTRIES } from '../../dist/config/options.js';
 
 export const REFERENCE = new URL('../../docs/reference.md', import.meta.url);
@@ -10,20 +11,27 @@ const code = (text) => (text ? `\`${text}\`` : '');
 const rows = (cells) =>
   cells.map((row) => `| ${row.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |\n`).join('');
 
-const TABLES = {
-  Flag: rows(
-    OPTION_ENTRIES.map(([name, { placeholder, fallback, description, repeatable }]) => [
+const flagRows = (entries) =>
+  rows(
+    entries.map(([name, { placeholder, fallback, description, repeatable }]) => [
       code([flagOf(name), placeholder].filter(Boolean).join(' ')),
       code(fallback),
       description + (repeatable ? '; repeatable' : ''),
     ]),
-  ),
+  );
+
+const TABLES = {
+  Flag: flagRows(OPTION_ENTRIES),
+  'Flag of `proxy`': flagRows(Object.entries(KUBECTL_OPTIONS)),
   Metric: rows(FAMILIES.map(({ name, type, help }) => [code(name), type, help])),
 };
 
 /** The page with the body of each of these tables replaced. */
 export function withTables(page) {
-  return page.replace(/^(\| (Flag|Metric) \|.*\n\|-.*\n)(?:\|.*\n)*/gm, (_, head, kind) => head + TABLES[kind]);
+  return page.replace(
+    /^(\| (Flag|Flag of `proxy`|Metric) \|.*\n\|-.*\n)(?:\|.*\n)*/gm,
+    (_, head, kind) => head + TABLES[kind],
+  );
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url))
