@@ -40,7 +40,7 @@ export class ApiLink implements ClusterLink {
           onCertificate: (certificate) => {
             this.#connector.useCertificate(certificate);
             // The server checks a connection's certificate on each request, and the old one is about to expire.
-            this.#monitor.destroyAll(new Error('the client certificate for the API server was renewed'));
+            return this.#monitor.destroyAll(new Error('the client certificate for the API server was renewed'));
           },
         }),
     );

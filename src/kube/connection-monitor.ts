@@ -69,8 +69,12 @@ export class ConnectionMonitor {
     if (!this.#running) void this.#run();
   }
 
-  destroyAll(error: Error): void {
-    for (const socket of this.#sockets) socket.destroy(error);
+  /** If there are any, it resolves once their pools have heard of it, and so will not hand them out. */
+  destroyAll(error: Error): Promise<unknown> | undefined {
+    const closed = [...this.#sockets].map(
+      (socket) => new Promise((resolve) => socket.destroy(error).once('close', resolve)),
+    );
+    return closed.length > 0 ? Promise.all(closed) : undefined;
   }
 
   async #run(): Promise<void> {

@@ -8,7 +8,8 @@ export interface CredentialCacheOptions {
   source: CredentialSource;
   /** Sent with every credential. */
   impersonation: readonly string[];
-  onCertificate(certificate: ClientCertificate | undefined): void;
+  /** Callers wait for the promise that it may return. */
+  onCertificate(certificate: ClientCertificate | undefined): Promise<unknown> | undefined;
 }
 
 /** Schemes are case-insensitive, and spaces may be repeated. */
@@ -23,7 +24,8 @@ export class CredentialCache {
   #headers: string[] = [];
   #secrets: string[] = [];
   #rejected = false;
-  #renewal: { headers: Promise<string[]>; controller: AbortController } | undefined;
+  #renewal: Promise<string[]> | undefined;
+  #controller: AbortController | undefined;
   #failure: unknown;
   #renewedAtMs = Number.NEGATIVE_INFINITY;
   /** How long the last renewal's result stands, even if it is an error or of no use. It grows while they are. */
@@ -31,13 +33,13 @@ export class CredentialCache {
 
   constructor(options: CredentialCacheOptions) {
     this.#options = options;
-    if (options.source.initial) this.#keep(options.source.initial);
+    if (options.source.initial) void this.#keep(options.source.initial);
   }
 
   headers(): string[] | Promise<string[]> {
+    if (this.#renewal) return this.#renewal;
     const now = Date.now();
     if (this.#credential && !this.#rejected && now < this.#credential.expiresAtMs) return this.#headers;
-    if (this.#renewal) return this.#renewal.headers;
     const sinceMs = Math.abs(now - this.#renewedAtMs);
     const ranItsTime = !this.#failure && !this.#rejected && (this.#credential?.expiresAtMs ?? 0) > this.#renewedAtMs;
     if (ranItsTime || sinceMs > this.#backoffMs + MAX_BACKOFF_MS) this.#backoffMs = 0;
@@ -58,34 +60,34 @@ export class CredentialCache {
 
   /** Ends a renewal that is under way. */
   close(): void {
-    this.#renewal?.controller.abort();
+    this.#controller?.abort();
   }
 
   #renew(): string[] | Promise<string[]> {
-    const controller = new AbortController();
-    const renewed = this.#options.source.renew(controller.signal);
-    if (!(renewed instanceof Promise)) return this.#keep(renewed);
-    const settle = (failure?: unknown): void => {
+    this.#controller = new AbortController();
+    const renewed = this.#options.source.renew(this.#controller.signal);
+    const headers = renewed instanceof Promise ? this.#await(renewed) : this.#keep(renewed);
+    if (Array.isArray(headers)) return headers;
+    this.#renewal = headers.finally(() => {
       this.#renewal = undefined;
-      this.#failure = failure;
-      this.#renewedAtMs = Date.now();
-    };
-    const headers = renewed.then(
-      (credential) => {
-        settle();
-        return this.#keep(credential);
-      },
-      (error: unknown) => {
-        settle(error);
-        this.#backoffMs ||= FIRST_BACKOFF_MS;
-        throw error;
-      },
-    );
-    this.#renewal = { headers, controller };
-    return headers;
+    });
+    return this.#renewal;
   }
 
-  #keep(credential: Credential): string[] {
+  async #await(renewed: Promise<Credential>): Promise<string[]> {
+    this.#failure = undefined;
+    try {
+      return this.#keep(await renewed);
+    } catch (error) {
+      this.#failure = error;
+      this.#backoffMs ||= FIRST_BACKOFF_MS;
+      throw error;
+    } finally {
+      this.#renewedAtMs = Date.now();
+    }
+  }
+
+  #keep(credential: Credential): string[] | Promise<string[]> {
     const { authorization, certificate } = credential;
     const isNewCertificate = certificate?.cert !== this.#credential?.certificate?.cert;
     this.#credential = credential;
@@ -93,7 +95,7 @@ export class CredentialCache {
     this.#headers = [...(authorization ? ['Authorization', authorization] : []), ...this.#options.impersonation];
     if (authorization)
       this.#secrets = [...new Set([secretOf(authorization), ...this.#secrets])].slice(0, REMEMBERED_TOKENS);
-    if (isNewCertificate) this.#options.onCertificate(certificate);
-    return this.#headers;
+    const switching = isNewCertificate ? this.#options.onCertificate(certificate) : undefined;
+    return switching?.then(() => this.#headers) ?? this.#headers;
   }
 }

@@ -28,7 +28,9 @@ function pick<T>(kind: string, entries: Map<string, T>, byFlag?: string, byFile 
   );
 }
 
-function serviceAccount(): { cluster: Cluster; user: User; namespace: string | undefined } | undefined {
+function serviceAccount({
+  token,
+}: ClusterAccess): { cluster: Cluster; user: User; namespace: string | undefined } | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port, POD_NAMESPACE } = process.env;
   const existing = (name: string): string | undefined =>
     [`${SERVICE_ACCOUNT}/${name}`].find((file) => existsSync(file));
@@ -39,7 +41,7 @@ function serviceAccount(): { cluster: Cluster; user: User; namespace: string | u
       server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
       'certificate-authority': existing('ca.crt'),
     },
-    user: { tokenFile },
+    user: token ? {} : { tokenFile },
     namespace: POD_NAMESPACE || (namespaceFile && readFileSync(namespaceFile, 'utf8').trim()),
   };
 }
@@ -57,10 +59,10 @@ function overrideCluster(cluster: Cluster, access: ClusterAccess): Cluster {
 }
 
 function overrideUser(user: User, access: ClusterAccess): User {
+  if (access.token && user.tokenFile) access.warn?.("the kubeconfig's tokenFile outranks --token, as in kubectl");
   return {
     ...user,
     token: access.token || user.token,
-    tokenFile: access.token ? undefined : user.tokenFile,
     as: access.as || user.as,
     'as-uid': access.asUid || user['as-uid'],
     'as-groups': access.asGroups?.length ? [...access.asGroups] : user['as-groups'],
@@ -98,7 +100,7 @@ export function currentContext(access: ClusterAccess): CurrentContext {
   const name = access.context || config.currentContext;
   const context = pick('context', config.contexts, access.context, name);
   if (name && !context) throw new ConfigError(whyNoServer(config, name));
-  const pod = serviceAccount();
+  const pod = serviceAccount(access);
   const named = {
     cluster: pick('cluster', config.clusters, access.cluster, context?.cluster) ?? {},
     user: pick('user', config.users, access.user, context?.user) ?? {},

@@ -11,10 +11,10 @@ export function addressOf({ hostname, port, protocol }: URL): { host: string; po
 function inRange(ip: string, range: string): boolean {
   const [base = '', bits] = range.split('/');
   const [family, allBits] = isIP(base) === 6 ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
-  if (!isIP(ip) || !isIP(base) || !/^\d+$/.test(bits ?? '0') || Number(bits) > allBits) return false;
+  if (!isIP(ip) || isIP(ip) !== isIP(base) || !/^\d+$/.test(bits ?? '0') || Number(bits) > allBits) return false;
   const list = new BlockList();
   list.addSubnet(base, Number(bits ?? allBits), family);
-  return list.check(ip, isIP(ip) === 6 ? 'ipv6' : 'ipv4');
+  return list.check(ip, family);
 }
 
 /** One entry of NO_PROXY, by Go's rules. The libraries for this follow curl's, and know no ranges. */
