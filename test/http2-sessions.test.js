@@ -53,7 +53,49 @@ async function stalledDownload(t, g) {
   return { link: links[0], received };
 }
 
+function serveProcess(t, backend, over) {
+  const { cert, key } = certificate;
+  const secure = ['--tls-cert-file', tempFile(t, 'crt', cert), '--tls-private-key-file', tempFile(t, 'key', key)];
+  return serve(t, ['--service', `web=${backend.url}`, ...(over === 'TLS' ? secure : [])], { ca: issuer.cert });
+}
+
+/** The gateway finds frames that it must answer, and only behind them that the connection has been reset. */
+async function resetBehindFrames({ child }, { tcp, socket }) {
+  const [ping, ignored] = [frame(TYPE.PING, 0, 0, '12345678'), frame(0x55, 0, 0, 'x'.repeat(16_000))];
+  child.kill('SIGSTOP');
+  for (let i = 0; i < 3; i++) await new Promise((written) => socket.write(Buffer.concat([ping, ignored]), written));
+  await once(tcp.resetAndDestroy(), 'close');
+  child.kill('SIGCONT');
+}
+
 describe('dead sessions', { concurrency: true }, () => {
+  for (const [over] of LISTENERS) {
+    test(`${over}: a client whose reset comes behind other frames holds nothing`, async (t) => {
+      const backend = await Backend.start(t, { answer: responseHead('200 OK', [CHUNKED]) });
+      const g = await serveProcess(t, backend, over);
+      const client = frameClient({ port: g.port, ca: over === 'TLS' && issuer.cert }, [getFrame(1, `${P}/`)]);
+      await until('the head', () => client.frames.some(({ type }) => type === TYPE.HEADERS));
+      await resetBehindFrames(g, client);
+      await g.untilAtRest();
+    });
+  }
+
+  for (const [scheme, secure] of BACKENDS) {
+    test(`${scheme}: a backend whose reset comes behind other frames fails its calls`, async (t) => {
+      const peer = {};
+      const server = frameServer((socket, id) => {
+        peer.socket = socket;
+        socket.write(headersFrame(id, { ':status': '200' }));
+      }, secure).on('connection', (tcp) => (peer.tcp = tcp));
+      const g = await serveProcess(t, { url: `${scheme}://127.0.0.1:${await listen(t, server)}` });
+      const begun = g.open(`${P}/`);
+      await until('the head', () => begun.reply());
+      await resetBehindFrames(g, peer);
+      await begun.untilClosed();
+      equal(begun.reply().complete, false);
+    });
+  }
+
   for (const [over, start] of LISTENERS) {
     test(`${over}: a client that breaks the protocol holds nothing, whether it stays or leaves`, async (t) => {
       const g = await start(t);
@@ -210,10 +252,7 @@ describe('slow clients', { concurrency: true }, () => {
     test(`${over}: SIGTERM lets a slow download finish, down to what the kernel still holds`, async (t) => {
       const size = 2 << 20;
       const backend = await Backend.start(t, { answer: response('200 OK', [], LARGE.slice(0, size)) });
-      const { cert, key } = certificate;
-      const secure = ['--tls-cert-file', tempFile(t, 'crt', cert), '--tls-private-key-file', tempFile(t, 'key', key)];
-      const flags = ['--service', `web=${backend.url}`, ...(over === 'TLS' ? secure : [])];
-      const g = await serve(t, flags, { ca: issuer.cert });
+      const g = await serveProcess(t, backend, over);
       const { link, received } = await stalledDownload(t, g);
       g.child.kill('SIGTERM');
       await g.child.untilOutput(/stopping/);

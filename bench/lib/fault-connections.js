@@ -3,6 +3,7 @@ import net from 'node:net';
 import tls from 'node:tls';
 import grpc from '@grpc/grpc-js';
 import { Pool } from 'undici';
+import { wasReset } from '../../dist/wire/http2-watch.js';
 import { summing } from './fault-bodies.js';
 import { Echo } from './fault-echo.js';
 
@@ -19,6 +20,11 @@ export class Connections {
   #sessions = [];
   #turn = 0;
   #grpcClients = new Map();
+  /** Node's client can miss a reset, as its server can, and would wait for ever on a worker that was killed. */
+  #sweeps = setInterval(() => {
+    for (const session of this.#sessions)
+      if (!session.destroyed && !session.connecting && wasReset(session)) session.destroy();
+  }, 1000);
 
   /** With `ca`, they use TLS. */
   constructor({ port, ca }) {
@@ -84,6 +90,7 @@ export class Connections {
   }
 
   async close() {
+    clearInterval(this.#sweeps);
     for (const session of this.#sessions) session.destroy();
     for (const client of this.#grpcClients.values()) client.close();
     await this.#pool.destroy();

@@ -127,7 +127,7 @@ export class Http2Connection {
         // It may only be busy, so the calls that it has keep their own time limits.
         onStalled: () => this.retire(),
         onSilent: () => this.retire(),
-        onDead: () => this.#onDead(session),
+        onDead: (reason) => this.#onDead(session, reason),
       });
       for (const [i, call] of [...this.#calls].entries()) {
         if (i < this.#maxStreams) this.#start(call);
@@ -157,8 +157,7 @@ export class Http2Connection {
     }
   }
 
-  #onDead(session: ClientHttp2Session): void {
-    const reason = 'it broke the HTTP/2 protocol';
+  #onDead(session: ClientHttp2Session, reason: string): void {
     const { bytesWritten } = session.socket;
     this.retire();
     for (const call of this.#calls) {

@@ -8,6 +8,15 @@ const GOAWAY_BYTES = 17;
 /** Node ends a session that has ten. */
 const MAX_UNANSWERED = 3;
 
+/**
+ * Over TLS, Node before 26 loses the error of a write that meets a reset, and may then stop reading too. Nothing public
+ * tells that from a slow reader, since `remoteAddress` is cached. So the kernel is asked whether there still is a peer.
+ */
+export function wasReset(session: Http2Session): boolean {
+  const { _handle: handle } = session.socket as { _handle?: { getpeername?(into: object): number } };
+  return Boolean(handle?.getpeername?.({}));
+}
+
 export interface WatchOptions {
   /** A dead session is found within three looks, and one that could write nothing for two counts as stalled. */
   lookEveryMs: number;
@@ -16,7 +25,7 @@ export interface WatchOptions {
   /** The peer should answer what is written, as a backend does. A client may take a long reply in silence. */
   expectsReplies: boolean;
   /** Nothing will ever pass again. The owner must destroy the session. */
-  onDead(): void;
+  onDead(reason: string): void;
   /** The peer reads, but has not answered in time. It has not been sent GOAWAY. */
   onSilent(): void;
   /** The peer does not read. It has been sent GOAWAY, and its open streams may still finish. */
@@ -67,7 +76,8 @@ export class SessionWatch {
     this.#silentMs = this.#unanswered > 0 && !heard ? this.#silentMs + lookEveryMs : 0;
 
     const replyIsLate = expectsReplies && !heard && this.#unanswered === 0;
-    if (questionIsStuck) this.#giveUp();
+    if (this.#unanswered > 0 && wasReset(this.#session)) this.#options.onDead('it reset the connection');
+    else if (questionIsStuck) this.#giveUp();
     else if (wasPatient && this.#silentMs >= patienceMs) this.#onSilence();
     else if (bytesWritten > this.#checkedUpTo && (!wrote || replyIsLate)) this.#ask();
   }
@@ -95,7 +105,7 @@ export class SessionWatch {
     const queued = session.state.outboundQueueSize;
     this.#checkedUpTo = this.#bytesWritten + GOAWAY_BYTES;
     session.goaway();
-    if (session.state.outboundQueueSize === queued) this.#options.onDead();
+    if (session.state.outboundQueueSize === queued) this.#options.onDead('it broke the HTTP/2 protocol');
     else this.#options.onStalled();
   }
 }

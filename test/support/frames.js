@@ -59,14 +59,18 @@ function speak(socket, skip, onFrame) {
   });
 }
 
-/** A client's connection to a port on loopback, over TLS if there is a `ca`. `frames` is what it has received. */
+/**
+ * A client's connection to a port on loopback, over TLS if there is a `ca`. `tcp` is what carries `socket`, or the same.
+ * `frames` is what it has received.
+ */
 export function frameClient({ port, ca }, firstFrames = []) {
-  const address = { port, host: '127.0.0.1' };
-  const socket = ca ? tls.connect({ ...address, ca, ALPNProtocols: ['h2'] }) : net.connect(address);
+  const host = '127.0.0.1';
+  const tcp = net.connect(port, host);
+  const socket = ca ? tls.connect({ socket: tcp, host, ca, ALPNProtocols: ['h2'] }) : tcp;
   const frames = [];
   socket.write(Buffer.concat([MAGIC, SETTINGS, ...firstFrames]));
   speak(socket, 0, (received) => frames.push(received));
-  return { socket, frames };
+  return { tcp, socket, frames };
 }
 
 /** A server that calls `onRequest(socket, streamId)` for each HEADERS frame. `secure` holds a `cert` and `key`. */
