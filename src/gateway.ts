@@ -107,16 +107,15 @@ class RunningGateway implements Gateway {
       publish: (changes) => traffic.apply(changes),
     });
     this.#supervisor = supervisor;
-    const { local, cluster } = await serviceSourcesOf(config, {
+    const { catalog, local, cluster } = await serviceSourcesOf(config, {
       lookup,
       report,
       publish: supervisor.accept,
       api: replica.cluster?.api,
       onDemand: mode !== undefined,
     });
-    const front =
-      cluster &&
-      mode?.front({ replica, source: cluster, domain: config.domain, logger, applied: () => supervisor.applied() });
+    const applied = (): Promise<void> => supervisor.applied();
+    const front = cluster && mode?.front({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
     const traffic: Traffic = this.#traffic ?? (await serveTraffic(config, replica, { report, logger }, front));
     this.#traffic = traffic;
     const adminTokens = new TokenStore();

@@ -63,7 +63,7 @@ test('callers share one run of a plugin, and its token is kept until it expires'
   deepEqual(own, [true, true, false]);
 });
 
-test('a 401 runs the plugin again, unless it is about an earlier token', async (t) => {
+test('a 401 runs the plugin and the call again, unless it is about an earlier token', async (t) => {
   const c = await pluginClient(t);
   c.give({ token: 'first' });
   const first = await c.api.credentials();
@@ -71,7 +71,6 @@ test('a 401 runs the plugin again, unless it is about an earlier token', async (
   c.pass(86_400);
   equal(await c.token(), 'first');
   c.refused.add('Bearer first');
-  await rejects(c.call(), { statusCode: 401 });
   equal(await c.token(), 'second');
   c.pass(60);
   c.api.rejected(first);

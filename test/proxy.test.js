@@ -228,6 +228,23 @@ test('path filters see the decoded path, before and after dots are resolved, in 
   ]);
 });
 
+test("what only comes to be a service's path on its way is never passed on as one of the API's", async (t) => {
+  const { cluster, backend, g } = await start(t, ['--reject-paths', `^${API}/admin,/proxy/a/b/c`]);
+  const other = '/api/v1/namespaces/default/services/web:80';
+  for (const target of [`/${other}/proxy/admin?x`, `/api/..${other}/proxy/admin?x`]) {
+    const reply = await g.send(target);
+    deepEqual([reply.status, reply.get('location')], [307, `${other}/proxy/admin?x`]);
+  }
+  await expectStatuses(g, [
+    [400, `${other}/%70roxy/admin`],
+    [400, `${other}%2Fproxy/admin`],
+    [400, `${other}//proxy/admin`],
+    [403, `${other}/proxy/a//b%2F%2F..%2Fc`],
+    [405, `${other}/probe`, { method: 'POST', headers: ['Content-Length: 29'], body: '{"httpGet":{"path":"/admin"}}' }],
+  ]);
+  deepEqual([cluster.seen, backend.seen], [[], []]);
+});
+
 test('--api-prefix is taken off, unless it begins with /api, and nothing outside it is served', async (t) => {
   const { cluster, g } = await start(t, ['--api-prefix', '/k8s']);
   await g.send('/k8s/apis/x?y');

@@ -2,11 +2,12 @@
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import http2 from 'node:http2';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { NamespacesOnDemand } from '../dist/discovery/cluster/on-demand.js';
 import { authority } from './support/certificates.js';
 import { serve } from './support/cli.js';
 import { FakeCluster, TOKEN } from './support/fake-cluster.js';
@@ -232,12 +233,65 @@ for (const [why, [pods, forbidden, id]] of Object.entries(FALLBACKS)) {
   });
 }
 
-test('an app that was only down is reached over port-forward as soon as it is back', async (t) => {
+for (const status of [403, 429, 503]) {
+  test(`an app that was only down is reached over port-forward as soon as it is back, after the API server's ${status}`, async (t) => {
+    const { cluster, backend, g } = await start(t, [false]);
+    cluster.answer = (_, reply) => reply.writeHead(status).end();
+    equal((await g.send(`${P}/`)).status, status);
+    cluster.move('web-0', backend.port);
+    equal((await g.send(`${P}/`, post('a'))).seen?.body, 'a');
+  });
+}
+
+test('a client that only posts comes back to port-forward too', async (t) => {
   const { cluster, backend, g } = await start(t, [false]);
-  cluster.answer = (_, reply) => reply.writeHead(503).end();
-  equal((await g.send(`${P}/`)).status, 503);
+  equal((await g.send(`${P}/`, post('a'))).body, 'from the API server');
   cluster.move('web-0', backend.port);
-  equal((await g.send(`${P}/`, post('a'))).seen.body, 'a');
+  await sleep(10_000);
+  equal((await g.send(`${P}/`, post('a'))).seen?.body, 'a');
+});
+
+test('the tls-* settings of --set hold in a namespace that cannot be listed', async (t) => {
+  const ca = tempFile(t, 'ca', (await authority()).cert);
+  const { cluster, g } = await start(t, [true], ['--set', `web:tls-ca-file=${ca}`]);
+  cluster.forbidden.add('pods');
+  match((await g.send('/namespaces/default/services/https:web:http/proxy/')).body, /tls-\* settings/);
+  deepEqual(cluster.seen, []);
+});
+
+test("the API server's prefix is taken out of a page that is not to be transformed", async (t) => {
+  const { cluster, g } = await start(t, [true], ['--via', 'apiserver']);
+  const headers = { 'content-type': 'text/html', 'cache-control': 'no-transform' };
+  cluster.answer = (_, reply) => reply.writeHead(200, headers).end(`<a href="${API}/x">`);
+  equal((await g.send('/', HOST)).body, '<a href="/x">');
+});
+
+test('a token that was rotated does not fail the first use of a namespace', async (t) => {
+  const tokenFile = tempFile(t, 'token', TOKEN);
+  const { cluster, g } = await start(t, [true], [], { user: { tokenFile } });
+  cluster.token = 'rotated';
+  writeFileSync(tokenFile, cluster.token);
+  equal((await g.send('/', HOST)).status, 200);
+});
+
+test('requests wait for lost watches once in an outage, and not each time', async () => {
+  const scope = { synced: true, state: {}, failure: undefined };
+  const waiters = [];
+  const source = {
+    follow: () => scope,
+    when: (holds, timeoutMs) => new Promise((end) => (holds() || timeoutMs ? end() : waiters.push(end))),
+  };
+  const { check } = new NamespacesOnDemand(source, async () => {});
+  await check('default');
+  for (const outage of ['first', 'second']) {
+    scope.failure = new Error(outage);
+    const waiting = check('default');
+    ok(waiting instanceof Promise, outage);
+    await waiting;
+    equal(check('default'), undefined, outage);
+    scope.failure = undefined;
+    await waiters.pop()();
+  }
 });
 
 test("a made-up name never leads the API server's proxy to the API", async (t) => {
@@ -271,6 +325,7 @@ test('--via port-forward never falls back, and --via apiserver never opens a tun
   );
   const grpc = await other.send('/', post('', { ...HOST, headers: ['Content-Type: application/grpc'] }));
   match(decodeURIComponent(grpc.get('grpc-message') ?? grpc.body), /cannot carry gRPC; it needs port-forward/);
+  match((await other.send(`${PROBE}/`)).json().message, /--via apiserver/);
   deepEqual(cluster.forwards, []);
 });
 

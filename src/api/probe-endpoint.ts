@@ -33,6 +33,7 @@ export interface ProbeEndpointOptions {
   network: Network;
   probesPerSecond: number;
   allowedHosts: readonly string[];
+  mayPortForward: boolean;
 }
 
 /** An `httpGet` that speaks to the endpoint as the service's own traffic would. */
@@ -48,8 +49,11 @@ function asServicePort(
 }
 
 /** The network as a probe of this endpoint needs it, so that a pod behind the API server is never dialled directly. */
-function networkFor({ spec: { host, via } }: Endpoint, action: Action, network: Network): Network {
+function networkFor({ spec: { host, via } }: Endpoint, action: Action, options: ProbeEndpointOptions): Network {
+  const { network } = options;
   if (!via) return network;
+  if (!options.mayPortForward)
+    throw new GatewayError('NotImplemented', 'a probe goes over port-forward, which --via apiserver rules out');
   if (action.kind === 'tcpSocket' && (action.host ?? host) === host)
     throw new GatewayError(
       'NotImplemented',
@@ -146,7 +150,7 @@ export class ProbeEndpoint {
     const work = async (): Promise<void> => {
       for (const [i, endpoint] of queue) {
         const action = actionFor(endpoint);
-        const network = networkFor(endpoint, action, this.#options.network);
+        const network = networkFor(endpoint, action, this.#options);
         const address = 'host' in action && action.host ? joinHostPort(action.host, action.port) : endpoint.address;
         outcomes[i] = {
           address,

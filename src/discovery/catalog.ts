@@ -34,6 +34,9 @@ export class Catalog {
     };
   }
 
+  readonly overridesFor = (namespace: string, name: string): Settings | undefined =>
+    this.#overrides.get(`${namespace}/${name}`);
+
   #merge(layer: Map<string, Service>, changes: Change[], touched: Set<string>): void {
     const passed = changes.filter((change) => change.kind !== 'service');
     for (const change of changes) {

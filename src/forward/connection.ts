@@ -4,7 +4,7 @@ import { withTimeout } from '../base/timeouts.js';
 import { formatDuration } from '../base/units.js';
 import { openPortForward } from '../kube/port-forward.js';
 import type { ClusterLink } from '../model/cluster-link.js';
-import { statusOf } from './follower.js';
+import { statusOf } from '../model/cluster-link.js';
 import type { Found, PodFinder, PodPort } from './pod-finder.js';
 import type { Relay } from './relay.js';
 

@@ -1,15 +1,11 @@
 import type { ClusterApi } from '../kube/cluster-api.js';
 import { Reflector } from '../kube/reflector.js';
+import { statusOf } from '../model/cluster-link.js';
 
 /** Also how long a watch may be dead before that is noticed. */
 const WATCH_TIMEOUT_MS = 60_000;
 
 export type Reader = Pick<ClusterApi, 'get' | 'watch'>;
-
-/** The HTTP status of the API server's refusal, or 0 for any other error. */
-export function statusOf(error: unknown): number {
-  return (error as { statusCode?: number } | undefined)?.statusCode ?? 0;
-}
 
 /**
  * One object by its name, or all that have some labels. Reading costs no request while a watch is open. Otherwise it
@@ -48,12 +44,9 @@ export class Follower<T> {
   /** `fresh` asks the API server in any case, since a watch may be behind, or dead. */
   async read(fresh: boolean): Promise<T[]> {
     if (this.#isLive && !fresh) return [...this.#watched.values()];
-    this.#fetching ??= this.#fetch()
-      // The credentials are renewed after a 401.
-      .catch((error) => (statusOf(error) === 401 ? this.#fetch() : Promise.reject(error)))
-      .finally(() => {
-        this.#fetching = undefined;
-      });
+    this.#fetching ??= this.#fetch().finally(() => {
+      this.#fetching = undefined;
+    });
     return this.#fetching;
   }
 

@@ -3,6 +3,7 @@ import { STATUS_CODES } from 'node:http';
 import { type Dispatcher, Pool } from 'undici';
 import { abortable, withDeadline } from './abortable.js';
 import { ApiLink } from './api-link.js';
+import { withCredentials } from './connect.js';
 import { undiciConnector } from './connector.js';
 
 export type { ClusterAccess } from './cluster-access.js';
@@ -94,13 +95,14 @@ export class ClusterApi extends ApiLink {
     return pool;
   }
 
-  async #json<T>(path: string, body: string | undefined, timeoutMs: number, signal?: AbortSignal): Promise<T> {
+  #json<T>(path: string, body: string | undefined, timeoutMs: number, signal?: AbortSignal): Promise<T> {
     // The time that a user spends at a plugin's prompt does not count.
-    const credentials = await abortable(this.credentials(), signal);
-    return withDeadline({ timeoutMs, what: 'the API server', signal }, async (deadline) => {
-      const reply = await this.#send(path, body, credentials, deadline);
-      return (await reply.json()) as T;
-    });
+    const ask = (credentials: string[]): Promise<T> =>
+      withDeadline({ timeoutMs, what: 'the API server', signal }, async (deadline) => {
+        const reply = await this.#send(path, body, credentials, deadline);
+        return (await reply.json()) as T;
+      });
+    return withCredentials(this, () => abortable(this.credentials(), signal), ask);
   }
 
   async #send(path: string, body: string | undefined, credentials: string[], signal: AbortSignal): Promise<Body> {

@@ -1,7 +1,10 @@
 import type { Duplex } from 'node:stream';
+import { isDeepStrictEqual } from 'node:util';
 import { codeOf, messageOf } from '../base/errors.js';
 import { formatDuration } from '../base/units.js';
-import { ApiServerError, type Attempt, type ClusterLink } from '../model/cluster-link.js';
+import { ApiServerError, type Attempt, type ClusterLink, statusOf } from '../model/cluster-link.js';
+
+const UNAUTHORIZED = 401;
 
 /** Runs `open` with a signal that aborts when the attempt is given up or out of time, and never after it has ended. */
 export async function within<T>({ timeoutMs, signal }: Attempt, open: (signal: AbortSignal) => Promise<T>): Promise<T> {
@@ -39,5 +42,23 @@ export async function credentialsOf(link: ClusterLink): Promise<string[]> {
     return await link.credentials();
   } catch (error) {
     throw new ApiServerError(`there are no credentials for the API server: ${messageOf(error)}`);
+  }
+}
+
+/** Runs `use` with the credentials that `get` gives. After a 401 it runs once more, if there are other ones by then. */
+export async function withCredentials<T>(
+  link: Pick<ClusterLink, 'rejected'>,
+  get: () => Promise<string[]>,
+  use: (credentials: string[]) => Promise<T>,
+): Promise<T> {
+  const credentials = await get();
+  try {
+    return await use(credentials);
+  } catch (error) {
+    if (statusOf(error) !== UNAUTHORIZED) throw error;
+    link.rejected(credentials);
+    const renewed = await get();
+    if (isDeepStrictEqual(renewed, credentials)) throw error;
+    return use(renewed);
   }
 }

@@ -3,7 +3,6 @@ import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { isDeepStrictEqual } from 'node:util';
 import { WebSocket } from 'ws';
 import { ignoreError } from '../base/errors.js';
 import {
@@ -13,12 +12,11 @@ import {
   type ClusterStreams,
   type PodName,
 } from '../model/cluster-link.js';
-import { connectTo, credentialsOf, within } from './connect.js';
+import { connectTo, credentialsOf, withCredentials, within } from './connect.js';
 import { PodStream } from './pod-stream.js';
 
 /** One TCP connection to a WebSocket. kubectl's own protocol puts many in one, but has no flow control. */
 const PROTOCOL = 'v4.channel.k8s.io';
-const UNAUTHORIZED = 401;
 
 async function refusalIn(reply: IncomingMessage): Promise<ApiServerError> {
   const body = await text(reply);
@@ -67,26 +65,12 @@ async function handshake(link: ClusterLink, path: string, credentials: string[],
  *
  * @throws {ApiServerError} if the API server refuses, or cannot be reached.
  */
-export async function openPortForward(
-  link: ClusterLink,
-  pod: PodName,
-  port: number,
-  attempt: Attempt,
-): Promise<Duplex> {
+export function openPortForward(link: ClusterLink, pod: PodName, port: number, attempt: Attempt): Promise<Duplex> {
   const [namespace, name] = [pod.namespace, pod.name].map(encodeURIComponent);
   const path = `/api/v1/namespaces/${namespace}/pods/${name}/portforward?ports=${port}`;
   const open = (credentials: string[]): Promise<Duplex> =>
     within(attempt, (signal) => handshake(link, path, credentials, signal));
-  const credentials = await credentialsOf(link);
-  try {
-    return await open(credentials);
-  } catch (error) {
-    if (!(error instanceof ApiServerError) || error.statusCode !== UNAUTHORIZED) throw error;
-    link.rejected(credentials);
-    const renewed = await credentialsOf(link);
-    if (isDeepStrictEqual(renewed, credentials)) throw error;
-    return open(renewed);
-  }
+  return withCredentials(link, () => credentialsOf(link), open);
 }
 
 export function streamsOf(link: ClusterLink): ClusterStreams {

@@ -60,3 +60,8 @@ export interface ClusterStreams {
 
 /** Makes sure that the table has a namespace's services and pods, or says why it cannot. It is a promise only if it has to wait. */
 export type NamespaceCheck = (namespace: string) => ApiServerError | undefined | Promise<ApiServerError | undefined>;
+
+/** The HTTP status of the API server's refusal, or 0 for any other error. */
+export function statusOf(error: unknown): number {
+  return (error as { statusCode?: number } | undefined)?.statusCode ?? 0;
+}

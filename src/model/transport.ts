@@ -49,6 +49,9 @@ export function isRepeatable({ method, body }: BackendRequest): boolean {
   return body === undefined && (method === 'GET' || method === 'HEAD' || method === 'OPTIONS');
 }
 
+/** How much of a streamed body is kept, in case the backend refuses the request without acting on it. */
+export const MAX_KEPT_BYTES = 64 * 1024;
+
 /** Why a call failed, which decides whether it may be tried again. */
 export type Fault =
   /** No connection was made. */

@@ -8,6 +8,7 @@ import { type HostPort, isUnspecified } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { KubectlConfig } from '../config/kubectl-options.js';
+import type { Catalog } from '../discovery/catalog.js';
 import type { ClusterSource } from '../discovery/cluster/cluster-source.js';
 import { listServices } from '../discovery/cluster/list-services.js';
 import { NamespacesOnDemand } from '../discovery/cluster/on-demand.js';
@@ -21,6 +22,7 @@ import type { Front } from './traffic.js';
 
 export interface KubectlParts {
   replica: Replica;
+  catalog: Catalog;
   source: ClusterSource;
   domain: string;
   logger: Logger;
@@ -62,7 +64,7 @@ function warningsAbout({ www, disableFilter, unixSocket, appendServerPath }: Kub
 
 /** `namespace` is the one given with `-n`. */
 export function kubectlFront(config: KubectlConfig, namespace: string | undefined, parts: KubectlParts): Front {
-  const { replica, source, domain, logger, applied } = parts;
+  const { replica, catalog, source, domain, logger, applied } = parts;
   const { table } = replica;
   const { api } = replica.cluster as ClusterClient;
   const { www, wwwPrefix, unixSocket } = config;
@@ -79,6 +81,7 @@ export function kubectlFront(config: KubectlConfig, namespace: string | undefine
         ways,
         filter,
         checkNamespace: onDemand.check,
+        overridesFor: catalog.overridesFor,
         apiPrefix: config.apiPrefix,
         appendServerPath: config.appendServerPath,
         files: www

@@ -42,6 +42,7 @@ export class Replica {
       network,
       probesPerSecond: config.maxProbeRate,
       allowedHosts: config.allowProbeHost,
+      mayPortForward: config.via !== 'apiserver',
     });
   }
 

@@ -42,7 +42,7 @@ export interface SourceParts {
 export async function serviceSourcesOf(
   config: Config,
   { lookup, report, publish, api, onDemand }: SourceParts,
-): Promise<{ local: LocalSource; cluster: ClusterSource | undefined }> {
+): Promise<{ catalog: Catalog; local: LocalSource; cluster: ClusterSource | undefined }> {
   const catalog = new Catalog(publish);
   const common = { lookup, report, dnsRefreshMs: config.dnsRefreshInterval };
   const local = new LocalSource({
@@ -51,7 +51,7 @@ export async function serviceSourcesOf(
     onlySource: !config.cluster,
     publish: catalog.addSource(),
   });
-  if (!api) return { local, cluster: undefined };
+  if (!api) return { catalog, local, cluster: undefined };
   const cluster = new (await import('../discovery/cluster/cluster-source.js')).ClusterSource({
     ...common,
     api,
@@ -61,5 +61,5 @@ export async function serviceSourcesOf(
     watchTimeoutMs: config.watchTimeout,
     publish: catalog.addSource(),
   });
-  return { local, cluster };
+  return { catalog, local, cluster };
 }

@@ -1,7 +1,8 @@
 import type { Duplex, Readable } from 'node:stream';
 import type { BackendRequest } from '../model/transport.js';
+import { MAX_KEPT_BYTES } from '../model/transport.js';
 import { chunkStart, fieldLines, hasRoom, lastChunk, writeFramed } from '../wire/writing.js';
-import { KeptBody, MAX_KEPT_BYTES } from './kept-body.js';
+import { KeptBody } from './kept-body.js';
 
 /** How long a large body waits, after its first part, for the refusal that a new port-forward may still bring. */
 const REFUSAL_DUE_MS = 500;

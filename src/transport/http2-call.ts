@@ -2,9 +2,9 @@ import { type ClientHttp2Session, type ClientHttp2Stream, constants, type Incomi
 import { formatBytes } from '../base/units.js';
 import type { Scheme } from '../model/route.js';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
+import { MAX_KEPT_BYTES } from '../model/transport.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
 import { Http2Upload, type UploadListener } from './http2-upload.js';
-import { MAX_KEPT_BYTES } from './kept-body.js';
 import { noReplyInTime, type ReplyLimits } from './reply-limits.js';
 
 /** One request on an HTTP/2 connection. It may be made before the connection is ready. */

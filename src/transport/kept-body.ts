@@ -1,7 +1,6 @@
 import type { Readable } from 'node:stream';
+import { MAX_KEPT_BYTES } from '../model/transport.js';
 
-/** How much of a streamed body is kept, in case the backend refuses the request without acting on it. */
-export const MAX_KEPT_BYTES = 64 * 1024;
 const NOTHING = Buffer.alloc(0);
 
 /** By their source, for the next attempt. That may be made on another endpoint's pool, or in another protocol. */

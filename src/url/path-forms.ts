@@ -10,5 +10,6 @@ export function pathForms(url: string): string[] {
   if (!/%|\/[./]/.test(path)) return [path];
   const clean = (decoded: string): string => `/${resolveDots(decoded.replace(/\/{2,}/g, '/'))}`;
   const [given, forwarded] = [percentDecoded(path), percentDecoded(normalizeTarget(path))];
-  return [given, forwarded, `/${resolveDots(forwarded)}`, clean(given), clean(forwarded)];
+  const resolved = `/${resolveDots(forwarded)}`;
+  return [given, forwarded, resolved, clean(given), clean(forwarded), clean(resolved)];
 }

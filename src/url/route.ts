@@ -70,6 +70,11 @@ export function parseRoute(rawUrl: string): Route | undefined {
   };
 }
 
+/** Whether a path, even a decoded one, begins as a service's or a pod's does. */
+export function looksLikeRoute(path: string): boolean {
+  return SUBRESOURCE.test(path) || OLD_SPELLING.test(path);
+}
+
 /** The path under which a service or pod is proxied, without the final slash. */
 export function proxyPrefix(kind: Route['kind'], namespace: string, id: string): string {
   return `/namespaces/${namespace}/${kind}/${id}/proxy`;

@@ -3,6 +3,7 @@ import { sortInSlices } from '../../base/long-lists.js';
 import { nextSlice, sliceIsOver } from '../../base/pacer.js';
 import type { ServiceObject } from '../../discovery/manifests/objects.js';
 import type { OwnReply } from '../../model/client.js';
+import { statusOf } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Route } from '../../model/route.js';
 import type { RequestContext } from '../../proxy/context.js';
@@ -41,7 +42,7 @@ async function firstListing({ namespaces, list, domain }: ClusterIndexOptions, s
         note: html`${WHY_HOSTNAMES} ${namespace && html`These are the services of namespace ${namespace}. ${others}`}`,
       };
     } catch (error) {
-      if ((error as { statusCode?: number }).statusCode !== FORBIDDEN)
+      if (statusOf(error) !== FORBIDDEN)
         throw new GatewayError('ServiceUnavailable', `the cluster's services cannot be listed: ${messageOf(error)}`);
     }
   }

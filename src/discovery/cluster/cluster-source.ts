@@ -159,7 +159,8 @@ export class ClusterSource implements Source {
     const { server } = this.#options.api;
     const rights = this.#scopes.flatMap(({ missingRights }) => missingRights);
     if (rights.length > 0) {
-      const fix = 'Grant them (examples/kubernetes has the roles), or choose namespaces with --namespaces';
+      const choice = this.#options.namespaces === 'on demand' ? '' : ', or choose namespaces with --namespaces';
+      const fix = `Grant them (examples/kubernetes has the roles)${choice}`;
       return warning(
         THE_GATEWAY,
         'ClusterForbidden',

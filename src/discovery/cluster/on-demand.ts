@@ -20,6 +20,8 @@ export class NamespacesOnDemand {
   readonly #applied: () => Promise<void>;
   readonly #followed = new Map<string, Scope>();
   readonly #pending = new Map<string, Promise<ApiServerError | undefined>>();
+  /** Those whose watches were waited for in vain. They are served as last known until the watches are back. */
+  readonly #behind = new Set<Scope>();
   readonly #forbidden = new Map<string, ApiServerError>();
 
   /** `applied` resolves once the table has all that was published. */
@@ -35,7 +37,9 @@ export class NamespacesOnDemand {
     if (!scope) return this.#share(namespace, this.#start(namespace));
     const { failure } = scope;
     if (failure?.statusCode === FORBIDDEN) return asApiServerError(failure);
-    return failure && !failure.statusCode ? this.#share(namespace, this.#catchUp(scope)) : undefined;
+    return failure && !failure.statusCode && !this.#behind.has(scope)
+      ? this.#share(namespace, this.#catchUp(scope))
+      : undefined;
   };
 
   #share(namespace: string, work: Promise<ApiServerError | undefined>): Promise<ApiServerError | undefined> {
@@ -62,7 +66,12 @@ export class NamespacesOnDemand {
   }
 
   async #catchUp(scope: Scope): Promise<undefined> {
-    await this.#source.when(() => scope.failure === undefined, CATCH_UP_MS);
+    const isBack = (): boolean => scope.failure === undefined;
+    await this.#source.when(isBack, CATCH_UP_MS);
+    if (!isBack()) {
+      this.#behind.add(scope);
+      void this.#source.when(isBack).then(() => this.#behind.delete(scope));
+    }
     await this.#applied();
   }
 }

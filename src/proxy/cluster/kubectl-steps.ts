@@ -6,12 +6,13 @@ import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Route } from '../../model/route.js';
+import type { Settings } from '../../model/settings.js';
 import { spellingsOf } from '../../table/spellings.js';
 import type { Table } from '../../table/table.js';
 import { hostRoute } from '../../url/hostname.js';
 import { normalizeTarget, splitQuery } from '../../url/normalize.js';
 import { pathForms } from '../../url/path-forms.js';
-import { proxyPrefix } from '../../url/route.js';
+import { looksLikeRoute, proxyPrefix } from '../../url/route.js';
 import type { ProxyContext, RequestContext } from '../context.js';
 import type { Decision } from '../pipeline.js';
 import { apiRequestHeaders } from '../request-headers.js';
@@ -29,6 +30,8 @@ export interface KubectlOptions {
   router: Router;
   ways: Ways;
   checkNamespace: NamespaceCheck;
+  /** What `--set` gives a service, which is all that is known of one that cannot be listed. */
+  overridesFor(namespace: string, name: string): Settings | undefined;
   /** Undefined with `--disable-filter`. */
   filter: FilterRules | undefined;
   /** With a final slash, as is `files.prefix`. */
@@ -92,8 +95,10 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     const { route } = context;
     if (!failure || !route) return undefined;
     const obstacle = ways.withoutListing(route, failure);
-    if (!obstacle) context.destination = unlisted;
-    return obstacle;
+    if (obstacle) return obstacle;
+    const settings = route.kind === 'services' && options.overridesFor(route.namespace, route.name);
+    context.destination = settings ? apiServer.ownDestination(tally, settings) : unlisted;
+    return undefined;
   }
 
   function namespace(context: RequestContext): Decision | Promise<Decision> {
@@ -108,8 +113,22 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     const outside = spellings[0]?.find((path) => !path.startsWith(keptPrefix));
     if (outside !== undefined && url !== '*') return notServed(outside);
     if (!filter) return undefined;
+    if (route?.action === 'probe' && client.method === 'POST')
+      return new GatewayError('MethodNotAllowed', 'the path filters cannot see a posted probe; use GET …/probe/PATH');
     const typed = route?.prefix ? pathForms(url) : [];
     return checkMethod(filter, client.method) ?? checkPaths(filter, spellings, typed);
+  }
+
+  /** The API server would take it for a service's or a pod's path, which would then have passed none of their rules. */
+  function disguisedRoute({ route, url }: RequestContext): Decision {
+    const meant = route ? undefined : pathForms(url).find(looksLikeRoute);
+    if (meant === undefined) return undefined;
+    const clean = normalizeTarget(url);
+    if (looksLikeRoute(clean)) return { status: 307, headers: ['Location', basePathOf(apiPrefix) + clean] };
+    return new GatewayError(
+      'BadRequest',
+      `write ${quoted(meant)} without escaped letters or extra slashes in its prefix`,
+    );
   }
 
   function toApi(context: RequestContext): undefined {
@@ -131,7 +150,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
 
   return {
     ...usual,
-    access: [guard, outsideApi, namespace, paths],
+    access: [guard, outsideApi, namespace, paths, disguisedRoute],
     ownPages: [toApi, ...usual.ownPages],
     way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
   };

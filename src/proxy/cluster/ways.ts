@@ -4,7 +4,7 @@ import { ApiServerError } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
 import { notice, type Report, THE_GATEWAY } from '../../model/event.js';
 import type { Route } from '../../model/route.js';
-import { isRepeatable } from '../../model/transport.js';
+import { type BackendRequest, MAX_KEPT_BYTES } from '../../model/transport.js';
 import type { Destination } from '../../table/destination.js';
 import type { Endpoint } from '../../table/endpoint.js';
 import type { ProxyContext } from '../context.js';
@@ -17,8 +17,8 @@ const TRY_AGAIN_MS = 10_000;
 /** Callers can make up namespaces, so only this many get an event. */
 const MAX_NAMED = 1000;
 const FORBIDDEN = 403;
-/** What the API server's proxy answers if it cannot connect either. */
-const UNAVAILABLE = 503;
+/** These may be the API server's own, so they do not show that its proxy reached the app. */
+const INCONCLUSIVE = [401, FORBIDDEN, 429, 500, 502, 503, 504];
 
 const WHY = {
   flag: 'of --via apiserver',
@@ -38,6 +38,11 @@ export interface WaysOptions {
   via: 'port-forward' | 'apiserver' | 'auto';
   apiServer: ApiServer;
   report: Report;
+}
+
+/** Only such a request tries port-forward again, since it can still fall back however late the refusal comes. */
+function survivesRefusal({ body, length }: BackendRequest): boolean {
+  return body === undefined || Number(length) <= MAX_KEPT_BYTES;
 }
 
 /** Chooses between port-forward and the API server's proxy for each port, and says so when the choice changes. */
@@ -63,8 +68,7 @@ export class Ways {
     if (!endpoint.spec.via) return undefined;
     const hasNoChoice = via === 'apiserver' || endpoint === apiServer.endpoint;
     const way = this.#ways.get(destination);
-    // Only a request that is cheap to repeat tries port-forward again.
-    if (!hasNoChoice && (!way?.reason || (way.until < performance.now() && isRepeatable(request)))) return undefined;
+    if (!hasNoChoice && (!way?.reason || (way.until < performance.now() && survivesRefusal(request)))) return undefined;
     const obstacle = whyNotThroughApi(context);
     if (obstacle)
       return hasNoChoice ? new GatewayError('ServiceUnavailable', `${obstacle}; it needs port-forward`) : undefined;
@@ -111,7 +115,7 @@ export class Ways {
   readonly learn: ReplyFilter = ({ status }, context) => {
     const trial = this.#trials.get(context);
     if (typeof context.endpoint.spec.via === 'object') this.#settle(context.destination, undefined);
-    else if (trial && (trial.reason === 'forbidden' || status !== UNAVAILABLE))
+    else if (trial && (trial.reason === 'forbidden' || !INCONCLUSIVE.includes(status)))
       this.#settle(trial.destination, trial.reason);
     return undefined;
   };

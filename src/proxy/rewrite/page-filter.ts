@@ -56,7 +56,9 @@ export function rewritePage({ status, headers }: ReplyHead, context: ProxyContex
   const directives = [headers, client.rawHeaders].flatMap((side) => tokensOf(headerValue(side, 'cache-control')));
   const download = /^\s*attachment/i.test(headerValue(headers, 'content-disposition') ?? '');
   const readable = (coding !== undefined || name === 'identity') && stacked.length === 0;
-  if (!readable || directives.includes('no-transform') || download) return undefined;
+  // The API server heeds neither, and what it has put in must come out again.
+  const keepsBytes = (directives.includes('no-transform') || download) && !context.apiPrefix;
+  if (!readable || keepsBytes) return undefined;
 
   dropLengthAndDigests(headers);
   if (client.method === 'HEAD') return undefined;
