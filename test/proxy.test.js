@@ -91,6 +91,7 @@ test("a browser's / is the index, with hostnames first, of all that the user may
     [...(await driver.send('/', { headers: BROWSER })).body.matchAll(/<a href="http:\/\/(.*?)"/g)].map(([, link]) =>
       link.replace(`:${driver.port}`, ''),
     );
+  cluster.deploy('kubernetes', []);
   const web = ['web.default.localhost/', `localhost${API}/`];
   const cart = ['cart.shop.localhost/', 'localhost/api/v1/namespaces/shop/services/cart:http/proxy/'];
   deepEqual(await linksOf(g), [...web, ...cart]);
@@ -102,7 +103,7 @@ test("a browser's / is the index, with hostnames first, of all that the user may
   cluster.forbidden.add('all namespaces');
   deepEqual(await linksOf(g), web);
   cluster.forbidden.add('services');
-  match((await g.send('/', { headers: BROWSER })).body, /You may not list services/);
+  match((await g.send('/', { headers: BROWSER })).body, /You may not list the services of namespace default/);
   equal((await g.send('/')).body, 'from the API server');
 });
 
@@ -231,14 +232,14 @@ test('path filters see the decoded path, before and after dots are resolved, in 
 test("what only comes to be a service's path on its way is never passed on as one of the API's", async (t) => {
   const { cluster, backend, g } = await start(t, ['--reject-paths', `^${API}/admin,/proxy/a/b/c`]);
   const other = '/api/v1/namespaces/default/services/web:80';
-  for (const target of [`/${other}/proxy/admin?x`, `/api/..${other}/proxy/admin?x`]) {
+  for (const target of [`/${other}/proxy/admin?x`, `/api/..${other}/proxy/admin?x`, `${other}//proxy/admin?x`]) {
     const reply = await g.send(target);
     deepEqual([reply.status, reply.get('location')], [307, `${other}/proxy/admin?x`]);
   }
   await expectStatuses(g, [
     [400, `${other}/%70roxy/admin`],
     [400, `${other}%2Fproxy/admin`],
-    [400, `${other}//proxy/admin`],
+    [307, '/api//v1/nodes'],
     [403, `${other}/proxy/a//b%2F%2F..%2Fc`],
     [405, `${other}/probe`, { method: 'POST', headers: ['Content-Length: 29'], body: '{"httpGet":{"path":"/admin"}}' }],
   ]);
@@ -342,6 +343,26 @@ test('--unix-socket is for its owner alone, and takes the place of an old one', 
   ok(!existsSync(socketPath));
 });
 
+test('each hint names something that proxy has', async (t) => {
+  const { cluster, g } = await start(t);
+  const message = async (target, host) => (await g.send(target, { host })).json().message;
+  match(await message('/', 'wbe.shop.localhost'), /"kubectl get services -n shop" lists them$/);
+  match(await message('/api/v1/namespaces/shop/pods/x/proxy/'), /"kubectl get pods -n shop" lists them$/);
+  match(await message('/', 'grpc.cart.shop.localhost'), /begin the hostname with one, as in http\.cart\.shop$/);
+  match(await message('/', 'cart.localhost'), /a service is at NAME\.NAMESPACE\.localhost$/);
+  cluster.token = 'another';
+  match(await message('/', 'web.default.localhost'), /Unauthorized; sign in to the cluster again$/);
+});
+
+test("flags may come before the command's name, as in kubectl", async (t) => {
+  const { cluster } = await start(t);
+  cluster.answer = (_, reply) => reply.writeHead(404).end('{}');
+  const flags = ['--kubeconfig', cluster.kubeconfig, '-n', 'proxy', '--disable-filter', '--port=0'];
+  await launch(t, [process.execPath, MAIN, ...flags, 'proxy']).untilOutput(/Starting to serve/);
+  const { err } = await slashgate(t, [...flags.slice(0, 4), 'port-forward', 'svc/none', '80']);
+  match(err, /not found in the namespace "proxy"/);
+});
+
 test('a wrong flag of proxy is named', async (t) => {
   const { cluster, g } = await start(t);
   const cases = [
@@ -350,6 +371,8 @@ test('a wrong flag of proxy is named', async (t) => {
     [['-p', '1', '-u', 'x'], /cannot set --unix-socket and --port/],
     [['--reject-paths', '('], /--reject-paths: Invalid regular expression/],
     [['--accept-paths', '[[:alpha:]]'], /--accept-paths: .* not supported/],
+    [['--reject-paths', 'healt\\x{68}z'], /--reject-paths: .* not supported/],
+    [['--reject-paths', '[]a]'], /--reject-paths: .* not supported/],
     [['--api-prefix', 'k8s'], /--api-prefix: "k8s" is not a path/],
     [['-w', '.', '-P', '/'], /--www-prefix and --api-prefix are both/],
     [['--via', 'direct'], /--via direct is for "slashgate serve --cluster"/],

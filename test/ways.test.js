@@ -7,7 +7,6 @@ import http2 from 'node:http2';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { NamespacesOnDemand } from '../dist/discovery/cluster/on-demand.js';
 import { authority } from './support/certificates.js';
 import { serve } from './support/cli.js';
 import { FakeCluster, TOKEN } from './support/fake-cluster.js';
@@ -274,24 +273,19 @@ test('a token that was rotated does not fail the first use of a namespace', asyn
   equal((await g.send('/', HOST)).status, 200);
 });
 
-test('requests wait for lost watches once in an outage, and not each time', async () => {
-  const scope = { synced: true, state: {}, failure: undefined };
-  const waiters = [];
-  const source = {
-    follow: () => scope,
-    when: (holds, timeoutMs) => new Promise((end) => (holds() || timeoutMs ? end() : waiters.push(end))),
-  };
-  const { check } = new NamespacesOnDemand(source, async () => {});
-  await check('default');
-  for (const outage of ['first', 'second']) {
-    scope.failure = new Error(outage);
-    const waiting = check('default');
-    ok(waiting instanceof Promise, outage);
-    await waiting;
-    equal(check('default'), undefined, outage);
-    scope.failure = undefined;
-    await waiters.pop()();
-  }
+test('in an outage each request has the watches tried again, so the first one after it sees the new pods', async (t) => {
+  const { cluster, backend, g } = await start(t);
+  const ask = (host) => g.send('/', { host, answer: response('200 OK', ['Connection: close']) });
+  await ask(HOST.host);
+  const { port } = cluster.server.address();
+  cluster.server.close();
+  cluster.server.closeAllConnections();
+  await until('the event', () => g.said('ClusterUnreachable').length > 0);
+  // Each one doubles the pause before the watches' next try of their own.
+  for (let i = 0; i < 6; i++) equal((await ask(HOST.host)).status, 503);
+  cluster.deploy('new', [backend.port]);
+  await once(cluster.server.listen(port, '127.0.0.1'), 'listening');
+  equal((await ask('new.default.localhost')).status, 200);
 });
 
 test("a made-up name never leads the API server's proxy to the API", async (t) => {

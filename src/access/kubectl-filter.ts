@@ -28,7 +28,8 @@ function forbidden(message: string): GatewayError {
 export function checkHost({ acceptHosts }: FilterRules, host: string): GatewayError | undefined {
   const name = hostnameOf(host);
   if (matches(acceptHosts, name) || (name.includes(':') && matches(acceptHosts, `[${name}]`))) return undefined;
-  return forbidden(`the host ${quoted(name)} is not in --accept-hosts, which guards against DNS rebinding`);
+  const hint = name.endsWith('.localhost') ? '; a service is at NAME.NAMESPACE.localhost' : '';
+  return forbidden(`the host ${quoted(name)} is not in --accept-hosts, which guards against DNS rebinding${hint}`);
 }
 
 export function checkMethod({ rejectMethods }: FilterRules, method: string): GatewayError | undefined {

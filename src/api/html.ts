@@ -43,6 +43,7 @@ a { color: light-dark(#0b5cc4, #6cb0ff) }
 table { border-collapse: collapse; width: 100%; margin: 1.5rem 0 }
 th, td { text-align: left; padding: .55rem 1rem .55rem 0; border-bottom: 1px solid var(--line); vertical-align: top }
 td:nth-child(-n + 3) { white-space: nowrap }
+@media (min-width: 60rem) { td:nth-child(4) { overflow-wrap: normal } }
 th, .muted { color: var(--muted); font-weight: 400; font-size: .875rem }
 .good { color: light-dark(#17733a, #57d17c) } .partial { color: light-dark(#8a5a00, #e5b143) } .bad { color: light-dark(#c2202c, #ff8a84) }
 form { display: flex; gap: .5rem; align-items: center; margin: 1.5rem 0; flex-wrap: wrap }

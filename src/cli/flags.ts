@@ -45,6 +45,17 @@ export function flagsOf(command: Command, only?: readonly OptionName[]): FlagOpt
   return flags;
 }
 
+/** Lets flags come before the command's name, as kubectl does. `argv` begins with the program and its script. */
+export function withCommandFirst(argv: readonly string[], { commands }: Command): string[] {
+  const options = commands.flatMap((command) => command.options);
+  const takesValue = (arg: string): boolean =>
+    options.some(({ long, short, required }) => required && (arg === long || arg === short));
+  let at = 2;
+  while (argv[at]?.startsWith('-')) at += takesValue(argv[at] as string) ? 2 : 1;
+  const name = commands.find((command) => command.name() === argv[at])?.name();
+  return name ? [...argv.slice(0, 2), name, ...argv.slice(2, at), ...argv.slice(at + 1)] : [...argv];
+}
+
 /** Lets a switch of the chosen command be written `--flag=true` or `--flag=false`, as Kubernetes' are. */
 export function withPlainSwitches(args: readonly string[], program: Command): string[] {
   const [command] = args.flatMap((arg) => program.commands.filter((candidate) => candidate.name() === arg));

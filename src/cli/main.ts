@@ -5,7 +5,7 @@ import { VERSION } from '../api/version.js';
 import { codeOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import { ConfigError } from '../model/errors.js';
-import { addFlags, collect, examples, flagsOf, withPlainSwitches } from './flags.js';
+import { addFlags, collect, examples, flagsOf, withCommandFirst, withPlainSwitches } from './flags.js';
 import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
 import { addProxyFlags } from './proxy-flags.js';
 
@@ -132,7 +132,7 @@ addServerFlags(program.command('describe'))
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
 
 try {
-  await program.parseAsync(withPlainSwitches(process.argv, program));
+  await program.parseAsync(withPlainSwitches(withCommandFirst(process.argv, program), program));
 } catch (error) {
   if (!(error instanceof ConfigError)) throw error;
   process.stderr.write(error.problems.map((problem) => `error: ${printable(problem)}\n`).join(''), () =>

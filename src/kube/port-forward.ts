@@ -26,7 +26,8 @@ async function refusalIn(reply: IncomingMessage): Promise<ApiServerError> {
   } catch {
     // A kubelet, or a proxy in front of the API server, answers in plain text.
   }
-  return new ApiServerError(`port-forward got a ${reply.statusCode}: ${message}`, reply.statusCode);
+  const why = message.includes('cannot get') ? '; the tunnel is a WebSocket, so "create" alone is not enough' : '';
+  return new ApiServerError(`port-forward got a ${reply.statusCode}: ${message}${why}`, reply.statusCode);
 }
 
 async function handshake(link: ClusterLink, path: string, credentials: string[], signal: AbortSignal): Promise<Duplex> {

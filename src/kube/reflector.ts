@@ -58,6 +58,7 @@ export class Reflector {
   readonly #keys = new Set<string>();
   #version: string | undefined;
   #watching: AbortController | undefined;
+  #pause: AbortController | undefined;
 
   constructor(options: ReflectorOptions) {
     this.#options = options;
@@ -80,12 +81,21 @@ export class Reflector {
         if (!outdated && !signal.aborted) this.#setFailure(error);
       }
       backoffMs = performance.now() - startedAt > 900 ? 0 : Math.min(2 * backoffMs || FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
-      await sleep(Math.max(retryAfterMs, backoffMs * (0.5 + Math.random() / 2)), undefined, { signal }).catch(() => {});
+      if (signal.aborted) return;
+      this.#pause = new AbortController();
+      const pauseMs = Math.max(retryAfterMs, backoffMs * (0.5 + Math.random() / 2));
+      await sleep(pauseMs, undefined, { signal: this.#pause.signal }).catch(() => {});
     }
+  }
+
+  /** Ends the pause before the next try, unless the server itself has refused. */
+  hurry(): void {
+    if (!this.failure?.statusCode) this.#pause?.abort();
   }
 
   stop(): void {
     this.#stopped.abort();
+    this.#pause?.abort();
     this.#watching?.abort();
   }
 

@@ -16,6 +16,7 @@ const NUMBER = /^\d+$/;
 const NO_SETTINGS: Settings = Object.freeze({});
 /** A cluster's pod is open on any port, and a port scan must not grow the table. */
 const MAX_POD_DESTINATIONS = 64;
+const LISTINGS = { services: 'GET / lists the services', pods: '"slashgate get pods" lists the pods' };
 
 /** The port that `asked` names. Without a name: the only port, or the unnamed one. */
 export function findServicePort(service: LiveService, asked: string): Destination | undefined {
@@ -35,14 +36,13 @@ export function findPodPort({ spec }: LivePod, asked: string): PodPort | undefin
   return port && port <= 65535 ? { name: '', port } : undefined;
 }
 
-function notFound({ phase }: Table, { kind, name, namespace }: Route): GatewayError {
+export function notFound({ phase }: Table, { kind, name, namespace }: Route, fix = LISTINGS[kind]): GatewayError {
   if (phase === 'syncing') {
     return new GatewayError(
       'ServiceUnavailable',
       `${kind} ${quoted(name)} not known yet: the gateway is still reading its sources`,
     );
   }
-  const fix = kind === 'services' ? 'GET / lists the services' : '"slashgate get pods" lists the pods';
   return new GatewayError('NotFound', `${kind} ${quoted(name)} not found in namespace ${quoted(namespace)}; ${fix}`, {
     name,
     kind,
@@ -53,10 +53,14 @@ function portsThereAre(ports: readonly { name: string; port: number }[]): string
   return ports.length > 0 ? `its ports are ${listed(ports.map(showPort))}` : 'it declares no TCP port';
 }
 
-function noSuchServicePort({ id, name, port }: Route, service: LiveService): GatewayError {
+function noSuchServicePort({ id, namespace, name, port, prefix }: Route, service: LiveService): GatewayError {
   const ports = portsThereAre(service.destinations);
   const first = service.destinations[0];
-  const example = first ? `; name one, as in ${name}:${first.name || first.port}` : '';
+  const label = first?.name || first?.port;
+  const fix = prefix
+    ? `name one, as in ${name}:${label}`
+    : `begin the hostname with one, as in ${label}.${name}.${namespace}`;
+  const example = first ? `; ${fix}` : '';
   const message = NUMBER.test(port)
     ? `no service port ${port} found for service ${quoted(name)}: ${ports}`
     : `no endpoints available for service ${quoted(id)}: ${ports}${example}`;

@@ -46,7 +46,8 @@ async function firstListing({ namespaces, list, domain }: ClusterIndexOptions, s
         throw new GatewayError('ServiceUnavailable', `the cluster's services cannot be listed: ${messageOf(error)}`);
     }
   }
-  return { services: [], note: html`You may not list services here; -n chooses another namespace. ${others}` };
+  const problem = html`You may not list the services of namespace ${namespaces.at(-1)}; start with -n to list another.`;
+  return { services: [], note: html`${problem} ${others}` };
 }
 
 async function* entriesOf(
@@ -57,6 +58,8 @@ async function* entriesOf(
   for (const service of await sortInSlices(services, byName)) {
     if (sliceIsOver()) await nextSlice();
     const { namespace, name } = service;
+    // That is the API server, which is no pod.
+    if (namespace === 'default' && name === 'kubernetes') continue;
     const live = options.table.services.get(namespace, name);
     const ports = live
       ? linksTo(live, site)

@@ -39,6 +39,7 @@ export async function* indexPage(services: AsyncIterable<IndexEntry>, note = USU
   for await (const service of services) {
     for (const port of service.ports) yield (rows++ === 0 ? beforeRows : '') + row(service, port).text;
   }
-  const none = html`<h1>Services</h1><p>There are none that you can reach.</p>`;
-  yield rows > 0 ? afterRows : page(TITLE, note === USUAL_NOTE ? none : html`${none}<p class="muted">${note}</p>`).body;
+  const none =
+    note === USUAL_NOTE ? html`<p>There are none that you can reach.</p>` : html`<p>None is listed. ${note}</p>`;
+  yield rows > 0 ? afterRows : page(TITLE, html`<h1>Services</h1>${none}`).body;
 }

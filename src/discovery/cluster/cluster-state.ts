@@ -147,7 +147,7 @@ export class ClusterState {
         if (isDiallable(host) && this.#allowed?.has(host)) return true;
         const never = (isIP(host) || host === 'localhost') && !isDiallable(host);
         problems.add(
-          `${host} ${never ? 'is a loopback or link-local address, which a cluster may not name' : 'is no pod of this namespace, and is not in --allow-endpoint-cidrs'}`,
+          `${host} ${never ? 'is a loopback or link-local address, which a cluster may not name' : 'is no pod of this namespace, and is not in --allow-endpoint-cidrs (a flag of serve)'}`,
         );
         return false;
       });

@@ -7,7 +7,7 @@ import type { Scope } from './scope.js';
 const FORBIDDEN = 403;
 /** How long a namespace that may not be listed is left alone. */
 const FORBIDDEN_MS = 30_000;
-/** After a sleep the pods may be others, so a request waits this long for watches that are being opened again. */
+/** After a sleep the pods may be others, so a request waits up to this long for one try to open lost watches again. */
 const CATCH_UP_MS = 5000;
 
 function asApiServerError(failure: NonNullable<Scope['failure']>): ApiServerError {
@@ -20,8 +20,6 @@ export class NamespacesOnDemand {
   readonly #applied: () => Promise<void>;
   readonly #followed = new Map<string, Scope>();
   readonly #pending = new Map<string, Promise<ApiServerError | undefined>>();
-  /** Those whose watches were waited for in vain. They are served as last known until the watches are back. */
-  readonly #behind = new Set<Scope>();
   readonly #forbidden = new Map<string, ApiServerError>();
 
   /** `applied` resolves once the table has all that was published. */
@@ -37,9 +35,7 @@ export class NamespacesOnDemand {
     if (!scope) return this.#share(namespace, this.#start(namespace));
     const { failure } = scope;
     if (failure?.statusCode === FORBIDDEN) return asApiServerError(failure);
-    return failure && !failure.statusCode && !this.#behind.has(scope)
-      ? this.#share(namespace, this.#catchUp(scope))
-      : undefined;
+    return failure && !failure.statusCode ? this.#share(namespace, this.#catchUp(scope)) : undefined;
   };
 
   #share(namespace: string, work: Promise<ApiServerError | undefined>): Promise<ApiServerError | undefined> {
@@ -66,12 +62,7 @@ export class NamespacesOnDemand {
   }
 
   async #catchUp(scope: Scope): Promise<undefined> {
-    const isBack = (): boolean => scope.failure === undefined;
-    await this.#source.when(isBack, CATCH_UP_MS);
-    if (!isBack()) {
-      this.#behind.add(scope);
-      void this.#source.when(isBack).then(() => this.#behind.delete(scope));
-    }
+    await this.#source.when(scope.retryNow(), CATCH_UP_MS);
     await this.#applied();
   }
 }

@@ -76,6 +76,15 @@ export class Scope {
     for (const reflector of this.#reflectors.values()) void reflector.run();
   }
 
+  /** Has what has failed tried again at once. The function returned says whether those tries are over. */
+  retryNow(): () => boolean {
+    const failed = [...this.#reflectors.values()].flatMap((reflector) =>
+      reflector.failure ? { reflector, failure: reflector.failure } : [],
+    );
+    for (const { reflector } of failed) reflector.hurry();
+    return () => failed.every(({ reflector, failure }) => reflector.failure !== failure);
+  }
+
   stop(): void {
     for (const reflector of this.#reflectors.values()) reflector.stop();
   }

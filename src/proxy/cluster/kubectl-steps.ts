@@ -7,6 +7,7 @@ import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js
 import { GatewayError } from '../../model/errors.js';
 import type { Route } from '../../model/route.js';
 import type { Settings } from '../../model/settings.js';
+import { notFound } from '../../table/resolve.js';
 import { spellingsOf } from '../../table/spellings.js';
 import type { Table } from '../../table/table.js';
 import { hostRoute } from '../../url/hostname.js';
@@ -119,16 +120,23 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     return checkMethod(filter, client.method) ?? checkPaths(filter, spellings, typed);
   }
 
-  /** The API server would take it for a service's or a pod's path, which would then have passed none of their rules. */
-  function disguisedRoute({ route, url }: RequestContext): Decision {
-    const meant = route ? undefined : pathForms(url).find(looksLikeRoute);
-    if (meant === undefined) return undefined;
-    const clean = normalizeTarget(url);
-    if (looksLikeRoute(clean)) return { status: 307, headers: ['Location', basePathOf(apiPrefix) + clean] };
-    return new GatewayError(
-      'BadRequest',
-      `write ${quoted(meant)} without escaped letters or extra slashes in its prefix`,
-    );
+  /**
+   * A path that the API server would read as a service's or a pod's has passed none of their rules, so it is not sent
+   * on. A doubled slash gets a redirect, as from kubectl.
+   */
+  function untidyPath({ route, url }: RequestContext): Decision {
+    if (route) return undefined;
+    const [path, query] = splitQuery(normalizeTarget(url));
+    if (looksLikeRoute(path) || path.includes('//'))
+      return { status: 307, headers: ['Location', basePathOf(apiPrefix) + path.replace(/\/+/g, '/') + query] };
+    const meant = pathForms(url).find(looksLikeRoute);
+    return meant ? new GatewayError('BadRequest', `write the prefix of ${quoted(meant)} without escapes`) : undefined;
+  }
+
+  /** The usual answer would point to listings that only `serve` has. */
+  function exists({ route, destination }: RequestContext): Decision {
+    if (!route || destination || table[route.kind].get(route.namespace, route.name)) return undefined;
+    return notFound(table, route, `"kubectl get ${route.kind} -n ${route.namespace}" lists them`);
   }
 
   function toApi(context: RequestContext): undefined {
@@ -150,7 +158,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
 
   return {
     ...usual,
-    access: [guard, outsideApi, namespace, paths, disguisedRoute],
+    access: [guard, outsideApi, namespace, paths, untidyPath, exists],
     ownPages: [toApi, ...usual.ownPages],
     way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
   };

@@ -16,9 +16,10 @@ import type { ApiServer } from './api-server.js';
 const TRY_AGAIN_MS = 10_000;
 /** Callers can make up namespaces, so only this many get an event. */
 const MAX_NAMED = 1000;
+const UNAUTHORIZED = 401;
 const FORBIDDEN = 403;
 /** These may be the API server's own, so they do not show that its proxy reached the app. */
-const INCONCLUSIVE = [401, FORBIDDEN, 429, 500, 502, 503, 504];
+const INCONCLUSIVE = [UNAUTHORIZED, FORBIDDEN, 429, 500, 502, 503, 504];
 
 const WHY = {
   flag: 'of --via apiserver',
@@ -82,14 +83,14 @@ export class Ways {
   withoutListing({ action, namespace }: Route, failure: ApiServerError): GatewayError | undefined {
     const { via, report } = this.#options;
     const isForbidden = failure.statusCode === FORBIDDEN;
-    const problem = `the services, endpointslices and pods of namespace ${quoted(namespace)} cannot be listed`;
+    const fix = failure.statusCode === UNAUTHORIZED ? '; sign in to the cluster again' : '';
+    const problem = `the services, endpointslices and pods of namespace ${quoted(namespace)} cannot be listed: ${failure.message}${fix}`;
     if (!isForbidden || via === 'port-forward' || action !== 'proxy')
-      return new GatewayError(isForbidden ? 'Forbidden' : 'ServiceUnavailable', `${problem}: ${failure.message}`);
+      return new GatewayError(isForbidden ? 'Forbidden' : 'ServiceUnavailable', problem);
     if (this.#unlisted.size < MAX_NAMED && !this.#unlisted.has(namespace)) {
       this.#unlisted.add(namespace);
-      report(
-        notice(THE_GATEWAY, 'WayChosen', `The API server's proxy is used, because ${problem}: ${failure.message}`),
-      );
+      const message = `The API server's proxy is used, because ${problem}. It finds a named port only if the hostname or prefix has it`;
+      report(notice(THE_GATEWAY, 'WayChosen', message));
     }
     return undefined;
   }
