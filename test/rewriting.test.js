@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { mapUrl } from 'slashgate/url';
 import { CODINGS } from '../dist/proxy/rewrite/codings.js';
 import { HtmlRewriter } from '../dist/proxy/rewrite/html-rewriter.js';
-import { CodedPageWriter } from '../dist/proxy/rewrite/page-writer.js';
+import { CodedPageWriter, PageWriter } from '../dist/proxy/rewrite/page-writer.js';
 import { NS, P, rig } from './support/rig.js';
 import { CHUNKED, chunk, response, responseHead, UPGRADE, until } from './support/wire.js';
 
@@ -269,6 +269,26 @@ test('a huge token is passed on as it comes, and the page after it is still rewr
     }
     equal(rewriter.rewrite(bytes(close + PAGE), true).toString('latin1'), close + REWRITTEN);
   }
+});
+
+test('a large read of a page is rewritten in parts, with rests between, and arrives whole before its end', async () => {
+  const [parts, got] = [[], []];
+  const client = { write: (data) => got.push(data) % 2 === 0, whenDrained: setImmediate };
+  client.end = (data, trailers) => {
+    got.push(data);
+    client.trailers = trailers;
+  };
+  const writer = new PageWriter(client, { rewrite: (data, last) => parts.push([data.length, last]) && data });
+  const [first, second] = [Buffer.alloc(200 * 1024, 'ab'), Buffer.alloc(70 * 1024, 'cd')];
+  equal(writer.write(first), false);
+  writer.end(second, ['A', 'b']);
+  deepEqual(parts, [[32 * 1024, false]]);
+  await until('the end', () => client.trailers);
+  deepEqual(Buffer.concat(got), Buffer.concat([first, second]));
+  equal(
+    parts.findIndex(([, last]) => last),
+    parts.length - 1,
+  );
 });
 
 test('a highly compressed page is unpacked no faster than its client reads', async () => {

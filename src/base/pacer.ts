@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 
 /** A request takes about ten turns of the event loop, and may wait for one slice in each. */
 const SLICE_MS = 2;
-const MAX_SLICE_MS = 25;
+const MAX_SLICE_MS = 10;
 /** Long enough for the loop to deal with whatever has arrived meanwhile. */
 export const REST_MS = 1;
 
@@ -100,6 +100,9 @@ const shared = new Pacer();
 /** For a long loop that awaits as it goes: `if (sliceIsOver()) await nextSlice();` */
 export const sliceIsOver = (): boolean => shared.sliceIsOver;
 export const nextSlice = (): Promise<void> => shared.nextSlice();
+
+/** For a short task of which many may come at once. Tasks run in the order given. */
+export const inTurn = <T>(task: () => T | Promise<T>): Promise<T> => shared.run(task);
 
 function oneSlice<T>(steps: Steps<T>, isOver: () => boolean): IteratorResult<number | undefined, T> {
   for (;;) {

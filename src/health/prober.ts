@@ -33,6 +33,8 @@ export class Prober {
   readonly #run: (signal: AbortSignal) => Promise<ProbeOutcome>;
   readonly #onOutcome: (outcome: ProbeOutcome) => void;
   readonly #stopped = new AbortController();
+  /** Node makes it on first use, which would be too slow for the thousands of first probes that fall due together. */
+  readonly #signal = this.#stopped.signal;
   #timer: NodeJS.Timeout | undefined;
   #firstTimer: NodeJS.Timeout | undefined;
   #delayOver = false;
@@ -78,7 +80,7 @@ export class Prober {
   /** Lets it run, and runs it now unless its initial delay is still on. */
   kick(): void {
     this.#held = false;
-    if (this.#delayOver && !this.#stopped.signal.aborted) this.#beginPeriod();
+    if (this.#delayOver && !this.#signal.aborted) this.#beginPeriod();
   }
 
   /** The verdict must be earned again. */
@@ -106,11 +108,11 @@ export class Prober {
   #tick(): void {
     this.#delayOver = true;
     this.#due = this.#held || this.#running;
-    if (this.#due || this.#stopped.signal.aborted) return;
+    if (this.#due || this.#signal.aborted) return;
     this.#running = true;
-    void this.#run(this.#stopped.signal).then((outcome) => {
+    void this.#run(this.#signal).then((outcome) => {
       this.#running = false;
-      if (this.#stopped.signal.aborted) return;
+      if (this.#signal.aborted) return;
       this.#count(outcome);
       this.#onOutcome(outcome);
       if (this.#due) this.#tick();

@@ -7,19 +7,23 @@ import type { Coding } from './codings.js';
 import type { HtmlRewriter } from './html-rewriter.js';
 
 /** A page rests once for each part of this size. One turn would be too short: another request needs about ten. */
-const BYTES_PER_REST = 64 * 1024;
+const BYTES_PER_REST = 32 * 1024;
+const NOTHING = Buffer.alloc(0);
 
 /** Trailers that sum up the backend's bytes would be false of the rewritten ones. */
 function withoutDigests(trailers: RawHeaders | undefined): RawHeaders | undefined {
   return trailers && withoutHeaders(trailers, (name) => /digest|md5/i.test(name));
 }
 
-/** Rewrites a page that has no content coding. */
+/** Rewrites a page that has no content coding. What comes faster than the rests allow is queued. */
 export class PageWriter implements BodyWriter {
   readonly #next: BodyWriter;
   readonly #rewriter: HtmlRewriter;
+  readonly #queue: Buffer[] = [];
   #bytesSinceRest = 0;
-  #nextIsFull = false;
+  #isWaiting = false;
+  #resume: (() => void) | undefined;
+  #ending: { trailers: RawHeaders | undefined } | undefined;
 
   constructor(next: BodyWriter, rewriter: HtmlRewriter) {
     this.#next = next;
@@ -27,31 +31,59 @@ export class PageWriter implements BodyWriter {
   }
 
   write(chunk: Buffer): boolean {
-    this.#bytesSinceRest += chunk.length;
-    this.#nextIsFull = !this.#next.write(this.#rewrite(chunk, false));
-    return !this.#nextIsFull && this.#bytesSinceRest < BYTES_PER_REST;
+    this.#queue.push(chunk);
+    this.#work();
+    return !this.#isWaiting;
   }
 
   whenDrained(resume: () => void): void {
-    const restMs = REST_MS * Math.floor(this.#bytesSinceRest / BYTES_PER_REST);
-    const afterRest = (): void => void (restMs > 0 ? setTimeout(resume, restMs) : setImmediate(resume));
-    this.#bytesSinceRest = 0;
-    if (this.#nextIsFull) this.#next.whenDrained(afterRest);
-    else afterRest();
+    this.#resume = resume;
   }
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
-    this.#next.end(this.#rewrite(chunk, true), withoutDigests(trailers));
+    this.#ending = { trailers: withoutDigests(trailers) };
+    this.write(chunk ?? NOTHING);
   }
 
   cut(): void {
+    this.#queue.length = 0;
     this.#next.cut();
   }
 
-  #rewrite(chunk: Buffer | undefined, last: boolean): Buffer {
-    const rewritten = this.#rewriter.rewrite(chunk, last);
-    if (chunk) handBack(chunk);
-    return rewritten;
+  #work(): void {
+    while (!this.#isWaiting && this.#queue.length > 0) {
+      const chunk = this.#queue.shift() as Buffer;
+      const isLong = chunk.length > BYTES_PER_REST;
+      if (isLong) this.#queue.unshift(chunk.subarray(BYTES_PER_REST));
+      const part = isLong ? chunk.subarray(0, BYTES_PER_REST) : chunk;
+      const ending = this.#queue.length === 0 ? this.#ending : undefined;
+      const rewritten = this.#rewriter.rewrite(part, ending !== undefined);
+      if (!isLong) handBack(chunk);
+      this.#bytesSinceRest += part.length;
+      if (ending) this.#next.end(rewritten, ending.trailers);
+      else this.#send(rewritten);
+    }
+  }
+
+  #send(rewritten: Buffer): void {
+    const isFull = !this.#next.write(rewritten);
+    const needsRest = this.#bytesSinceRest >= BYTES_PER_REST;
+    if (!isFull && !needsRest) return;
+    if (needsRest) this.#bytesSinceRest = 0;
+    this.#isWaiting = true;
+    const rest = (): void =>
+      void (needsRest ? setTimeout(() => this.#goOn(), REST_MS) : setImmediate(() => this.#goOn()));
+    if (isFull) this.#next.whenDrained(rest);
+    else rest();
+  }
+
+  #goOn(): void {
+    this.#isWaiting = false;
+    this.#work();
+    if (this.#isWaiting || this.#ending) return;
+    const resume = this.#resume;
+    this.#resume = undefined;
+    resume?.();
   }
 }
 

@@ -2,6 +2,7 @@
 import '../quick-sockets.js';
 import type { Socket } from 'node:net';
 import { ignoreError, messageOf } from '../../base/errors.js';
+import { inTurn } from '../../base/pacer.js';
 import type { Change } from '../../model/change.js';
 import type { Tally } from '../../model/traffic.js';
 import { talliesOf } from '../../table/traffic-report.js';
@@ -25,7 +26,10 @@ const calls: WorkerCalls = {
   },
   async apply({ changes, last }) {
     batch.push(...changes);
-    if (last) await traffic.apply(batch.splice(0));
+    if (!last) return;
+    // One read from the primary may hold many batches.
+    const whole = batch.splice(0);
+    await inTurn(() => traffic.apply(whole));
   },
   async ping() {},
   async totals() {
