@@ -8,6 +8,7 @@ import { TokenStore } from '../access/tokens.js';
 import { renderError } from '../api/render-error.js';
 import { createOwnRoutes } from '../api/traffic/own-routes.js';
 import type { HostPort } from '../base/address.js';
+import { ignoreError } from '../base/errors.js';
 import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
@@ -22,6 +23,7 @@ import { Pipeline } from '../proxy/pipeline.js';
 import { Recorder } from '../proxy/recorder.js';
 import { dropHopByHop } from '../proxy/reply-filters.js';
 import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
+import { htmlparser2 } from '../proxy/rewrite/html-rewriter.js';
 import { rewritePage } from '../proxy/rewrite/page-filter.js';
 import { Router } from '../proxy/router.js';
 import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
@@ -131,6 +133,8 @@ export async function serveTraffic(
   };
   const listener = new Listener(limits, pipeline, report);
   const stopWatching = watchDescriptors(report);
+  // Loading it takes 20 ms, which neither the start nor the first page should add to its own.
+  const preloading = setTimeout(() => Promise.resolve().then(htmlparser2).catch(ignoreError), 1000).unref();
   return {
     listen: () => front?.listen(listener) ?? bind('--listen', config.listen, listener),
     accept: (socket) => listener.accept(socket),
@@ -153,6 +157,7 @@ export async function serveTraffic(
     async close() {
       await listener.close(config.shutdownTimeout);
       stopWatching();
+      clearTimeout(preloading);
       table.close();
       ways?.apiServer.endpoint.closeIdleConnections();
     },

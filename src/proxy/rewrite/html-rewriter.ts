@@ -3,7 +3,7 @@ import { lazy } from '../../base/lazy.js';
 import { type Mount, mapRefresh, mapSrcset, mapUrl } from '../../url/map-back.js';
 import { allocate } from '../../wire/read-buffers.js';
 
-const htmlparser2 = lazy<typeof import('htmlparser2')>('htmlparser2');
+export const htmlparser2 = lazy<typeof import('htmlparser2')>('htmlparser2');
 
 /** The most that is held back for one attribute. Of a longer value, only this much is looked at. */
 const MAX_HELD = 64 * 1024;
