@@ -1,5 +1,5 @@
 // Reloads of 10,000 services: the most CPU that the gateway's main thread spends while one request waits.
-// See docs/manifests.md.
+// See docs/performance.md.
 //
 //   node bench/reload.js [yaml] [json] [probes] [dns] [folder] [workers]
 import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
