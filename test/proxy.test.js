@@ -160,7 +160,7 @@ test("--accept-hosts takes the place of kubectl's defaults, and services' hostna
     ...hosts(200, 'localhost', '127.0.0.1:1', '[::1]:1'),
     ...hosts(403, 'evil.example', 'a.localhost', 'localhost.evil.example'),
   ]);
-  const other = await cluster.proxy(t, ['--accept-hosts=(?i)^MINE\\.example\\z,^b$']);
+  const other = await cluster.proxy(t, ['--accept-hosts=(?i)^MINE\\.example\\z,^b$,[[]']);
   await expectStatuses(other, [
     ...hosts(200, 'mine.example:80', 'b', 'web.default.localhost'),
     ...hosts(403, 'localhost'),
@@ -348,6 +348,7 @@ test('each hint names something that proxy has', async (t) => {
   const message = async (target, host) => (await g.send(target, { host })).json().message;
   match(await message('/', 'wbe.shop.localhost'), /"kubectl get services -n shop" lists them$/);
   match(await message('/api/v1/namespaces/shop/pods/x/proxy/'), /"kubectl get pods -n shop" lists them$/);
+  match(await message('/api/v1/namespaces/a%3Bb/pods/x/proxy/'), /"kubectl get pods -A" lists them$/);
   match(await message('/', 'grpc.cart.shop.localhost'), /begin the hostname with one, as in http\.cart\.shop$/);
   match(await message('/', 'cart.localhost'), /a service is at NAME\.NAMESPACE\.localhost$/);
   cluster.token = 'another';

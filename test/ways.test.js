@@ -235,12 +235,19 @@ for (const [why, [pods, forbidden, id]] of Object.entries(FALLBACKS)) {
 for (const status of [403, 429, 503]) {
   test(`an app that was only down is reached over port-forward as soon as it is back, after the API server's ${status}`, async (t) => {
     const { cluster, backend, g } = await start(t, [false]);
-    cluster.answer = (_, reply) => reply.writeHead(status).end();
+    cluster.answer = (_, reply) => reply.writeHead(status, { 'content-type': 'application/json' }).end('{}');
     equal((await g.send(`${P}/`)).status, status);
     cluster.move('web-0', backend.port);
     equal((await g.send(`${P}/`, post('a'))).seen?.body, 'a');
   });
 }
+
+test("an app's own 401 shows that the API server's proxy reaches it", async (t) => {
+  const { cluster, g } = await start(t, [false]);
+  cluster.answer = (_, reply) => reply.writeHead(401, { 'content-type': 'text/plain' }).end();
+  for (let i = 0; i < 3; i++) equal((await g.send(`${P}/`)).status, 401);
+  equal(cluster.forwards.length, 1);
+});
 
 test('a client that only posts comes back to port-forward too', async (t) => {
   const { cluster, backend, g } = await start(t, [false]);
@@ -263,6 +270,8 @@ test("the API server's prefix is taken out of a page that is not to be transform
   const headers = { 'content-type': 'text/html', 'cache-control': 'no-transform' };
   cluster.answer = (_, reply) => reply.writeHead(200, headers).end(`<a href="${API}/x">`);
   equal((await g.send('/', HOST)).body, '<a href="/x">');
+  headers['content-type'] = 'application/xhtml+xml';
+  equal((await g.send('/', HOST)).body, `<a href="${API}/x">`);
 });
 
 test('a token that was rotated does not fail the first use of a namespace', async (t) => {

@@ -6,6 +6,7 @@ import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Route } from '../../model/route.js';
+import { DNS_LABEL } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
 import { notFound } from '../../table/resolve.js';
 import { spellingsOf } from '../../table/spellings.js';
@@ -136,7 +137,8 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   /** The usual answer would point to listings that only `serve` has. */
   function exists({ route, destination }: RequestContext): Decision {
     if (!route || destination || table[route.kind].get(route.namespace, route.name)) return undefined;
-    return notFound(table, route, `"kubectl get ${route.kind} -n ${route.namespace}" lists them`);
+    const where = DNS_LABEL.test(route.namespace) ? `-n ${route.namespace}` : '-A';
+    return notFound(table, route, `"kubectl get ${route.kind} ${where}" lists them`);
   }
 
   function toApi(context: RequestContext): undefined {

@@ -1,5 +1,6 @@
 import { codeOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
+import type { ReplyHead } from '../../model/client.js';
 import { ApiServerError } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
 import { notice, type Report, THE_GATEWAY } from '../../model/event.js';
@@ -7,6 +8,7 @@ import type { Route } from '../../model/route.js';
 import { type BackendRequest, MAX_KEPT_BYTES } from '../../model/transport.js';
 import type { Destination } from '../../table/destination.js';
 import type { Endpoint } from '../../table/endpoint.js';
+import { headerValue } from '../../wire/headers.js';
 import type { ProxyContext } from '../context.js';
 import type { ReplyFilter } from '../reply-filters.js';
 import { sendThroughApi, whyNotThroughApi } from './api-proxy.js';
@@ -18,8 +20,9 @@ const TRY_AGAIN_MS = 10_000;
 const MAX_NAMED = 1000;
 const UNAUTHORIZED = 401;
 const FORBIDDEN = 403;
-/** These may be the API server's own, so they do not show that its proxy reached the app. */
-const INCONCLUSIVE = [UNAUTHORIZED, FORBIDDEN, 429, 500, 502, 503, 504];
+/** What the API server's proxy answers if it cannot connect either, or something in front of it if it is away. */
+const UNAVAILABLE = [502, 503, 504];
+const REFUSALS = [UNAUTHORIZED, FORBIDDEN, 429, 500];
 
 const WHY = {
   flag: 'of --via apiserver',
@@ -39,6 +42,12 @@ export interface WaysOptions {
   via: 'port-forward' | 'apiserver' | 'auto';
   apiServer: ApiServer;
   report: Report;
+}
+
+/** Whether a reply from the API server's proxy is surely the app's. The API server's own refusals are JSON. */
+function reachedApp({ status, headers }: ReplyHead): boolean {
+  if (REFUSALS.includes(status)) return headerValue(headers, 'content-type') !== 'application/json';
+  return !UNAVAILABLE.includes(status);
 }
 
 /** Only such a request tries port-forward again, since it can still fall back however late the refusal comes. */
@@ -113,11 +122,10 @@ export class Ways {
   }
 
   /** The reply filter that learns which way works. An app that is merely down refuses both. */
-  readonly learn: ReplyFilter = ({ status }, context) => {
+  readonly learn: ReplyFilter = (head, context) => {
     const trial = this.#trials.get(context);
     if (typeof context.endpoint.spec.via === 'object') this.#settle(context.destination, undefined);
-    else if (trial && (trial.reason === 'forbidden' || !INCONCLUSIVE.includes(status)))
-      this.#settle(trial.destination, trial.reason);
+    else if (trial && (trial.reason === 'forbidden' || reachedApp(head))) this.#settle(trial.destination, trial.reason);
     return undefined;
   };
 

@@ -56,12 +56,13 @@ export function rewritePage({ status, headers }: ReplyHead, context: ProxyContex
   const directives = [headers, client.rawHeaders].flatMap((side) => tokensOf(headerValue(side, 'cache-control')));
   const download = /^\s*attachment/i.test(headerValue(headers, 'content-disposition') ?? '');
   const readable = (coding !== undefined || name === 'identity') && stacked.length === 0;
-  // The API server heeds neither, and what it has put in must come out again.
-  const keepsBytes = (directives.includes('no-transform') || download) && !context.apiPrefix;
+  const isXhtml = html[1] !== undefined;
+  // The API server heeds neither in `text/html`, and what it has put in must come out again.
+  const keepsBytes = (directives.includes('no-transform') || download) && (isXhtml || !context.apiPrefix);
   if (!readable || keepsBytes) return undefined;
 
   dropLengthAndDigests(headers);
   if (client.method === 'HEAD') return undefined;
-  const rewriter = new HtmlRewriter(new RequestMount(context), html[1] !== undefined);
+  const rewriter = new HtmlRewriter(new RequestMount(context), isXhtml);
   return (next) => (coding ? new CodedPageWriter(next, rewriter, coding) : new PageWriter(next, rewriter));
 }
