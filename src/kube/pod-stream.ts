@@ -10,6 +10,13 @@ const ORDERLY_CLOSES = [1000, 1005];
 const REFUSAL = /failed to connect to localhost|connect\(.*\): connection refused/i;
 /** As long as containerd waits for the pod after kubectl has finished sending. */
 const QUIET_MS = 1000;
+/**
+ * Each hop closes after a refusal. The hop before it fails on its second write, and drops the refusal unread. So at
+ * first only one message goes out, and only one that no hop splits: Go begins with TLS records of about 1,200 bytes.
+ */
+const FIRST_MESSAGE_BYTES = 1024;
+/** The rest waits this long, or until the pod answers. A refusal follows the handshake within a few milliseconds. */
+const HOLD_MS = 50;
 
 function failure(code: string, message: string): Error {
   return Object.assign(new Error(message), { code });
@@ -25,10 +32,16 @@ export class PodStream extends Duplex {
   #gotData = false;
   #failure: Error | undefined;
   #quietTimer: NodeJS.Timeout | undefined;
+  #holdTimer: NodeJS.Timeout | undefined;
+  #heldWrite: (() => void) | undefined;
+  #hasWritten = false;
 
   constructor(socket: WebSocket) {
     super({ highWaterMark: 64 * 1024 });
     this.#socket = socket;
+    socket.on('open', () => {
+      this.#holdTimer = setTimeout(() => this.#stopHolding(), HOLD_MS);
+    });
     socket.on('message', (message: Buffer) => this.#onMessage(message));
     socket.on('error', (error) => this.#fail(failure('ECONNRESET', `the port-forward broke: ${messageOf(error)}`)));
     socket.on('close', (code) => {
@@ -49,8 +62,13 @@ export class PodStream extends Duplex {
   }
 
   override _writev(pieces: { chunk: Buffer }[], written: () => void): void {
+    const message = Buffer.concat([DATA, ...pieces.map(({ chunk }) => chunk)]);
+    const mustWait = this.#holdTimer && (this.#hasWritten || message.length > FIRST_MESSAGE_BYTES);
+    this.#hasWritten = true;
     // A write that fails is not reported: the reading side tells how it ended.
-    this.#socket.send(Buffer.concat([DATA, ...pieces.map(({ chunk }) => chunk)]), () => written());
+    const write = (): void => this.#socket.send(message, () => written());
+    if (mustWait) this.#heldWrite = write;
+    else write();
   }
 
   override _final(done: () => void): void {
@@ -64,6 +82,7 @@ export class PodStream extends Duplex {
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     const socket = this.#socket;
     clearTimeout(this.#quietTimer);
+    clearTimeout(this.#holdTimer);
     if (this.writableFinished && socket.readyState !== WebSocket.CONNECTING) {
       // A reset could overtake what was written last.
       socket.resume();
@@ -88,8 +107,16 @@ export class PodStream extends Duplex {
       return;
     }
     this.#gotData = true;
+    if (this.#holdTimer) this.#stopHolding();
     this.#quietTimer?.refresh();
     if (!this.push(bytes)) this.#socket.pause();
+  }
+
+  #stopHolding(): void {
+    clearTimeout(this.#holdTimer);
+    this.#holdTimer = undefined;
+    this.#heldWrite?.();
+    this.#heldWrite = undefined;
   }
 
   #fail(error: Error): void {
