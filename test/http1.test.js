@@ -270,6 +270,7 @@ test('a sloppy reply is relayed in clean form, passes a probe, and ends its conn
     [`\r\n${response('200 OK', [], 'ok')}`],
     [`${chunked}2  \r\nok\r\n${chunk('')}`],
     [`${chunked}2\nok\n0\n\n`],
+    [`${chunked}2\nok\n0\n\nX-Stray: 1\n\n`],
     [`${chunked}2 \n\n1\r\n2;a=b\n\n\n\n3;c="d"\n\nf\n\n0\nX: 1\n\n`, '\n1\n\n\nf\n'],
     [`${chunked}${chunk('ok')}0\r\nX: 1\n\r\n`],
     [responseHead('200 OK', ['Content-Length: 9', CHUNKED]) + chunk('ok') + chunk('')],
@@ -284,7 +285,7 @@ test('a sloppy reply is relayed in clean form, passes a probe, and ends its conn
     const reply = await g.send(`${P}/x`, { answer, method });
     deepEqual([reply.status < 300, reply.body, reply.complete, reply.rest], [true, body, true, ''], answer);
     ok(!(reply.get('content-length') && reply.get('transfer-encoding')));
-    doesNotMatch(reply.client.text.replace(body, ''), /[^\r]\n|^2 /m);
+    doesNotMatch(reply.client.text.replace(body, ''), /[^\r]\n|^2 |stray/im);
     notEqual((await g.send(`${P}/next`)).seen.peer, reply.seen.peer, answer);
     await reply.seen.peer.untilClosed();
     equal((await g.send(PROBE, { answer })).json().result, 'success');

@@ -50,6 +50,8 @@ export const DIFFERENCES = {
 };
 
 const NOT_COMPARED = /^(host|connection|keep-alive|content-length|transfer-encoding|date|x-forwarded-.*)$/i;
+/** Node's lenient parser takes these two LFs for one CRLF. To the gateway, as to curl, the first one ends the line. */
+const SIZE_AND_TWO_LFS = /\n[\da-f]+[ \t]*\n\n/i;
 const LIMITS = { maxHeaderSize: 65_536 };
 const ignore = () => {};
 /**
@@ -241,7 +243,7 @@ export class Fuzzer {
     } else if (taken) {
       this.#noteDifference('replyTaken', node.error, sample);
       const lenient = await replyByNode(direct, { insecureHTTPParser: true });
-      if (lenient.contents) deepEqual(pick(ours), pick(lenient));
+      if (lenient.contents && !SIZE_AND_TWO_LFS.test(sample.text)) deepEqual(pick(ours), pick(lenient));
     } else if (node.contents) {
       this.#noteDifference('replyRefused', ours.contents?.body ?? 'it was cut off', sample);
     } else {
