@@ -269,6 +269,7 @@ test('a sloppy reply is relayed in clean form, passes a probe, and ends its conn
     [`HTTP/1.1 103 Hint\n\n${response('200 OK', [], 'ok')}`],
     [`\r\n${response('200 OK', [], 'ok')}`],
     [`${chunked}2  \r\nok\r\n${chunk('')}`],
+    [`${chunked}2\t\r\nok\r\n${chunk('')}`],
     [`${chunked}2\nok\n0\n\n`],
     [`${chunked}2\nok\n0\n\nX-Stray: 1\n\n`],
     [`${chunked}2 \n\n1\r\n2;a=b\n\n\n\n3;c="d"\n\nf\n\n0\nX: 1\n\n`, '\n1\n\n\nf\n'],

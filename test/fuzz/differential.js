@@ -12,6 +12,8 @@ import { NS, P, rig, secureRig } from '../support/rig.js';
 import { listen, until } from '../support/wire.js';
 import { Dice, mutated, reads, reply, requests } from './messages.js';
 
+const hasDelInExtension = (error, text) => error === 'HPE_STRICT' && /\n[\da-f]+;.*="[^"\n]*\x7f/i.test(text);
+
 /** The intended differences. docs/urls.md lists them too. Each is a test of the gateway's refusal, or Node's error. */
 export const DIFFERENCES = {
   requestRefused: {
@@ -24,6 +26,7 @@ export const DIFFERENCES = {
   },
   requestTaken: {
     'any token is a method': /HPE_INVALID_METHOD/,
+    "a chunk's quoted extension, which is dropped, holds a DEL": hasDelInExtension,
     'a target may hold any byte but spaces and controls': /HPE_INVALID_URL/,
     'a Connection among the trailers means nothing': (error, text) =>
       error === 'HPE_CLOSED_CONNECTION' && /\n0+(;.*)?\r\n(.+\r\n)*connection:/i.test(text),
@@ -34,15 +37,14 @@ export const DIFFERENCES = {
     'the transfer coding is not just chunked': /transfer coding/,
     'the status line is not HTTP with a status of 100 or more':
       /status line is not valid|does not begin with|status is 101/,
-    '"chunked" and a tab is chunked, where Node reads to the close': (error, text) =>
-      /cut off/.test(error) && /chunked *\t/i.test(text),
     'the trailers hold a Transfer-Encoding, which RFC 9110 §6.5.1 forbids': (error, text) =>
       /cut off/.test(error) && /\n0+(;.*)?\r?\n(.+\r?\n)*transfer-encoding:/i.test(text),
     'the length is beyond 2^53': /Content-Length is too large/,
   },
   replyTaken: {
     'a line ends in LF alone': (error, text) => error === 'HPE_CR_EXPECTED' || /(?<!\r)\n/.test(text),
-    "spaces follow a chunk's size": (error, text) => /CHUNK_SIZE/.test(error) && /\n[\da-f]+ /i.test(text),
+    "spaces or tabs follow a chunk's size": (error, text) => /CHUNK_SIZE/.test(error) && /\n[\da-f]+[ \t]/i.test(text),
+    "a chunk's quoted extension, which is dropped, holds a DEL": hasDelInExtension,
     'a 1xx says "Connection: close"': (error, text) =>
       error === 'HPE_CLOSED_CONNECTION' && /^\s*HTTP\/1.\d 1/.test(text),
     'a length stands beside chunks': /HPE_(UNEXPECTED_CONTENT_LENGTH|INVALID_(CONTENT_LENGTH|TRANSFER_ENCODING))/,
@@ -64,6 +66,12 @@ function fieldsOf(raw) {
   return raw.flatMap((name, i) =>
     i % 2 || NOT_COMPARED.test(name) ? [] : [`${name}: ${raw[i + 1].replace(/[ \t]+$/, '')}`],
   );
+}
+
+/** RFC 9110 §5.5 makes such a tab no part of the value. Node would read to the close, so it gets the reply without. */
+function withoutTabAfterChunked(text) {
+  const heads = /^(\s*HTTP\/\S+ 1\d\d.*?\n\r?\n)*\s*.*?\n\r?\n/s;
+  return text.replace(heads, (found) => found.replace(/^(transfer-encoding:[ \t]*chunked) *\t[ \t]*$/gim, '$1'));
 }
 
 /** Calls back with what a message holds, if it arrives whole. */
@@ -227,10 +235,12 @@ export class Fuzzer {
   }
 
   async #compareReply(sample) {
-    const { g, lane, index, pieces } = sample;
+    const { g, lane, index, text, pieces } = sample;
     const sockets = [];
-    this.#replies.set(`/${index}`, { pieces, sockets });
-    const direct = `${this.gateways[0].direct}/${index}`;
+    const tidied = withoutTabAfterChunked(text);
+    const forNode = tidied === text ? pieces : [tidied];
+    this.#replies.set(`/${index}`, { pieces, sockets }).set(`/node/${index}`, { pieces: forNode, sockets });
+    const direct = `${this.gateways[0].direct}/node/${index}`;
     const node = await replyByNode(direct);
     const ours = await replyByNode(`${g.url}${NS}/services/${lane}/proxy/${index}`, { ca: g.ca });
     const refusal = ours.status === 503 && /error trying to reach service/.test(ours.contents?.body);
@@ -243,14 +253,14 @@ export class Fuzzer {
     } else if (taken) {
       this.#noteDifference('replyTaken', node.error, sample);
       const lenient = await replyByNode(direct, { insecureHTTPParser: true });
-      if (lenient.contents && !SIZE_AND_TWO_LFS.test(sample.text)) deepEqual(pick(ours), pick(lenient));
+      if (lenient.contents && !SIZE_AND_TWO_LFS.test(text)) deepEqual(pick(ours), pick(lenient));
     } else if (node.contents) {
       this.#noteDifference('replyRefused', ours.contents?.body ?? 'it was cut off', sample);
     } else {
       this.#note('both refuse a reply');
     }
     await until("the backend's connections to close", () => sockets.every(({ destroyed }) => destroyed));
-    this.#replies.delete(`/${index}`);
+    for (const path of [`/${index}`, `/node/${index}`]) this.#replies.delete(path);
   }
 
   /** A strict server that answers with what it read. It knows fewer methods than the gateway passes on. */
