@@ -1,6 +1,7 @@
 // The order in which long work runs. bench/busy.js and bench/reload.js measure what it costs a request.
 import { equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { forEachInSlices, nextSlice, Pacer, sliceIsOver } from '../dist/base/pacer.js';
 import { readOptions } from '../dist/config/options.js';
 import { Loader } from '../dist/discovery/local/loader.js';
@@ -35,6 +36,8 @@ test('jobs of both kinds take turns with each other and with the event loop', as
     }
   };
   await Promise.all([awaiting(), forEachInSlices([1, 2, 3], () => step('b'))]);
+  // On a busy machine the last job may find its end in the turn of its last step.
+  await nextTurn();
   equal(order, 'a.b.a.b.a.b.');
 });
 
