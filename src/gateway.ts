@@ -20,7 +20,7 @@ import type { Logger } from './model/logger.js';
 import type { Source } from './model/source.js';
 import { bind } from './runtime/bind.js';
 import type { KubectlParts } from './runtime/kubectl-proxy.js';
-import { logEvent, SILENT, stderrLogger } from './runtime/log.js';
+import { atLevel, logEvent, SILENT, stderrLogger } from './runtime/log.js';
 import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
 import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
@@ -75,6 +75,8 @@ class RunningGateway implements Gateway {
   adminUrl: string | undefined;
   ready: Promise<void> = Promise.resolve();
   readonly #config: Config;
+  /** It takes every level, as the access log needs. */
+  readonly #fullLogger: Logger;
   readonly #logger: Logger;
   readonly #events = new EventLog();
   readonly #replica: Replica;
@@ -88,9 +90,10 @@ class RunningGateway implements Gateway {
 
   constructor(config: Config, logger: Logger, cluster: ClusterClient | undefined) {
     this.#config = config;
-    this.#logger = logger;
+    this.#fullLogger = logger;
+    this.#logger = atLevel(logger, config.logLevel);
     this.#replica = new Replica(config, cluster);
-    this.#events.subscribe((event) => logEvent(logger, event));
+    this.#events.subscribe((event) => logEvent(this.#logger, event));
   }
 
   /** Everything that can refuse to start does so before the first probe or hook is sent. */
@@ -98,8 +101,9 @@ class RunningGateway implements Gateway {
     const config = this.#config;
     const { report } = this.#events;
     const [replica, logger] = [this.#replica, this.#logger];
+    const outputs = { report, logger: this.#fullLogger };
     // Workers start while the sources are loaded.
-    if (config.workers > 1) this.#traffic = new Workers(config, replica, { report, logger });
+    if (config.workers > 1) this.#traffic = new Workers(config, replica, outputs);
     const supervisor: Supervisor = new Supervisor({
       network: this.#replica.network,
       report,
@@ -116,16 +120,9 @@ class RunningGateway implements Gateway {
     });
     const applied = (): Promise<void> => supervisor.applied();
     const front = cluster && mode?.front({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
-    const traffic: Traffic = this.#traffic ?? (await serveTraffic(config, replica, { report, logger }, front));
+    const traffic: Traffic = this.#traffic ?? (await serveTraffic(config, replica, outputs, front));
     this.#traffic = traffic;
     const adminTokens = new TokenStore();
-    this.#sources = [local, cluster ?? [], secretsOf(config, adminTokens, traffic.apply, report)].flat();
-    for (const source of this.#sources) await source.prepare();
-
-    const listening = await traffic.listen();
-    const addresses = [listening];
-    this.address = listening;
-    this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(listening)}`;
     if (config.adminListen) {
       const hosts = hostGuard({ ...config, boundTo: config.adminListen.host });
       const tokenFile = config.adminTokenFile ? adminTokens : undefined;
@@ -135,6 +132,7 @@ class RunningGateway implements Gateway {
         gate: new Gate({ hosts, tokenFile, cookieName: ADMIN_COOKIE }),
         events: this.#events,
         logger: this.#logger,
+        secure: config.adminTlsCertFile !== undefined,
         readOnly: config.adminReadOnly,
         reloads: local.reloads,
         cluster,
@@ -144,8 +142,21 @@ class RunningGateway implements Gateway {
         traffic: traffic.report,
         whenPodIdle: traffic.whenPodIdle,
       });
+    }
+    const admin = {
+      tokens: adminTokens,
+      useCertificate: (cert: Buffer, key: Buffer) => this.#admin?.useCertificate(cert, key),
+    };
+    this.#sources = [local, cluster ?? [], secretsOf(config, admin, traffic.apply, report)].flat();
+    for (const source of this.#sources) await source.prepare();
+
+    const listening = await traffic.listen();
+    const addresses = [listening];
+    this.address = listening;
+    this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(listening)}`;
+    if (config.adminListen && this.#admin) {
       const address = await bind('--admin-listen', config.adminListen, this.#admin);
-      this.adminUrl = `http://${reachable(address)}`;
+      this.adminUrl = `${config.adminTlsCertFile ? 'https' : 'http'}://${reachable(address)}`;
       addresses.push(address);
     }
     await traffic.apply([{ kind: 'listeners', addresses }]);
@@ -219,7 +230,12 @@ export async function startWith(
   { logger, lookup = systemLookup, mode }: { logger: Logger; lookup?: Lookup; mode?: ProxyMode },
 ): Promise<Gateway & { address: HostPort | undefined }> {
   const { kubeconfig, context } = config;
-  const access = { kubeconfig, context, ...mode?.access, warn: (message: string) => logger.warn({}, message) };
+  const access = {
+    kubeconfig,
+    context,
+    ...mode?.access,
+    warn: (message: string) => atLevel(logger, config.logLevel).warn({}, message),
+  };
   const gateway = new RunningGateway(
     config,
     logger,

@@ -112,7 +112,15 @@ test('a large list is published in small batches, none of which names a pod that
     podless.push(...table.services.all().filter(({ podIds }) => !table.podById(podIds[0])));
   };
   const timing = { watchTimeoutMs: 60_000, dnsRefreshMs: 60_000 };
-  const source = new ClusterSource({ api, namespaces: [], allowedCidrs: [], ...timing, publish, report() {} });
+  const source = new ClusterSource({
+    api,
+    namespaces: [],
+    allowedCidrs: [],
+    limits: {},
+    ...timing,
+    publish,
+    report() {},
+  });
   t.after(() => source.close());
   source.start();
   await source.synced;

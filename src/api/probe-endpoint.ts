@@ -3,6 +3,7 @@ import { joinHostPort } from '../base/address.js';
 import { RateLimit } from '../base/rate-limit.js';
 import { runProbe } from '../health/run-probe.js';
 import { GatewayError } from '../model/errors.js';
+import { isIdentityHeader } from '../model/own-headers.js';
 import { type Action, type HttpGetAction, PROBE_DEFAULTS, type ProbeOutcome } from '../model/probe.js';
 import type { Route, Scheme } from '../model/route.js';
 import { showPort } from '../model/service.js';
@@ -102,6 +103,10 @@ export class ProbeEndpoint {
     const posted = readPostedProbe(body, this.#options.allowedHosts);
     for (const endpoint of destination.endpoints) this.#checkPort(posted, destination, endpoint);
     const { action, namesScheme, timeoutSeconds } = posted;
+    const claimsIdentity =
+      'headers' in action && action.headers.some((text, i) => i % 2 === 0 && isIdentityHeader(text));
+    if (claimsIdentity && this.#options.table.usersOf['identity-headers'] > 0)
+      throw new GatewayError('Forbidden', 'a probe may not send X-Remote-* headers, which backends here trust');
     const actionFor = (endpoint: Endpoint): Action => {
       if (action.kind !== 'httpGet' || action.host !== undefined) return { ...action, port: endpoint.spec.port };
       return asServicePort(

@@ -23,6 +23,17 @@ export function unmapped(address: string): string {
   return address.startsWith('::ffff:') && address.includes('.') ? address.slice(7) : address;
 }
 
+/** What limits count as one client: an IPv4 address, or the /64 of an IPv6 one, since a host may use any in it. */
+export function clientNetwork(address: string): string {
+  if (!address.includes(':')) return address;
+  const [before = [], after = []] = address.split('::').map((part) => (part ? part.split(':') : []));
+  const groups = [...before, ...Array<string>(Math.max(0, 8 - before.length - after.length)).fill('0'), ...after];
+  return `${groups
+    .slice(0, 4)
+    .map((group) => Number.parseInt(group, 16).toString(16))
+    .join(':')}::/64`;
+}
+
 /** Underscores are allowed because Compose's names have them. A numeric last label is a mistyped IP. */
 export function isDnsName(name: string): boolean {
   return name.length <= 254 && /^\w[\w-]*(\.\w[\w-]*)*\.?$/.test(name) && !/(^|\.)\d+\.?$/.test(name);

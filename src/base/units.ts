@@ -19,6 +19,12 @@ export function parseDurationMs(text: string): number {
   return Math.ceil(total);
 }
 
+export function parsePositiveMs(text: string): number {
+  const ms = parseDurationMs(text);
+  if (ms === 0) throw new Error('must be more than 0');
+  return ms;
+}
+
 export function formatDuration(ms: number): string {
   if (ms % 1000 !== 0) return `${ms}ms`;
   return ms >= 120_000 && ms % 60_000 === 0 ? `${ms / 60_000}m` : `${ms / 1000}s`;
@@ -36,6 +42,27 @@ export function parseBytes(text: string): number {
 export function formatBytes(bytes: number): string {
   if (bytes % 2 ** 20 === 0) return `${bytes / 2 ** 20}Mi`;
   return bytes % 1024 === 0 ? `${bytes / 1024}Ki` : `${bytes} bytes`;
+}
+
+export function parseCount(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new Error(`${quoted(text)} is not a whole number of 1 or more`);
+  return Number(text);
+}
+
+export interface Rate {
+  count: number;
+  periodMs: number;
+}
+
+/** Reads `10/s`, `600/m` or `1000/h`. */
+export function parseRate(text: string): Rate {
+  const [, count, unit = ''] = /^([1-9]\d{0,8}) ?\/ ?([smh])$/.exec(text) ?? [];
+  if (!count) throw new Error(`${quoted(text)} is not a rate such as 10/s, 600/m or 1000/h`);
+  return { count: Number(count), periodMs: MS_PER[unit] as number };
+}
+
+export function formatRate({ count, periodMs }: Rate): string {
+  return `${count}/${Object.keys(MS_PER).find((unit) => MS_PER[unit] === periodMs)}`;
 }
 
 export function parseBoolean(text: string): boolean {

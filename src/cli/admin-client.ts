@@ -1,7 +1,9 @@
+import { readFileSync } from 'node:fs';
+import { Agent, fetch } from 'undici';
 import { WebSocket } from 'ws';
-import { messageOf } from '../base/errors.js';
+import { codeOf, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
-import { ConfigError } from '../model/errors.js';
+import { ConfigError, located } from '../model/errors.js';
 import type { GatewayEvent } from '../model/event-log.js';
 
 const TIMEOUT_MS = 10_000;
@@ -9,23 +11,29 @@ const TIMEOUT_MS = 10_000;
 export interface ServerFlags {
   server: string;
   token?: string;
+  certificateAuthority?: string;
 }
 
 /** Reads a running gateway through its admin listener. */
 export class AdminClient {
   readonly #base: string;
   readonly #headers: Record<string, string>;
+  readonly #ca: Buffer | undefined;
+  readonly #agent: Agent;
 
-  constructor({ server, token }: ServerFlags) {
+  constructor({ server, token, certificateAuthority: caFile }: ServerFlags) {
     this.#base = (/^https?:\/\//.test(server) ? server : `http://${server}`).replace(/\/+$/, '');
     if (!URL.canParse(this.#base))
       throw new ConfigError(`--server: ${quoted(server)} is not a URL such as http://127.0.0.1:8081`);
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
+    this.#ca = caFile ? located('--certificate-authority', () => readFileSync(caFile)) : undefined;
+    this.#agent = new Agent({ connect: { ca: this.#ca } });
   }
 
   async get<T>(path: string): Promise<T> {
     const reply = await fetch(this.#base + path, {
       headers: this.#headers,
+      dispatcher: this.#agent,
       signal: AbortSignal.timeout(TIMEOUT_MS),
     }).catch((error) => {
       throw this.#unreachable(error.cause ?? error);
@@ -47,6 +55,7 @@ export class AdminClient {
     return new Promise((_, reject) => {
       const socket = new WebSocket(`${this.#base}/api/v1/events`, {
         headers: this.#headers,
+        ca: this.#ca,
         handshakeTimeout: TIMEOUT_MS,
       });
       socket.on('open', () => {
@@ -60,8 +69,9 @@ export class AdminClient {
   }
 
   #unreachable(cause: unknown): ConfigError {
-    return new ConfigError(
-      `cannot reach ${this.#base}: ${messageOf(cause)}. Is the gateway running? --server names its admin listener`,
-    );
+    const fix = /CERT|SIGNATURE/.test(codeOf(cause))
+      ? 'Name its CA with --certificate-authority, and use a host name that its certificate has'
+      : 'Is the gateway running? --server names its admin listener, with https:// if that has TLS';
+    return new ConfigError(`cannot reach ${this.#base}: ${messageOf(cause)}. ${fix}`);
   }
 }

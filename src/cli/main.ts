@@ -23,7 +23,12 @@ function addServerFlags(command: Command): Command {
         .default('http://127.0.0.1:8081')
         .env('SLASHGATE_SERVER'),
     )
-    .addOption(new Option('--token <TOKEN>', 'a token of its --admin-token-file').env('SLASHGATE_TOKEN'));
+    .addOption(new Option('--token <TOKEN>', 'a token of its --admin-token-file').env('SLASHGATE_TOKEN'))
+    .addOption(
+      new Option('--certificate-authority <FILE>', 'the CA that signed its --admin-tls-cert-file').env(
+        'SLASHGATE_CERTIFICATE_AUTHORITY',
+      ),
+    );
 }
 
 const program = new Command('slashgate')

@@ -30,7 +30,9 @@ export async function proxy(command: Command): Promise<void> {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
     front: (parts) => kubectlFront(kubectl, namespace, parts),
   };
-  const { address, url, adminUrl } = await runInForeground((logger) => startWith(config, { logger, mode }));
+  const { address, url, adminUrl } = await runInForeground(config.logLevel, (logger) =>
+    startWith(config, { logger, mode }),
+  );
   // Scripts read this line, so it is the only one on standard output.
   console.log(`Starting to serve on ${kubectl.unixSocket ?? (address && joinHostPort(address.host, address.port))}`);
   if (process.stderr.isTTY && !kubectl.unixSocket) console.error(`The cluster's services are listed at ${url}/`);

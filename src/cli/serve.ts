@@ -1,8 +1,9 @@
 import { ignoreError } from '../base/errors.js';
-import type { FlagOptions } from '../config/options.js';
-import { type Gateway, startGateway } from '../gateway.js';
+import { type FlagOptions, readOptions } from '../config/options.js';
+import { type Gateway, startWith } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
-import { type StderrLogger, stderrLogger } from '../runtime/log.js';
+import type { Logger } from '../model/logger.js';
+import { atLevel, type StderrLogger, stderrLogger } from '../runtime/log.js';
 import { columns } from './columns.js';
 
 const MAX_PRINTED = 40;
@@ -23,7 +24,7 @@ function banner(gateway: Gateway, following: boolean): string {
 }
 
 /** The first SIGTERM or SIGINT drains and exits with 0. A second one ends the process at once. */
-function obeySignals(starting: Promise<Gateway>, logger: StderrLogger): void {
+function obeySignals(starting: Promise<Gateway>, logger: StderrLogger, level: keyof Logger): void {
   let stopping = false;
   for (const [signal, number] of [
     ['SIGINT', 2],
@@ -32,7 +33,7 @@ function obeySignals(starting: Promise<Gateway>, logger: StderrLogger): void {
     process.on(signal, () => {
       if (stopping) process.exit(128 + number);
       stopping = true;
-      logger.info({ signal }, 'stopping; a second signal ends it at once');
+      atLevel(logger, level).info({ signal }, 'stopping; a second signal ends it at once');
       starting
         .then((gateway) => gateway.close())
         .then(logger.flush)
@@ -44,10 +45,13 @@ function obeySignals(starting: Promise<Gateway>, logger: StderrLogger): void {
 }
 
 /** Starts a gateway that logs to stderr and obeys signals. */
-export async function runInForeground<T extends Gateway>(start: (logger: StderrLogger) => Promise<T>): Promise<T> {
+export async function runInForeground<T extends Gateway>(
+  level: keyof Logger,
+  start: (logger: StderrLogger) => Promise<T>,
+): Promise<T> {
   const logger = stderrLogger();
   const starting = start(logger);
-  obeySignals(starting, logger);
+  obeySignals(starting, logger, level);
   // What was logged comes before the error that ends the process.
   const gateway = await starting.catch((error) => logger.flush().then(() => Promise.reject(error)));
   process.stdout.removeAllListeners('error').on('error', ignoreError);
@@ -60,8 +64,10 @@ export async function serve(flags: FlagOptions): Promise<Gateway> {
       'nothing to serve: give --service NAME=URL, -f MANIFEST or --cluster, or try "slashgate demo"',
     );
   }
-  const gateway = await runInForeground((logger) => startGateway({ ...flags, logger }));
+  const config = readOptions(flags);
+  const gateway = await runInForeground(config.logLevel, (logger) => startWith(config, { logger }));
   console.log(banner(gateway, Boolean(flags.cluster)));
-  if (!process.stderr.isTTY) stderrLogger().info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');
+  if (!process.stderr.isTTY)
+    atLevel(stderrLogger(), config.logLevel).info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');
   return gateway;
 }

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { type HostPort, isDnsName, isHost, Networks } from '../base/address.js';
 import { quoted } from '../base/text.js';
-import { parseBoolean, parseBytes, parseChoice, parseDurationMs } from '../base/units.js';
+import { parseBoolean, parseBytes, parseChoice, parseCount, parseDurationMs, parsePositiveMs } from '../base/units.js';
 import { DNS_LABEL, LABEL_RULE } from '../model/service.js';
 import { VALID_BASE } from '../url/hostname.js';
 
@@ -66,12 +66,7 @@ export function toggle(description: string): Option<boolean, boolean> {
 }
 
 export function duration(fallback: string, description: string, { zero = false } = {}): Option<string, number> {
-  const parse = (text: string): number => {
-    const ms = parseDurationMs(text);
-    if (ms === 0 && !zero) throw new Error('must be more than 0');
-    return ms;
-  };
-  return single('DURATION', fallback, parse, description);
+  return single('DURATION', fallback, zero ? parseDurationMs : parsePositiveMs, description);
 }
 
 export function size(fallback: string, description: string, leastBytes = 1): Option<string | number, number> {
@@ -82,13 +77,8 @@ export function size(fallback: string, description: string, leastBytes = 1): Opt
   return single('SIZE', fallback, parse, description);
 }
 
-function parseCount(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new Error(`${quoted(text)} is not a whole number of 1 or more`);
-  return Number(text);
-}
-
-export function count(fallback: number, description: string): Option<string | number, number> {
-  return single('N', `${fallback}`, parseCount, description);
+export function count(fallback: number, description: string, { zero = false } = {}): Option<string | number, number> {
+  return single('N', `${fallback}`, (text) => (zero && text === '0' ? 0 : parseCount(text)), description);
 }
 
 export function choice<const T extends string>(choices: readonly [T, ...T[]], description: string): Option<T, T> {

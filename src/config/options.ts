@@ -67,6 +67,7 @@ export const OPTIONS = {
     "processes that carry traffic; auto is one for each core, within a container's limit",
   ),
   accessLog: toggle('log a line for each request'),
+  logLevel: choice(['info', 'warn', 'error'], 'the least that is logged; the access log is written at any level'),
   domain: single('NAME', 'localhost', domainName, "the domain of the services' own hostnames"),
   apiClientPaths: toggle(
     "read %2F as a slash in a one-segment path under /api/v1, as Kubernetes' official clients mean it",
@@ -91,6 +92,8 @@ export const OPTIONS = {
     'who decides what a user may reach: nobody, the manifests, or the cluster',
   ),
   adminTokenFile: optional('FILE', nonEmpty, 'tokens for the admin listener'),
+  adminTlsCertFile: optional('FILE', nonEmpty, "the admin listener's certificate chain, in PEM"),
+  adminTlsPrivateKeyFile: optional('FILE', nonEmpty, 'its private key'),
   adminReadOnly: toggle('refuse drain, resume and probes on the admin listener'),
 
   allowExec: toggle("run the exec probes and hooks of manifest files, on the gateway's host"),
@@ -109,6 +112,11 @@ export const OPTIONS = {
   dnsRefreshInterval: duration('2s', 'how often DNS names are resolved again'),
   maxHeaderSize: size('64Ki', 'size of a request head, and of a reply head', 1024),
   maxConnections: count(20_000, 'client connections, for each worker'),
+  maxConnectionsPerClient: count(
+    0,
+    'connections from one address that is no trusted proxy, for each worker; 0 for no limit',
+    { zero: true },
+  ),
   maxRequestsPerService: count(4096, 'requests in flight to one service or pod, for each worker'),
   http2MaxStreamsPerConnection: count(250, 'open streams on one HTTP/2 connection'),
   http2MaxResetRate: count(250, 'streams that a client may reset each second, on one connection'),
@@ -144,6 +152,8 @@ function checkTogether(config: Config): void {
     throw new ConfigError('--authorization-mode RBAC needs --token-auth-file, which names the users');
   if (!config.tlsCertFile !== !config.tlsPrivateKeyFile)
     throw new ConfigError('--tls-cert-file and --tls-private-key-file go together');
+  if (!config.adminTlsCertFile !== !config.adminTlsPrivateKeyFile)
+    throw new ConfigError('--admin-tls-cert-file and --admin-tls-private-key-file go together');
   if (
     cluster &&
     !isLoopback(config.listen.host) &&

@@ -38,6 +38,8 @@ export interface Status {
 export class GatewayError extends Error {
   override readonly name = 'GatewayError';
   readonly code: number;
+  /** For a 429. */
+  retryAfterSeconds = 1;
 
   constructor(
     readonly reason: ErrorReason,
@@ -52,6 +54,12 @@ export class GatewayError extends Error {
     const { message, reason, details, code } = this;
     return { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, details, code };
   }
+}
+
+export function tooManyRequests(message: string, waitMs: number): GatewayError {
+  const retryAfterSeconds = Math.ceil(waitMs / 1000);
+  const error = new GatewayError('TooManyRequests', `${message}; try again in ${retryAfterSeconds} s`);
+  return Object.assign(error, { retryAfterSeconds });
 }
 
 /** Options or files that cannot be used. Each problem is one line that names its place. */

@@ -1,16 +1,42 @@
+import { formatDuration, formatRate, type Rate } from '../base/units.js';
+import type { RawHeaders } from '../wire/headers.js';
+import { plainName } from './own-headers.js';
+
 /** A PEM file. Its text travels with the service, so that the traffic path reads no files. */
 export interface PemFile {
   path: string;
   pem: string;
 }
 
+/** What `request-headers` or `response-headers` does. */
+export interface HeaderEdits {
+  /** The names that are set or removed, as `plainName` gives them. */
+  replaced: string[];
+  added: RawHeaders;
+}
+
+/** The settings that take the place of a flag. Times are in milliseconds, and 0 is no limit. */
+export interface Limits {
+  'connect-timeout': number;
+  'first-byte-timeout': number;
+  'idle-timeout': number;
+  'max-requests': number;
+}
+
 /** A service's settings, under the names that annotations and `--set` use. */
-export interface Settings {
+export interface Settings extends Partial<Limits> {
+  /** Origins as browsers write them, or `*`. */
+  'cors-origins'?: string[];
+  'forward-bearer'?: boolean;
   'health-path'?: string;
   /** `client`, `backend`, or the name to send. */
   host?: string;
+  'identity-headers'?: boolean;
   'keep-prefix'?: boolean;
   'outlier-detection'?: boolean;
+  'rate-limit'?: Rate;
+  'request-headers'?: HeaderEdits;
+  'response-headers'?: HeaderEdits;
   rewrite?: 'all' | 'headers' | 'none';
   'tls-ca-file'?: PemFile;
   'tls-cert-file'?: PemFile;
@@ -19,15 +45,31 @@ export interface Settings {
   'tls-skip-verify'?: boolean;
 }
 
-/** The settings as the user wrote them: files by their path, never their content. */
+function showEdits({ replaced, added }: HeaderEdits): string {
+  const set = added.filter((_, i) => i % 2 === 0);
+  const removed = replaced.filter((name) => !set.some((other) => plainName(other) === name));
+  return [...set.map((name) => `${name}: …`), ...removed.map((name) => `-${name}`)].join(', ');
+}
+
+function showSetting(name: string, value: NonNullable<Settings[keyof Settings]>): string {
+  if (typeof value === 'number' && name.endsWith('-timeout')) return formatDuration(value);
+  if (typeof value !== 'object' || Array.isArray(value)) return `${value}`;
+  if ('path' in value) return value.path;
+  return 'count' in value ? formatRate(value) : showEdits(value);
+}
+
+/** The settings as the user wrote them, but for what may be secret: the content of files, and the values of headers. */
 export function showSettings(settings: Settings): Record<string, string> {
-  const entries = Object.entries(settings) as [string, string | boolean | PemFile][];
-  return Object.fromEntries(
-    entries.map(([name, value]) => [name, typeof value === 'object' ? value.path : `${value}`]),
-  );
+  return Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, showSetting(name, value)]));
 }
 
 /** The name in the `host` setting, unless it is `client` or `backend`. */
 export function fixedHost({ host }: Settings): string | undefined {
   return host === 'client' || host === 'backend' ? undefined : host;
+}
+
+/** What a message calls a limit, so that it names the one to change. */
+export function limitName(name: keyof Limits, isServicesOwn: boolean): string {
+  if (isServicesOwn) return `the service's ${name}`;
+  return name === 'max-requests' ? '--max-requests-per-service' : `--${name}`;
 }

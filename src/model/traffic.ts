@@ -84,6 +84,9 @@ export interface PassOver {
   forMs: number;
 }
 
+/** What a worker has let through under rate limits: for each service and caller, its share of the period. */
+export type Spending = [key: string, costMs: number][];
+
 type Counts = { [key: string]: number | Counts };
 
 /** An array's keys are numbers here, since turning them into text would be most of the work. */

@@ -28,6 +28,9 @@ export interface Peer {
   http2?: boolean | undefined;
   /** With this, `host` is only a name for messages and certificates, and is never dialled. */
   via?: Via | undefined;
+  /** A service's own, in place of the flags'. */
+  connectTimeoutMs?: number | undefined;
+  firstByteTimeoutMs?: number | undefined;
 }
 
 export interface BackendRequest {
@@ -99,7 +102,7 @@ export interface Transport {
 
 /** How a peer is reached. Pools, tunnels and probes get a stream of bytes, and do not know what carries it. */
 export interface Dialer {
-  /** Calls back once, later, and within `--connect-timeout`. The function returned gives up the attempt. */
+  /** Calls back once, later, and within the connect timeout. The function returned gives up the attempt. */
   dial(peer: Peer, done: (result: Duplex | Error) => void): () => void;
 }
 

@@ -1,12 +1,12 @@
 import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
-import type { Destination } from '../table/destination.js';
+import { limitName } from '../model/settings.js';
+import type { Owner } from '../table/destination.js';
 
-/** The step that keeps one stuck service from taking all of the gateway's connections. */
-export function limitRequests(max: number): (request: { destination: Destination }) => GatewayError | undefined {
-  return ({ destination: { owner } }) => {
-    if (owner.gauge.inFlight < max) return undefined;
-    const limit = `${max} requests in flight, which is its limit (--max-requests-per-service)`;
-    return new GatewayError('TooManyRequests', `${quoted(owner.subject.name)} has ${limit}`);
-  };
+/** Keeps one stuck service from taking all of the gateway's connections. */
+export function checkRequestLimit({ settings, gauge, subject }: Owner, usualMax: number): GatewayError | undefined {
+  const own = settings['max-requests'];
+  if (gauge.inFlight < (own ?? usualMax)) return undefined;
+  const limit = `${own ?? usualMax} requests in flight, which is its limit (${limitName('max-requests', own !== undefined)})`;
+  return new GatewayError('TooManyRequests', `${quoted(subject.name)} has ${limit}`);
 }

@@ -22,6 +22,12 @@ function firstOf(header: string | string[] | undefined): string | undefined {
   return header === undefined ? undefined : `${header}`.split(',', 1)[0]?.trim();
 }
 
+/** Some proxies, such as Azure's, add the client's port. */
+function addressIn(hop: string): string {
+  const [, bracketed, withPort] = /^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$/.exec(hop) ?? [];
+  return unmapped(bracketed ?? withPort ?? hop);
+}
+
 /** Applies `--external-url` and `--trusted-proxies`. */
 export class ClientOrigins {
   readonly #external: Pick<ClientOrigin, 'scheme' | 'host' | 'base'> | undefined;
@@ -59,7 +65,7 @@ export class ClientOrigins {
       scheme: caller.secure ? 'https' : 'http',
       host,
       base: ownHostname ? '' : this.#base,
-      trusted: this.#trusts(address),
+      trusted: this.trusts(address),
     };
     if (origin.trusted) this.#applyForwardedHeaders(caller, origin);
     if (this.#external) Object.assign(origin, ownHostname ? { scheme: this.#external.scheme } : this.#external);
@@ -74,11 +80,11 @@ export class ClientOrigins {
     if (host && VALID_HOST.test(host)) origin.host = host;
     if (base && VALID_BASE.test(base)) origin.base = base;
     // Each trusted proxy vouches for the entry to its left. Beyond that the client may have written anything.
-    const hops = tokensOf(`${headers['x-forwarded-for'] ?? ''}`).map(unmapped);
-    for (let hop = hops.pop(); hop && isIP(hop) && this.#trusts(origin.address); hop = hops.pop()) origin.address = hop;
+    const hops = tokensOf(`${headers['x-forwarded-for'] ?? ''}`).map(addressIn);
+    for (let hop = hops.pop(); hop && isIP(hop) && this.trusts(origin.address); hop = hops.pop()) origin.address = hop;
   }
 
-  #trusts(address: string): boolean {
+  trusts(address: string): boolean {
     if (!this.#proxies) return false;
     let trusted = this.#verdicts.get(address);
     if (trusted === undefined) {

@@ -43,6 +43,9 @@ export class RequestContext implements BodyWriter, ClientListener {
   requestId: string | undefined;
   /** Its credentials sign in the backend's connection, which no other client may then use. */
   signsInConnection = false;
+  /** A bearer `Authorization` was kept from a cluster's pod. */
+  withheldBearer = false;
+  addedHeaders: RawHeaders | undefined;
   /** Set if one of the gateway's own pages answers, and not a refusal or a backend. */
   servedOwnPage = false;
 
@@ -61,7 +64,7 @@ export class RequestContext implements BodyWriter, ClientListener {
   /** Where the reply's body goes first: the outermost filter, or this. */
   replyBody: BodyWriter = this;
   readonly #options: ContextOptions;
-  readonly #idleTimer: NodeJS.Timeout | undefined;
+  #idleTimer: NodeJS.Timeout | undefined;
 
   constructor(
     readonly client: Client,
@@ -69,11 +72,21 @@ export class RequestContext implements BodyWriter, ClientListener {
   ) {
     this.#options = options;
     client.listener = this;
-    if (options.idleTimeoutMs > 0)
-      this.#idleTimer = setTimeout(() => (this.ended ? client.cut() : this.cut()), options.idleTimeoutMs);
+    if (options.idleTimeoutMs > 0) this.limitQuiet(options.idleTimeoutMs);
   }
 
-  /** Bytes have moved, so `--idle-timeout` starts over. */
+  /** Cuts the request once no bytes have moved for this long. 0 is no limit. */
+  limitQuiet(ms: number): void {
+    clearTimeout(this.#idleTimer);
+    this.#idleTimer = ms > 0 ? setTimeout(() => (this.ended ? this.client.cut() : this.cut()), ms) : undefined;
+  }
+
+  /** For the final reply, whoever makes it. */
+  addHeaders(headers: RawHeaders): void {
+    this.addedHeaders = this.addedHeaders?.concat(headers) ?? headers;
+  }
+
+  /** Bytes have moved, so the idle timeout starts over. */
   touch(): void {
     this.#idleTimer?.refresh();
   }
@@ -89,13 +102,16 @@ export class RequestContext implements BodyWriter, ClientListener {
     const failed = answer instanceof GatewayError;
     const { status, headers, body = '' } = failed ? this.#options.renderError(answer, this.client) : answer;
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
-    if (headerValue(headers, 'content-length') === undefined) headers.push('Content-Length', `${bytes.length}`);
+    if (status !== 204 && headerValue(headers, 'content-length') === undefined)
+      headers.push('Content-Length', `${bytes.length}`);
+    if (this.addedHeaders) headers.push(...this.addedHeaders);
     this.client.sendHead({ status, reason: '', headers });
     this.status = failed ? answer.code : status;
     this.end(bytes.length > 0 && this.client.method !== 'HEAD' ? bytes : undefined);
   }
 
   sendHead(head: ReplyHead): void {
+    if (this.addedHeaders) head.headers = head.headers.concat(this.addedHeaders);
     this.client.sendHead(head);
     this.status = head.status;
   }

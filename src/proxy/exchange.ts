@@ -5,6 +5,7 @@ import { quoted } from '../base/text.js';
 import type { ReplyHead } from '../model/client.js';
 import { ApiServerError } from '../model/cluster-link.js';
 import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
+import { withoutEdited } from '../policy/header-edits.js';
 import type { Destination, Owner } from '../table/destination.js';
 import type { Work } from '../table/endpoint.js';
 import { noteAnswered, noteSucceeded } from '../table/outliers.js';
@@ -128,11 +129,11 @@ export class Exchange implements ReplySink, Work {
     if (chunk) this.#countSent(chunk);
     if (trailers && this.#goingWell) this.#goingWell = !this.#judgeGrpcStatus(trailers);
     this.abort();
-    this.#context.replyBody.end(chunk, trailers && endToEndTrailers(trailers, this.#replyHeaders ?? []));
+    this.#context.replyBody.end(chunk, trailers && this.#passedOn(trailers));
   }
 
   onUpgrade(raw: RawHeaders, backend: Duplex): void {
-    const { client, endpoint } = this.#context;
+    const { client, endpoint, addedHeaders } = this.#context;
     const [protocol, offered] = [headerValue(raw, 'upgrade') ?? '', client.upgrade ?? ''];
     if (!client.switchProtocols || !wasOffered(protocol, offered)) {
       backend.destroy();
@@ -141,9 +142,19 @@ export class Exchange implements ReplySink, Work {
     }
     this.#judgeHead(101, raw);
     const { headers } = this.#filtered({ status: 101, reason: '', headers: raw });
-    const stream = client.switchProtocols(['Upgrade', protocol, 'Connection', 'Upgrade', ...headers]);
+    const stream = client.switchProtocols([
+      'Upgrade',
+      protocol,
+      'Connection',
+      'Upgrade',
+      ...headers,
+      ...(addedHeaders ?? []),
+    ]);
+    const idleTimeoutMs = this.#owner.settings['idle-timeout'];
+    const { halfCloseTimeoutMs } = this.#options;
+    const limits = idleTimeoutMs === undefined ? this.#options : { halfCloseTimeoutMs, idleTimeoutMs };
     // The tunnel enters the endpoint before the exchange leaves it, so that a drain never sees it idle in between.
-    new Tunnel(stream, backend, endpoint, this.#owner.tally, this.#options).open();
+    new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open();
     this.#context.switched();
   }
 
@@ -160,7 +171,7 @@ export class Exchange implements ReplySink, Work {
     const isBlameless = isGeneral || isOutOfDescriptors(cause) || ways?.expects(context, cause);
     if (fault === 'unsent' && !isBlameless) judge.couldNotConnect(context, description);
     else if (AFTER_SENDING.includes(fault) && !counted) judge.failed(context, description);
-    this.#failover ??= new Failover(context, this.#options.connectTimeoutMs);
+    this.#failover ??= new Failover(context, this.#owner.settings['connect-timeout'] ?? this.#options.connectTimeoutMs);
     const next = (isBlameless && ways ? undefined : this.#failover.next(fault)) ?? this.#fallBack(fault, cause);
     if (next) {
       this.#retry(next);
@@ -168,6 +179,13 @@ export class Exchange implements ReplySink, Work {
     }
     judge.gaveUp(context, description);
     context.answer(unreachable(description, fault === 'timeout' || codeOf(cause) === 'ETIMEDOUT'));
+  }
+
+  #passedOn(trailers: RawHeaders): RawHeaders {
+    return withoutEdited(
+      endToEndTrailers(trailers, this.#replyHeaders ?? []),
+      this.#owner.settings['response-headers'],
+    );
   }
 
   #fallBack(fault: Fault, cause: Error): NextAttempt | undefined {

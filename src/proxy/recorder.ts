@@ -50,10 +50,11 @@ export class Recorder {
 
   /** They hold no query string and no credential. */
   #fieldsOf(context: RequestContext, durationMs: number, complete: boolean): object {
-    const { client, route, endpoint, attempts, sentAt, headAt } = context;
+    const { client, admission, route, endpoint, attempts, sentAt, headAt } = context;
     return {
       requestId: context.requestId ?? requestIdOf(client),
       client: (context.origin ?? this.#origins.of(client, false)).address,
+      ...(admission && { user: admission.user.name }),
       method: client.method,
       host: client.host,
       path: splitQuery(client.url)[0],

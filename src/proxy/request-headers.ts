@@ -1,7 +1,12 @@
 // The one place that decides which headers and trailers a backend gets, for plain requests and upgrades alike.
 import { bearerIn, withoutOwnCookies, withoutTokenProtocol } from '../access/credentials.js';
+import { escapeByte } from '../base/text.js';
 import type { Caller } from '../model/caller.js';
+import type { User } from '../model/identity.js';
+import { isIdentityHeader } from '../model/own-headers.js';
 import { SOURCE_RULES } from '../model/source.js';
+import { withEdits, withoutEdited } from '../policy/header-edits.js';
+import type { Table } from '../table/table.js';
 import {
   editHeader,
   headerValue,
@@ -18,6 +23,7 @@ import { readableCodings } from './rewrite/codings.js';
 import { mayAskForPage } from './rewrite/page-filter.js';
 
 export interface HeaderOptions {
+  table: Table;
   /** Lets a bearer `Authorization` through to a cluster's pods. */
   forwardBearer: boolean;
   /** Whether an `Authorization` is the one that the gateway itself sends to a cluster. */
@@ -74,9 +80,23 @@ function mayForwardAuthorization(value: string, context: ProxyContext, options: 
   if (options.isClusterCredential?.(value)) return false;
   const bearer = bearerIn(value);
   if (bearer !== undefined && context.admission?.isOwnToken(bearer)) return false;
-  // Clients that come from the API server's proxy send their cluster token. With `Slashgate-Token`, it is the app's.
-  const withheld = SOURCE_RULES[context.destination.owner.source].withholdsBearer && !options.forwardBearer;
-  return !withheld || !/^Bearer\s/i.test(value) || context.client.headers['slashgate-token'] !== undefined;
+  const { source, settings } = context.destination.owner;
+  const forwards = settings['forward-bearer'] ?? (options.forwardBearer || !SOURCE_RULES[source].withholdsBearer);
+  // Clients that come from the API server's proxy send their cluster token. Beside another credential, it is the app's.
+  const isApps = (): boolean => context.client.headers['slashgate-token'] !== undefined;
+  if (forwards || !/^Bearer\s/i.test(value) || isApps()) return true;
+  context.withheldBearer = true;
+  return false;
+}
+
+/** As UTF-8. What a header cannot hold, or would lose, is escaped. */
+function asHeaderValue(text: string): string {
+  const bytes = Buffer.from(text).toString('latin1');
+  return bytes.replace(/[^ -~\x80-\xff]|^ | $/g, (byte) => escapeByte(byte.charCodeAt(0)));
+}
+
+function identityHeaders({ name, groups }: User): RawHeaders {
+  return ['X-Remote-User', asHeaderValue(name), ...groups.flatMap((group) => ['X-Remote-Group', asHeaderValue(group)])];
 }
 
 function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOptions): RawHeaders {
@@ -91,13 +111,17 @@ function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOpt
     }
     if (value !== undefined) kept.push(name, value);
   }
-  return kept;
+  // Another service, or a pod's own route, may lead to the backend that trusts these. So no service gets a client's.
+  const areTrusted =
+    options.table.usersOf['identity-headers'] > 0 || context.destination.owner.settings['identity-headers'];
+  return areTrusted ? withoutHeaders(kept, isIdentityHeader) : kept;
 }
 
 export function requestHeaders(context: ProxyContext, options: HeaderOptions): RawHeaders {
-  const { client, route, origin, requestId } = context;
+  const { client, route, origin, requestId, admission } = context;
+  const { settings } = context.destination.owner;
   const given = endToEnd(client.rawHeaders);
-  const headers = applyRules(given, context, options);
+  const headers = withEdits(applyRules(given, context, options), settings['request-headers']);
   // The one part of TE that is about the whole path. gRPC servers insist on it.
   if (tokensOf(headerValue(client.rawHeaders, 'te')).includes('trailers')) headers.push('TE', 'trailers');
 
@@ -113,6 +137,7 @@ export function requestHeaders(context: ProxyContext, options: HeaderOptions): R
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
   headers.push('X-Forwarded-Uri', earlierUri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
   if (requestId) headers.push('X-Request-Id', requestId);
+  if (admission && settings['identity-headers']) headers.push(...identityHeaders(admission.user));
   return headers;
 }
 
@@ -122,7 +147,7 @@ export function requestTrailers(context: ProxyContext, options: HeaderOptions): 
   const trailers = applyRules(endToEndTrailers(client.trailers(), client.rawHeaders), context, options);
   // The connection has been chosen by now, so it must not be signed in any more.
   editHeader(trailers, 'authorization', (value) => (signsInConnection(value) ? undefined : value));
-  return trailers;
+  return withoutEdited(trailers, context.destination.owner.settings['request-headers']);
 }
 
 /** For a request that goes through the API server's proxy, which would take these as meant for itself. */

@@ -2,9 +2,7 @@ import type { Access, Caller, Verdict } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
-import { limitRequests } from '../policy/request-limit.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
-import type { Table } from '../table/table.js';
 import { isApiClientPath, withPlainSlashes } from '../url/client-paths.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { backendRequestFor } from './backend-request.js';
@@ -12,6 +10,7 @@ import type { ClientOrigins } from './client-origin.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import { Exchange, type ExchangeOptions } from './exchange.js';
 import type { Decision, Step } from './pipeline.js';
+import { corsStep, limitsStep, type PolicyOptions } from './policy-steps.js';
 import { pinnedEndpoint } from './private-pools.js';
 import { forwardsLeft, type HeaderOptions } from './request-headers.js';
 import type { Router } from './router.js';
@@ -19,12 +18,10 @@ import type { Router } from './router.js';
 /** How long a request waits for a new pod's first probe, when no other endpoint serves. */
 const SETTLE_MS = 1000;
 
-export interface StepOptions extends ExchangeOptions, HeaderOptions {
-  table: Table;
+export interface StepOptions extends ExchangeOptions, HeaderOptions, PolicyOptions {
   origins: ClientOrigins;
   router: Router;
   access: Access;
-  maxRequestsPerService: number;
   apiClientPaths: boolean;
   /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
   serveOwnPage(context: RequestContext): Promise<OwnReply | undefined>;
@@ -41,7 +38,18 @@ function admit(context: RequestContext, verdict: Verdict): Decision {
   return undefined;
 }
 
-const ORDER = ['route', 'access', 'ownPages', 'service', 'policy', 'endpoint', 'headers', 'way', 'send'] as const;
+const ORDER = [
+  'route',
+  'cors',
+  'access',
+  'ownPages',
+  'service',
+  'policy',
+  'endpoint',
+  'headers',
+  'way',
+  'send',
+] as const;
 
 /** What happens to a request. A name may stand for several steps, or for none. */
 export type Steps = Record<(typeof ORDER)[number], Step[]>;
@@ -113,10 +121,11 @@ export function createSteps(options: StepOptions): Steps {
 
   return {
     route: options.apiClientPaths ? [route, apiClientPath] : [route],
+    cors: [corsStep(options)],
     access: [access],
     ownPages: [ownPages],
     service: [service],
-    policy: [limitRequests(options.maxRequestsPerService)],
+    policy: [limitsStep(options)],
     endpoint: [endpoint],
     headers: [headers],
     way: options.ways ? [options.ways.choose] : [],

@@ -9,6 +9,16 @@ const COLOURS: Record<string, number> = { info: 36, warn: 33, error: 31 };
 
 export const SILENT: Logger = { info() {}, warn() {}, error() {} };
 
+/** Leaves out the lines below `level`. */
+export function atLevel(logger: Logger, level: keyof Logger): Logger {
+  if (level === 'info') return logger;
+  return {
+    info: SILENT.info,
+    warn: level === 'warn' ? (fields, message) => logger.warn(fields, message) : SILENT.warn,
+    error: (fields, message) => logger.error(fields, message),
+  };
+}
+
 /** https://no-color.org */
 function wantsColour(stream: { isTTY?: boolean }): boolean {
   return Boolean(stream.isTTY) && !process.env.NO_COLOR && process.env.TERM !== 'dumb';

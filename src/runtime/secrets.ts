@@ -7,32 +7,45 @@ import { located } from '../model/errors.js';
 import type { Report } from '../model/event.js';
 import { WatchedFiles } from './watched-files.js';
 
+/** Where the admin listener's secrets go. It runs in this process. */
+export interface AdminSecrets {
+  tokens: TokenStore;
+  useCertificate(cert: Buffer, key: Buffer): void;
+}
+
 /** The token and certificate files that the flags name. What the traffic listener needs of them goes out as changes. */
 export function secretsOf(
   config: Config,
-  adminTokens: TokenStore,
+  admin: AdminSecrets,
   publish: (changes: Change[]) => Promise<void>,
   report: Report,
 ): WatchedFiles[] {
-  const { tokenAuthFile, adminTokenFile, tlsCertFile, tlsPrivateKeyFile } = config;
+  const { tokenAuthFile, adminTokenFile } = config;
   const files: WatchedFiles[] = [];
   const watch = (paths: string[], use: (...contents: Buffer[]) => void | Promise<void>): void => {
     files.push(new WatchedFiles(paths, (contents) => use(...contents), report));
   };
   if (adminTokenFile)
-    watch([adminTokenFile], (bytes) => adminTokens.replace(parseTokenFile(adminTokenFile, bytes, true)));
+    watch([adminTokenFile], (bytes) => admin.tokens.replace(parseTokenFile(adminTokenFile, bytes, true)));
   if (tokenAuthFile)
     watch([tokenAuthFile], (bytes) =>
       publish([{ kind: 'tokens', entries: parseTokenFile(tokenAuthFile, bytes, false) }]),
     );
-  if (tlsCertFile && tlsPrivateKeyFile) {
-    watch([tlsCertFile, tlsPrivateKeyFile], (cert, key) => {
+  const watchPair = (
+    certFile: string | undefined,
+    keyFile: string | undefined,
+    use: (cert: Buffer, key: Buffer) => void | Promise<void>,
+  ): void => {
+    if (!certFile || !keyFile) return;
+    watch([certFile, keyFile], (cert, key) => {
       // Given as bytes, since Node takes an empty string for "no certificate".
-      located(`${tlsCertFile} and ${tlsPrivateKeyFile} are not a certificate and its key`, () =>
-        createSecureContext({ cert, key }),
-      );
-      return publish([{ kind: 'certificate', cert: cert.toString(), key: key.toString() }]);
+      located(`${certFile} and ${keyFile} are not a certificate and its key`, () => createSecureContext({ cert, key }));
+      return use(cert, key);
     });
-  }
+  };
+  watchPair(config.tlsCertFile, config.tlsPrivateKeyFile, (cert, key) =>
+    publish([{ kind: 'certificate', cert: cert.toString(), key: key.toString() }]),
+  );
+  watchPair(config.adminTlsCertFile, config.adminTlsPrivateKeyFile, admin.useCertificate);
   return files;
 }

@@ -59,6 +59,12 @@ export async function serviceSourcesOf(
     throughApiServer: config.via !== 'direct',
     allowedCidrs: config.allowEndpointCidrs,
     watchTimeoutMs: config.watchTimeout,
+    limits: {
+      'connect-timeout': config.connectTimeout,
+      'first-byte-timeout': config.firstByteTimeout,
+      'idle-timeout': config.idleTimeout,
+      'max-requests': config.maxRequestsPerService,
+    },
     publish: catalog.addSource(),
   });
   return { catalog, local, cluster };

@@ -13,13 +13,15 @@ import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import { droppedLinesOf, type Logger } from '../model/logger.js';
-import type { PassOver, TrafficReport } from '../model/traffic.js';
+import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
+import { RateLimits } from '../policy/rate-limits.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { hintAtClientPaths } from '../proxy/client-path-hint.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
 import { Ways } from '../proxy/cluster/ways.js';
 import { EndpointJudge } from '../proxy/endpoint-judge.js';
 import { Pipeline } from '../proxy/pipeline.js';
+import { applyReplySettings, hintAtWithheldBearer } from '../proxy/policy-steps.js';
 import { Recorder } from '../proxy/recorder.js';
 import { dropHopByHop } from '../proxy/reply-filters.js';
 import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
@@ -32,6 +34,7 @@ import { spellingsOf } from '../table/spellings.js';
 import { reportOn } from '../table/traffic-report.js';
 import { bind } from './bind.js';
 import { watchDescriptors } from './descriptor-watch.js';
+import { atLevel } from './log.js';
 import type { Replica } from './replica.js';
 
 /** The part of the gateway that carries traffic: in this process, or in workers. */
@@ -49,14 +52,18 @@ export interface Traffic {
 export interface LocalTraffic extends Traffic {
   /** Serves a connection that another process accepted. */
   accept(socket: Socket): void;
+  absorbSpending(spending: Spending): void;
 }
 
 /** Where the traffic side sends what it has to tell. */
 export interface TrafficOutputs {
   report: Report;
+  /** It takes every level, since the access log is written whatever `--log-level` says. */
   logger: Logger;
   /** For a worker, whose table is not the one that the admin listener shows. */
   onPassOver?(passOver: PassOver): void;
+  /** For a worker, whose rate limits the others count toward. */
+  shareSpending?(spending: Spending): void;
 }
 
 /** Where a traffic listener differs from that of `serve`. */
@@ -74,7 +81,8 @@ export async function serveTraffic(
   outputs: TrafficOutputs,
   front?: Front,
 ): Promise<LocalTraffic> {
-  const { report, logger, onPassOver } = outputs;
+  const { report, onPassOver } = outputs;
+  const logger = atLevel(outputs.logger, config.logLevel);
   const { table, network, probes } = replica;
   const { via } = config;
   const api = replica.cluster?.api;
@@ -95,12 +103,14 @@ export async function serveTraffic(
     authorizer: config.authorizationMode === 'RBAC' ? rbac : reviewer,
     spellings: (route) => spellingsOf(table, route),
   });
-  const recorder = new Recorder(origins, config.accessLog ? logger : undefined);
+  const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
+  const rateLimits = new RateLimits(outputs.shareSpending);
   const usual = createSteps({
     ways,
     apiClientPaths: config.apiClientPaths,
     isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
     table,
+    rateLimits,
     network,
     origins,
     router,
@@ -109,9 +119,11 @@ export async function serveTraffic(
     serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, domain: config.domain }),
     replyFilters: [
       dropHopByHop,
+      applyReplySettings,
       mapHeaderUrls,
       rewritePage,
       ways?.learn ?? [],
+      hintAtWithheldBearer(report),
       config.apiClientPaths ? [] : hintAtClientPaths(report),
     ].flat(),
     sendRequestId: config.accessLog,
@@ -128,6 +140,8 @@ export async function serveTraffic(
     maxStreams: config.http2MaxStreamsPerConnection,
     resetsPerSecond: config.http2MaxResetRate,
     maxConnections: config.maxConnections,
+    maxConnectionsPerClient: config.maxConnectionsPerClient,
+    isTrustedProxy: (address: string) => origins.trusts(address),
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
   };
@@ -138,6 +152,7 @@ export async function serveTraffic(
   return {
     listen: () => front?.listen(listener) ?? bind('--listen', config.listen, listener),
     accept: (socket) => listener.accept(socket),
+    absorbSpending: (spending) => rateLimits.absorb(spending),
     async apply(changes) {
       replica.apply(changes);
       for (const change of changes) {
@@ -151,7 +166,7 @@ export async function serveTraffic(
       refusals: recorder.refusals,
       ownReplies: recorder.ownReplies,
       connections: listener.openConnections,
-      droppedLogLines: droppedLinesOf(logger),
+      droppedLogLines: droppedLinesOf(outputs.logger),
     }),
     whenPodIdle: async (podId) => table.podById(podId)?.whenIdle(),
     async close() {

@@ -3,7 +3,7 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import tls from 'node:tls';
 import type { HostPort } from '../base/address.js';
-import { TCP_KEEP_ALIVE_MS, unmapped } from '../base/address.js';
+import { clientNetwork, TCP_KEEP_ALIVE_MS, unmapped } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
 import { withTimeout } from '../base/timeouts.js';
 import type { RequestHandler } from '../model/client.js';
@@ -15,12 +15,15 @@ import { closingReply } from './http1-reply.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
 
 const IDLE_SWEEP_MS = 5000;
-/** Refused connections linger to get their 503 across. Past this many they are dropped without one. */
+/** Refused connections linger to get their answer across. Past this many they are dropped without one. */
 const MAX_LINGERING = 256;
 
 export interface ListenerOptions extends Http2Limits {
   secure: boolean;
   maxConnections: number;
+  /** 0 for no limit. */
+  maxConnectionsPerClient: number;
+  isTrustedProxy(address: string): boolean;
 }
 
 /** The traffic port: it accepts and counts connections, hands each to its protocol's server, and drains them. */
@@ -33,6 +36,8 @@ export class Listener {
   readonly #http1: Http1Options;
   readonly #http2: Http2Server;
   readonly #sockets = new Set<Socket>();
+  /** Only with a limit for each client. */
+  readonly #countByClient = new Map<string, number>();
   readonly #refused = new Set<Socket>();
   readonly #connections = new Set<Connection>();
   readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
@@ -108,8 +113,9 @@ export class Listener {
   /** Serves a connection that was accepted here or elsewhere. */
   accept(socket: Socket): void {
     socket.on('error', ignoreError);
-    if (this.#sockets.size >= this.#options.maxConnections) {
-      this.#refuse(socket);
+    const refusal = this.#checkTotal() ?? this.#countForClient(socket);
+    if (refusal) {
+      this.#refuse(socket, refusal);
       return;
     }
     this.#sockets.add(socket);
@@ -145,10 +151,37 @@ export class Listener {
     connection.onClosing?.();
   }
 
-  #refuse(socket: Socket): void {
-    const message = `the gateway has ${this.#options.maxConnections} connections open, which is its limit (--max-connections)`;
-    if (this.#refused.size === 0) this.#report(warning(THE_GATEWAY, 'TooManyConnections', message));
-    this.#handler.recordRefusal(unmapped(socket.remoteAddress ?? ''), 503);
+  #checkTotal(): GatewayError | undefined {
+    const { maxConnections: max } = this.#options;
+    if (this.#sockets.size < max) return undefined;
+    const message = `the gateway has ${max} connections open, which is its limit (--max-connections)`;
+    return new GatewayError('ServiceUnavailable', message);
+  }
+
+  /** Counts the connection until it closes, unless its client has too many. */
+  #countForClient(socket: Socket): GatewayError | undefined {
+    const { maxConnectionsPerClient: max, isTrustedProxy } = this.#options;
+    if (max === 0) return undefined;
+    const address = unmapped(socket.remoteAddress ?? '');
+    if (isTrustedProxy(address)) return undefined;
+    const [client, counts] = [clientNetwork(address), this.#countByClient];
+    const count = counts.get(client) ?? 0;
+    if (count >= max) {
+      const message = `a client has ${max} connections open, which is its limit (--max-connections-per-client)`;
+      return new GatewayError('TooManyRequests', message);
+    }
+    counts.set(client, count + 1);
+    socket.on('close', () => {
+      const left = (counts.get(client) as number) - 1;
+      if (left > 0) counts.set(client, left);
+      else counts.delete(client);
+    });
+    return undefined;
+  }
+
+  #refuse(socket: Socket, refusal: GatewayError): void {
+    if (this.#refused.size === 0) this.#report(warning(THE_GATEWAY, 'TooManyConnections', refusal.message));
+    this.#handler.recordRefusal(unmapped(socket.remoteAddress ?? ''), refusal.code);
     // Over TLS an answer would cost a handshake, which is the very work that is being refused.
     if (this.#tls || this.#refused.size >= MAX_LINGERING) {
       socket.destroy();
@@ -156,7 +189,7 @@ export class Listener {
     }
     this.#refused.add(socket);
     socket.on('close', () => this.#refused.delete(socket));
-    socket.write(closingReply(new GatewayError('ServiceUnavailable', message)));
+    socket.write(closingReply(refusal));
     closeLingering(socket);
   }
 }

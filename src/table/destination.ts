@@ -11,6 +11,8 @@ export interface Owner {
   readonly subject: Subject;
   readonly source: SourceName;
   readonly settings: Settings;
+  /** For a pod's own route, the service whose settings these are. */
+  readonly serviceName?: string | undefined;
   readonly sticky: boolean;
   readonly tally: Tally;
   /** Holds the count that `--max-requests-per-service` bounds. */

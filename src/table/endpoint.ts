@@ -52,6 +52,7 @@ export class Endpoint {
   #record: RequestRecord | undefined;
   #work: Work[] | undefined;
   #transports: Transports | undefined;
+  #timedTransports: Map<string, Transports> | undefined;
   #privateTransports: Map<ClientConnection, Transports> | undefined;
 
   constructor(public spec: EndpointSpec) {
@@ -88,14 +89,28 @@ export class Endpoint {
 
   peer(scheme: Scheme, http2: boolean, settings: Settings): Peer {
     const { host, port, hostname, via } = this.spec;
-    return { host, port, via, http2, tls: scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined };
+    const { 'connect-timeout': connectTimeoutMs, 'first-byte-timeout': firstByteTimeoutMs } = settings;
+    const tls = scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined;
+    return { host, port, via, http2, tls, connectTimeoutMs, firstByteTimeoutMs };
   }
 
   transport(network: Network, scheme: Scheme, http2: boolean, settings: Settings): Transport {
     const index = indexOf(scheme === 'https', http2);
-    this.#transports ??= [];
-    this.#transports[index] ??= network.open(this.peer(scheme, http2, settings), 'shared');
-    return this.#transports[index];
+    const transports = this.#transportsFor(settings);
+    transports[index] ??= network.open(this.peer(scheme, http2, settings), 'shared');
+    return transports[index];
+  }
+
+  /** A pool has one pair of timeouts, and an API server's endpoint carries the requests of many services. */
+  #transportsFor({ 'connect-timeout': connectMs, 'first-byte-timeout': firstByteMs }: Settings): Transports {
+    if (connectMs === undefined && firstByteMs === undefined) {
+      this.#transports ??= [];
+      return this.#transports;
+    }
+    const key = `${connectMs} ${firstByteMs}`;
+    this.#timedTransports ??= new Map();
+    if (!this.#timedTransports.has(key)) this.#timedTransports.set(key, []);
+    return this.#timedTransports.get(key) as Transports;
   }
 
   /** Connections that only `client` uses, and that end with its own. */
@@ -117,8 +132,9 @@ export class Endpoint {
 
   /** Work in flight goes on, and the next request gets a new connection. */
   closeIdleConnections(): void {
-    for (const transports of [this.#transports ?? [], ...(this.#privateTransports?.values() ?? [])])
-      closeAll(transports);
+    closeAll(this.#transports ?? []);
+    for (const group of [this.#timedTransports, this.#privateTransports]) group?.forEach(closeAll);
+    this.#timedTransports = undefined;
   }
 
   /** `load` is what the work counts for in balancing. */

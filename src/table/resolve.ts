@@ -67,6 +67,17 @@ function noSuchServicePort({ id, namespace, name, port, prefix }: Route, service
   return new GatewayError('ServiceUnavailable', message);
 }
 
+function settingsOfPodPort(table: Table, { spec }: LivePod, port: PodPort | undefined): Settings {
+  return (port?.service && table.services.get(spec.namespace, port.service.name)?.settings) ?? NO_SETTINGS;
+}
+
+/** The settings that apply where a route leads, if it leads anywhere. */
+export function settingsAt(table: Table, { kind, namespace, name, port }: Route): Settings {
+  if (kind === 'services') return table.services.get(namespace, name)?.settings ?? NO_SETTINGS;
+  const pod = table.pods.get(namespace, name);
+  return pod ? settingsOfPodPort(table, pod, findPodPort(pod, port)) : NO_SETTINGS;
+}
+
 function podDestination(table: Table, pod: LivePod, route: Route): Destination {
   const { spec } = pod;
   const found = findPodPort(pod, route.port);
@@ -79,13 +90,21 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     const { noAddressHint } = SOURCE_RULES[spec.source];
     throw new GatewayError('ServiceUnavailable', `pod ${quoted(spec.name)} has no address ${noAddressHint}`);
   }
-  const settings = (found.service && table.services.get(spec.namespace, found.service.name)?.settings) ?? NO_SETTINGS;
+  const settings = settingsOfPodPort(table, pod, found);
   const known = pod.destinations?.get(found.port);
   if (known?.owner.settings === settings) return known;
   if (known || pod.destinations?.size === MAX_POD_DESTINATIONS) pod.forgetDestinations();
 
   const tally = table.podTally(spec.namespace);
-  const owner = { subject: subjectOf('Pod', spec), source: spec.source, settings, sticky: false, tally, gauge: pod };
+  const owner = {
+    subject: subjectOf('Pod', spec),
+    source: spec.source,
+    settings,
+    serviceName: found.service?.name,
+    sticky: false,
+    tally,
+    gauge: pod,
+  };
   const destination = new Destination(
     owner,
     found.name,

@@ -40,6 +40,8 @@ export class Table {
   readonly pods = new ByName<LivePod>();
   /** For requests sent straight to a pod, by namespace. */
   readonly podTallies = new Map<string, Tally>();
+  /** How many services have these settings, so that a gateway where none has does not look for them. */
+  readonly usersOf = { 'cors-origins': 0, 'identity-headers': 0 };
   /** The pods whose name a pod of a higher rank has taken, by key. */
   readonly #hiddenPods = new Multimap<string, LivePod>();
   readonly #podsById = new Map<string, LivePod>();
@@ -92,8 +94,11 @@ export class Table {
   }
 
   #setService(namespace: string, name: string, spec: Service | undefined): LiveService | undefined {
-    const service = this.services.get(namespace, name) ?? (spec && new LiveService(spec, this.podById));
+    const known = this.services.get(namespace, name);
+    const service = known ?? (spec && new LiveService(spec, this.podById));
     if (!service) return undefined;
+    for (const setting of ['cors-origins', 'identity-headers'] as const)
+      this.usersOf[setting] += Number(Boolean(spec?.settings[setting])) - Number(Boolean(known?.settings[setting]));
     for (const podId of service.podIds) this.#servicesByPod.delete(podId, service);
     service.update(spec ?? { ...service.spec, ports: [] });
     for (const podId of service.podIds) this.#servicesByPod.add(podId, service);

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
-import { formatDuration } from '../base/units.js';
 import type { ClusterStreams, Via } from '../model/cluster-link.js';
 import type { Dialer, Peer } from '../model/transport.js';
+import { notConnectedInTime } from './reply-limits.js';
 import { destroyOnError } from './socket-dialer.js';
 import { tlsSettings } from './tls-settings.js';
 
@@ -31,16 +31,16 @@ export class ClusterDialer implements Dialer {
   }
 
   async #open(peer: Peer, via: Via, signal: AbortSignal): Promise<Duplex> {
-    const attempt = { timeoutMs: this.#timeoutMs, signal };
+    const attempt = { timeoutMs: peer.connectTimeoutMs ?? this.#timeoutMs, signal };
     if (via === 'apiserver') return this.#streams.toApiServer(attempt);
     const settings = peer.tls && tlsSettings(peer, peer.tls);
     const socket = await this.#streams.toPod(via, peer.port, attempt);
     if (!settings) return socket;
     const secured = tls.connect({ ...settings, socket }).on('error', destroyOnError);
-    const timer = setTimeout(() => {
-      const message = `no TLS handshake within ${formatDuration(this.#timeoutMs)} (--connect-timeout)`;
-      secured.destroy(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
-    }, this.#timeoutMs);
+    const timer = setTimeout(
+      () => secured.destroy(notConnectedInTime('TLS handshake', peer, this.#timeoutMs)),
+      attempt.timeoutMs,
+    );
     try {
       await once(secured, 'secureConnect', { signal });
       return secured;

@@ -1,5 +1,5 @@
 import type { ClusterStreams } from '../model/cluster-link.js';
-import type { Dialer, Network } from '../model/transport.js';
+import type { Dialer, Network, Peer } from '../model/transport.js';
 import { ApiTransport } from './api-transport.js';
 import { ClusterDialer } from './cluster-dialer.js';
 import { Http1Pool } from './http1-pool.js';
@@ -12,10 +12,15 @@ export function createNetwork(direct: Dialer, limits: ReplyLimits, cluster?: Clu
   const dialer = cluster ? new ClusterDialer(direct, cluster, limits.connectTimeoutMs) : direct;
   const timed = { dialer, limits, watch: new ReplyWatch(limits.firstByteTimeoutMs) };
   const untimed = { dialer, limits: { ...limits, firstByteTimeoutMs: 0 }, watch: new ReplyWatch(0) };
+  const timedFor = ({ connectTimeoutMs = limits.connectTimeoutMs, firstByteTimeoutMs: own }: Peer): typeof timed => {
+    if (own === undefined) return { ...timed, limits: { ...limits, connectTimeoutMs } };
+    const ownLimits = { ...limits, connectTimeoutMs, firstByteTimeoutMs: own, ownFirstByteTimeout: true };
+    return { dialer, limits: ownLimits, watch: new ReplyWatch(own) };
+  };
   return {
     dial: (peer, done) => dialer.dial(peer, done),
     open(peer, use) {
-      const options = use === 'once' ? untimed : timed;
+      const options = use === 'once' ? untimed : timedFor(peer);
       if (cluster && peer.via === 'apiserver') return new ApiTransport(new Http1Pool(options, peer, use), cluster.link);
       return peer.http2 ? new Http2Pool(dialer, peer, options.limits) : new Http1Pool(options, peer, use);
     },

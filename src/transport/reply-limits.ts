@@ -1,4 +1,6 @@
 import { formatBytes, formatDuration } from '../base/units.js';
+import { limitName } from '../model/settings.js';
+import type { Peer } from '../model/transport.js';
 
 /** Shorter than the 5 s after which Node, Apache and uvicorn close theirs, so that the gateway closes first. */
 export const IDLE_CONNECTION_MS = 4000;
@@ -10,10 +12,19 @@ export interface ReplyLimits {
   maxHeaderBytes: number;
   /** 0 for no limit. */
   firstByteTimeoutMs: number;
+  /** The service has set that one, and not the flag. */
+  ownFirstByteTimeout?: boolean;
 }
 
-export function noReplyInTime({ firstByteTimeoutMs }: ReplyLimits): Error {
-  return new Error(`no reply within ${formatDuration(firstByteTimeoutMs)} (--first-byte-timeout)`);
+export function noReplyInTime({ firstByteTimeoutMs, ownFirstByteTimeout = false }: ReplyLimits): Error {
+  const name = limitName('first-byte-timeout', ownFirstByteTimeout);
+  return new Error(`no reply within ${formatDuration(firstByteTimeoutMs)} (${name})`);
+}
+
+/** `what` is what did not come about, such as "connection". */
+export function notConnectedInTime(what: string, { connectTimeoutMs: own }: Peer, usualMs: number): Error {
+  const limit = `${formatDuration(own ?? usualMs)} (${limitName('connect-timeout', own !== undefined)})`;
+  return Object.assign(new Error(`no ${what} within ${limit}`), { code: 'ETIMEDOUT' });
 }
 
 export function headTooLarge({ maxHeaderBytes }: ReplyLimits): Error {

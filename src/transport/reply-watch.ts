@@ -3,6 +3,9 @@ export interface Watched {
   look(elapsedMs: number): void;
 }
 
+/** A cluster's annotation can ask for any timeout, and must not make the clock race. */
+const MIN_STEP_MS = 10;
+
 /** One clock for the first-byte timeout of all HTTP/1.1 connections, so that a request makes no timer. */
 export class ReplyWatch {
   readonly #watched = new Set<Watched>();
@@ -10,7 +13,7 @@ export class ReplyWatch {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(timeoutMs: number) {
-    this.#stepMs = Math.min(1000, Math.ceil(timeoutMs / 10));
+    this.#stepMs = timeoutMs && Math.min(1000, Math.max(MIN_STEP_MS, Math.ceil(timeoutMs / 10)));
   }
 
   add(watched: Watched): void {

@@ -11,9 +11,9 @@ import {
   Networks,
   TCP_KEEP_ALIVE_MS,
 } from '../base/address.js';
-import { formatDuration } from '../base/units.js';
 import type { Dialer, Peer } from '../model/transport.js';
 import { asPlainStream, BackendSocket } from './backend-socket.js';
+import { notConnectedInTime } from './reply-limits.js';
 import { tlsSettings } from './tls-settings.js';
 
 const BOTH_LOOPBACKS: LookupAddress[] = [
@@ -72,10 +72,10 @@ export class SocketDialer implements Dialer {
       tcp.off('error', fail);
       done(stream.off('error', fail).on('error', destroyOnError));
     };
-    const timer = setTimeout(() => {
-      const message = `no connection within ${formatDuration(this.#timeoutMs)} (--connect-timeout)`;
-      fail(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
-    }, this.#timeoutMs);
+    const timer = setTimeout(
+      () => fail(notConnectedInTime('connection', peer, this.#timeoutMs)),
+      peer.connectTimeoutMs ?? this.#timeoutMs,
+    );
 
     try {
       const { host, port } = peer;

@@ -18,6 +18,7 @@ export interface AdminContext {
   gate: Gate;
   /** Undefined without `--cluster`. */
   cluster: { readonly connected: boolean } | undefined;
+  secure: boolean;
   readOnly: boolean;
   reloads: { success: number; failure: number; lastFailed: boolean };
   probes: ProbeEndpoint;

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Server as HttpsServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import type { HostPort } from '../../base/address.js';
@@ -32,7 +33,7 @@ function callerOf({ method = '', url = '', headers, rawHeaders, socket }: Incomi
     headers,
     rawHeaders,
     address: socket.remoteAddress ?? '',
-    secure: false,
+    secure: 'encrypted' in socket,
     upgrade,
   };
 }
@@ -51,6 +52,8 @@ export class AdminListener {
   readonly #context: AdminContext;
   readonly #app: FastifyInstance;
   readonly #stream: EventStream;
+  /** Fastify does not close those whose TLS handshake is unfinished, and would wait for them. */
+  readonly #sockets = new Set<Socket>();
 
   constructor(context: AdminContext) {
     const { logger, table, events, gate } = context;
@@ -59,7 +62,11 @@ export class AdminListener {
     this.#stream = new EventStream(events);
     this.#app = createApp(
       { logger, phase: () => table.phase, hint },
-      { forceCloseConnections: true, requestTimeout: REQUEST_TIMEOUT_MS },
+      {
+        forceCloseConnections: true,
+        requestTimeout: REQUEST_TIMEOUT_MS,
+        ...(context.secure && { https: { handshakeTimeout: REQUEST_TIMEOUT_MS } }),
+      },
     );
     this.#app.addHook('onRequest', ({ raw }) => this.#guard(callerOf(raw)));
     // The gate lets a post of the sign-in form pass on any path, so none may get as far as that path's route.
@@ -67,10 +74,19 @@ export class AdminListener {
       if (gate.locked && isSignIn(callerOf(raw))) return signIn(gate, callerOf(raw), body, reply);
     });
     this.#app.server.maxConnections = MAX_CONNECTIONS;
+    this.#app.server.on('connection', (socket) => {
+      this.#sockets.add(socket);
+      socket.once('close', () => this.#sockets.delete(socket));
+    });
     this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
     addStateRoutes(this.#app, context);
     addMetricsRoute(this.#app, context);
     addStatusRoutes(this.#app, context);
+  }
+
+  /** Connections that are open keep the certificate that they began with. */
+  useCertificate(cert: Buffer, key: Buffer): void {
+    (this.#app.server as HttpsServer).setSecureContext({ cert, key });
   }
 
   async listen(address: HostPort): Promise<HostPort> {
@@ -84,6 +100,7 @@ export class AdminListener {
 
   async close(): Promise<void> {
     this.#stream.close();
+    for (const socket of this.#sockets) socket.destroy();
     await this.#app.close();
   }
 
@@ -102,7 +119,7 @@ export class AdminListener {
     // Node is still inside the parser that it has just freed.
     setImmediate(() => {
       if (socket.destroyed) return;
-      this.#app.server.emit('connection', socket);
+      this.#app.server.emit(this.#context.secure ? 'secureConnection' : 'connection', socket);
       socket.resume();
     });
   }

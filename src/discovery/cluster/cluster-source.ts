@@ -4,6 +4,7 @@ import { inSlices, inSlicesWithoutRest, type Steps } from '../../base/pacer.js';
 import type { ClusterApi } from '../../kube/cluster-api.js';
 import type { Publish } from '../../model/change.js';
 import { type NewEvent, notice, type Report, THE_GATEWAY, warning } from '../../model/event.js';
+import type { Limits } from '../../model/settings.js';
 import type { Source } from '../../model/source.js';
 import { takeBatch } from '../batches.js';
 import { type Lookup, Names } from '../names.js';
@@ -19,6 +20,8 @@ export interface ClusterSourceOptions {
   namespaces: readonly string[] | 'on demand';
   allowedCidrs: readonly string[];
   watchTimeoutMs: number;
+  /** What the flags allow, which annotations may only tighten. */
+  limits: Limits;
   /** Pods are reached through the API server, and their addresses are never dialled. */
   throughApiServer?: boolean;
   lookup: Lookup;

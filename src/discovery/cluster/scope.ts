@@ -1,10 +1,13 @@
 import { quoted } from '../../base/text.js';
 import { type ApiObject, Reflector, type ReflectorOptions } from '../../kube/reflector.js';
 import { type Report, subjectOf, warning } from '../../model/event.js';
+import type { Limits } from '../../model/settings.js';
 import { Checker, showPath } from '../manifests/fields.js';
 import type { ServiceObject } from '../manifests/objects.js';
 import { readService } from '../manifests/read-service.js';
 import { readEndpointSlice } from '../manifests/read-slice.js';
+import { ANNOTATION_PREFIX } from '../manifests/settings.js';
+import { dropForbidden } from './allowed-settings.js';
 import type { ClusterState } from './cluster-state.js';
 import { readClusterPod } from './read-cluster-pod.js';
 
@@ -13,6 +16,8 @@ const FORBIDDEN = 403;
 export interface ScopeOptions extends Pick<ReflectorOptions, 'api' | 'watchTimeoutMs' | 'onStateChange'> {
   report: Report;
   dialsPods: boolean;
+  /** What the flags allow. */
+  limits: Limits;
   /** `state` has something new. */
   onChange(): void;
 }
@@ -21,9 +26,12 @@ function noLocalFiles(): never {
   throw new Error("a cluster's objects may not name files on the gateway's host; give it with --set");
 }
 
-export function readClusterService(raw: ApiObject, report: Report): ServiceObject | undefined {
+/** Without `limits`, the settings are left as written, and are not fit for use. */
+export function readClusterService(raw: ApiObject, report: Report, limits?: Limits): ServiceObject | undefined {
   const checker = new Checker();
   const service = readService(raw, checker, noLocalFiles, checker.warnings);
+  for (const [name, why] of service && limits ? dropForbidden(service.settings, limits) : [])
+    checker.warn(['metadata', 'annotations', ANNOTATION_PREFIX + name], why);
   for (const { path, message } of [...checker.errors, ...checker.warnings])
     report(warning(subjectOf('Service', raw.metadata), 'InvalidSetting', `${showPath(path)}: ${message}`));
   return service;
@@ -49,7 +57,9 @@ export class Scope {
       };
       this.#reflectors.set(resource, new Reflector({ ...options, path, onObject }));
     };
-    follow('/api/v1', 'services', (key, raw) => state.setService(key, raw && readClusterService(raw, options.report)));
+    follow('/api/v1', 'services', (key, raw) =>
+      state.setService(key, raw && readClusterService(raw, options.report, options.limits)),
+    );
     follow('/apis/discovery.k8s.io/v1', 'endpointslices', (key, raw) =>
       state.setSlice(key, raw && readEndpointSlice(raw, new Checker())),
     );

@@ -91,18 +91,24 @@ export function parseServiceFlags(flags: readonly string[]): FlagService[] {
   return [...services.values()];
 }
 
-/** The settings from `--set`, by service key. */
+/** The settings from `--set`, by service key. The last flag counts, but those that edit headers add up. */
 export function parseSetFlags(flags: readonly string[], readPem: ReadPem): Map<string, Settings> {
   const overrides = new Map<string, Settings>();
+  const headerLines = new Map<string, string>();
   for (const flag of flags) {
-    located(`--set ${quoted(flag)}`, () => {
+    // A header's value may be a secret.
+    located(`--set ${quoted(flag.replace(/(?<=-headers?=).*/s, '…'))}`, () => {
       const form = '[NS/]NAME:SETTING=VALUE, as in web:health-path=/healthz';
       const parts = split(flag, form);
       if (parts.qualifier === undefined) throw new Error(`write ${form}`);
-      overrides.set(keyOf(parts), {
-        ...overrides.get(keyOf(parts)),
-        ...parseSetting(parts.qualifier, parts.value, readPem),
-      });
+      const { qualifier: name } = parts;
+      let { value } = parts;
+      if (name === 'request-headers' || name === 'response-headers') {
+        const key = `${keyOf(parts)}:${name}`;
+        value = (headerLines.get(key) ?? '') + value;
+        headerLines.set(key, `${value}\n`);
+      }
+      overrides.set(keyOf(parts), { ...overrides.get(keyOf(parts)), ...parseSetting(name, value, readPem) });
     });
   }
   return overrides;

@@ -4,8 +4,16 @@ import { createSecureContext } from 'node:tls';
 import { hostnameOf, isHost } from '../../base/address.js';
 import { messageOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
-import { parseBoolean, parseChoice } from '../../base/units.js';
+import {
+  parseBoolean,
+  parseChoice,
+  parseCount,
+  parseDurationMs,
+  parsePositiveMs,
+  parseRate,
+} from '../../base/units.js';
 import type { PemFile, Settings } from '../../model/settings.js';
+import { parseHeaderEdits } from './header-edits.js';
 
 export const ANNOTATION_PREFIX = 'slashgate/';
 
@@ -28,7 +36,19 @@ export function pemReader(folder: string, seen: Set<string>): ReadPem {
   };
 }
 
+/** As a browser writes it in `Origin`. Apps and extensions have schemes of their own. */
+function parseOrigin(text: string): string {
+  if (text === '*') return text;
+  const url = /^[a-z][\w+.-]*:\/\/[^/?#@*]+\/?$/i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+  if (!url) throw new Error(`${quoted(text)} is neither an origin such as https://app.example.com nor *`);
+  return `${url.protocol}//${url.host}`;
+}
+
 const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) => Settings[Name] } = {
+  'connect-timeout': parsePositiveMs,
+  'cors-origins': (text) => (text.trim().match(/[^\s,]+/g) ?? ['']).map(parseOrigin),
+  'first-byte-timeout': parseDurationMs,
+  'forward-bearer': parseBoolean,
   'health-path': (text) => {
     if (text === '' || /^https?:\/\//i.test(text)) throw new Error(`${quoted(text)} is not a path such as /healthz`);
     return text;
@@ -37,8 +57,14 @@ const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) =>
     if (/^([\w.-]+|\[[\da-f:.]+\])(:\d+)?$/i.test(text) && isHost(hostnameOf(text))) return text;
     throw new Error(`${quoted(text)} is not client, backend or a host name`);
   },
+  'identity-headers': parseBoolean,
+  'idle-timeout': parseDurationMs,
   'keep-prefix': parseBoolean,
+  'max-requests': parseCount,
   'outlier-detection': parseBoolean,
+  'rate-limit': parseRate,
+  'request-headers': (text) => parseHeaderEdits(text, true),
+  'response-headers': (text) => parseHeaderEdits(text, false),
   rewrite: (text) => parseChoice(text, ['all', 'headers', 'none']),
   'tls-ca-file': (text, readPem) => readPem(text),
   'tls-cert-file': (text, readPem) => readPem(text),

@@ -160,7 +160,9 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
 
   return {
     ...usual,
-    access: [guard, outsideApi, namespace, paths, untidyPath, exists],
+    // A service's settings are known only once its namespace is followed.
+    cors: [],
+    access: [guard, outsideApi, namespace, paths, untidyPath, exists, ...usual.cors],
     ownPages: [toApi, ...usual.ownPages],
     way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
   };

@@ -41,4 +41,5 @@ export const outputs: TrafficOutputs = {
   logger,
   report: (newEvent) => sendUnlessBehind({ kind: 'event', newEvent }, [newEvent.message]),
   onPassOver: (passOver) => send({ kind: 'passOver', passOver }),
+  shareSpending: (spending) => send({ kind: 'spending', spending }),
 };

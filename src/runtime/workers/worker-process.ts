@@ -93,11 +93,12 @@ export class WorkerProcess {
   }
 
   #onMessage(message: FromWorker): void {
-    const { report, logger, onPassOver } = this.#outputs;
+    const { report, logger, onPassOver, shareSpending } = this.#outputs;
     this.#silentSeconds = 0;
     if (message.kind === 'accepted') this.#endHandover?.('accepted');
     else if (message.kind === 'event') report(message.newEvent);
     else if (message.kind === 'passOver') onPassOver?.(message.passOver);
+    else if (message.kind === 'spending') shareSpending?.(message.spending);
     else if (message.kind === 'log') logger[message.level](message.fields, message.message);
     else if (message.error === undefined) this.#waiting.get(message.id)?.resolve(message.result);
     else this.#waiting.get(message.id)?.reject(new ConfigError(message.error));

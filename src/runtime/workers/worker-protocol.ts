@@ -2,7 +2,7 @@ import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
 import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
-import type { PassOver, Tally, TrafficTotals } from '../../model/traffic.js';
+import type { PassOver, Spending, Tally, TrafficTotals } from '../../model/traffic.js';
 
 /**
  * What the primary can ask of a worker. Arguments and results travel as JSON, and a process does nothing else while it
@@ -13,6 +13,7 @@ export interface WorkerCalls {
   /** The pages of a batch are kept until its last, and then applied at once. */
   apply(page: { changes: Change[]; last: boolean }): Promise<void>;
   ping(): Promise<void>;
+  absorbSpending(spending: Spending): Promise<void>;
   totals(): Promise<TrafficTotals>;
   /** The next page. One that is not full is the last. */
   tallies(from: 'start' | 'next'): Promise<[key: string, tally: Tally][]>;
@@ -32,6 +33,7 @@ export type FromWorker =
   | { kind: 'accepted' }
   | { kind: 'event'; newEvent: NewEvent }
   | { kind: 'passOver'; passOver: PassOver }
+  | { kind: 'spending'; spending: Spending }
   | { kind: 'log'; level: keyof Logger; fields: object; message: string };
 
 /** A worker's answer with this id says that it is ready for calls. */

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HostPort } from '../../base/address.js';
-import { messageOf } from '../../base/errors.js';
+import { ignoreError, messageOf } from '../../base/errors.js';
 import { MAX_TIMER_MS } from '../../base/units.js';
 import type { Config } from '../../config/options.js';
 import type { Change, Phase } from '../../model/change.js';
 import { THE_GATEWAY, warning } from '../../model/event.js';
 import { droppedLinesOf } from '../../model/logger.js';
-import type { TrafficReport } from '../../model/traffic.js';
+import type { Spending, TrafficReport } from '../../model/traffic.js';
 import { bind } from '../bind.js';
 import { watchDescriptors } from '../descriptor-watch.js';
 import type { Replica } from '../replica.js';
@@ -91,7 +91,11 @@ export class Workers implements Traffic {
   }
 
   async #add(): Promise<WorkerProcess> {
-    const worker = new WorkerProcess(this.#outputs);
+    const shareSpending = (spending: Spending): void => {
+      for (const other of this.#current)
+        if (other !== worker) other.call('absorbSpending', spending).catch(ignoreError);
+    };
+    const worker: WorkerProcess = new WorkerProcess({ ...this.#outputs, shareSpending });
     this.#all.add(worker);
     void worker.ended.then(() => this.#remove(worker));
     try {

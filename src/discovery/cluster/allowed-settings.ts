@@ -1,0 +1,28 @@
+import { type Limits, limitName, type Settings, showSettings } from '../../model/settings.js';
+
+/** Whoever may edit a Service could otherwise collect users' tokens and names, or open an app to other sites. */
+const FOR_THE_OPERATOR = [
+  'cors-origins',
+  'forward-bearer',
+  'identity-headers',
+  'request-headers',
+  'response-headers',
+] as const;
+
+/** Takes out what a cluster's annotations may not set. Returns why, by the setting's name. */
+export function dropForbidden(settings: Settings, flags: Limits): Map<keyof Settings, string> {
+  const dropped = new Map<keyof Settings, string>();
+  for (const name of FOR_THE_OPERATOR)
+    if (name in settings) dropped.set(name, "a cluster's objects may not set this; give it with --set");
+  for (const name of Object.keys(flags) as (keyof Limits)[]) {
+    const value = settings[name];
+    if (value === undefined || (value || Infinity) <= (flags[name] || Infinity)) continue;
+    const limit = showSettings({ [name]: flags[name] })[name];
+    dropped.set(
+      name,
+      `a cluster's objects may only tighten ${limitName(name, false)}, which is ${limit}; give more with --set`,
+    );
+  }
+  for (const name of dropped.keys()) delete settings[name];
+  return dropped;
+}

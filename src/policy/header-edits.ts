@@ -1,0 +1,12 @@
+import { plainName } from '../model/own-headers.js';
+import type { HeaderEdits } from '../model/settings.js';
+import { type RawHeaders, withoutHeaders } from '../wire/headers.js';
+
+/** Without any spelling of the names that are set or removed. That is all that trailers and interim replies get. */
+export function withoutEdited(fields: RawHeaders, edits: HeaderEdits | undefined): RawHeaders {
+  return edits ? withoutHeaders(fields, (name) => edits.replaced.includes(plainName(name))) : fields;
+}
+
+export function withEdits(headers: RawHeaders, edits: HeaderEdits | undefined): RawHeaders {
+  return edits ? withoutEdited(headers, edits).concat(edits.added) : headers;
+}

@@ -1,0 +1,73 @@
+// Where a service's settings meet a request and its reply.
+import { clientNetwork } from '../base/address.js';
+import type { ReplyHead } from '../model/client.js';
+import { type Report, warning } from '../model/event.js';
+import { corsHeaders, preflightReply, withoutCors } from '../policy/cors.js';
+import { withEdits, withoutEdited } from '../policy/header-edits.js';
+import type { RateLimits } from '../policy/rate-limits.js';
+import { checkRequestLimit } from '../policy/request-limit.js';
+import { settingsAt } from '../table/resolve.js';
+import type { Table } from '../table/table.js';
+import type { ProxyContext, RequestContext } from './context.js';
+import type { Decision, Step } from './pipeline.js';
+import type { ReplyFilter } from './reply-filters.js';
+
+/** Clients that have no token for the app would otherwise make an event each. */
+const BEARER_HINT_EVERY_MS = 10_000;
+
+export interface PolicyOptions {
+  table: Table;
+  rateLimits: RateLimits;
+  maxRequestsPerService: number;
+}
+
+/** It comes before access, since a preflight has no credentials, and a script should be able to read its 401. */
+export function corsStep({ table }: PolicyOptions): Step {
+  return (context: RequestContext): Decision => {
+    const { client, route, destination } = context;
+    if (!route || (table.usersOf['cors-origins'] === 0 && !destination)) return undefined;
+    const allowed = (destination?.owner.settings ?? settingsAt(table, route))['cors-origins'];
+    const headers = allowed && corsHeaders(client, allowed);
+    if (!headers) return undefined;
+    context.addHeaders(headers);
+    const preflight = preflightReply(client);
+    context.servedOwnPage = preflight !== undefined;
+    return preflight;
+  };
+}
+
+export function limitsStep({ rateLimits, maxRequestsPerService }: PolicyOptions): Step {
+  return (context) => {
+    const { owner } = context.destination;
+    const { 'idle-timeout': idleMs, 'rate-limit': rate } = owner.settings;
+    if (idleMs !== undefined) context.limitQuiet(idleMs);
+    const full = checkRequestLimit(owner, maxRequestsPerService);
+    if (full || !rate) return full;
+    const { route, admission, origin } = context;
+    const caller = admission ? `user ${admission.user.name}` : clientNetwork(origin.address);
+    return rateLimits.take(`${route.namespace}/${owner.serviceName ?? route.name}`, caller, rate);
+  };
+}
+
+/** The reply filter for `response-headers` and `cors-origins`. */
+export function applyReplySettings(head: ReplyHead, { destination }: ProxyContext): undefined {
+  const { 'response-headers': edits, 'cors-origins': cors } = destination.owner.settings;
+  const isInterim = head.status < 200 && head.status !== 101;
+  if (edits) head.headers = (isInterim ? withoutEdited : withEdits)(head.headers, edits);
+  if (cors && !isInterim) head.headers = withoutCors(head.headers);
+}
+
+/** The reply filter that makes an event of a 401 to a request whose bearer the backend never got. */
+export function hintAtWithheldBearer(report: Report): ReplyFilter {
+  const hintedAt = new WeakMap<object, number>();
+  return ({ status }, { withheldBearer, destination: { owner } }) => {
+    if (status !== 401 || !withheldBearer) return undefined;
+    const now = performance.now();
+    if (now < (hintedAt.get(owner) ?? -Infinity) + BEARER_HINT_EVERY_MS) return undefined;
+    hintedAt.set(owner, now);
+    const message =
+      "It answered 401 to a request whose bearer token was withheld, as it may be one for the cluster. If the app has tokens of its own, set forward-bearer=true with --set, or send the gateway's token as Slashgate-Token";
+    report(warning(owner.subject, 'BearerWithheld', message));
+    return undefined;
+  };
+}
