@@ -1,8 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ADMIN_COOKIE } from './access/credentials.js';
-import { Gate } from './access/gate.js';
-import { hostGuard } from './access/hosts.js';
+import { SessionKeeper } from './access/session-keeper.js';
 import { TokenStore } from './access/tokens.js';
 import { AdminListener } from './api/admin/listener.js';
 import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
@@ -18,9 +16,11 @@ import { ConfigError } from './model/errors.js';
 import { EventLog, type GatewayEvent } from './model/event-log.js';
 import type { Logger } from './model/logger.js';
 import type { Source } from './model/source.js';
+import { adminGateOf } from './runtime/admin-gate.js';
 import { bind } from './runtime/bind.js';
 import type { KubectlParts } from './runtime/kubectl-proxy.js';
 import { atLevel, logEvent, SILENT, stderrLogger } from './runtime/log.js';
+import type { OidcClient } from './runtime/oidc.js';
 import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
 import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
@@ -84,6 +84,7 @@ class RunningGateway implements Gateway {
   #sources: Source[] = [];
   #supervisor: Supervisor | undefined;
   #admin: AdminListener | undefined;
+  #oidc: OidcClient | undefined;
   #closing: Promise<void> | undefined;
   readonly #stopper = new AbortController();
   readonly #stopping = once(this.#stopper.signal, 'abort');
@@ -101,7 +102,14 @@ class RunningGateway implements Gateway {
     const config = this.#config;
     const { report } = this.#events;
     const [replica, logger] = [this.#replica, this.#logger];
-    const outputs = { report, logger: this.#fullLogger };
+    const oidc = config.oidcIssuerUrl ? new (await import('./runtime/oidc.js')).OidcClient(config, report) : undefined;
+    this.#oidc = oidc;
+    const signIn: SessionKeeper = new SessionKeeper({
+      provider: oidc?.provider,
+      lifetimeMs: config.sessionLifetime,
+      publish: (changes) => traffic.apply(changes),
+    });
+    const outputs = { report, logger: this.#fullLogger, signIn };
     // Workers start while the sources are loaded.
     if (config.workers > 1) this.#traffic = new Workers(config, replica, outputs);
     const supervisor: Supervisor = new Supervisor({
@@ -124,12 +132,10 @@ class RunningGateway implements Gateway {
     this.#traffic = traffic;
     const adminTokens = new TokenStore();
     if (config.adminListen) {
-      const hosts = hostGuard({ ...config, boundTo: config.adminListen.host });
-      const tokenFile = config.adminTokenFile ? adminTokens : undefined;
       this.#admin = new AdminListener({
         table: this.#replica.table,
         supervisor,
-        gate: new Gate({ hosts, tokenFile, cookieName: ADMIN_COOKIE }),
+        gate: adminGateOf(config, config.adminListen.host, adminTokens),
         events: this.#events,
         logger: this.#logger,
         secure: config.adminTlsCertFile !== undefined,
@@ -147,7 +153,7 @@ class RunningGateway implements Gateway {
       tokens: adminTokens,
       useCertificate: (cert: Buffer, key: Buffer) => this.#admin?.useCertificate(cert, key),
     };
-    this.#sources = [local, cluster ?? [], secretsOf(config, admin, traffic.apply, report)].flat();
+    this.#sources = [local, cluster ?? [], secretsOf(config, { admin, oidc }, traffic.apply, report)].flat();
     for (const source of this.#sources) await source.prepare();
 
     const listening = await traffic.listen();
@@ -164,6 +170,7 @@ class RunningGateway implements Gateway {
     // The local services come first, since they hide a cluster's of the same name.
     await local.start();
     for (const source of this.#sources) if (source !== local) source.start();
+    oidc?.start();
     await supervisor.applied();
     this.ready = this.#becomeReady(supervisor);
     if (!supervisor.settling && this.#sources.every(({ synced }) => !synced)) await this.ready;
@@ -219,6 +226,7 @@ class RunningGateway implements Gateway {
     await this.#traffic?.close();
     for (const source of this.#sources) source.close();
     this.#replica.cluster?.api.close();
+    this.#oidc?.close();
     this.#supervisor?.close();
     await this.#admin?.close();
   }

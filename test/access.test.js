@@ -1,7 +1,9 @@
 import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { test } from 'node:test';
 import { connectHttp2, request2 } from './support/http2.js';
+import { TestProvider } from './support/provider.js';
 import { NS, P, PROBE, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
+import { Tab } from './support/tab.js';
 import { Backend, UPGRADE } from './support/wire.js';
 
 const TOKENS = 'alice-secret,alice,1,"devs,ops"\r\nbob-secret,bob,2\r\n';
@@ -43,7 +45,27 @@ async function locked(t, roles = granting({ verbs: ['*'] }), options = {}) {
 }
 
 test('every route form and protocol: the backend sees only the allowed user', async (t) => {
-  const g = await locked(t);
+  const provider = await TestProvider.start(t);
+  const devs = { subject: { kind: 'Group', name: 'devs' } };
+  const g = await locked(t, granting({ verbs: ['*'] }, devs), provider.options);
+  provider.register(`http://${g.host}`);
+  const bearer = (token) => () => token && ['authorization', `Bearer ${token}`];
+  const signedIn = async (login) => {
+    const tab = new Tab({ ca: provider.ca });
+    await tab.signIn((await tab.go(`http://web.default.${g.host}/`)).link, { login });
+    return (host = g.host) => ['cookie', tab.cookieFor(`http://${host}/`)];
+  };
+  const users = [
+    ['nobody', bearer(undefined), 401],
+    ['a wrong token', bearer('alice-secreT'), 401],
+    ["bob's token", bearer('bob-secret'), 403],
+    ["alice's token", bearer('alice-secret')],
+    ['an expired ID token', bearer(await provider.idToken('alice', { exp: 1 })), 401],
+    ["bob's ID token", bearer(await provider.idToken('bob')), 403],
+    ["alice's ID token", bearer(await provider.idToken('alice'))],
+    ["bob's session", await signedIn('bob'), 403],
+    ["alice's session", await signedIn('alice')],
+  ];
   const session = connectHttp2(t, g);
   const forms = [
     [`${P}/x`],
@@ -52,32 +74,26 @@ test('every route form and protocol: the backend sees only the allowed user', as
     ['/x', 'web.default.localhost'],
     [`${PROBE}/x`],
   ];
-  const http1 = (base) => async (path, host, token) =>
-    (await g.send(path, { host, headers: token ? [...base, `Authorization: Bearer ${token}`] : base })).status;
+  const http1 = (base) => async (path, host, field) =>
+    (await g.send(path, { host, headers: field ? [...base, field.join(': ')] : base })).status;
   const protocols = {
     'HTTP/1.1': http1([]),
     upgrade: http1(UPGRADE),
-    'HTTP/2': async (path, host = g.host, token = '') =>
-      (await request2(session, path, { ':authority': host, ...(token && { authorization: `Bearer ${token}` }) }))
-        .status,
+    'HTTP/2': async (path, host = g.host, field = undefined) =>
+      (await request2(session, path, { ':authority': host, ...(field && { [field[0]]: field[1] }) })).status,
   };
   for (const [path, host] of forms) {
     for (const [protocol, send] of Object.entries(protocols)) {
       const success = protocol === 'upgrade' && !path.includes('probe') ? 101 : 200;
-      for (const [token, status] of [
-        [undefined, 401],
-        ['alice-secreT', 401],
-        ['bob-secret', 403],
-        ['alice-secret', success],
-      ]) {
+      for (const [user, credential, status = success] of users) {
         g.backend.seen = [];
         deepEqual(
-          [await send(path, host, token), g.backend.seen.length],
+          [await send(path, host, credential(host)), g.backend.seen.length],
           [status, Number(status === success)],
-          `${protocol} ${path} ${token}`,
+          `${protocol} ${path} ${user}`,
         );
         deepEqual(
-          g.backend.seen.flatMap(({ all }) => all('authorization')),
+          g.backend.seen.flatMap(({ all }) => [...all('authorization'), ...all('cookie')]),
           [],
         );
       }
@@ -120,6 +136,8 @@ test("each way to present a token works, and none reaches the backend or a log, 
 
 test('the sign-in page trades a token for a cookie, on which other origins cannot ride', async (t) => {
   const g = await locked(t);
+  // Earlier releases put the token itself in the cookie.
+  const cookies = [COOKIE];
   for (const [path, host] of [
     [`${P}/a/b?c=1`, g.host],
     ['//evil.test?c=1', 'web.default.localhost'],
@@ -147,18 +165,22 @@ test('the sign-in page trades a token for a cookie, on which other origins canno
     );
     const reply = await post('alice-secret', action.origin);
     deepEqual([reply.status, new URL(reply.get('location'), action).href], [303, `http://${host}${path}`]);
-    equal(reply.get('set-cookie'), `${COOKIE}; Path=/; HttpOnly; SameSite=Strict`);
+    match(reply.get('set-cookie'), /^slashgate-token=[\w.-]+; Path=\/; HttpOnly; SameSite=Lax$/);
+    cookies.push(reply.get('set-cookie').split(';')[0]);
   }
   deepEqual(g.backend.seen, []);
   for (const [status, ...headers] of [
     [200, `Origin: http://${g.host}`],
     [200, 'Sec-Fetch-Site: same-site', 'Sec-Fetch-Dest: document'],
     [401, 'Sec-Fetch-Site: same-site', 'Sec-Fetch-Dest: script'],
-    [401, 'Sec-Fetch-Site: cross-site', 'Sec-Fetch-Dest: document'],
+    [200, 'Sec-Fetch-Site: cross-site', 'Sec-Fetch-Dest: document'],
+    [401, 'Sec-Fetch-Site: cross-site', 'Sec-Fetch-Dest: iframe'],
+    [401, 'Sec-Fetch-Site: cross-site', 'Sec-Fetch-Dest: empty'],
     [401, 'Origin: null'],
     [401, ...UPGRADE, 'Origin: http://localhost:1'],
   ]) {
-    equal((await g.send(`${P}/`, { headers: [`Cookie: ${COOKIE}`, ...headers] })).status, status, `${headers}`);
+    for (const cookie of cookies.slice(0, 2))
+      equal((await g.send(`${P}/`, { headers: [`Cookie: ${cookie}`, ...headers] })).status, status, `${headers}`);
   }
 });
 

@@ -1,10 +1,16 @@
-import type { Caller } from '../model/caller.js';
-
-export const TRAFFIC_COOKIE = 'slashgate-token';
-export const ADMIN_COOKIE = 'slashgate-admin-token';
+import type { Caller, ClientOrigin } from '../model/caller.js';
+import { cookieName, isOwnCookie, ownCookies, readCookie } from './cookies.js';
+import { isLink, isSameOrigin } from './other-origins.js';
 
 const SUBPROTOCOL = 'base64url.bearer.authorization.k8s.io.';
-const OWN_COOKIE = /^\s*slashgate-(admin-)?token=/;
+
+/** A token, or the cookie of a session. */
+export type Credential = { token: string; byCookie: boolean } | SessionCookie;
+
+export interface SessionCookie {
+  name: string;
+  sealed: string;
+}
 
 function decode(base64url: string): string {
   return Buffer.from(base64url, 'base64url').toString();
@@ -14,30 +20,29 @@ export function bearerIn(authorization: string | undefined): string | undefined 
   return /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
 }
 
-/**
- * Whether a browser's request comes from a page of the same origin, or from the user. `SameSite` is not enough:
- * other ports and other services' hostnames are the same site. From those, only following a link counts.
- */
-export function isOwnOrigin({ method, host, headers }: Caller, externalHost: string | undefined): boolean {
-  const { origin, 'sec-fetch-site': site, 'sec-fetch-dest': destination } = headers;
-  if (site === 'same-origin' || site === 'none') return true;
-  if (site !== undefined) return site === 'same-site' && destination === 'document' && method === 'GET';
-  const theirs = origin?.replace(/^https?:\/\//, '').toLowerCase();
-  return theirs === undefined || theirs === host.toLowerCase() || theirs === externalHost;
+/** `SameSite` is not enough: other ports and other services' hostnames are the same site. */
+export function cookiesIn(caller: Caller, origin: ClientOrigin, plainName: string): Credential[] {
+  const cookies = ownCookies(caller.headers.cookie);
+  if (cookies.length === 0 || !(isSameOrigin(caller, origin) || isLink(caller))) return [];
+  const found: Credential[] = [];
+  for (const name of [cookieName(plainName, true), plainName]) {
+    const value = readCookie(cookies, name);
+    // A value without the dots of a sealed one is a token in base64url.
+    if (value) found.push(value.includes('.') ? { name, sealed: value } : { token: decode(value), byCookie: true });
+  }
+  return found;
 }
 
-/** The tokens that a request presents, in the order that they are tried. `Authorization` may be the app's, so it is last. */
-export function tokensIn(caller: Caller, cookieName: string, externalHost: string | undefined): string[] {
-  const { authorization, cookie, 'slashgate-token': own, 'sec-websocket-protocol': protocols } = caller.headers;
-  if (own !== undefined) return [`${own}`];
-  const after = (list: string | undefined, separator: string, start: string): string | undefined => {
-    const found = list?.split(separator).find((entry) => entry.trim().startsWith(start));
-    return found && decode(found.trim().slice(start.length));
-  };
-  const fromCookie = isOwnOrigin(caller, externalHost) ? after(cookie, ';', `${cookieName}=`) : undefined;
-  return [after(protocols, ',', SUBPROTOCOL), fromCookie, bearerIn(authorization)].filter(
-    (token) => token !== undefined,
-  );
+/** What a request presents, in the order that it is tried. `Authorization` may be the app's, so it is last. */
+export function credentialsIn(caller: Caller, origin: ClientOrigin, plainName: string): Credential[] {
+  const { authorization, 'slashgate-token': own, 'sec-websocket-protocol': protocols } = caller.headers;
+  if (own !== undefined) return [{ token: `${own}`, byCookie: false }];
+  const found = cookiesIn(caller, origin, plainName);
+  const offered = protocols?.split(',').find((name) => name.trim().startsWith(SUBPROTOCOL));
+  if (offered) found.unshift({ token: decode(offered.trim().slice(SUBPROTOCOL.length)), byCookie: false });
+  const bearer = bearerIn(authorization);
+  if (bearer !== undefined) found.push({ token: bearer, byCookie: false });
+  return found;
 }
 
 function without(list: string, separator: string, isOwn: (entry: string) => boolean): string | undefined {
@@ -47,15 +52,11 @@ function without(list: string, separator: string, isOwn: (entry: string) => bool
 
 /** A `Cookie` without the gateway's. The admin cookie goes too: cookies know no ports, so a browser sends it here. */
 export function withoutOwnCookies(cookie: string): string | undefined {
-  return cookie.includes('slashgate-') ? without(cookie, ';', (pair) => OWN_COOKIE.test(pair)) : cookie;
+  return cookie.includes('slashgate-') ? without(cookie, ';', isOwnCookie) : cookie;
 }
 
 /** A `Sec-WebSocket-Protocol` without the one that carries a token. */
 export function withoutTokenProtocol(protocols: string): string | undefined {
   if (!protocols.includes(SUBPROTOCOL)) return protocols;
   return without(protocols, ',', (name) => name.trim().startsWith(SUBPROTOCOL));
-}
-
-export function cookieFor(name: string, token: string, secure: boolean): string {
-  return `${name}=${Buffer.from(token).toString('base64url')}; Path=/; HttpOnly; SameSite=Strict${secure ? '; Secure' : ''}`;
 }

@@ -1,108 +1,112 @@
-import { quoted } from '../base/text.js';
-import { type Access, type Caller, isSignIn, type Verdict } from '../model/caller.js';
-import { GatewayError } from '../model/errors.js';
-import type { AccessRequest, Authenticator, Authorizer, User } from '../model/identity.js';
+import { hostnameOf } from '../base/address.js';
+import { andThen, type Soon } from '../base/soon.js';
+import type { Caller, ClientOrigin, HostGuard } from '../model/caller.js';
+import type { GatewayError } from '../model/errors.js';
+import { type AccessRequest, type Authorizer, type Denial, isDenial, type User } from '../model/identity.js';
 import type { Route } from '../model/route.js';
-import { cookieFor, isOwnOrigin, tokensIn } from './credentials.js';
-import { isOpenRoute } from './hosts.js';
-import type { TokenStore } from './tokens.js';
+import type { SignInService } from '../model/session.js';
+import { AccessWatch } from './access-watch.js';
+import { type Credential, credentialsIn, type SessionCookie } from './credentials.js';
+import { Pass, type PassParts, Unauthorized } from './pass.js';
+import { SessionSeals } from './session-seals.js';
+import { Sessions } from './sessions.js';
+import { type UserSources, Users } from './users.js';
+import { WrongTokens } from './wrong-tokens.js';
 
 const VERBS = new Map(
   Object.entries({ GET: 'get', HEAD: 'get', POST: 'create', PUT: 'update', PATCH: 'patch', DELETE: 'delete' }),
 );
 
-export interface GateOptions {
-  hosts: Access;
+/** With none of the `UserSources`, no token is needed. */
+export interface GateOptions extends UserSources {
+  hosts: HostGuard;
   cookieName: string;
-  /** The host that a browser knows the request's `Host` by, if a proxy in front may have changed it. */
-  publicHostOf?(host: string): string | undefined;
-  /** With neither of these two, no token is needed. The file is asked first. */
-  tokenFile: TokenStore | undefined;
-  reviewer?: Authenticator | undefined;
+  isServiceHost?(host: string): boolean;
+  service: SignInService;
+  sessionLifetimeMs: number;
   /** Without one, every user may do everything. */
   authorizer?: Authorizer | undefined;
   spellings?(route: Route): string[];
 }
 
-/** Goes on at once with a value, so that only an answer that must be waited for costs a promise. */
-function andThen<T, U>(value: T | Promise<T>, next: (value: T) => U | Promise<U>): U | Promise<U> {
-  return value instanceof Promise ? value.then(next) : next(value);
-}
-
-function unauthorized(presented: boolean): GatewayError {
-  const cause = presented ? 'the token is not valid' : 'a token is needed';
-  return new GatewayError(
-    'Unauthorized',
-    `Unauthorized: ${cause}; send one as "Authorization: Bearer TOKEN" or "Slashgate-Token: TOKEN"`,
-  );
-}
-
-function forbidden(
-  { name }: User,
-  { verb, resource, namespace }: AccessRequest,
-  { id }: Route,
-  method: string,
-): GatewayError {
-  const what = `cannot ${verb || method} resource "${resource}/proxy" in API group "" in the namespace ${quoted(namespace)}`;
-  const message = `${resource} ${quoted(id)} is forbidden: User ${quoted(name)} ${what}; a role and a binding must grant the verb "${verb || '*'}"`;
-  return new GatewayError('Forbidden', message, { name: id, kind: resource });
-}
-
-/** The access step of a listener: the host, then who is calling, then whether they may. */
+/** Access to one listener: who is calling, and whether they may. An answer that needs nobody asked is no promise. */
 export class Gate {
   readonly locked: boolean;
-  readonly #options: GateOptions;
+  readonly seals: SessionSeals;
+  readonly sessions: Sessions;
+  readonly #wrongTokens = new WrongTokens();
+  readonly #parts: PassParts;
 
-  constructor(options: GateOptions) {
-    this.#options = options;
-    this.locked = options.tokenFile !== undefined || options.reviewer !== undefined;
+  constructor(readonly options: GateOptions) {
+    const { tokenFile, provider, reviewer, service, authorizer } = options;
+    const users = new Users(options);
+    this.locked = Boolean(tokenFile ?? provider ?? reviewer);
+    this.seals = new SessionSeals(users, this.#wrongTokens);
+    this.sessions = new Sessions({ users, seals: this.seals, service, lifetimeMs: options.sessionLifetimeMs });
+    this.#parts = { users, sessions: this.sessions, authorizer, watch: new AccessWatch() };
   }
 
-  readonly check: Access = (caller, route) => {
-    const refusal = this.#options.hosts(caller, route);
-    if (refusal || !this.locked || isOpenRoute(caller, route) || (!route && isSignIn(caller))) return refusal;
-    const tokens = tokensIn(caller, this.#options.cookieName, this.#options.publicHostOf?.(caller.host));
-    const tryFrom = (index: number): Verdict | Promise<Verdict> => {
-      const token = tokens[index];
-      if (token === undefined) return unauthorized(index > 0);
-      return andThen(this.#identify(token), (user) =>
-        user ? this.#admit(caller, route, user, token) : tryFrom(index + 1),
+  /** The first credential that counts gives the user. If none does, the first gives the cause. */
+  identify(
+    caller: Caller,
+    origin: ClientOrigin,
+    credentials = credentialsIn(caller, origin, this.options.cookieName),
+  ): Soon<Pass | Unauthorized> {
+    const tryFrom = (index: number, firstDenial?: Denial): Soon<Pass | Unauthorized> => {
+      const credential = credentials[index];
+      if (!credential) return new Unauthorized(firstDenial);
+      return andThen(this.#try(credential, caller, origin), (found) =>
+        found instanceof Pass ? found : tryFrom(index + 1, firstDenial ?? found),
       );
     };
     return tryFrom(0);
-  };
+  }
+
+  authorize(pass: Pass, route: Route, method: string): Soon<GatewayError | undefined> {
+    if (!this.options.authorizer) return undefined;
+    const verb = route.action === 'probe' ? 'get' : (VERBS.get(method) ?? '');
+    return pass.authorize(this.#accessRequest(verb, route), route.id, method);
+  }
 
   /** For the index. A route without a name asks about its whole namespace. */
-  mayGet(user: User | undefined, route: Route): boolean | Promise<boolean> {
-    const { authorizer } = this.#options;
+  mayGet(user: User | undefined, route: Route): Soon<boolean> {
+    const { authorizer } = this.options;
     return !authorizer || (user !== undefined && authorizer.allows(user, this.#accessRequest('get', route)));
   }
 
-  /** Trades a token for the value of a `Set-Cookie`. */
-  async signIn(caller: Caller, token: string): Promise<string> {
-    if (!isOwnOrigin(caller, this.#options.publicHostOf?.(caller.host)))
-      throw new GatewayError('Forbidden', 'a page of another origin cannot sign you in');
-    if (!token || !(await this.#identify(token))) throw unauthorized(true);
-    const secure = caller.secure || caller.headers.origin?.startsWith('https:') === true;
-    return cookieFor(this.#options.cookieName, token, secure);
+  /** Where a cookie for this `Host` counts. That of a service's hostname opens no other service, wherever it is sent. */
+  scopeOf(host: string): string {
+    return this.options.isServiceHost?.(host) ? hostnameOf(host) : '*';
   }
 
-  #identify(token: string): ReturnType<Authenticator['find']> {
-    return this.#options.tokenFile?.find(token) ?? this.#options.reviewer?.find(token);
+  #try(credential: Credential, { host }: Caller, { address }: ClientOrigin): Soon<Pass | Denial> {
+    if ('sealed' in credential) return this.#trySession(credential, this.scopeOf(host), address);
+    const { token, byCookie } = credential;
+    return andThen(
+      this.#wrongTokens.guard(address, token, () => this.#parts.users.find(token)),
+      (user) => (isDenial(user) ? user : new Pass(this.#parts, user, token, byCookie)),
+    );
+  }
+
+  #trySession(cookie: SessionCookie, scope: string, address: string): Soon<Pass | Denial> {
+    const { sessions } = this;
+    return andThen(sessions.open(cookie, scope, address), (opened) => {
+      if (isDenial(opened)) return opened;
+      return andThen(sessions.check(opened.session), (found): Soon<Pass | Denial> => {
+        if (isDenial(found)) return found;
+        const pass = new Pass(this.#parts, found.user, found.session, true);
+        if (found.session === opened.session && !opened.outdated) return pass;
+        return sessions.cookieFor(found.session, cookie.name, scope).then((headers) => {
+          // A shared cache must not keep the reply that carries it.
+          pass.renewal = [...headers, 'Cache-Control', 'private'];
+          return pass;
+        });
+      });
+    });
   }
 
   #accessRequest(verb: string, route: Route): AccessRequest {
-    const names = (route.name && this.#options.spellings?.(route)) || [route.id];
+    const names = (route.name && this.options.spellings?.(route)) || [route.id];
     return { verb, resource: route.kind, namespace: route.namespace, names };
-  }
-
-  #admit(caller: Caller, route: Route | undefined, user: User, token: string): Verdict | Promise<Verdict> {
-    const { authorizer, tokenFile } = this.#options;
-    const admission = { user, isOwnToken: (other: string) => other === token || tokenFile?.find(other) !== undefined };
-    if (!route || !authorizer) return admission;
-    const wanted = this.#accessRequest(route.action === 'probe' ? 'get' : (VERBS.get(caller.method) ?? ''), route);
-    return andThen(authorizer.allows(user, wanted), (allowed) =>
-      allowed ? admission : forbidden(user, wanted, route, caller.method),
-    );
   }
 }

@@ -1,7 +1,7 @@
 import { hostnameOf, isLoopback } from '../base/address.js';
 import { rememberLast } from '../base/remember-last.js';
 import { quoted } from '../base/text.js';
-import type { Access, Caller } from '../model/caller.js';
+import type { Caller, HostGuard } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 
@@ -25,7 +25,7 @@ export interface HostRules {
  * Guards against DNS rebinding, where a site points its own name at 127.0.0.1 and a browser then lets it read
  * what is there. A listener beyond loopback accepts every host, unless `--accept-hosts` says which.
  */
-export function hostGuard({ boundTo, domain, externalUrl, acceptHosts }: HostRules): Access {
+export function hostGuard({ boundTo, domain, externalUrl, acceptHosts }: HostRules): HostGuard {
   const local = isLoopback(boundTo);
   if (!local && acceptHosts.length === 0) return () => undefined;
   const patterns = acceptHosts.map((pattern) => new RegExp(pattern, 'i'));

@@ -1,5 +1,5 @@
 import { quoted } from '../base/text.js';
-import type { Caller } from '../model/caller.js';
+import type { Caller, ClientOrigin } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 
 function hostIn(url: string | undefined): string | undefined {
@@ -10,9 +10,21 @@ function portOf(host: string): string {
   return /:\d+$/.exec(host)?.[0] ?? '';
 }
 
-function isTopLevelNavigation({ method, upgrade, headers }: Caller): boolean {
-  const { 'sec-fetch-mode': mode, 'sec-fetch-dest': destination } = headers;
-  return method === 'GET' && upgrade === undefined && mode === 'navigate' && destination === 'document';
+function isTopLevelNavigation(caller: Caller): boolean {
+  return isLink(caller) && caller.headers['sec-fetch-mode'] === 'navigate';
+}
+
+/** Whether it comes from a page of the same origin, or from the user. Plain HTTP has no `Sec-Fetch-*` to say so. */
+export function isSameOrigin({ host, headers }: Caller, { host: publicHost }: ClientOrigin): boolean {
+  const { origin, 'sec-fetch-site': site } = headers;
+  if (site !== undefined) return site === 'same-origin' || site === 'none';
+  const theirs = hostIn(origin);
+  return origin === undefined || theirs === host.toLowerCase() || theirs === publicHost.toLowerCase();
+}
+
+/** The user has followed a link, or been redirected, and will see the page. Its sender can read nothing of it. */
+export function isLink({ method, upgrade, headers }: Caller): boolean {
+  return method === 'GET' && upgrade === undefined && headers['sec-fetch-dest'] === 'document';
 }
 
 function isFromOwnOrigin({ host, headers: { origin, 'sec-fetch-site': site } }: Caller): boolean {

@@ -1,20 +1,33 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { TokenEntry, User } from '../model/identity.js';
 
+/** The same on every replica. */
+export function idOfToken(token: string): string {
+  return createHmac('sha256', token).update('slashgate token id').digest().toString('base64url', 0, 16);
+}
+
 /**
  * The users of a token file. Tokens are looked up by a keyed hash, with a key made at start, so the time that a
  * look-up takes says nothing about how much of a guess was right.
  */
 export class TokenStore {
   readonly #key = randomBytes(32);
-  #users = new Map<string, User>();
+  #entries = new Map<string, TokenEntry>();
+  /** Made when the first cookie asks. */
+  #byId: Map<string, TokenEntry> | undefined;
 
   replace(entries: readonly TokenEntry[]): void {
-    this.#users = new Map(entries.map(({ token, user }) => [this.#digest(token), user]));
+    this.#entries = new Map(entries.map((entry) => [this.#digest(entry.token), entry]));
+    this.#byId = undefined;
   }
 
   find(token: string): User | undefined {
-    return this.#users.get(this.#digest(token));
+    return this.#entries.get(this.#digest(token))?.user;
+  }
+
+  withId(id: string): TokenEntry | undefined {
+    this.#byId ??= new Map([...this.#entries.values()].map((entry) => [idOfToken(entry.token), entry]));
+    return this.#byId.get(id);
   }
 
   #digest(token: string): string {

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Caller } from '../model/caller.js';
 import type { RawHeaders } from '../wire/headers.js';
 
@@ -47,10 +48,19 @@ td:nth-child(-n + 3) { white-space: nowrap }
 th, .muted { color: var(--muted); font-weight: 400; font-size: .875rem }
 .good { color: light-dark(#17733a, #57d17c) } .partial { color: light-dark(#8a5a00, #e5b143) } .bad { color: light-dark(#c2202c, #ff8a84) }
 form { display: flex; gap: .5rem; align-items: center; margin: 1.5rem 0; flex-wrap: wrap }
-input, button { font: inherit; padding: .4rem .7rem } input { flex: 1; max-width: 28rem }`;
+input, button { font: inherit; padding: .4rem .7rem } input { flex: 1; max-width: 28rem }
+.button { display: inline-block; padding: .5rem 1rem; border: 1px solid; border-radius: 6px; text-decoration: none }
+.who { justify-content: flex-end; margin: 0; overflow-wrap: anywhere } .who button { padding: .1rem .5rem }`;
 
-/** A whole page, which can run no script and load nothing. */
-export function page(title: string, content: Markup): Rendering {
+export interface PageOptions {
+  /** The one script that may run. It must not vary, and may fetch from anywhere. */
+  script?: Markup;
+  /** No page may show it in a frame, where a click could be stolen. */
+  unframed?: boolean;
+}
+
+/** A whole page, which can load nothing. Its policy has no `form-action`, which would also bind a form's redirects. */
+export function page(title: string, content: Markup, { script, unframed }: PageOptions = {}): Rendering {
   const document = html`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -58,11 +68,13 @@ export function page(title: string, content: Markup): Rendering {
 <title>${title}</title>
 <link rel="icon" href="data:,">
 <style>${STYLE}</style>
-<main>${content}</main>
+<main>${content}</main>${script && html`<script>${script}</script>`}
 </html>
 `;
-  const policy =
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'self'";
+  const scripts = script
+    ? `script-src 'sha256-${createHash('sha256').update(script.text).digest('base64')}'; connect-src *; `
+    : '';
+  const policy = `default-src 'none'; style-src 'unsafe-inline'; img-src data:; ${scripts}frame-ancestors '${unframed ? 'none' : 'self'}'`;
   return {
     headers: ['Content-Type', 'text/html; charset=utf-8', 'Content-Security-Policy', policy],
     body: document.text,

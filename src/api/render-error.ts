@@ -3,15 +3,13 @@ import type { Caller } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 import { grpcErrorHeaders, isGrpcCall } from './grpc-error.js';
-import { html, page, type Rendering, wantsHtml } from './html.js';
-import { signInPage } from './sign-in.js';
+import { html, type Markup, page, type Rendering, wantsHtml } from './html.js';
 
-function errorPage({ code, message }: GatewayError, caller: Pick<Caller, 'method' | 'url'>): Rendering {
-  if (code === 401) return signInPage(caller);
+function errorPage({ code, message }: GatewayError, who: Markup | undefined): Rendering {
   const title = `${code} ${STATUS_CODES[code]}`;
   return page(
     title,
-    html`<h1>${title}</h1><p>${message}</p><p class="muted">This error comes from the slashgate gateway, not from the service.</p>`,
+    html`${who}<h1>${title}</h1><p>${message}</p><p class="muted">This error comes from the slashgate gateway, not from the service.</p>`,
   );
 }
 
@@ -19,10 +17,12 @@ function errorPage({ code, message }: GatewayError, caller: Pick<Caller, 'method
 export function renderError(
   error: GatewayError,
   caller: Pick<Caller, 'method' | 'url' | 'headers'>,
+  /** Says who the user is, on a page. */
+  who?: () => Markup,
 ): Rendering & OwnReply {
   if (isGrpcCall(caller)) return { status: 200, headers: grpcErrorHeaders(error), body: '' };
   const { headers, body } = wantsHtml(caller)
-    ? errorPage(error, caller)
+    ? errorPage(error, who?.())
     : { headers: ['Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
   headers.push('Cache-Control', 'no-store', 'X-Content-Type-Options', 'nosniff');
   if (error.code === 401) headers.push('WWW-Authenticate', 'Bearer realm="slashgate"');

@@ -1,29 +1,58 @@
 import { joinHostPort } from '../base/address.js';
-import { counted, printable } from '../base/text.js';
+import { counted, printable, quoted } from '../base/text.js';
 import { type FlagOptions, readOptions } from '../config/options.js';
 import { checkOverrides } from '../discovery/local/conflicts.js';
-import { Loader } from '../discovery/local/loader.js';
+import { readBounded } from '../discovery/local/files.js';
+import { bindingsWithoutRole } from '../discovery/local/grants.js';
+import { type Load, Loader } from '../discovery/local/loader.js';
 import { asWritten, NOTHING } from '../discovery/local/local-state.js';
 import { planFor } from '../discovery/local/plan.js';
+import { parseTokenFile, type TokenFile } from '../discovery/local/token-file.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
 import { loaderOptions } from '../runtime/sources.js';
+import { MAX_SECRET_BYTES } from '../runtime/watched-files.js';
 import { columns } from './columns.js';
+
+async function readTokens(path: string | undefined, bareTokens: boolean): Promise<TokenFile[]> {
+  return path ? [parseTokenFile(path, await readBounded(path, MAX_SECRET_BYTES), bareTokens)] : [];
+}
+
+function missingRoles({ objects, manifests }: Load): string[] {
+  const unbound = new Set<object>(bindingsWithoutRole(objects));
+  return [...manifests.values()].flatMap((manifest) =>
+    manifest.objects.flatMap((object, i) => {
+      if (!unbound.has(object) || !('role' in object)) return [];
+      const role = object.role.startsWith('/')
+        ? `ClusterRole ${quoted(object.role.slice(1))}`
+        : `Role ${quoted(object.role)}`;
+      return `${manifest.placeOf(i)}: roleRef: the ${role} is in none of the files, so ${object.kind} ${quoted(object.name)} grants nothing`;
+    }),
+  );
+}
 
 /** Validates as `serve` would, and prints the routes. It resolves no names and sends nothing. */
 export async function check(flags: FlagOptions): Promise<void> {
-  if (!flags.filename && !flags.service)
-    throw new ConfigError('nothing to check: give -f with a manifest file or folder');
-  const load = await new Loader(loaderOptions(readOptions(flags))).load();
+  const hasManifests = flags.filename || flags.service;
+  if (!hasManifests && !flags.tokenAuthFile && !flags.adminTokenFile)
+    throw new ConfigError('nothing to check: give -f with a manifest file or folder, or --token-auth-file');
+  const config = readOptions(flags);
+  const tokenFiles = [
+    await readTokens(config.tokenAuthFile, false),
+    await readTokens(config.adminTokenFile, true),
+  ].flat();
+  const load = await new Loader(loaderOptions(config)).load();
   checkOverrides(load);
   const { services, pods } = (await planFor(load, NOTHING, asWritten)).state;
 
   const all = [...services.values()];
   const warnings = [
     ...load.warnings,
+    ...missingRoles(load),
+    ...tokenFiles.flatMap((file) => file.warnings),
     ...all.flatMap((service) => service.problems.map((problem) => `service ${keyOf(service)}: ${problem}`)),
   ];
-  if (services.size + pods.size === 0) warnings.push('no service or pod was found');
+  if (hasManifests && services.size + pods.size === 0) warnings.push('no service or pod was found');
   for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
 
   const rows = all.flatMap(({ namespace, name, ports }) =>
@@ -33,5 +62,7 @@ export async function check(flags: FlagOptions): Promise<void> {
     }),
   );
   if (rows.length > 0) console.log(`${columns([['NAMESPACE', 'SERVICE', 'PORT', 'ENDPOINTS'], ...rows])}\n`);
-  console.log(`ok: ${counted(services.size, 'service')}, ${counted(pods.size, 'pod')}`);
+  const counts = hasManifests ? [counted(services.size, 'service'), counted(pods.size, 'pod')] : [];
+  if (tokenFiles.length > 0) counts.push(counted(tokenFiles.flatMap(({ entries }) => entries).length, 'token'));
+  console.log(`ok: ${counts.join(', ')}`);
 }

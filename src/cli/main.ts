@@ -94,8 +94,8 @@ addFlags(program.command('demo'))
   )
   .action(async (_, command: Command) => (await import('./demo.js')).demo(flagsOf(command)));
 
-addFlags(program.command('check'), MANIFEST_FLAGS)
-  .description('validate manifests and print their routes; exits with 0 or 1')
+addFlags(program.command('check'), [...MANIFEST_FLAGS, 'tokenAuthFile', 'adminTokenFile'])
+  .description('validate manifests and token files, and print their routes; exits with 0 or 1')
   .addHelpText(
     'after',
     examples('slashgate check -f manifests/', 'kubectl get services,endpointslices -o yaml | slashgate check -f -'),

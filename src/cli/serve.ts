@@ -1,5 +1,6 @@
+import { pageUrl } from '../api/sign-in/visit.js';
 import { ignoreError } from '../base/errors.js';
-import { type FlagOptions, readOptions } from '../config/options.js';
+import { type Config, type FlagOptions, readOptions } from '../config/options.js';
 import { type Gateway, startWith } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
@@ -8,7 +9,7 @@ import { columns } from './columns.js';
 
 const MAX_PRINTED = 40;
 
-function banner(gateway: Gateway, following: boolean): string {
+function banner(gateway: Gateway, config: Config): string {
   const rows = gateway.services().flatMap(({ namespace, name, ports }) =>
     ports.flatMap(({ url, hostnameUrl }) => [
       [`${namespace}/${name}`, url],
@@ -18,7 +19,12 @@ function banner(gateway: Gateway, following: boolean): string {
   const lines = [`slashgate is listening on ${gateway.url}`];
   if (rows.length > 0) lines.push('', columns(rows.slice(0, MAX_PRINTED), '  '));
   if (rows.length > MAX_PRINTED) lines.push(`  and ${(rows.length - MAX_PRINTED) / 2} more, listed at ${gateway.url}/`);
-  else if (following) lines.push('', `The cluster's services are listed at ${gateway.url}/`);
+  else if (config.cluster) lines.push('', `The cluster's services are listed at ${gateway.url}/`);
+  if (config.oidcIssuerUrl) {
+    const { protocol, port } = new URL(gateway.url);
+    const home = config.externalUrl ?? `${protocol}//${config.domain}${port && `:${port}`}`;
+    lines.push('', `The redirect URL to register with the provider: ${pageUrl(home, 'callback')}`);
+  }
   if (gateway.adminUrl) lines.push('', `Status page, events and metrics: ${gateway.adminUrl}/`);
   return lines.join('\n');
 }
@@ -66,7 +72,7 @@ export async function serve(flags: FlagOptions): Promise<Gateway> {
   }
   const config = readOptions(flags);
   const gateway = await runInForeground(config.logLevel, (logger) => startWith(config, { logger }));
-  console.log(banner(gateway, Boolean(flags.cluster)));
+  console.log(banner(gateway, config));
   if (!process.stderr.isTTY)
     atLevel(stderrLogger(), config.logLevel).info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');
   return gateway;

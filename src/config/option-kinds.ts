@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { type HostPort, isDnsName, isHost, Networks } from '../base/address.js';
+import { type HostPort, hostnameOf, isDnsName, isHost, isLoopback, Networks } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import { parseBoolean, parseBytes, parseChoice, parseCount, parseDurationMs, parsePositiveMs } from '../base/units.js';
 import { DNS_LABEL, LABEL_RULE } from '../model/service.js';
@@ -121,6 +121,21 @@ export function publicUrl(text: string): string {
     throw new Error(`${quoted(text)} is not a base URL such as https://example.com/gateway`);
   }
   return url.href.replace(/\/+$/, '');
+}
+
+/** Kept as typed, since a token's issuer must be exactly the same. */
+export function issuerUrl(text: string): string {
+  const url = /^https?:\/\/[^?#@\s]+$/.test(text) && URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || (url.protocol === 'http:' && !isLoopback(hostnameOf(url.host))))
+    throw new Error(
+      `${quoted(text)} is not a URL such as https://accounts.example.com; http:// is taken only for loopback`,
+    );
+  return text;
+}
+
+export function nameAndValue(text: string): string[] {
+  if (!/^[^=\s]+=/.test(text)) throw new Error(`${quoted(text)} is not NAME=VALUE`);
+  return [text];
 }
 
 export function domainName(text: string): string {

@@ -1,5 +1,6 @@
 import { isLoopback, joinHostPort } from '../base/address.js';
 import { quoted } from '../base/text.js';
+import { parseChoice } from '../base/units.js';
 import { ConfigError, located } from '../model/errors.js';
 import { usableCores } from './cores.js';
 import {
@@ -10,7 +11,9 @@ import {
   domainName,
   duration,
   hostName,
+  issuerUrl,
   listenAddress,
+  nameAndValue,
   namespaceName,
   nonEmpty,
   type Option,
@@ -25,6 +28,20 @@ import {
 } from './option-kinds.js';
 
 const whole = (text: string): string[] => [nonEmpty(text)];
+
+/** Those with a public key. A token signed with the client's secret could have been made by any holder of that. */
+export const SIGNING_ALGORITHMS = [
+  'RS256',
+  'RS384',
+  'RS512',
+  'PS256',
+  'PS384',
+  'PS512',
+  'ES256',
+  'ES384',
+  'ES512',
+  'EdDSA',
+];
 
 /** Every option, in the order of `--help`. `adminListen` is the flag `--admin-listen`, and `SLASHGATE_ADMIN_LISTEN`. */
 export const OPTIONS = {
@@ -91,6 +108,37 @@ export const OPTIONS = {
     ['AlwaysAllow', 'RBAC', 'Cluster'],
     'who decides what a user may reach: nobody, the manifests, or the cluster',
   ),
+  oidcIssuerUrl: optional('URL', issuerUrl, 'the OpenID Connect provider that users sign in with'),
+  oidcClientId: optional('ID', nonEmpty, "the gateway's client there, which is the audience of ID tokens"),
+  oidcClientSecretFile: optional('FILE', nonEmpty, "that client's secret, unless it is a public one"),
+  oidcCaFile: optional('FILE', nonEmpty, "the CA that signed the provider's certificate, in place of the system's"),
+  oidcUsernameClaim: single('CLAIM', 'sub', nonEmpty, 'the claim that names the user'),
+  oidcUsernamePrefix: optional(
+    'PREFIX',
+    String,
+    'put before user names, or - for nothing; else ISSUER#, unless the claim is email',
+  ),
+  oidcGroupsClaim: optional('CLAIM', String, "the claim that lists the user's groups"),
+  oidcGroupsPrefix: optional('PREFIX', String, 'put before group names'),
+  oidcRequiredClaim: repeatable('CLAIM=VALUE', nameAndValue, 'a claim that every user must have'),
+  oidcSigningAlgs: repeatable(
+    'ALG[,ALG…]',
+    commaSeparated((text) => parseChoice(text, SIGNING_ALGORITHMS)),
+    'the signatures to accept, if not all that have a public key',
+  ),
+  oidcScopes: repeatable(
+    'SCOPE[,SCOPE…]',
+    commaSeparated(nonEmpty),
+    'asked for beside openid; else those of email, profile, groups and offline_access that the provider lists',
+  ),
+  oidcAuthParam: repeatable('NAME=VALUE', nameAndValue, "a further parameter for the provider's sign-in page"),
+  sessionKeyFile: optional(
+    'FILE',
+    nonEmpty,
+    "keys that seal browsers' sessions, one to a line; the first seals, and all open",
+  ),
+  sessionLifetime: duration('12h', 'how long a sign-in lasts at most'),
+  sessionRefreshInterval: duration('5m', 'how often the provider is asked whether a session still holds'),
   adminTokenFile: optional('FILE', nonEmpty, 'tokens for the admin listener'),
   adminTlsCertFile: optional('FILE', nonEmpty, "the admin listener's certificate chain, in PEM"),
   adminTlsPrivateKeyFile: optional('FILE', nonEmpty, 'its private key'),
@@ -140,6 +188,19 @@ export function flagOf(name: string): string {
   return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
 }
 
+function checkOidc(config: Config, given: FlagOptions): void {
+  const stray = OPTION_ENTRIES.find(([name]) => name.startsWith('oidc') && given[name] !== undefined)?.[0];
+  if (!config.oidcIssuerUrl) {
+    if (stray) throw new ConfigError(`${flagOf(stray)} needs --oidc-issuer-url`);
+  } else if (!config.oidcClientId) {
+    throw new ConfigError('--oidc-issuer-url needs --oidc-client-id');
+  } else if (!config.sessionKeyFile) {
+    throw new ConfigError(
+      '--oidc-issuer-url needs --session-key-file; make one with "openssl rand -base64 32 > session.key"',
+    );
+  }
+}
+
 function checkTogether(config: Config): void {
   const { adminListen, authorizationMode: mode, cluster, tokenAuthFile } = config;
   const forCluster = (['kubeconfig', 'context', 'namespaces', 'allowEndpointCidrs'] as const).find(
@@ -148,21 +209,18 @@ function checkTogether(config: Config): void {
   if (forCluster && !cluster) throw new ConfigError(`${flagOf(forCluster)} needs --cluster`);
   if (config.via !== 'direct' && !cluster) throw new ConfigError(`--via ${config.via} needs --cluster`);
   if (mode === 'Cluster' && !cluster) throw new ConfigError('--authorization-mode Cluster needs --cluster');
-  if (mode === 'RBAC' && !tokenAuthFile)
-    throw new ConfigError('--authorization-mode RBAC needs --token-auth-file, which names the users');
+  const hasUsers = Boolean(tokenAuthFile ?? config.oidcIssuerUrl);
+  if (mode === 'RBAC' && !hasUsers)
+    throw new ConfigError(
+      '--authorization-mode RBAC needs --token-auth-file or --oidc-issuer-url, which name the users',
+    );
   if (!config.tlsCertFile !== !config.tlsPrivateKeyFile)
     throw new ConfigError('--tls-cert-file and --tls-private-key-file go together');
   if (!config.adminTlsCertFile !== !config.adminTlsPrivateKeyFile)
     throw new ConfigError('--admin-tls-cert-file and --admin-tls-private-key-file go together');
-  if (
-    cluster &&
-    !isLoopback(config.listen.host) &&
-    mode !== 'Cluster' &&
-    !tokenAuthFile &&
-    !config.allowUnauthenticated
-  ) {
+  if (cluster && !isLoopback(config.listen.host) && mode !== 'Cluster' && !hasUsers && !config.allowUnauthenticated) {
     throw new ConfigError(
-      '--cluster beyond loopback would open every service to anyone; add --authorization-mode Cluster, --token-auth-file or --allow-unauthenticated',
+      '--cluster beyond loopback would open every service to anyone; add --authorization-mode Cluster, --oidc-issuer-url, --token-auth-file or --allow-unauthenticated',
     );
   }
   if (adminListen && !isLoopback(adminListen.host) && !config.adminTokenFile && !config.adminReadOnly) {
@@ -182,6 +240,7 @@ export function readOptions(given: FlagOptions): Config {
     );
   const entries = OPTION_ENTRIES.map(([name, option]) => [name, located(flagOf(name), () => option.read(given[name]))]);
   const config = Object.fromEntries(entries) as Config;
+  checkOidc(config, given);
   checkTogether(config);
   return config;
 }

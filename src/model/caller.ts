@@ -22,25 +22,44 @@ export interface Caller {
   readonly upgrade: string | undefined;
 }
 
-/** Who a request's token belongs to. */
-export interface Admission {
-  user: User;
-  /** Whether a bearer token is one of the gateway's, which no backend may see. */
-  isOwnToken(token: string): boolean;
+/** Where the client believes it is, which is not where the request arrived if another proxy stands in front. */
+export interface ClientOrigin {
+  /** The client's IP address. */
+  address: string;
+  scheme: string;
+  host: string;
+  /** The path that the gateway itself is published under, without a final slash. */
+  base: string;
+  /** The peer is a trusted proxy, so its `X-Forwarded-*` and `Forwarded` count. */
+  trusted: boolean;
 }
 
-/** An error refuses the request. Undefined lets it pass where no token is needed. */
-export type Verdict = GatewayError | Admission | undefined;
+/** Who is calling, and for as long as the request or its tunnel lasts, whether they still may. */
+export interface Admission {
+  readonly user: User;
+  readonly byCookie: boolean;
+  /** `Set-Cookie` and what goes with it, if the browser's cookie is out of date. */
+  readonly renewal: RawHeaders | undefined;
+  /** Whether a bearer token is one of the gateway's, which no backend may see. */
+  isOwnToken(token: string): boolean;
+  /** Until `unwatch`, `end` is called if the credential or the right is lost. A second call replaces the first. */
+  watch(end: (refusal: GatewayError) => void): void;
+  unwatch(): void;
+}
 
-/**
- * The pipeline's access step. It runs before any look-up, and `route` is undefined for the gateway's own pages.
- * It returns a promise only when it has to ask somebody.
- */
-export type Access = (caller: Caller, route: Route | undefined) => Verdict | Promise<Verdict>;
+/** Refuses a request for its `Host`. `route` is undefined for the gateway's own pages. */
+export type HostGuard = (caller: Caller, route: Route | undefined) => GatewayError | undefined;
 
-/** The sign-in form posts to the page's own path with this query. */
+/** The token form posts to the page's own path with this query. */
 export const SIGN_IN_QUERY = '?slashgate-sign-in=';
+/** With sign-in on, what is below this path is the gateway's own, on every host. */
+export const SIGN_IN_PATH = '/.slashgate/';
 
-export function isSignIn({ method, url }: Pick<Caller, 'method' | 'url'>): boolean {
+export function isTokenForm({ method, url }: Pick<Caller, 'method' | 'url'>): boolean {
   return method === 'POST' && url.startsWith(SIGN_IN_QUERY, url.indexOf('?'));
+}
+
+/** `path` is the caller's URL without the external URL's base. */
+export function isSignIn(caller: Pick<Caller, 'method' | 'url'>, path: string): boolean {
+  return path.startsWith(SIGN_IN_PATH) || isTokenForm(caller);
 }

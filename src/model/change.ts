@@ -2,6 +2,7 @@ import type { HostPort } from '../base/address.js';
 import type { Grant, TokenEntry } from './identity.js';
 import type { Pod, PodHealth } from './pod.js';
 import type { Service } from './service.js';
+import type { EndedSessions } from './session.js';
 
 /**
  * `/readyz` passes only in `ready`. While `syncing`, a service that is not in the table may still exist.
@@ -18,6 +19,9 @@ export type Change =
   | { kind: 'pod'; id: string; pod?: Pod | undefined; skipPreStop?: boolean }
   | { kind: 'health'; id: string; health: PodHealth }
   | { kind: 'tokens'; entries: TokenEntry[] }
+  | { kind: 'sessionKeys'; keys: string[] }
+  /** `id` is the sessions' owner. */
+  | { kind: 'endedSessions'; id: string; sessions: EndedSessions }
   | { kind: 'grants'; grants: Grant[] }
   | { kind: 'certificate'; cert: string; key: string }
   | { kind: 'phase'; phase: Phase }

@@ -5,6 +5,18 @@ export interface User {
   extra?: Record<string, string[]> | undefined;
 }
 
+/** Every user who has signed in is in this group, as in Kubernetes. */
+export const AUTHENTICATED = 'system:authenticated';
+
+/** Why a credential does not count, as in "the token has expired". */
+export interface Denial {
+  denied: string;
+}
+
+export function isDenial(found: object): found is Denial {
+  return 'denied' in found;
+}
+
 export interface TokenEntry {
   token: string;
   user: User;

@@ -35,6 +35,6 @@ export function badge(tone: 'good' | 'partial' | 'bad', text: string): HTMLEleme
 
 export async function getJson<T>(path: string): Promise<T> {
   const reply = await fetch(path, { cache: 'no-store', signal: AbortSignal.timeout(10_000) });
-  if (!reply.ok) throw new Error((await reply.json()).message);
+  if (!reply.ok) throw new Error((await reply.json()).message, { cause: reply.status });
   return reply.json();
 }

@@ -28,6 +28,12 @@ function showAlerts(alerts: string[]): void {
   );
 }
 
+function showUser({ user }: Overview): void {
+  byId('who').hidden = !user;
+  byId('user').textContent = user?.name ?? '';
+  byId('sign-out').hidden = !user?.canSignOut;
+}
+
 /** Until a service is chosen, the details are those of the worst one and the charts those of all. */
 async function draw(): Promise<void> {
   if (!overview) return;
@@ -62,8 +68,11 @@ async function poll(): Promise<void> {
     rates.add(overview);
     showAlerts(overview.alerts);
     byId('about').textContent = `${overview.url} · version ${overview.version}`;
+    showUser(overview);
     await draw();
   } catch (error) {
+    // The session is over, and the same URL now gives the sign-in page.
+    if (overview && (error as Error).cause === 401) return location.reload();
     showAlerts([`The gateway does not answer, so what is shown here is old: ${(error as Error).message}`]);
   }
   setTimeout(poll, POLL_MS);

@@ -1,20 +1,8 @@
 import { isIP } from 'node:net';
 import { Networks, unmapped, VALID_HOST } from '../base/address.js';
-import type { Caller } from '../model/caller.js';
+import type { Caller, ClientOrigin } from '../model/caller.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { tokensOf } from '../wire/headers.js';
-
-/** Where the client believes it is, which is not where the request arrived if another proxy stands in front. */
-export interface ClientOrigin {
-  /** The client's IP address. */
-  address: string;
-  scheme: string;
-  host: string;
-  /** The path that the gateway itself is published under, without a final slash. */
-  base: string;
-  /** The peer is a trusted proxy, so its `X-Forwarded-*` and `Forwarded` count. */
-  trusted: boolean;
-}
 
 const MAX_REMEMBERED = 4096;
 

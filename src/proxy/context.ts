@@ -1,4 +1,4 @@
-import type { Admission } from '../model/caller.js';
+import type { Admission, ClientOrigin } from '../model/caller.js';
 import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
@@ -6,7 +6,6 @@ import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../table/destination.js';
 import type { Endpoint } from '../table/endpoint.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
-import type { ClientOrigin } from './client-origin.js';
 
 /** Recorded for a request that ended before its reply's head, as nginx does for a client that left. */
 const NO_REPLY = 499;
@@ -17,7 +16,7 @@ export type Answer = GatewayError | OwnReply;
 export interface ContextOptions {
   /** 0 for no limit. */
   idleTimeoutMs: number;
-  renderError(error: GatewayError, client: Client): OwnReply;
+  renderError(error: GatewayError, context: RequestContext): OwnReply;
   /** Called exactly once for each request. */
   onExit(context: RequestContext, complete: boolean): void;
 }
@@ -100,7 +99,7 @@ export class RequestContext implements BodyWriter, ClientListener {
     }
     this.task?.abort();
     const failed = answer instanceof GatewayError;
-    const { status, headers, body = '' } = failed ? this.#options.renderError(answer, this.client) : answer;
+    const { status, headers, body = '' } = failed ? this.#options.renderError(answer, this) : answer;
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
     if (status !== 204 && headerValue(headers, 'content-length') === undefined)
       headers.push('Content-Length', `${bytes.length}`);
@@ -156,6 +155,7 @@ export class RequestContext implements BodyWriter, ClientListener {
     this.ended = true;
     this.status ||= NO_REPLY;
     this.client.listener = undefined;
+    if (this.status !== 101) this.admission?.unwatch();
     if (this.#idleTimer) this.#stopIdleTimer(this.#idleTimer, complete && this.status !== 101);
     this.task?.abort();
     if (!complete) this.replyBody.cut();

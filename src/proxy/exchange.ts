@@ -133,7 +133,7 @@ export class Exchange implements ReplySink, Work {
   }
 
   onUpgrade(raw: RawHeaders, backend: Duplex): void {
-    const { client, endpoint, addedHeaders } = this.#context;
+    const { client, endpoint, addedHeaders, admission } = this.#context;
     const [protocol, offered] = [headerValue(raw, 'upgrade') ?? '', client.upgrade ?? ''];
     if (!client.switchProtocols || !wasOffered(protocol, offered)) {
       backend.destroy();
@@ -154,7 +154,7 @@ export class Exchange implements ReplySink, Work {
     const { halfCloseTimeoutMs } = this.#options;
     const limits = idleTimeoutMs === undefined ? this.#options : { halfCloseTimeoutMs, idleTimeoutMs };
     // The tunnel enters the endpoint before the exchange leaves it, so that a drain never sees it idle in between.
-    new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open();
+    new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open(admission);
     this.#context.switched();
   }
 

@@ -83,7 +83,7 @@ function mayForwardAuthorization(value: string, context: ProxyContext, options: 
   const { source, settings } = context.destination.owner;
   const forwards = settings['forward-bearer'] ?? (options.forwardBearer || !SOURCE_RULES[source].withholdsBearer);
   // Clients that come from the API server's proxy send their cluster token. Beside another credential, it is the app's.
-  const isApps = (): boolean => context.client.headers['slashgate-token'] !== undefined;
+  const isApps = (): boolean => context.admission?.byCookie || context.client.headers['slashgate-token'] !== undefined;
   if (forwards || !/^Bearer\s/i.test(value) || isApps()) return true;
   context.withheldBearer = true;
   return false;

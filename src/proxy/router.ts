@@ -13,7 +13,7 @@ export class Router {
   readonly #signsIn: boolean;
   readonly #externalHostname: string | undefined;
 
-  /** With `signsIn`, a post of the sign-in form is the gateway's own, wherever it is sent. */
+  /** With `signsIn`, the sign-in pages and the token form are the gateway's own, on every host. */
   constructor(domain: string, externalUrl: string | undefined, signsIn: boolean) {
     this.#signsIn = signsIn;
     this.#domain = domain;
@@ -26,7 +26,7 @@ export class Router {
    */
   route(caller: Pick<Caller, 'method' | 'host' | 'url'>, path: string): Route | undefined {
     const service = this.#serviceAt(caller.host);
-    if (this.#signsIn && isSignIn(caller)) return undefined;
+    if (this.#signsIn && isSignIn(caller, service ? caller.url : path)) return undefined;
     return service && caller.url.startsWith('/') ? hostRoute(service, caller.url) : parseRoute(path);
   }
 

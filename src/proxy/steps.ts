@@ -1,4 +1,4 @@
-import type { Access, Caller, Verdict } from '../model/caller.js';
+import type { Caller } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
@@ -21,7 +21,7 @@ const SETTLE_MS = 1000;
 export interface StepOptions extends ExchangeOptions, HeaderOptions, PolicyOptions {
   origins: ClientOrigins;
   router: Router;
-  access: Access;
+  access: Step[];
   apiClientPaths: boolean;
   /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
   serveOwnPage(context: RequestContext): Promise<OwnReply | undefined>;
@@ -30,12 +30,6 @@ export interface StepOptions extends ExchangeOptions, HeaderOptions, PolicyOptio
 /** Relative links only work from behind the slash, so a browser is sent there. */
 function isBarePrefix({ method, upgrade }: Caller, { rest }: Route): boolean {
   return !rest.startsWith('/') && upgrade === undefined && (method === 'GET' || method === 'HEAD');
-}
-
-function admit(context: RequestContext, verdict: Verdict): Decision {
-  if (verdict instanceof GatewayError) return verdict;
-  context.admission = verdict;
-  return undefined;
 }
 
 const ORDER = [
@@ -66,16 +60,14 @@ export function createSteps(options: StepOptions): Steps {
     const { client } = context;
     context.url = origins.stripBasePath(client.url);
     context.route = router.route(client, context.url);
-    context.origin = origins.of(client, context.route?.prefix === '');
+    context.origin = origins.of(
+      client,
+      context.route ? context.route.prefix === '' : router.isServiceHost(client.host),
+    );
   }
 
   function apiClientPath({ route }: RequestContext): undefined {
     if (route && isApiClientPath(route)) route.rest = withPlainSlashes(route.rest);
-  }
-
-  function access(context: RequestContext): Decision | Promise<Decision> {
-    const verdict = options.access(context.client, context.route);
-    return verdict instanceof Promise ? verdict.then((late) => admit(context, late)) : admit(context, verdict);
   }
 
   function ownPages(context: RequestContext): Decision | Promise<Decision> {
@@ -122,7 +114,7 @@ export function createSteps(options: StepOptions): Steps {
   return {
     route: options.apiClientPaths ? [route, apiClientPath] : [route],
     cors: [corsStep(options)],
-    access: [access],
+    access: options.access,
     ownPages: [ownPages],
     service: [service],
     policy: [limitsStep(options)],

@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import type { Admission } from '../model/caller.js';
 import type { Tally } from '../model/traffic.js';
 import type { Endpoint, Work } from '../table/endpoint.js';
 import { afterRelaying, startReading } from '../wire/read-buffers.js';
@@ -19,6 +20,7 @@ export class Tunnel implements Work {
   readonly #endpoint: Endpoint;
   readonly #tally: Tally;
   readonly #limits: TunnelLimits;
+  #admission: Admission | undefined;
   #openStreams = 2;
   /** Closes the tunnel when it has been quiet for too long. */
   #timer: NodeJS.Timeout | undefined;
@@ -31,7 +33,10 @@ export class Tunnel implements Work {
     this.#limits = limits;
   }
 
-  open(): void {
+  /** With an `admission`, it is closed when its user loses access. */
+  open(admission: Admission | undefined): void {
+    this.#admission = admission;
+    admission?.watch(this.evict.bind(this));
     this.#endpoint.enter(this, 0);
     this.#tally.tunnels++;
     this.#tally.openTunnels++;
@@ -84,6 +89,7 @@ export class Tunnel implements Work {
       return;
     }
     clearTimeout(this.#timer);
+    this.#admission?.unwatch();
     this.#tally.openTunnels--;
     this.#endpoint.leave(this, 0);
   }

@@ -1,10 +1,13 @@
 import { createSecureContext } from 'node:tls';
 import type { TokenStore } from '../access/tokens.js';
 import type { Config } from '../config/options.js';
+import { parseAuthority, parseClientSecret, parseSessionKeys } from '../discovery/local/key-files.js';
 import { parseTokenFile } from '../discovery/local/token-file.js';
 import type { Change } from '../model/change.js';
 import { located } from '../model/errors.js';
-import type { Report } from '../model/event.js';
+import { type Report, THE_GATEWAY, warning } from '../model/event.js';
+import type { TokenEntry } from '../model/identity.js';
+import type { OidcClient } from './oidc.js';
 import { WatchedFiles } from './watched-files.js';
 
 /** Where the admin listener's secrets go. It runs in this process. */
@@ -13,24 +16,36 @@ export interface AdminSecrets {
   useCertificate(cert: Buffer, key: Buffer): void;
 }
 
-/** The token and certificate files that the flags name. What the traffic listener needs of them goes out as changes. */
+/** The files of tokens, keys and certificates that the flags name. What the traffic listener needs of them goes out as changes. */
 export function secretsOf(
   config: Config,
-  admin: AdminSecrets,
+  { admin, oidc }: { admin: AdminSecrets; oidc: OidcClient | undefined },
   publish: (changes: Change[]) => Promise<void>,
   report: Report,
 ): WatchedFiles[] {
-  const { tokenAuthFile, adminTokenFile } = config;
   const files: WatchedFiles[] = [];
   const watch = (paths: string[], use: (...contents: Buffer[]) => void | Promise<void>): void => {
     files.push(new WatchedFiles(paths, (contents) => use(...contents), report));
   };
-  if (adminTokenFile)
-    watch([adminTokenFile], (bytes) => admin.tokens.replace(parseTokenFile(adminTokenFile, bytes, true)));
-  if (tokenAuthFile)
-    watch([tokenAuthFile], (bytes) =>
-      publish([{ kind: 'tokens', entries: parseTokenFile(tokenAuthFile, bytes, false) }]),
-    );
+  const watchOne = <T>(
+    path: string | undefined,
+    parse: (path: string, bytes: Buffer) => T,
+    use: (read: T) => void | Promise<void>,
+  ): void => {
+    if (path) watch([path], (bytes) => use(parse(path, bytes)));
+  };
+  const tokensIn =
+    (bareTokens: boolean) =>
+    (path: string, bytes: Buffer): TokenEntry[] => {
+      const { entries, warnings } = parseTokenFile(path, bytes, bareTokens);
+      for (const message of warnings) report(warning(THE_GATEWAY, 'HeadingSkipped', message));
+      return entries;
+    };
+  watchOne(config.adminTokenFile, tokensIn(true), (entries) => admin.tokens.replace(entries));
+  watchOne(config.tokenAuthFile, tokensIn(false), (entries) => publish([{ kind: 'tokens', entries }]));
+  watchOne(config.sessionKeyFile, parseSessionKeys, (keys) => publish([{ kind: 'sessionKeys', keys }]));
+  watchOne(config.oidcClientSecretFile, parseClientSecret, (secret) => oidc?.useSecret(secret));
+  watchOne(config.oidcCaFile, parseAuthority, (ca) => oidc?.useAuthority(ca));
   const watchPair = (
     certFile: string | undefined,
     keyFile: string | undefined,

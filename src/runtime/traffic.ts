@@ -1,11 +1,6 @@
 import type { Socket } from 'node:net';
-import { ClusterReview } from '../access/cluster-review.js';
-import { TRAFFIC_COOKIE } from '../access/credentials.js';
-import { Gate } from '../access/gate.js';
-import { hostGuard } from '../access/hosts.js';
-import { Rbac } from '../access/rbac.js';
-import { TokenStore } from '../access/tokens.js';
 import { renderError } from '../api/render-error.js';
+import { whoIs } from '../api/sign-in/pages.js';
 import { createOwnRoutes } from '../api/traffic/own-routes.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
@@ -13,8 +8,10 @@ import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import { droppedLinesOf, type Logger } from '../model/logger.js';
+import type { SignInService } from '../model/session.js';
 import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
 import { RateLimits } from '../policy/rate-limits.js';
+import { protectSignIn } from '../proxy/access-steps.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { hintAtClientPaths } from '../proxy/client-path-hint.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
@@ -27,15 +24,15 @@ import { dropHopByHop } from '../proxy/reply-filters.js';
 import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
 import { htmlparser2 } from '../proxy/rewrite/html-rewriter.js';
 import { rewritePage } from '../proxy/rewrite/page-filter.js';
-import { Router } from '../proxy/router.js';
+import type { Router } from '../proxy/router.js';
 import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
 import { Listener } from '../server/listener.js';
-import { spellingsOf } from '../table/spellings.js';
 import { reportOn } from '../table/traffic-report.js';
 import { bind } from './bind.js';
 import { watchDescriptors } from './descriptor-watch.js';
 import { atLevel } from './log.js';
 import type { Replica } from './replica.js';
+import { trafficAccessOf } from './traffic-access.js';
 
 /** The part of the gateway that carries traffic: in this process, or in workers. */
 export interface Traffic {
@@ -55,11 +52,12 @@ export interface LocalTraffic extends Traffic {
   absorbSpending(spending: Spending): void;
 }
 
-/** Where the traffic side sends what it has to tell. */
+/** Where the traffic side sends what it has to tell or to ask. */
 export interface TrafficOutputs {
   report: Report;
   /** It takes every level, since the access log is written whatever `--log-level` says. */
   logger: Logger;
+  signIn: SignInService;
   /** For a worker, whose table is not the one that the admin listener shows. */
   onPassOver?(passOver: PassOver): void;
   /** For a worker, whose rate limits the others count toward. */
@@ -88,21 +86,8 @@ export async function serveTraffic(
   const api = replica.cluster?.api;
   const ways = api && via !== 'direct' ? new Ways({ via, apiServer: new ApiServer(api.server), report }) : undefined;
   const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, front?.basePath);
-  const [tokens, rbac] = [new TokenStore(), new Rbac()];
-  const reviewer = api && config.authorizationMode === 'Cluster' ? new ClusterReview(api.post) : undefined;
-  const locked = config.tokenAuthFile !== undefined || reviewer !== undefined;
-  const router = new Router(config.domain, config.externalUrl, locked);
-  const externalHost = config.externalUrl && new URL(config.externalUrl).host;
-  const gate = new Gate({
-    hosts: hostGuard({ ...config, boundTo: config.listen.host }),
-    cookieName: TRAFFIC_COOKIE,
-    // The external URL's pages must not count as the same origin as a service's own hostname.
-    publicHostOf: (host) => (router.isServiceHost(host) ? undefined : externalHost),
-    tokenFile: config.tokenAuthFile ? tokens : undefined,
-    reviewer,
-    authorizer: config.authorizationMode === 'RBAC' ? rbac : reviewer,
-    spellings: (route) => spellingsOf(table, route),
-  });
+  const access = trafficAccessOf(config, replica, outputs.signIn);
+  const { gate, router } = access;
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
   const rateLimits = new RateLimits(outputs.shareSpending);
   const usual = createSteps({
@@ -115,11 +100,12 @@ export async function serveTraffic(
     origins,
     router,
     judge: new EndpointJudge(report, onPassOver),
-    access: gate.check,
+    access: access.steps,
     serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, domain: config.domain }),
     replyFilters: [
       dropHopByHop,
       applyReplySettings,
+      gate.locked ? protectSignIn : [],
       mapHeaderUrls,
       rewritePage,
       ways?.learn ?? [],
@@ -134,7 +120,13 @@ export async function serveTraffic(
     maxRequestsPerService: config.maxRequestsPerService,
   });
   const steps = inOrder(front && ways ? front.steps(usual, { router, ways }) : usual);
-  const pipeline = new Pipeline({ steps, recorder, logger, renderError, idleTimeoutMs: config.idleTimeout });
+  const pipeline = new Pipeline({
+    steps,
+    recorder,
+    logger,
+    renderError: (error, { client, admission, origin }) => renderError(error, client, () => whoIs(admission, origin)),
+    idleTimeoutMs: config.idleTimeout,
+  });
   const limits = {
     secure: config.tlsCertFile !== undefined,
     maxStreams: config.http2MaxStreamsPerConnection,
@@ -156,9 +148,8 @@ export async function serveTraffic(
     async apply(changes) {
       replica.apply(changes);
       for (const change of changes) {
-        if (change.kind === 'tokens') tokens.replace(change.entries);
-        else if (change.kind === 'grants') rbac.replace(change.grants);
-        else if (change.kind === 'certificate') listener.useCertificate(change.cert, change.key);
+        if (change.kind === 'certificate') listener.useCertificate(change.cert, change.key);
+        else access.apply(change);
       }
     },
     report: async () => ({

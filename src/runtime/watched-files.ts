@@ -4,7 +4,7 @@ import { readBounded } from '../discovery/local/files.js';
 import { notice, type Report, THE_GATEWAY, warning } from '../model/event.js';
 import type { Source } from '../model/source.js';
 
-const MAX_BYTES = 32 * 1024 * 1024;
+export const MAX_SECRET_BYTES = 32 * 1024 * 1024;
 
 /** Files of secrets that are read at start and again when they change. If they go bad, the last good content stays. */
 export class WatchedFiles implements Source {
@@ -52,6 +52,6 @@ export class WatchedFiles implements Source {
 
   async #read(): Promise<void> {
     await this.#watch.mark();
-    await this.#use(await Promise.all(this.#paths.map((path) => readBounded(path, MAX_BYTES))));
+    await this.#use(await Promise.all(this.#paths.map((path) => readBounded(path, MAX_SECRET_BYTES))));
   }
 }

@@ -14,7 +14,7 @@ async function signIn(page, url, token) {
   await page.keyboard.press('Enter');
 }
 
-test('over https and wss, a browser signs in under the prefix and under a hostname', needs(), async (t) => {
+test('over https and wss, one sign-in serves the prefix and a hostname', needs(), async (t) => {
   const server = DEMO_BACKENDS.page();
   const cookies = [];
   for (const event of ['request', 'upgrade']) server.on(event, ({ headers }) => cookies.push(headers.cookie));
@@ -25,7 +25,8 @@ test('over https and wss, a browser signs in under the prefix and under a hostna
   await page.getByText('That token is not valid').waitFor();
   await screenshot(page, 'sign-in');
   for (const url of [`https://${g.host}${P}/?a=1`, `https://web.default.localhost:${g.port}/`]) {
-    await signIn(page, url, 'secret');
+    if (url.includes(P)) await signIn(page, url, 'secret');
+    else await page.goto(url);
     await page.getByText('hello from the page', { exact: true }).waitFor();
     const protocol = await page.evaluate(() => performance.getEntriesByType('navigation')[0].nextHopProtocol);
     deepEqual([page.url(), protocol, await page.evaluate(() => document.cookie)], [url, 'h2', '']);
@@ -115,6 +116,9 @@ test('the status page shows which service is failing and why', needs(), async (t
   }
   clearInterval(traffic);
   deepEqual([problems, [...origins]], [[], [g.adminUrl]]);
+  await page.getByText('Signed in as admin').waitFor();
+  await page.getByRole('button', { name: 'Sign out' }).click();
+  await page.getByText('You are signed out').waitFor();
 });
 
 test('it works with thousands of services and by keyboard, and messages stay text', needs(), async (t) => {

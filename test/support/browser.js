@@ -16,7 +16,7 @@ const FLAGS = [
   '--disable-quic',
   // Whatever a page asks for, nothing leaves loopback.
   '--no-proxy-server',
-  '--host-resolver-rules=MAP localhost 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+  '--host-resolver-rules=MAP localhost 127.0.0.1, MAP *.localhost 127.0.0.1, MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
 ];
 
 export const needs = (...programs) => needing(CHROMIUM, ...programs);

@@ -4,8 +4,6 @@ import type { AddressInfo, Socket } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import type { HostPort } from '../../base/address.js';
 import { ignoreError } from '../../base/errors.js';
-import { quoted } from '../../base/text.js';
-import { type Caller, isSignIn } from '../../model/caller.js';
 import { GatewayError } from '../../model/errors.js';
 import { closeLingering } from '../../server/connection.js';
 import { closingReply } from '../../server/http1-reply.js';
@@ -13,7 +11,7 @@ import { splitQuery } from '../../url/normalize.js';
 import { isNamed, withoutHeaders } from '../../wire/headers.js';
 import { fieldLines } from '../../wire/writing.js';
 import { createApp } from '../app.js';
-import { signIn } from '../sign-in.js';
+import { addAccess, admitUpgrade } from './access.js';
 import type { AdminContext } from './admin-context.js';
 import { EventStream } from './event-stream.js';
 import { addMetricsRoute } from './metrics-route.js';
@@ -24,28 +22,6 @@ const EVENTS_PATH = '/api/v1/events';
 /** Its requests are small, so unlike the traffic listener it can bound the whole of one. */
 const REQUEST_TIMEOUT_MS = 30_000;
 const MAX_CONNECTIONS = 1024;
-
-function callerOf({ method = '', url = '', headers, rawHeaders, socket }: IncomingMessage, upgrade?: string): Caller {
-  return {
-    method,
-    url,
-    host: headers.host ?? '',
-    headers,
-    rawHeaders,
-    address: socket.remoteAddress ?? '',
-    secure: 'encrypted' in socket,
-    upgrade,
-  };
-}
-
-/** A page that the gateway proxies runs in the operator's browser too, and must not read or drive this listener. */
-function refuseForeignOrigin({ headers: { origin }, host }: Caller): void {
-  if (origin === undefined || origin.replace(/^https?:\/\//, '').toLowerCase() === host.toLowerCase()) return;
-  throw new GatewayError(
-    'Forbidden',
-    `the admin listener takes no writes or upgrades from another origin, and this came from ${quoted(origin)}`,
-  );
-}
 
 /** The listener for the status page, the state, events and metrics. */
 export class AdminListener {
@@ -68,11 +44,7 @@ export class AdminListener {
         ...(context.secure && { https: { handshakeTimeout: REQUEST_TIMEOUT_MS } }),
       },
     );
-    this.#app.addHook('onRequest', ({ raw }) => this.#guard(callerOf(raw)));
-    // The gate lets a post of the sign-in form pass on any path, so none may get as far as that path's route.
-    this.#app.addHook('preHandler', async ({ raw, body }, reply) => {
-      if (gate.locked && isSignIn(callerOf(raw))) return signIn(gate, callerOf(raw), body, reply);
-    });
+    addAccess(this.#app, gate);
     this.#app.server.maxConnections = MAX_CONNECTIONS;
     this.#app.server.on('connection', (socket) => {
       this.#sockets.add(socket);
@@ -104,13 +76,6 @@ export class AdminListener {
     await this.#app.close();
   }
 
-  async #guard(caller: Caller): Promise<void> {
-    const writes = caller.method !== 'GET' && caller.method !== 'HEAD';
-    if (writes || caller.upgrade) refuseForeignOrigin(caller);
-    const verdict = await this.#context.gate.check(caller, undefined);
-    if (verdict instanceof GatewayError) throw verdict;
-  }
-
   /** Node 20 cannot be told to ignore an offer such as curl's `h2c`, so it is given the request again without it. */
   #serveAsPlain({ method, url, httpVersion, rawHeaders }: IncomingMessage, socket: Socket, rest: Buffer): void {
     const headers = withoutHeaders(rawHeaders, (name) => isNamed(name, 'upgrade'));
@@ -131,9 +96,12 @@ export class AdminListener {
       return;
     }
     try {
-      await this.#guard(callerOf(request, 'websocket'));
+      const admission = await admitUpgrade(request, this.#context.gate);
       if (request.method !== 'GET' || splitQuery(request.url ?? '')[0] !== EVENTS_PATH)
         throw new GatewayError('NotFound', `only ${EVENTS_PATH} takes a WebSocket`);
+      if (socket.destroyed) return;
+      admission?.watch(() => socket.destroy());
+      socket.once('close', () => admission?.unwatch());
       this.#stream.accept(request, socket, head);
     } catch (error) {
       if (error instanceof GatewayError) socket.write(closingReply(error));

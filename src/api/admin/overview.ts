@@ -1,3 +1,4 @@
+import type { Admission } from '../../model/caller.js';
 import { keyOf } from '../../model/service.js';
 import { DURATION_BUCKETS, type Tally } from '../../model/traffic.js';
 import type { LiveService } from '../../table/live-service.js';
@@ -17,6 +18,7 @@ export interface ServiceRow {
 export interface Overview {
   version: string;
   url: string;
+  user: { name: string; canSignOut: boolean } | null;
   /** What is wrong with the gateway itself. */
   alerts: string[];
   services: ServiceRow[];
@@ -40,13 +42,10 @@ function rowOf({ spec, destinations }: LiveService): ServiceRow {
 }
 
 /** An `Overview`, as pieces of JSON. */
-export async function overviewOf({
-  table,
-  reloads,
-  cluster,
-  site,
-  traffic,
-}: AdminContext): Promise<AsyncIterable<string>> {
+export async function overviewOf(
+  { table, reloads, cluster, site, traffic }: AdminContext,
+  admission: Admission | undefined,
+): Promise<AsyncIterable<string>> {
   const tallies = await (await traffic()).readTallies();
   const { scheme, host, base } = site();
   const alerts = [
@@ -59,6 +58,7 @@ export async function overviewOf({
   return jsonObject<Overview>({
     version: VERSION,
     url: `${scheme}://${host}${base}`,
+    user: admission ? { name: admission.user.name, canSignOut: admission.byCookie } : null,
     alerts,
     services: jsonArray(table.services.all(), rowOf),
     tallies: jsonRecord(tallies),

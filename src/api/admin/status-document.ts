@@ -12,6 +12,7 @@ export const STATUS_DOCUMENT = `<!doctype html>
   <h1>slashgate</h1>
   <p id="verdict" role="status">Loading…</p>
   <p id="about" class="muted"></p>
+  <form id="who" class="muted" method="post" action=".slashgate/sign-out" hidden>Signed in as <strong id="user"></strong> <button id="sign-out">Sign out</button></form>
 </header>
 <div id="alerts" role="alert"></div>
 <main>

@@ -11,7 +11,7 @@ import { STATUS_DOCUMENT, STATUS_STYLE } from './status-document.js';
 
 const SCRIPTS = new URL('../../page/', import.meta.url);
 const POLICY =
-  "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'none'";
+  "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'";
 
 type WithUrl = { Querystring: { url?: unknown } };
 
@@ -31,7 +31,9 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
     serve(`/page/${name}`, 'text/javascript', () => readFileSync(new URL(name, SCRIPTS)));
   }
 
-  app.get('/page/overview', async (_, reply) => sendLongReply(reply, context, JSON_TYPE, await overviewOf(context)));
+  app.get('/page/overview', async ({ admission }, reply) =>
+    sendLongReply(reply, context, JSON_TYPE, await overviewOf(context, admission)),
+  );
   app.get<WithUrl>('/page/explain', ({ query }) => explain(`${query.url}`, context.urlOptions, context.table));
   // It sends a request to a backend with no traffic token, so it counts as a write.
   app.post<WithUrl>('/page/probe', refuseIfReadOnly(context), async ({ query }, reply) => {

@@ -20,7 +20,7 @@ export function visitOf({ raw }: FastifyRequest): Visit {
 }
 
 /** Resolves to undefined if the request ends first. The stream is left open, so that the client can still be answered. */
-function readBody({ context, signal }: Visit): Promise<Buffer | undefined> {
+export function readBody({ context, signal }: Visit): Promise<Buffer | undefined> {
   const { client } = context;
   const { body } = client;
   return new Promise((resolve, reject) => {

@@ -82,7 +82,7 @@ async function answer(context: RequestContext, options: ClusterIndexOptions): Pr
   const { scheme, host, base } = context.origin as NonNullable<RequestContext['origin']>;
   const site = { scheme, host, base: `${base}/api/v1`, domain: options.domain };
   const headers = [...INDEX_HEADERS, 'Cache-Control', 'no-store', 'Vary', 'Accept'];
-  return answerAtLength(context, headers, indexPage(entriesOf(services, site, options), note));
+  return answerAtLength(context, headers, indexPage(entriesOf(services, site, options), { note }));
 }
 
 /** The index of `slashgate proxy`, if a browser asks for `/`. It is listed anew each time, and starts no watch. */

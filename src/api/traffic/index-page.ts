@@ -27,10 +27,13 @@ const USUAL_NOTE = html`Web apps work best under their own hostname, where URLs 
 export const INDEX_HEADERS = page(TITLE, html``).headers;
 
 /** What `/` shows a browser, a row at a time. */
-export async function* indexPage(services: AsyncIterable<IndexEntry>, note = USUAL_NOTE): AsyncGenerator<string> {
+export async function* indexPage(
+  services: AsyncIterable<IndexEntry>,
+  { note = USUAL_NOTE, who = html`` } = {},
+): AsyncGenerator<string> {
   const [beforeRows, afterRows] = page(
     TITLE,
-    html`<h1>Services</h1><p class="muted">${note}</p><table>
+    html`${who}<h1>Services</h1><p class="muted">${note}</p><table>
 <thead><tr><th>Service</th><th>Port</th><th>Health</th><th>Under its own hostname</th><th>Under the prefix</th></tr></thead>
 <tbody></tbody>
 </table>`,
@@ -41,5 +44,5 @@ export async function* indexPage(services: AsyncIterable<IndexEntry>, note = USU
   }
   const none =
     note === USUAL_NOTE ? html`<p>There are none that you can reach.</p>` : html`<p>None is listed. ${note}</p>`;
-  yield rows > 0 ? afterRows : page(TITLE, html`<h1>Services</h1>${none}`).body;
+  yield rows > 0 ? afterRows : page(TITLE, html`${who}<h1>Services</h1>${none}`).body;
 }

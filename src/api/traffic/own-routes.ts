@@ -1,6 +1,5 @@
 import type { FastifyInstance } from 'fastify';
 import type { Gate } from '../../access/gate.js';
-import { isSignIn } from '../../model/caller.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
@@ -15,7 +14,7 @@ import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
 import { sortedByName } from '../links.js';
 import type { ProbeEndpoint } from '../probe-endpoint.js';
 import { sendProbeReport } from '../probe-reply.js';
-import { signIn } from '../sign-in.js';
+import { whoIs } from '../sign-in/pages.js';
 import { callFastify, visitOf } from './call-fastify.js';
 import { INDEX_HEADERS, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
@@ -45,17 +44,12 @@ async function serveIndex(
   const site = { ...origins.of(client, false), domain };
   const services = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
   const [headers, pieces] = wantsHtml(client)
-    ? [INDEX_HEADERS, indexPage(services)]
+    ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, site) })]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
   return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);
 }
 
-function addRoutes(app: FastifyInstance, { probes, gate }: OwnRoutesOptions): void {
-  app.post('/', (request, reply) => {
-    const { client } = visitOf(request).context;
-    return gate.locked && isSignIn(client) ? signIn(gate, client, request.body, reply) : reply.callNotFound();
-  });
-
+function addRoutes(app: FastifyInstance, { probes }: OwnRoutesOptions): void {
   app.route({
     method: ['GET', 'POST'],
     url: PROBE_PATH,
@@ -75,7 +69,7 @@ function addRoutes(app: FastifyInstance, { probes, gate }: OwnRoutesOptions): vo
 
 /** The traffic listener's routes that are not proxied. The pipeline has checked access before they are reached. */
 export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOptions['serveOwnPage']> {
-  const { table, gate, logger } = options;
+  const { table, logger } = options;
   const app = createApp({ logger, phase: () => table.phase, hint: HINT });
   app.decorateRequest('visit', {
     getter() {
@@ -98,6 +92,6 @@ export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOp
       throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
     }
     if (!route && client.method !== 'POST' && INDEX_URL.test(url)) return serveIndex(context, options);
-    return callFastify(app, route ? PROBE_PATH : gate.locked && isSignIn(client) ? '/' : url, context);
+    return callFastify(app, route ? PROBE_PATH : url, context);
   };
 }

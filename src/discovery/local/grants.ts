@@ -1,7 +1,12 @@
 import { each, type Steps } from '../../base/pacer.js';
 import type { Grant } from '../../model/identity.js';
 import { keyOf } from '../../model/service.js';
-import type { ManifestObject, RoleObject } from '../manifests/objects.js';
+import type { BindingObject, ManifestObject, RoleObject } from '../manifests/objects.js';
+
+export function bindingsWithoutRole(objects: readonly ManifestObject[]): BindingObject[] {
+  const roles = new Set(objects.filter((object) => 'rules' in object).map(keyOf));
+  return objects.filter((object): object is BindingObject => 'subjects' in object && !roles.has(object.role));
+}
 
 /** Joins bindings to their roles. A binding whose role is missing grants nothing, as in Kubernetes. */
 export function* grantsIn(objects: readonly ManifestObject[]): Steps<Grant[]> {

@@ -1,25 +1,41 @@
 import { parse } from 'csv-parse/sync';
 import { ConfigError } from '../../model/errors.js';
-import type { TokenEntry } from '../../model/identity.js';
+import { AUTHENTICATED, type TokenEntry } from '../../model/identity.js';
 import { decodeText } from '../manifests/decode.js';
 
-/** Every user with a valid token is in this group, as in Kubernetes. */
-const AUTHENTICATED = 'system:authenticated';
 const FORM = 'a line is token,user,uid with an optional "group1,group2"';
+
+const TOKEN_TITLE = /^(?:(?:access|api|auth|bearer|static)[ _-]?)?(?:token|secret|password|key|credential)s?$/i;
+
+/** Titles of columns, as a spreadsheet saves them. A real token may well belong to a user called "user". */
+function isHeading([token = '', user = '', uid = '', groups = '']: string[]): boolean {
+  if (!/^(?:user|(?:user)?[ _-]?name|login)s?$/i.test(user) || !/^(?:u|user)?[ _-]?id$/i.test(uid)) return false;
+  return TOKEN_TITLE.test(token) || (/^[a-z _-]{1,12}$/i.test(token) && /^groups?$/i.test(groups));
+}
+
+export interface TokenFile {
+  entries: TokenEntry[];
+  warnings: string[];
+}
 
 /**
  * Reads kube-apiserver's static token file. With `bareTokens`, a line may also be a token alone.
  * No message quotes the file, since any part of a broken line may be a secret.
  */
-export function parseTokenFile(file: string, bytes: Uint8Array, bareTokens: boolean): TokenEntry[] {
+export function parseTokenFile(file: string, bytes: Uint8Array, bareTokens: boolean): TokenFile {
   const entries = new Map<string, TokenEntry>();
   const problems: string[] = [];
-  const read = (line: string): string | undefined => {
+  const warnings: string[] = [];
+  const read = (line: string, place: string): string | undefined => {
     let fields: string[];
     try {
       [fields = []] = parse(line, { trim: true });
     } catch {
       return `has a misplaced quote; ${FORM}`;
+    }
+    if (isHeading(fields)) {
+      warnings.push(`${place}: is skipped as a heading, which would otherwise be a valid token`);
+      return undefined;
     }
     const [token = '', name = 'admin', uid = '', groups = '', ...surplus] = fields;
     if (fields.length < 3 && !(bareTokens && fields.length === 1 && !/[;\t]/.test(token)))
@@ -35,9 +51,10 @@ export function parseTokenFile(file: string, bytes: Uint8Array, bareTokens: bool
     return undefined;
   };
   for (const [i, line] of decodeText(bytes).split('\n').entries()) {
-    const problem = /^[\s,]*$|^\s*#/.test(line) ? undefined : read(line);
-    if (problem) problems.push(`${file}:${i + 1}: ${problem}`);
+    const place = `${file}:${i + 1}`;
+    const problem = /^[\s,]*$|^\s*#/.test(line) ? undefined : read(line, place);
+    if (problem) problems.push(`${place}: ${problem}`);
   }
   if (problems.length > 0) throw new ConfigError(problems);
-  return [...entries.values()];
+  return { entries: [...entries.values()], warnings };
 }

@@ -9,7 +9,7 @@ import { talliesOf } from '../../table/traffic-report.js';
 import { Replica } from '../replica.js';
 import { clusterClientFor } from '../sources.js';
 import { type LocalTraffic, serveTraffic } from '../traffic.js';
-import { outputs, send } from './worker-outputs.js';
+import { outputs, send, signIn } from './worker-outputs.js';
 import { HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 let replica: Replica;
@@ -65,6 +65,7 @@ process.on('disconnect', () => process.exit(1));
 
 process.on('message', (message: ToWorker, socket) => {
   if (message.kind === 'connection') return accept(socket as Socket);
+  if (message.kind === 'signIn') return signIn.onAnswer(message);
   const { id, call, argument } = message;
   calls[call](argument as never).then(
     (result) => send({ kind: 'answer', id, result }),

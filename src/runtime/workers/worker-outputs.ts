@@ -3,6 +3,7 @@ import { ignoreError } from '../../base/errors.js';
 import type { BoundedLogger, Logger } from '../../model/logger.js';
 import { LINES_DROPPED, LogBacklog } from '../log-backlog.js';
 import type { TrafficOutputs } from '../traffic.js';
+import { remoteSignIn } from './remote-sign-in.js';
 import type { FromWorker } from './worker-protocol.js';
 
 /** Stands for the names and numbers of a line, whose exact length only writing it as JSON would tell. */
@@ -37,7 +38,10 @@ const logger: BoundedLogger = {
   droppedLines: () => backlog.dropped,
 };
 
+export const signIn = remoteSignIn(send);
+
 export const outputs: TrafficOutputs = {
+  signIn: signIn.service,
   logger,
   report: (newEvent) => sendUnlessBehind({ kind: 'event', newEvent }, [newEvent.message]),
   onPassOver: (passOver) => send({ kind: 'passOver', passOver }),

@@ -5,6 +5,7 @@ import { ignoreError } from '../../base/errors.js';
 import type { Change } from '../../model/change.js';
 import { ConfigError } from '../../model/errors.js';
 import type { TrafficOutputs } from '../traffic.js';
+import { answerSignIn } from './remote-sign-in.js';
 import type { Handover } from './shared-port.js';
 import { type FromWorker, HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
@@ -62,7 +63,7 @@ export class WorkerProcess {
   ): ReturnType<WorkerCalls[Name]> {
     const id = ++this.#lastId;
     const answer = this.#howEnded ? Promise.reject(new ConfigError(`a worker ${this.#howEnded}`)) : this.#answerTo(id);
-    if (this.#child.connected) this.#child.send({ kind: 'call', id, call, argument } satisfies ToWorker, ignoreError);
+    this.#send({ kind: 'call', id, call, argument });
     return answer as ReturnType<WorkerCalls[Name]>;
   }
 
@@ -92,13 +93,18 @@ export class WorkerProcess {
     await this.ended;
   }
 
+  #send(message: ToWorker): void {
+    if (this.#child.connected) this.#child.send(message, ignoreError);
+  }
+
   #onMessage(message: FromWorker): void {
-    const { report, logger, onPassOver, shareSpending } = this.#outputs;
+    const { report, logger, onPassOver, shareSpending, signIn } = this.#outputs;
     this.#silentSeconds = 0;
     if (message.kind === 'accepted') this.#endHandover?.('accepted');
     else if (message.kind === 'event') report(message.newEvent);
     else if (message.kind === 'passOver') onPassOver?.(message.passOver);
     else if (message.kind === 'spending') shareSpending?.(message.spending);
+    else if (message.kind === 'signIn') void answerSignIn(signIn, message).then((answer) => this.#send(answer));
     else if (message.kind === 'log') logger[message.level](message.fields, message.message);
     else if (message.error === undefined) this.#waiting.get(message.id)?.resolve(message.result);
     else this.#waiting.get(message.id)?.reject(new ConfigError(message.error));

@@ -1,7 +1,9 @@
 import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
+import type { ErrorReason } from '../../model/errors.js';
 import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
+import type { SignInService } from '../../model/session.js';
 import type { PassOver, Spending, Tally, TrafficTotals } from '../../model/traffic.js';
 
 /**
@@ -26,11 +28,20 @@ export const PAGE_SIZE = 250;
 export type ToWorker =
   | { kind: 'call'; id: number; call: keyof WorkerCalls; argument: unknown }
   /** Comes with a client's socket, and is answered with `accepted`. */
-  | { kind: 'connection' };
+  | { kind: 'connection' }
+  | SignInAnswer;
+
+export interface SignInAnswer {
+  kind: 'signIn';
+  id: number;
+  result?: unknown;
+  error?: { reason: ErrorReason; message: string };
+}
 
 export type FromWorker =
   | { kind: 'answer'; id: number; result?: unknown; error?: string }
   | { kind: 'accepted' }
+  | { kind: 'signIn'; id: number; call: keyof SignInService; argument: unknown }
   | { kind: 'event'; newEvent: NewEvent }
   | { kind: 'passOver'; passOver: PassOver }
   | { kind: 'spending'; spending: Spending }

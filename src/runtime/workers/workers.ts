@@ -38,11 +38,11 @@ export class Workers implements Traffic {
   #phase: Phase;
   #closing = false;
 
-  constructor(config: Config, replica: Replica, { report, logger }: TrafficOutputs) {
+  constructor(config: Config, replica: Replica, { report, logger, signIn }: TrafficOutputs) {
     this.#config = config;
     this.#replica = replica;
     this.#phase = replica.table.phase;
-    this.#outputs = { report, logger, onPassOver: (passOver) => replica.table.notePassOver(passOver) };
+    this.#outputs = { report, logger, signIn, onPassOver: (passOver) => replica.table.notePassOver(passOver) };
     this.#port = new SharedPort(report);
     this.#merged = new MergedReport(replica.table);
     this.#stopWatching = watchDescriptors(report);

@@ -1,0 +1,61 @@
+import { createHash } from 'node:crypto';
+import { messageOf } from '../base/errors.js';
+import type { Soon } from '../base/soon.js';
+import { GatewayError } from '../model/errors.js';
+
+/** How long a revoked token or right can go on working, and a new one go on failing. */
+const REMEMBER_YES_MS = 10_000;
+const REMEMBER_NO_MS = 2000;
+const MAX_REMEMBERED = 10_000;
+/** A flood of made-up tokens must not become a flood on whoever is asked. */
+const MAX_PENDING = 128;
+
+export function digestOf(text: string): string {
+  return createHash('sha256').update(text).digest('base64url');
+}
+
+function failClosed(error: unknown): never {
+  throw new GatewayError('ServiceUnavailable', `access could not be checked, so it is refused: ${messageOf(error)}`);
+}
+
+/** Answers about access that are kept for a short while. Those who ask at the same time share one request. */
+export class Answers<T> {
+  readonly #known = new Map<string, { value: T; until: number }>();
+  readonly #pending = new Map<string, Promise<T>>();
+  readonly #who: string;
+  readonly #isYes: (value: T) => boolean;
+
+  constructor(who: string, isYes: (value: T) => boolean = Boolean) {
+    this.#who = who;
+    this.#isYes = isYes;
+  }
+
+  /** Only the question's digest is kept. */
+  get(question: string, ask: () => Promise<T>): Soon<T> {
+    const key = digestOf(question);
+    const known = this.#known.get(key);
+    if (known && known.until > performance.now()) return known.value;
+    return this.#pending.get(key) ?? this.#ask(key, ask);
+  }
+
+  #ask(key: string, ask: () => Promise<T>): Promise<T> {
+    if (this.#pending.size >= MAX_PENDING) {
+      const message = `${MAX_PENDING} access reviews are already waiting for ${this.#who}`;
+      return Promise.reject(new GatewayError('TooManyRequests', message));
+    }
+    const remember = (value: T): T => {
+      this.#known.delete(key);
+      if (this.#known.size >= MAX_REMEMBERED) this.#known.delete(this.#known.keys().next().value as string);
+      this.#known.set(key, {
+        value,
+        until: performance.now() + (this.#isYes(value) ? REMEMBER_YES_MS : REMEMBER_NO_MS),
+      });
+      return value;
+    };
+    const answer = ask()
+      .then(remember, failClosed)
+      .finally(() => this.#pending.delete(key));
+    this.#pending.set(key, answer);
+    return answer;
+  }
+}

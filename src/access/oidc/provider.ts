@@ -1,0 +1,168 @@
+import { errors, jwtVerify } from 'jose';
+import * as client from 'openid-client';
+import { GatewayError } from '../../model/errors.js';
+import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
+import { type Denial, isDenial } from '../../model/identity.js';
+import type { Login, SignInService } from '../../model/session.js';
+import { EXPIRED } from '../users.js';
+import { type ClaimRules, type Claims, claimsNeeded, splitPair, userIn } from './claims.js';
+import { type Discovered, Discovery, type DiscoveryOptions } from './discovery.js';
+import { describe, markingFailures, whyUnavailable } from './failures.js';
+
+const METADATA_MAX_AGE_MS = 60 * 60_000;
+/** A browser is sent only to a provider that has answered within this time. Its own error page would not say why. */
+const SEEN_ALIVE_MS = 1000;
+/** For a token from a provider whose clock is ahead. */
+const CLOCK_TOLERANCE_SECONDS = 60;
+const USUAL_SCOPES = ['email', 'profile', 'groups', 'offline_access'];
+const NO_REFRESH_TOKEN =
+  'The provider gave no refresh token, so a session ends with its ID token. Allow the client refresh tokens; some providers also want --oidc-auth-param prompt=consent or access_type=offline';
+
+export interface ProviderOptions extends DiscoveryOptions, ClaimRules {
+  /** Empty for the usual ones that the provider has. */
+  scopes: readonly string[];
+  /** Each is `NAME=VALUE`. */
+  authParams: readonly string[];
+  algorithms: readonly string[];
+  refreshMs: number;
+  report: Report;
+}
+
+type Tokens = Pick<client.TokenEndpointResponse, 'access_token' | 'id_token' | 'refresh_token'>;
+type IdClaims = Claims & { sub: string; exp: number };
+
+/** An OpenID provider, as this gateway's client sees it. A call rejects with a 503 if it cannot be asked. */
+export class Provider {
+  readonly #options: ProviderOptions;
+  readonly #discovery: Discovery;
+
+  constructor(options: ProviderOptions) {
+    this.#options = options;
+    this.#discovery = new Discovery({ ...options, fetch: markingFailures(options.fetch) });
+  }
+
+  get signOutUrl(): string | undefined {
+    const config = this.#discovery.known?.config;
+    const isOffered = /^https?:\/\//.test(config?.serverMetadata().end_session_endpoint ?? '');
+    return config && isOffered ? client.buildEndSessionUrl(config).href : undefined;
+  }
+
+  discover(maxAgeMs = METADATA_MAX_AGE_MS): Promise<Discovered> {
+    return this.#discovery.get(maxAgeMs).catch((error) => {
+      throw this.#unavailable(whyUnavailable(error) ?? describe(error));
+    });
+  }
+
+  readonly verify: SignInService['verify'] = (idToken) =>
+    this.#ask('the token is not valid', async ({ keys }) => {
+      const claims = await this.#claimsIn(idToken, keys);
+      const user = userIn(claims, this.#options);
+      return isDenial(user) ? user : { user, expiresAt: claims.exp * 1000 };
+    });
+
+  readonly begin: SignInService['begin'] = async ({ redirectUrl, askAgain }) => {
+    const { config } = await this.discover(SEEN_ALIVE_MS);
+    const { scopes, authParams } = this.#options;
+    const offered = config.serverMetadata().scopes_supported ?? ['email', 'profile'];
+    const wanted = scopes.length > 0 ? scopes : USUAL_SCOPES.filter((scope) => offered.includes(scope));
+    const [state, nonce, verifier] = [client.randomState(), client.randomNonce(), client.randomPKCECodeVerifier()];
+    const extra = Object.fromEntries(authParams.map(splitPair));
+    const url = client.buildAuthorizationUrl(config, {
+      ...extra,
+      ...(askAgain && !extra.prompt?.includes('login') && { prompt: `login ${extra.prompt ?? ''}`.trim() }),
+      redirect_uri: redirectUrl,
+      scope: [...new Set(['openid', ...wanted])].join(' '),
+      state,
+      nonce,
+      code_challenge: await client.calculatePKCECodeChallenge(verifier),
+      code_challenge_method: 'S256',
+    });
+    return { url: url.href, attempt: { redirectUrl, state, nonce, verifier } };
+  };
+
+  readonly finish: SignInService['finish'] = async ({ attempt, query }) => {
+    const { report } = this.#options;
+    const login = await this.#ask('the sign-in failed', async (discovered) => {
+      const checks = { expectedState: attempt.state, expectedNonce: attempt.nonce, pkceCodeVerifier: attempt.verifier };
+      const url = new URL(attempt.redirectUrl + query);
+      return this.#loginFrom(await client.authorizationCodeGrant(discovered.config, url, checks), discovered);
+    });
+    if (isDenial(login)) {
+      // Anybody can come back with an error of their own wording.
+      if (!new URLSearchParams(query).has('error')) report(warning(THE_GATEWAY, 'SignInFailed', login.denied));
+      throw new GatewayError('Unauthorized', login.denied);
+    }
+    if (!login.refreshToken) report(warning(THE_GATEWAY, 'NoRefreshToken', NO_REFRESH_TOKEN));
+    return login;
+  };
+
+  refresh(login: Login): Promise<Login | Denial> {
+    return this.#ask('the session has ended', async (discovered) => {
+      const tokens = await client.refreshTokenGrant(discovered.config, login.refreshToken as string);
+      const refreshToken = tokens.refresh_token ?? login.refreshToken;
+      if (!tokens.id_token) return { ...login, refreshToken, dueAt: Date.now() + this.#options.refreshMs };
+      const renewed = await this.#loginFrom({ ...tokens, refresh_token: refreshToken as string }, discovered);
+      if (!isDenial(renewed) && renewed.subject !== login.subject) throw new Error('the provider named another user');
+      return renewed;
+    });
+  }
+
+  /** It never rejects: the session has ended here in any case. */
+  async revoke(refreshToken: string): Promise<void> {
+    try {
+      const { config } = await this.discover();
+      if (config.serverMetadata().revocation_endpoint)
+        await client.tokenRevocation(config, refreshToken, { token_type_hint: 'refresh_token' });
+    } catch (error) {
+      const message = `A session's refresh token could not be revoked, so other replicas may go on accepting it: ${describe(error)}`;
+      this.#options.report(warning(THE_GATEWAY, 'RevocationFailed', message));
+    }
+  }
+
+  /** What `work` throws is a denial that begins with `verdict`, unless the provider could not be asked. */
+  async #ask<T>(verdict: string, work: (discovered: Discovered) => Promise<T | Denial>): Promise<T | Denial> {
+    const discovered = await this.discover();
+    try {
+      return await work(discovered);
+    } catch (error) {
+      const why = whyUnavailable(error);
+      if (why) throw this.#unavailable(why);
+      return error instanceof errors.JWTExpired ? EXPIRED : { denied: `${verdict}: ${describe(error)}` };
+    }
+  }
+
+  #unavailable(why: string): GatewayError {
+    const message = `the sign-in provider ${this.#options.issuer} is not available: ${why}`;
+    this.#options.report(warning(THE_GATEWAY, 'ProviderUnavailable', message));
+    return new GatewayError('ServiceUnavailable', message);
+  }
+
+  async #claimsIn(idToken: string, keys: Discovered['keys']): Promise<IdClaims> {
+    const { issuer, clientId: audience, algorithms } = this.#options;
+    const { payload } = await jwtVerify<IdClaims>(idToken, keys, {
+      issuer,
+      audience,
+      algorithms: [...algorithms],
+      requiredClaims: ['sub', 'exp'],
+      clockTolerance: CLOCK_TOLERANCE_SECONDS,
+    });
+    return payload;
+  }
+
+  async #loginFrom(tokens: Tokens, { config, keys }: Discovered): Promise<Login | Denial> {
+    const claims = await this.#claimsIn(tokens.id_token as string, keys);
+    const expiresAt = claims.exp * 1000;
+    if (expiresAt <= Date.now()) return EXPIRED;
+    // In the code flow, many providers keep profile and groups out of the ID token.
+    const isThin = claimsNeeded(this.#options).some((name) => !(name in claims));
+    const more =
+      isThin && config.serverMetadata().userinfo_endpoint
+        ? await client.fetchUserInfo(config, tokens.access_token, claims.sub)
+        : {};
+    const user = userIn({ ...more, ...claims }, this.#options);
+    if (isDenial(user)) return user;
+    const { refresh_token: refreshToken } = tokens;
+    const dueAt = refreshToken ? Math.min(expiresAt, Date.now() + this.#options.refreshMs) : expiresAt;
+    return { user, subject: claims.sub, refreshToken, dueAt };
+  }
+}

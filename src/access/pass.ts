@@ -1,0 +1,99 @@
+import { andThen, type Soon } from '../base/soon.js';
+import { quoted } from '../base/text.js';
+import type { Admission } from '../model/caller.js';
+import { GatewayError } from '../model/errors.js';
+import { type AccessRequest, type Authorizer, type Denial, isDenial, type User } from '../model/identity.js';
+import type { Session } from '../model/session.js';
+import type { RawHeaders } from '../wire/headers.js';
+import type { AccessWatch, Watched } from './access-watch.js';
+import type { Sessions } from './sessions.js';
+import type { Users } from './users.js';
+
+export interface PassParts {
+  users: Users;
+  sessions: Sessions;
+  /** Without one, every user may do everything. */
+  authorizer?: Authorizer | undefined;
+  watch: AccessWatch;
+}
+
+/** A 401. It keeps its cause apart, for the sign-in page. */
+export class Unauthorized extends GatewayError {
+  constructor(readonly denial: Denial | undefined) {
+    const cause = denial?.denied ?? 'a token is needed';
+    super(
+      'Unauthorized',
+      `Unauthorized: ${cause}; send one as "Authorization: Bearer TOKEN" or "Slashgate-Token: TOKEN"`,
+    );
+  }
+}
+
+function forbidden(
+  { name }: User,
+  { verb, resource, namespace }: AccessRequest,
+  id: string,
+  method: string,
+): GatewayError {
+  const what = `cannot ${verb || method} resource "${resource}/proxy" in API group "" in the namespace ${quoted(namespace)}`;
+  const message = `${resource} ${quoted(id)} is forbidden: User ${quoted(name)} ${what}; a role and a binding must grant the verb "${verb || '*'}"`;
+  return new GatewayError('Forbidden', message, { name: id, kind: resource });
+}
+
+/** One request's user, with what it takes to check them again. A tunnel keeps it for life. */
+export class Pass implements Admission, Watched {
+  renewal: RawHeaders | undefined;
+  readonly #parts: PassParts;
+  #wanted: { request: AccessRequest; id: string; method: string } | undefined;
+
+  constructor(
+    parts: PassParts,
+    public user: User,
+    /** A token, or a session. */
+    public proof: string | Session,
+    readonly byCookie: boolean,
+  ) {
+    this.#parts = parts;
+  }
+
+  isOwnToken(token: string): boolean {
+    const { proof } = this;
+    return token === (typeof proof === 'string' ? proof : proof.token) || this.#parts.users.isOwn(token);
+  }
+
+  /** `id` and `method` are the request's, for the message. */
+  authorize(request: AccessRequest, id: string, method: string): Soon<GatewayError | undefined> {
+    this.#wanted = { request, id, method };
+    return this.#checkRight();
+  }
+
+  watch(end: (refusal: GatewayError) => void): void {
+    this.#parts.watch.add(this, end);
+  }
+
+  unwatch(): void {
+    this.#parts.watch.delete(this);
+  }
+
+  recheck(): Soon<GatewayError | undefined> {
+    const { users, sessions } = this.#parts;
+    const { proof } = this;
+    return andThen<User | { user: User; session: Session } | Denial, GatewayError | undefined>(
+      typeof proof === 'string' ? users.find(proof) : sessions.check(proof),
+      (found) => {
+        if (isDenial(found)) return new Unauthorized(found);
+        if ('session' in found) this.proof = found.session;
+        this.user = 'session' in found ? found.user : found;
+        return this.#checkRight();
+      },
+    );
+  }
+
+  #checkRight(): Soon<GatewayError | undefined> {
+    const { authorizer } = this.#parts;
+    if (!authorizer || !this.#wanted) return undefined;
+    const { request, id, method } = this.#wanted;
+    return andThen(authorizer.allows(this.user, request), (allowed) =>
+      allowed ? undefined : forbidden(this.user, request, id, method),
+    );
+  }
+}

@@ -1,0 +1,63 @@
+import { andThen, type Soon } from '../base/soon.js';
+import { quoted } from '../base/text.js';
+import { type Authenticator, type Denial, isDenial, type User } from '../model/identity.js';
+import type { SignInService } from '../model/session.js';
+import { Answers } from './answers.js';
+import type { TokenStore } from './tokens.js';
+
+export const NOT_VALID: Denial = { denied: 'the token is not valid' };
+export const EXPIRED: Denial = { denied: 'the token has expired' };
+
+type Verified = Awaited<ReturnType<SignInService['verify']>>;
+
+export interface UserSources {
+  tokenFile: TokenStore | undefined;
+  provider?: { issuer: string; clientId: string; verify: SignInService['verify'] } | undefined;
+  reviewer?: Authenticator | undefined;
+}
+
+/** What a JWT says of itself. Nothing here is to be believed. */
+function unverifiedClaims(token: string): { iss?: unknown; aud?: unknown } {
+  const [, payload, signature] = token.split('.');
+  try {
+    return signature === undefined ? {} : Object(JSON.parse(Buffer.from(payload as string, 'base64url').toString()));
+  } catch {
+    return {};
+  }
+}
+
+/** Finds whose a token is: in the token file, then by the OpenID provider, then by the cluster. */
+export class Users {
+  readonly #idTokens = new Answers<Verified>('the sign-in provider', (verified) => !isDenial(verified));
+
+  constructor(readonly sources: UserSources) {}
+
+  find(token: string): Soon<User | Denial> {
+    const { tokenFile, provider, reviewer } = this.sources;
+    const listed = tokenFile?.find(token);
+    if (listed) return listed;
+    const foreign = this.#whyNotIdToken(token);
+    if (foreign || !provider) return andThen(reviewer?.find(token), (user) => user ?? foreign ?? NOT_VALID);
+    return andThen(
+      this.#idTokens.get(token, () => provider.verify(token)),
+      (verified) => (isDenial(verified) ? verified : verified.expiresAt > Date.now() ? verified.user : EXPIRED),
+    );
+  }
+
+  /** Whether the gateway would take it, as far as that can be told without asking the cluster. */
+  isOwn(token: string): boolean {
+    return this.sources.tokenFile?.find(token) !== undefined || !this.#whyNotIdToken(token);
+  }
+
+  /** Undefined if it claims to be from the provider, and for this client. */
+  #whyNotIdToken(token: string): Denial | undefined {
+    const { provider } = this.sources;
+    if (!provider) return NOT_VALID;
+    const { iss, aud } = unverifiedClaims(token);
+    if (iss === undefined) return NOT_VALID;
+    if (iss !== provider.issuer)
+      return { denied: `the token is not valid: its issuer is not ${quoted(provider.issuer)}` };
+    if ([aud].flat().includes(provider.clientId)) return undefined;
+    return { denied: `the token is not valid: its audience is not ${quoted(provider.clientId)}` };
+  }
+}

@@ -1,0 +1,76 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { clientNetwork } from '../base/address.js';
+import { RecentMap } from '../base/recent-map.js';
+import { andThen, type Soon } from '../base/soon.js';
+import { tooManyRequests } from '../model/errors.js';
+import { type Denial, isDenial } from '../model/identity.js';
+import { digestOf } from './answers.js';
+
+/** An address gets this many wrong tokens at full speed, and then one for each `STEP_MS`. */
+const FREE_TRIES = 10;
+const STEP_MS = 1000;
+const MAX_WAIT_MS = 5000;
+const FORGET_AFTER_MS = 60_000;
+const REMEMBERED_ADDRESSES = 2000;
+const REMEMBERED_TOKENS = 32;
+
+interface History {
+  /** Each new wrong token adds a step. Both are on the `performance.now()` clock. */
+  paidAt: number;
+  lastWrongAt: number;
+  /** By digest: how often it has been wrong, 0 if it is right, or the turn that it is waiting for. */
+  tokens: RecentMap<string, number | Promise<void>>;
+}
+
+/**
+ * Slows guessing. The wait comes before a token is looked at, or a guesser would not need to wait for the answer.
+ * Others may share the address, so a token that has been right there does not wait, and a client that keeps sending
+ * one old token slows only itself.
+ */
+export class WrongTokens {
+  readonly #histories = new RecentMap<string, History>(REMEMBERED_ADDRESSES);
+
+  /** @throws {GatewayError} a 429, if the wait would be too long. */
+  guard<T extends object>(address: string, token: string, check: () => Soon<T | Denial>): Soon<T | Denial> {
+    const history = this.#histories.isEmpty ? undefined : this.#historyOf(address);
+    const turn = history && this.#turnOf(history, digestOf(token));
+    const note = (found: T | Denial): T | Denial => {
+      if (isDenial(found)) this.#noteWrong(address, digestOf(token));
+      else history?.tokens.set(digestOf(token), 0);
+      return found;
+    };
+    return andThen(turn, () => andThen(check(), note));
+  }
+
+  #historyOf(address: string): History | undefined {
+    const key = clientNetwork(address);
+    const history = this.#histories.get(key);
+    if (!history || performance.now() < history.lastWrongAt + FORGET_AFTER_MS) return history;
+    this.#histories.delete(key);
+    return undefined;
+  }
+
+  #turnOf(history: History, digest: string): Promise<void> | undefined {
+    const known = history.tokens.get(digest);
+    if (known instanceof Promise) return known;
+    if (known !== undefined) return known < FREE_TRIES ? undefined : sleep(STEP_MS);
+    const waitMs = history.paidAt - performance.now() - (FREE_TRIES - 1) * STEP_MS;
+    if (waitMs <= 0) return undefined;
+    if (waitMs > MAX_WAIT_MS) throw tooManyRequests('too many wrong tokens have come from this address', waitMs);
+    history.paidAt += STEP_MS;
+    const turn = sleep(waitMs);
+    history.tokens.set(digest, turn);
+    return turn;
+  }
+
+  #noteWrong(address: string, digest: string): void {
+    const now = performance.now();
+    const history = this.#historyOf(address) ?? { paidAt: 0, lastWrongAt: 0, tokens: new RecentMap(REMEMBERED_TOKENS) };
+    const known = history.tokens.get(digest);
+    // One that had to wait has paid for its turn.
+    if (known === undefined) history.paidAt = Math.max(history.paidAt, now) + STEP_MS;
+    history.tokens.set(digest, typeof known === 'number' ? known + 1 : 1);
+    history.lastWrongAt = now;
+    this.#histories.set(clientNetwork(address), history);
+  }
+}

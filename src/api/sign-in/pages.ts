@@ -1,0 +1,69 @@
+import { type Admission, type ClientOrigin, SIGN_IN_PATH } from '../../model/caller.js';
+import { html, type Markup, page, type Rendering } from '../html.js';
+
+/** No server sees a URL's fragment, so only a script can carry it through a form or the provider's pages. */
+const SCRIPT = html`
+const form = document.querySelector('form'), next = document.getElementById('next');
+if (form) form.action += location.hash;
+if (next) {
+  const url = new URL(next.href), go = () => location.replace(url);
+  if (location.hash) url.searchParams.set('fragment', location.hash);
+  next.href = url;
+  if (next.dataset.go === 'now') go();
+  else if (next.dataset.go) fetch(next.dataset.go, { mode: 'no-cors', cache: 'no-store' }).then(go, () => {});
+}`;
+
+export interface SignInView {
+  /** What has just gone wrong. */
+  problem?: string | undefined;
+  signedOut?: boolean | undefined;
+  /** The way to the provider or to the home. `go` follows it without a click: `now`, or once that URL answers. */
+  next?: { label: string; url: string; go?: string | undefined } | undefined;
+  /** Where a token is posted, if one is of any use. */
+  formAction?: string | undefined;
+  providerSignOutUrl?: string | undefined;
+}
+
+function sentence(text: string): string {
+  return `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+}
+
+export function signInPage({ problem, signedOut, next, formAction, providerSignOutUrl }: SignInView): Rendering {
+  const tokenForm = html`<form method="post" action="${formAction}">
+<label for="token">Token</label> <input id="token" name="token" type="password" autocomplete="current-password" required${!next && html` autofocus`}>
+<button>Sign in</button>
+</form>`;
+  const content = [
+    html`<h1>Sign in</h1>`,
+    problem && html`<p class="bad" role="alert">${sentence(problem)}</p>`,
+    signedOut && html`<p role="status">You are signed out.</p>`,
+    !problem && !signedOut && !next && html`<p>This gateway needs a token.</p>`,
+    next &&
+      html`<p><a id="next" class="button" href="${next.url}" target="_top" data-go="${next.go}">${next.label}</a></p>`,
+    next?.go === 'now' && html`<noscript><meta http-equiv="refresh" content="0; url=${next.url}"></noscript>`,
+    formAction !== undefined && tokenForm,
+    providerSignOutUrl &&
+      html`<p class="muted">On a shared computer, also <a href="${providerSignOutUrl}">end your session at the provider</a>.</p>`,
+  ];
+  return page('Sign in · slashgate', html`${content}`, { script: SCRIPT });
+}
+
+/** One stop of a sign-out. A chain of redirects would end at the browser's limit of 20. */
+export function signingOutPage(nextUrl: string): Rendering {
+  const { headers, body } = page('Signing out · slashgate', html`<p>Signing out… <a href="${nextUrl}">Go on</a></p>`);
+  return { headers: [...headers, 'Refresh', `0; url=${nextUrl}`], body };
+}
+
+export function confirmSignOutPage(): Rendering {
+  const content = html`<h1>Sign out</h1><form method="post" action="./sign-out"><button>Sign out</button></form>`;
+  return page('Sign out · slashgate', content, { unframed: true });
+}
+
+/** Says who the user is. Only a cookie's user can sign out. */
+export function whoIs(admission: Admission | undefined, origin: ClientOrigin | undefined): Markup {
+  if (!admission) return html``;
+  const { user, byCookie } = admission;
+  return html`<form class="who muted" method="post" action="${origin?.base}${SIGN_IN_PATH}sign-out">
+<span title="Groups: ${user.groups.join(', ')}">Signed in as <strong>${user.name}</strong></span>${byCookie && html` <button>Sign out</button>`}
+</form>`;
+}

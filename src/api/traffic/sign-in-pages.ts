@@ -1,0 +1,30 @@
+import type { ClientOrigin } from '../../model/caller.js';
+import type { SignInPages } from '../../proxy/access-steps.js';
+import type { RequestContext } from '../../proxy/context.js';
+import type { SignIn } from '../sign-in/sign-in.js';
+import type { Visit } from '../sign-in/visit.js';
+import { readBody } from './call-fastify.js';
+
+function visitFor(context: RequestContext): Visit {
+  const { client: caller } = context;
+  const origin = context.origin as ClientOrigin;
+  return {
+    caller,
+    origin,
+    // Under a service's hostname, a path that looks like the base is the app's.
+    url: origin.base ? context.url : caller.url,
+    async readBody() {
+      const task = new AbortController();
+      context.task = task;
+      return `${(await readBody({ context, signal: task.signal })) ?? ''}`;
+    },
+  };
+}
+
+/** The sign-in pages, as the pipeline calls them. */
+export function signInPagesOf(signIn: SignIn): SignInPages {
+  return {
+    serve: (context) => signIn.serve(visitFor(context)),
+    challenge: (context, refusal) => signIn.challenge(visitFor(context), refusal),
+  };
+}

@@ -1,0 +1,56 @@
+import { isOwnCookie } from '../access/cookies.js';
+import type { Gate } from '../access/gate.js';
+import { isOpenRoute } from '../access/hosts.js';
+import { andThen } from '../base/soon.js';
+import { isSignIn } from '../model/caller.js';
+import type { OwnReply, ReplyHead } from '../model/client.js';
+import { GatewayError } from '../model/errors.js';
+import { editHeader } from '../wire/headers.js';
+import type { Answer, ProxyContext, RequestContext } from './context.js';
+import type { Step } from './pipeline.js';
+
+export interface SignInPages {
+  serve(context: RequestContext): Promise<OwnReply>;
+  /** Answers a request that has no user. */
+  challenge(context: RequestContext, refusal: GatewayError): Promise<Answer>;
+}
+
+/** The host, then who is calling, then whether they may. No refusal depends on whether the service exists. */
+export function accessSteps(gate: Gate, pages: SignInPages): Step[] {
+  const host: Step = ({ client, route }) => gate.options.hosts(client, route);
+
+  const identify: Step = (context) => {
+    const { client, route, origin, url } = context;
+    if (isOpenRoute(client, route)) return undefined;
+    if (!route && isSignIn(client, url)) {
+      context.servedOwnPage = true;
+      return pages.serve(context);
+    }
+    return andThen(gate.identify(client, origin), (found) => {
+      if (found instanceof GatewayError) {
+        context.servedOwnPage = true;
+        return pages.challenge(context, found);
+      }
+      context.admission = found;
+      if (found.renewal) context.addHeaders(found.renewal);
+      return route && gate.authorize(found, route, client.method);
+    });
+  };
+
+  const watch: Step = (context) => {
+    context.admission?.watch((refusal) => context.answer(refusal));
+    return undefined;
+  };
+
+  return gate.locked ? [host, identify, watch] : [host];
+}
+
+/** The reply filter that keeps an app from spoiling the user's sign-in. */
+export function protectSignIn({ headers }: ReplyHead, { admission, client }: ProxyContext): undefined {
+  if (!admission?.byCookie) return;
+  editHeader(headers, 'set-cookie', (value) => (isOwnCookie(value) ? undefined : value));
+  if (client.headers['sec-fetch-site'] !== undefined) return;
+  // On plain HTTP only `Origin` shows that a form is the app's own, and under this policy it is "null". The other one
+  // tells other origins just as little.
+  editHeader(headers, 'referrer-policy', (value) => value.replace(/\bno-referrer(?!-)/gi, 'same-origin'));
+}

@@ -1,0 +1,55 @@
+import { ClusterReview } from '../access/cluster-review.js';
+import { TRAFFIC_COOKIE } from '../access/cookies.js';
+import { Gate } from '../access/gate.js';
+import { hostGuard } from '../access/hosts.js';
+import { Rbac } from '../access/rbac.js';
+import { TokenStore } from '../access/tokens.js';
+import { homeFinder } from '../api/sign-in/homes.js';
+import { SignIn } from '../api/sign-in/sign-in.js';
+import { signInPagesOf } from '../api/traffic/sign-in-pages.js';
+import type { Config } from '../config/options.js';
+import type { Change } from '../model/change.js';
+import type { SignInService } from '../model/session.js';
+import { accessSteps } from '../proxy/access-steps.js';
+import type { Step } from '../proxy/pipeline.js';
+import { Router } from '../proxy/router.js';
+import { spellingsOf } from '../table/spellings.js';
+import type { Replica } from './replica.js';
+
+export interface TrafficAccess {
+  gate: Gate;
+  router: Router;
+  steps: Step[];
+  apply(change: Change): void;
+}
+
+/** Wires up who may use the traffic listener, as the flags say. */
+export function trafficAccessOf(config: Config, { table, cluster }: Replica, service: SignInService): TrafficAccess {
+  const { authorizationMode: mode, oidcIssuerUrl: issuer, oidcClientId: clientId = '' } = config;
+  const [tokens, rbac] = [new TokenStore(), new Rbac()];
+  const reviewer = cluster && mode === 'Cluster' ? new ClusterReview(cluster.api.post) : undefined;
+  const hostRules = { ...config, boundTo: config.listen.host };
+  const gate: Gate = new Gate({
+    hosts: hostGuard(hostRules),
+    cookieName: TRAFFIC_COOKIE,
+    isServiceHost: (host) => router.isServiceHost(host),
+    tokenFile: config.tokenAuthFile ? tokens : undefined,
+    provider: issuer === undefined ? undefined : { issuer, clientId, verify: (token) => service.verify(token) },
+    reviewer,
+    service,
+    sessionLifetimeMs: config.sessionLifetime,
+    authorizer: mode === 'RBAC' ? rbac : reviewer,
+    spellings: (route) => spellingsOf(table, route),
+  });
+  const router = new Router(config.domain, config.externalUrl, gate.locked);
+  return {
+    gate,
+    router,
+    steps: accessSteps(gate, signInPagesOf(new SignIn({ gate, homeOf: homeFinder(hostRules) }))),
+    apply(change) {
+      if (change.kind === 'tokens') tokens.replace(change.entries);
+      else if (change.kind === 'grants') rbac.replace(change.grants);
+      else gate.sessions.apply(change);
+    },
+  };
+}
