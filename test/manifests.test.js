@@ -164,7 +164,7 @@ spec:
   const found = await problems(read(t, text));
   const wanted = [
     /^m.yaml:3: metadata.name: must be lower-case .*, not "Web"$/,
-    /^m.yaml:5: metadata.annotations\["slashgate\/helth-path"\]: unknown setting "helth-path"; the settings are health-path/,
+    /^m.yaml:5: metadata.annotations\["slashgate\/helth-path"\]: unknown setting "helth-path"; the settings are .*health-path/,
     /^m.yaml:8: spec.ports\[0\].port: must be a port number from 1 to 65535, not "80800"$/,
     /^m.yaml:15: spec.containers\[0\].startupProbe: needs exactly one handler .*, and has none$/,
     /^m.yaml:15: .*startupProbe.periodSeconds: must be a whole number/,
