@@ -6,59 +6,51 @@ import { AdminListener } from './api/admin/listener.js';
 import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
 import { type HostPort, isUnspecified, joinHostPort } from './base/address.js';
 import { ignoreError, messageOf } from './base/errors.js';
+import { listed, quoted } from './base/text.js';
 import { withTimeout } from './base/timeouts.js';
-import { type Config, type FlagOptions, readOptions } from './config/options.js';
+import type { Config } from './config/options.js';
+import type { LocalSource } from './discovery/local/local-source.js';
 import { type Lookup, systemLookup } from './discovery/names.js';
 import { Supervisor } from './health/supervisor.js';
 import type { ClusterAccess } from './kube/cluster-access.js';
+import type { Authorize } from './model/authorize.js';
 import type { Phase } from './model/change.js';
-import { ConfigError } from './model/errors.js';
+import { ConfigError, GatewayError } from './model/errors.js';
 import { EventLog, type GatewayEvent } from './model/event-log.js';
 import type { Logger } from './model/logger.js';
+import type { Pod } from './model/pod.js';
 import type { Source } from './model/source.js';
+import { withMountPath } from './proxy/client-origin.js';
 import { adminGateOf } from './runtime/admin-gate.js';
 import { bind } from './runtime/bind.js';
 import type { KubectlParts } from './runtime/kubectl-proxy.js';
-import { atLevel, logEvent, SILENT, stderrLogger } from './runtime/log.js';
+import { atLevel, logEvent } from './runtime/log.js';
+import { type MountedTraffic, mountTraffic } from './runtime/mounted-traffic.js';
 import type { OidcClient } from './runtime/oidc.js';
 import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
 import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
-import { type Front, serveTraffic, type Traffic } from './runtime/traffic.js';
+import { serveTraffic, type Traffic } from './runtime/traffic.js';
+import type { MountChoices } from './runtime/traffic-access.js';
+import type { Front } from './runtime/traffic-core.js';
 import { Workers } from './runtime/workers/workers.js';
 
 /** The longest that `/readyz` waits for the first round of probes. */
 const FIRST_PROBES_MS = 5000;
 
-export interface GatewayOptions extends FlagOptions {
-  /** Takes the place of the log on stderr. `false` logs nothing. */
-  logger?: Logger | false;
-  /** Takes the place of the system's DNS resolver for the names in flags and manifests. */
-  lookup?: Lookup;
-}
-
-/** A running gateway. */
-export interface Gateway {
-  /** The traffic listener, such as `http://127.0.0.1:8080`. */
-  readonly url: string;
-  /** Undefined if the admin listener is off. */
-  readonly adminUrl: string | undefined;
-  /** Resolves when `/readyz` first passes, or when the gateway is closed before that. */
-  readonly ready: Promise<void>;
-  /** The services of this moment, with the URLs that reach them. */
-  services(): ServiceLinks[];
-  /** The stored events, oldest first. */
-  events(): GatewayEvent[];
-  /** Reads the files again, as SIGHUP does. Rejects, with the last good state kept, if a manifest, token file or certificate is wrong. */
-  reload(): Promise<void>;
-  /** Fails `/readyz`, waits out `shutdownDelay`, and drains within `shutdownTimeout`. It may be called again. */
-  close(): Promise<void>;
-}
-
 /** What `slashgate proxy` does in another way than `serve`. */
 export interface ProxyMode {
   access: ClusterAccess;
   front(parts: KubectlParts): Front;
+}
+
+/** What a gateway is given beside its options. */
+export interface GatewayParts {
+  logger: Logger;
+  lookup?: Lookup | undefined;
+  authorize?: Authorize | undefined;
+  mode?: ProxyMode;
+  mount?: MountChoices;
 }
 
 /** An address that a client on this machine can dial. */
@@ -69,19 +61,20 @@ function reachable({ host, port }: HostPort): string {
 }
 
 /** Wires the parts together, and keeps the order in which they start and stop. */
-class RunningGateway implements Gateway {
+export class RunningGateway {
   url = '';
   address: HostPort | undefined;
   adminUrl: string | undefined;
   ready: Promise<void> = Promise.resolve();
+  mounted: MountedTraffic | undefined;
   readonly #config: Config;
-  /** It takes every level, as the access log needs. */
-  readonly #fullLogger: Logger;
+  readonly #parts: GatewayParts;
   readonly #logger: Logger;
   readonly #events = new EventLog();
   readonly #replica: Replica;
   #traffic: Traffic | undefined;
   #sources: Source[] = [];
+  #local: LocalSource | undefined;
   #supervisor: Supervisor | undefined;
   #admin: AdminListener | undefined;
   #oidc: OidcClient | undefined;
@@ -89,16 +82,17 @@ class RunningGateway implements Gateway {
   readonly #stopper = new AbortController();
   readonly #stopping = once(this.#stopper.signal, 'abort');
 
-  constructor(config: Config, logger: Logger, cluster: ClusterClient | undefined) {
+  constructor(config: Config, parts: GatewayParts, cluster: ClusterClient | undefined) {
     this.#config = config;
-    this.#fullLogger = logger;
-    this.#logger = atLevel(logger, config.logLevel);
+    this.#parts = parts;
+    this.#logger = atLevel(parts.logger, config.logLevel);
     this.#replica = new Replica(config, cluster);
     this.#events.subscribe((event) => logEvent(this.#logger, event));
   }
 
   /** Everything that can refuse to start does so before the first probe or hook is sent. */
-  async start(lookup: Lookup, mode: ProxyMode | undefined): Promise<void> {
+  async start(): Promise<void> {
+    const { lookup = systemLookup, mode, mount, authorize } = this.#parts;
     const config = this.#config;
     const { report } = this.#events;
     const [replica, logger] = [this.#replica, this.#logger];
@@ -109,7 +103,7 @@ class RunningGateway implements Gateway {
       lifetimeMs: config.sessionLifetime,
       publish: (changes) => traffic.apply(changes),
     });
-    const outputs = { report, logger: this.#fullLogger, signIn };
+    const outputs = { report, logger: this.#parts.logger, signIn };
     // Workers start while the sources are loaded.
     if (config.workers > 1) this.#traffic = new Workers(config, replica, outputs);
     const supervisor: Supervisor = new Supervisor({
@@ -128,7 +122,10 @@ class RunningGateway implements Gateway {
     });
     const applied = (): Promise<void> => supervisor.applied();
     const front = cluster && mode?.front({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
-    const traffic: Traffic = this.#traffic ?? (await serveTraffic(config, replica, outputs, front));
+    const choices = { front, mount, authorize };
+    this.#local = local;
+    this.mounted = mount && (await mountTraffic(config, replica, outputs, choices));
+    const traffic: Traffic = this.#traffic ?? this.mounted ?? (await serveTraffic(config, replica, outputs, choices));
     this.#traffic = traffic;
     const adminTokens = new TokenStore();
     if (config.adminListen) {
@@ -157,9 +154,9 @@ class RunningGateway implements Gateway {
     for (const source of this.#sources) await source.prepare();
 
     const listening = await traffic.listen();
-    const addresses = [listening];
+    const addresses = listening ? [listening] : [];
     this.address = listening;
-    this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(listening)}`;
+    if (listening) this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(listening)}`;
     if (config.adminListen && this.#admin) {
       const address = await bind('--admin-listen', config.adminListen, this.#admin);
       this.adminUrl = `${config.adminTlsCertFile ? 'https' : 'http'}://${reachable(address)}`;
@@ -184,6 +181,33 @@ class RunningGateway implements Gateway {
     return this.#events.list();
   }
 
+  /** Returns the function that unsubscribes. */
+  subscribe(listener: (event: GatewayEvent) => void): () => void {
+    return this.#events.subscribe(listener);
+  }
+
+  /** Resolves once new requests see the change. */
+  async edit(verb: 'apply' | 'remove', objects: unknown): Promise<void> {
+    if (this.#closing) throw new ConfigError('the gateway has been closed');
+    await this.#local?.edit(verb, objects);
+    await this.#supervisor?.applied();
+  }
+
+  /** `pod` is `[NS/]NAME`. With `wait`, it resolves when `preStop` has ended and the pod has no work. */
+  async drain(pod: string, wait: boolean): Promise<void> {
+    const spec = this.#podNamed(pod);
+    const preStop = this.#supervisor?.drain(spec, 'by the program that runs the gateway');
+    await this.#supervisor?.applied();
+    if (!wait) return;
+    await preStop;
+    await this.#traffic?.whenPodIdle(spec.id);
+  }
+
+  async resume(pod: string): Promise<void> {
+    this.#supervisor?.resume(this.#podNamed(pod));
+    await this.#supervisor?.applied();
+  }
+
   async reload(): Promise<void> {
     const outcomes = await Promise.allSettled(this.#sources.map((source) => source.reload()));
     await this.#supervisor?.applied();
@@ -202,9 +226,24 @@ class RunningGateway implements Gateway {
     return this.#closing;
   }
 
+  #podNamed(key: string): Pod {
+    const { pods } = this.#replica.table;
+    const [name = '', namespace = this.#config.namespace ?? 'default'] = key.split('/').reverse();
+    const found = pods.get(namespace, name);
+    if (found) return found.spec;
+    const others = pods.all().flatMap(({ spec }) => (spec.namespace === namespace ? spec.name : []));
+    const there = others.length > 0 ? `, only ${listed(others)}` : '';
+    throw new GatewayError('NotFound', `pods ${quoted(name)} not found in namespace ${quoted(namespace)}${there}`);
+  }
+
   #site(): Site {
-    const { protocol, host, pathname } = new URL(this.#config.externalUrl ?? this.url);
-    return { scheme: protocol.slice(0, -1), host, base: pathname.replace(/\/$/, ''), domain: this.#config.domain };
+    const { mount } = this.#parts;
+    const domain = mount?.hostnames === false ? '' : this.#config.domain;
+    const url = this.#config.externalUrl ?? this.url;
+    if (!url) return { scheme: '', host: '', base: mount?.path ?? '', domain };
+    const { protocol, host, pathname } = new URL(url);
+    const base = withMountPath(pathname.replace(/\/$/, ''), mount?.path ?? '');
+    return { scheme: protocol.slice(0, -1), host, base, domain };
   }
 
   async #enter(phase: Phase): Promise<void> {
@@ -233,42 +272,22 @@ class RunningGateway implements Gateway {
 }
 
 /** Starts a gateway from options that have been read. */
-export async function startWith(
-  config: Config,
-  { logger, lookup = systemLookup, mode }: { logger: Logger; lookup?: Lookup; mode?: ProxyMode },
-): Promise<Gateway & { address: HostPort | undefined }> {
-  const { kubeconfig, context } = config;
-  const access = {
-    kubeconfig,
-    context,
-    ...mode?.access,
-    warn: (message: string) => atLevel(logger, config.logLevel).warn({}, message),
-  };
-  const gateway = new RunningGateway(
-    config,
-    logger,
-    config.cluster ? await clusterClientFor(config, access) : undefined,
-  );
+export async function startWith(given: Config, parts: GatewayParts): Promise<RunningGateway> {
+  const { logger, mode } = parts;
+  const { kubeconfig, context } = given;
+  const warn = (message: string): void => atLevel(logger, given.logLevel).warn({}, message);
+  const cluster = given.cluster
+    ? await clusterClientFor(given, { kubeconfig, context, ...mode?.access, warn })
+    : undefined;
+  // As with kubectl, a name in a flag is in the context's namespace.
+  const config = mode ? { ...given, namespace: given.namespace ?? cluster?.api.namespace } : given;
+  const gateway = new RunningGateway(config, parts, cluster);
   try {
-    await gateway.start(lookup, mode);
+    await gateway.start();
   } catch (error) {
     // If the traffic side never came up, stopping it only says so again.
     await gateway.abandon().catch(ignoreError);
     throw error;
   }
   return gateway;
-}
-
-/**
- * Starts a gateway, and resolves once it is listening. It installs no signal handlers.
- *
- * @example
- * const gateway = await startGateway({ service: 'web=http://127.0.0.1:3000', listen: '127.0.0.1:0', adminListen: 'off' });
- * await fetch(`${gateway.url}/namespaces/default/services/web/proxy/`);
- * await gateway.close();
- *
- * @throws {ConfigError} if an option or a file is wrong, or a port is taken.
- */
-export async function startGateway({ logger, lookup = systemLookup, ...flags }: GatewayOptions = {}): Promise<Gateway> {
-  return startWith(readOptions(flags), { logger: logger === false ? SILENT : (logger ?? stderrLogger()), lookup });
 }

@@ -105,7 +105,7 @@ test('get and describe read a running gateway, laid out as kubectl does', async 
     await out('get', 'svc'),
     /^NAMESPACE {3}NAME {3}PORT\(S\) {3}READY {3}ENDPOINTS\ndefault {5}web {4}http:80 {3}0\/1 {5}<none>\n$/,
   );
-  match(await out('get', 'pods'), /web-0 +0\/1 +Starting +127.0.0.1 +Readiness probe failed/);
+  match(await out('get', 'pods'), /web-0 +0\/1 +Starting +0 +127.0.0.1 +Readiness probe failed/);
   match(await out('get', 'events'), /Warning +Unhealthy +pod\/web-0 +Readiness probe failed \(1\/3, will be ignored\)/);
   equal(JSON.parse(await out('get', 'pod/web-0', '-o', 'json')).containers[0].probes.length, 2);
   const described = await out('describe', 'pod', 'web-0');

@@ -8,6 +8,7 @@ import https from 'node:https';
 import { describe, test } from 'node:test';
 import { authority } from './support/certificates.js';
 import { connectHttp2 } from './support/http2.js';
+import { HTTP1_HOSTS, mountedRig } from './support/mounted.js';
 import { P, rig, secureRig } from './support/rig.js';
 import { listen, until } from './support/wire.js';
 
@@ -49,6 +50,8 @@ const CLIENTS = [
   ['HTTP/1.1 over TLS', secureRig, overHttp1],
   ['HTTP/2', rig, overHttp2],
   ['HTTP/2 over TLS', secureRig, overHttp2],
+  ...HTTP1_HOSTS.map((host) => [`mounted in ${host}`, (t, options) => mountedRig(t, host, options), overHttp1]),
+  ['mounted in node:http2', (t, options) => mountedRig(t, 'node:http2', options), overHttp2],
 ];
 const certificate = await (await authority()).issue();
 const BACKENDS = {

@@ -4,9 +4,9 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { stringify } from 'yaml';
-import { readOptions } from '../dist/config/options.js';
 import { Loader } from '../dist/discovery/local/loader.js';
 import { parseDocuments } from '../dist/discovery/manifests/documents.js';
+import { readConfig } from '../dist/runtime/read-config.js';
 import { loaderOptions } from '../dist/runtime/sources.js';
 import { FREE_PORTS, serve, slashgate } from './support/cli.js';
 import { list, NS, P, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
@@ -15,7 +15,7 @@ import { Backend, response, until } from './support/wire.js';
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i)).flat();
 const yaml = (objects) => objects.map((object) => stringify(object)).join('---\n');
 const at = (name) => `${NS}/services/${name}/proxy/`;
-const loaderOf = (filename) => new Loader(loaderOptions(readOptions({ filename })));
+const loaderOf = (filename) => new Loader(loaderOptions(readConfig({ filename })));
 /** Services `s0`, `s1`…, each with one pod whose name begins with `prefix`. */
 const fleet = (count, port, prefix = 'p', container = {}) =>
   times(count, (i) => [service(`s${i}`), pod(`${prefix}${i}`, port, container, { app: `s${i}` })]);

@@ -6,17 +6,18 @@ import fc from 'fast-check';
 import { ConfigError } from 'slashgate';
 import { parse as parseYaml } from 'yaml';
 import { inSlices } from '../dist/base/pacer.js';
-import { readOptions } from '../dist/config/options.js';
 import { Loader } from '../dist/discovery/local/loader.js';
 import { asWritten, buildLocalState } from '../dist/discovery/local/local-state.js';
 import { readManifest } from '../dist/discovery/manifests/manifest.js';
+import { readConfig } from '../dist/runtime/read-config.js';
 import { loaderOptions } from '../dist/runtime/sources.js';
 import { ROOT } from './support/cli.js';
 import { list, pod, service, tempFile, tempFolder } from './support/rig.js';
 
 async function stateOf(flags) {
-  const load = await new Loader(loaderOptions(readOptions(flags))).load();
-  return { ...(await inSlices(buildLocalState(load, asWritten))), warnings: load.warnings };
+  const load = await new Loader(loaderOptions(readConfig(flags))).load();
+  const state = await inSlices(buildLocalState(load, asWritten));
+  return { ...state, warnings: [...load.warnings, ...state.warnings] };
 }
 const read = (t, content, flags) => stateOf({ filename: tempFile(t, 'm.yaml', content), ...flags });
 const routes = ({ services }) =>

@@ -3,11 +3,11 @@ import { equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { forEachInSlices, nextSlice, Pacer, sliceIsOver } from '../dist/base/pacer.js';
-import { readOptions } from '../dist/config/options.js';
 import { Loader } from '../dist/discovery/local/loader.js';
 import { NOTHING } from '../dist/discovery/local/local-state.js';
 import { planFor } from '../dist/discovery/local/plan.js';
 import { Supervisor } from '../dist/health/supervisor.js';
+import { readConfig } from '../dist/runtime/read-config.js';
 import { loaderOptions } from '../dist/runtime/sources.js';
 import { list, pod, tempFile } from './support/rig.js';
 import { until } from './support/wire.js';
@@ -69,7 +69,7 @@ test('a hook does not wait behind the probes that are due', async (t) => {
   const PODS = 100;
   const container = { readinessProbe: { tcpSocket: { port: 1 } }, lifecycle: { preStop: { sleep: { seconds: 0 } } } };
   const filename = tempFile(t, 'm.json', list(Array.from({ length: PODS }, (_, i) => pod(`p${i}`, 1, container))));
-  const load = await new Loader(loaderOptions(readOptions({ filename }))).load();
+  const load = await new Loader(loaderOptions(readConfig({ filename }))).load();
   const { groups, state } = await planFor(load, NOTHING, (host) => ({ hosts: [{ host }] }));
   let probes = 0;
   const dial = () => {

@@ -23,7 +23,7 @@ test('a start that fails names the cause, and leaves nothing listening', async (
     startGateway({ logger: false, listen: '0', ...options }).catch((error) => `${error.name}: ${error.message}`);
   const port = await closedPort();
   match(await refusal({ listen: `${port}`, adminListen: taken.address }), /^ConfigError: cannot listen/);
-  match(await refusal({ services: [] }), /^ConfigError: unknown option "services"/);
+  match(await refusal({ backends: [] }), /^ConfigError: unknown option "backends"/);
   equal((await Backend.start(t, { port })).port, port);
 });
 

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import grpc from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import { readOptions } from '../dist/config/options.js';
 import { runProbe } from '../dist/health/run-probe.js';
+import { readConfig } from '../dist/runtime/read-config.js';
 import { Replica } from '../dist/runtime/replica.js';
 import { authority } from './support/certificates.js';
 import { NS, P, pod, rig, service, tempFolder } from './support/rig.js';
@@ -248,7 +248,7 @@ test("a probe whose answer comes during the gateway's own stall passes", async (
 
 test("a probe whose connection is made during the gateway's own stall passes", async (t) => {
   const { port } = await Backend.start(t);
-  const { network } = new Replica(readOptions({ connectTimeout: '200ms' }));
+  const { network } = new Replica(readConfig({ connectTimeout: '200ms' }));
   // The timers' turn comes next, before that of the sockets.
   await new Promise(setImmediate);
   const outcome = runProbe({ kind: 'tcpSocket', port }, '127.0.0.1', 1, { network });

@@ -2,8 +2,8 @@ import { deepEqual, equal, match, rejects } from 'node:assert/strict';
 import { appendFileSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { readOptions } from '../dist/config/options.js';
 import { LocalSource } from '../dist/discovery/local/local-source.js';
+import { readConfig } from '../dist/runtime/read-config.js';
 import { loaderOptions } from '../dist/runtime/sources.js';
 import { serve } from './support/cli.js';
 import { list, NS, P, pod, replaceFile, rig, service, tempFile, tempFolder } from './support/rig.js';
@@ -54,7 +54,7 @@ async function holding(t, text, options) {
   const filename = tempFile(t, 'm.yaml', text);
   const [published, reasons] = [[], []];
   const source = new LocalSource({
-    ...loaderOptions(readOptions({ filename })),
+    ...loaderOptions(readConfig({ filename })),
     dnsRefreshMs: 60_000,
     holdMs: Number.POSITIVE_INFINITY,
     report: ({ reason }) => reasons.push(reason),

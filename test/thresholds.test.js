@@ -15,7 +15,7 @@ function container(probes, run, turn = { rank: 0, lateMs: 0 }) {
   );
   const health = new ContainerHealth(
     { name: 'c', probes: full },
-    { run, warn: (_, message) => warnings.push(message), onChange() {} },
+    { run, warn: (_, message) => warnings.push(message), onChange() {}, mayRunEarly: () => false },
   );
   health.start(turn, false);
   return Object.assign(health, { warnings });

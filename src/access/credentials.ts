@@ -1,3 +1,4 @@
+import { hostnameOf, isLoopback } from '../base/address.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
 import { cookieName, isOwnCookie, ownCookies, readCookie } from './cookies.js';
 import { isLink, isSameOrigin } from './other-origins.js';
@@ -20,12 +21,21 @@ export function bearerIn(authorization: string | undefined): string | undefined 
   return /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
 }
 
+/** There only the prefixed cookie counts, since a sibling host can plant the plain one. */
+function isBrowserOverTls({ headers, secure, host, upgrade }: Caller, { scheme }: ClientOrigin): boolean {
+  if (upgrade !== undefined) return headers.origin?.startsWith('https:') === true;
+  // Browsers send this header over TLS and to localhost, and no other client does.
+  if (headers['sec-fetch-site'] === undefined) return false;
+  const name = hostnameOf(host);
+  return secure || (scheme === 'https' && !isLoopback(name) && !name.endsWith('.localhost'));
+}
+
 /** `SameSite` is not enough: other ports and other services' hostnames are the same site. */
 export function cookiesIn(caller: Caller, origin: ClientOrigin, plainName: string): Credential[] {
   const cookies = ownCookies(caller.headers.cookie);
   if (cookies.length === 0 || !(isSameOrigin(caller, origin) || isLink(caller))) return [];
   const found: Credential[] = [];
-  for (const name of [cookieName(plainName, true), plainName]) {
+  for (const name of [cookieName(plainName, true), isBrowserOverTls(caller, origin) ? [] : plainName].flat()) {
     const value = readCookie(cookies, name);
     // A value without the dots of a sealed one is a token in base64url.
     if (value) found.push(value.includes('.') ? { name, sealed: value } : { token: decode(value), byCookie: true });

@@ -95,6 +95,7 @@ export class Gate {
       return andThen(sessions.check(opened.session), (found): Soon<Pass | Denial> => {
         if (isDenial(found)) return found;
         const pass = new Pass(this.#parts, found.user, found.session, true);
+        pass.keyId = opened.outdated ? this.seals.firstKeyId : opened.keyId;
         if (found.session === opened.session && !opened.outdated) return pass;
         return sessions.cookieFor(found.session, cookie.name, scope).then((headers) => {
           // A shared cache must not keep the reply that carries it.

@@ -42,6 +42,8 @@ function forbidden(
 /** One request's user, with what it takes to check them again. A tunnel keeps it for life. */
 export class Pass implements Admission, Watched {
   renewal: RawHeaders | undefined;
+  /** Of the key that seals its cookie. Removing that key ends it. */
+  keyId: string | undefined;
   readonly #parts: PassParts;
   #wanted: { request: AccessRequest; id: string; method: string } | undefined;
 
@@ -78,7 +80,7 @@ export class Pass implements Admission, Watched {
     const { users, sessions } = this.#parts;
     const { proof } = this;
     return andThen<User | { user: User; session: Session } | Denial, GatewayError | undefined>(
-      typeof proof === 'string' ? users.find(proof) : sessions.check(proof),
+      typeof proof === 'string' ? users.find(proof) : sessions.check(proof, this.keyId),
       (found) => {
         if (isDenial(found)) return new Unauthorized(found);
         if ('session' in found) this.proof = found.session;

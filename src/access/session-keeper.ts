@@ -2,12 +2,22 @@ import { ignoreError } from '../base/errors.js';
 import { RecentMap } from '../base/recent-map.js';
 import type { Change } from '../model/change.js';
 import { type Denial, isDenial } from '../model/identity.js';
-import type { EndedSessions, Login, Session, SignInService } from '../model/session.js';
+import { ALL_EARLIER, type EndedSessions, type Login, type Session, type SignInService } from '../model/session.js';
 import type { Provider } from './oidc/provider.js';
 import { ownerOf } from './sessions.js';
 
 const REMEMBERED = 10_000;
 const MAX_ENDED_FOR_EACH_OWNER = 100;
+/** Whoever has a token can seal a session that claims to begin at any time. */
+const CLOCK_SKEW_MS = 60_000;
+
+/** What no longer fits is not forgotten: it ends together with all the owner's sessions that began before it. */
+function bounded(sessions: EndedSessions): EndedSessions {
+  if (sessions.length <= MAX_ENDED_FOR_EACH_OWNER) return sessions;
+  const [, second, ...rest] = sessions.toSorted(([, a], [, b]) => a - b);
+  const marks = [second, ...rest.filter(([id]) => id === ALL_EARLIER)] as EndedSessions;
+  return [[ALL_EARLIER, Math.max(...marks.map(([, until]) => until))], ...rest.filter(([id]) => id !== ALL_EARLIER)];
+}
 
 export interface KeeperOptions {
   /** Without one, only `end` and `providerSignOutUrl` may be called. */
@@ -66,7 +76,10 @@ export class SessionKeeper implements SignInService {
     if (Date.now() < login.dueAt) return login;
     // Only this refresh token is spent. Another replica may have used it, and given the browser a newer one.
     const spent = `${session.id} ${login.dueAt}`;
-    const renewed = this.#refusals.get(spent) ?? (await this.#provider.refresh(login));
+    // If the provider fails after it has rotated the token, the next try needs the new one. That login is still due.
+    const onRotated = (refreshToken: string): void =>
+      void this.#logins.set(session.id, { ...login, refreshToken, dueAt: login.dueAt + 1 });
+    const renewed = this.#refusals.get(spent) ?? (await this.#provider.refresh(login, onRotated));
     if (isDenial(renewed)) this.#refusals.set(spent, renewed);
     else this.#logins.set(session.id, renewed);
     return renewed;
@@ -77,10 +90,21 @@ export class SessionKeeper implements SignInService {
     const owner = ownerOf(session);
     const earlier = (this.#ended.get(owner) ?? []).filter(([, until]) => until > Date.now());
     if (earlier.some(([id]) => id === session.id)) return false;
-    const sessions: EndedSessions = [...earlier, [session.id, session.since + this.#options.lifetimeMs]];
-    sessions.splice(0, sessions.length - MAX_ENDED_FOR_EACH_OWNER);
+    const until = Math.min(session.since, Date.now() + CLOCK_SKEW_MS) + this.#options.lifetimeMs;
+    const sessions = bounded([...earlier, [session.id, until]]);
+    this.#ended.delete(owner);
+    const changes: Change[] = [...this.#forgetExpired(), { kind: 'endedSessions', id: owner, sessions }];
     this.#ended.set(owner, sessions);
-    await this.#options.publish([{ kind: 'endedSessions', id: owner, sessions }]);
+    await this.#options.publish(changes);
     return true;
+  }
+
+  /** Owners stand in the order of their last sign-out. */
+  *#forgetExpired(): Generator<Change> {
+    for (const [owner, sessions] of this.#ended) {
+      if (sessions.some(([, until]) => until > Date.now())) return;
+      this.#ended.delete(owner);
+      yield { kind: 'endedSessions', id: owner, sessions: [] };
+    }
   }
 }

@@ -13,6 +13,8 @@ export interface Unsealed {
   session: Session;
   /** Its key is not the one that it would be sealed with now. */
   outdated: boolean;
+  /** Set if a key of `--session-key-file` opened it. */
+  keyId?: string;
 }
 
 /** Whoever has a token can seal what they like with its key, so only these fields are taken, and only in this form. */
@@ -40,6 +42,15 @@ export class SessionSeals {
     return this.#keys.length > 0;
   }
 
+  /** Of the key that seals. */
+  get firstKeyId(): string | undefined {
+    return this.#keys[0]?.id;
+  }
+
+  hasKey(keyId: string): boolean {
+    return this.#keys.some(({ id }) => id === keyId);
+  }
+
   replaceKeys(secrets: readonly string[]): void {
     this.#keys = secrets.map((secret) => keyFrom(secret));
   }
@@ -58,7 +69,7 @@ export class SessionSeals {
     const key = this.#keys.find(({ id }) => id === keyId);
     if (key) {
       const content = await unseal<{ session: Session }>(sealed, key, audience);
-      return content ? { session: content.session, outdated: key !== this.#keys[0] } : NOT_OURS;
+      return content ? { session: content.session, outdated: key !== this.#keys[0], keyId } : NOT_OURS;
     }
     if (keyId !== KNOWN_KEY.id && !keyId.startsWith(TOKEN_KEY)) return NOT_OURS;
     // Making one of these is a way to guess at a token.

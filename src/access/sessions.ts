@@ -3,7 +3,7 @@ import { RecentMap } from '../base/recent-map.js';
 import { andThen, type Soon } from '../base/soon.js';
 import type { Change } from '../model/change.js';
 import { type Denial, isDenial, type User } from '../model/identity.js';
-import type { Login, Session, SignInService } from '../model/session.js';
+import { ALL_EARLIER, type Login, type Session, type SignInService } from '../model/session.js';
 import type { RawHeaders } from '../wire/headers.js';
 import { digestOf } from './answers.js';
 import { setCookie } from './cookies.js';
@@ -44,14 +44,17 @@ export class Sessions {
   readonly #unsealed = new RecentMap<string, Unsealed>(REMEMBERED);
   /** The newest known of each session. Every host has a copy in its cookie, and a refresh token may work only once. */
   readonly #logins = new RecentMap<string, Login>(REMEMBERED);
-  readonly #ended = new Map<string, Set<string>>();
+  readonly #ended = new Map<string, Map<string, number>>();
 
   constructor(options: SessionOptions) {
     this.#options = options;
   }
 
   apply(change: Change): void {
-    if (change.kind === 'endedSessions') this.#ended.set(change.id, new Set(change.sessions.map(([id]) => id)));
+    if (change.kind === 'endedSessions') {
+      if (change.sessions.length > 0) this.#ended.set(change.id, new Map(change.sessions));
+      else this.#ended.delete(change.id);
+    }
     if (change.kind !== 'sessionKeys') return;
     this.#options.seals.replaceKeys(change.keys);
     this.#unsealed.clear();
@@ -82,10 +85,11 @@ export class Sessions {
   }
 
   /** Renews it if that is due. Rejects if whoever has to be asked is away. */
-  check(session: Session): Soon<SignedIn | Denial> {
-    const { users, lifetimeMs } = this.#options;
+  check(session: Session, keyId?: string): Soon<SignedIn | Denial> {
+    const { users, seals, lifetimeMs } = this.#options;
+    if (keyId !== undefined && !seals.hasKey(keyId)) return ENDED;
     if (Date.now() >= session.since + lifetimeMs) return EXPIRED;
-    if (this.#ended.size > 0 && this.#ended.get(ownerOf(session))?.has(session.id)) return ENDED;
+    if (this.#ended.size > 0 && this.#hasEnded(session)) return ENDED;
     const login = this.#newest(session);
     if (login) return this.#checkLogin(session, login);
     const { tokenId, token = '' } = session;
@@ -95,6 +99,17 @@ export class Sessions {
 
   end(session: Session): Promise<void> {
     return this.#options.service.end({ ...session, login: this.#newest(session) });
+  }
+
+  /** Undefined for a cluster's token, which only the cluster can name. */
+  userNameOf({ login, tokenId = '' }: Session): string | undefined {
+    return (login ?? this.#options.users.sources.tokenFile?.withId(tokenId))?.user.name;
+  }
+
+  #hasEnded(session: Session): boolean {
+    const ended = this.#ended.get(ownerOf(session));
+    if (!ended) return false;
+    return ended.has(session.id) || session.since + this.#options.lifetimeMs <= (ended.get(ALL_EARLIER) ?? 0);
   }
 
   #newest({ id, login }: Session): Login | undefined {

@@ -34,7 +34,7 @@ export function routeOf(
   const [, named, bare, rest = bytes] =
     /^(?:(?:http|ws)s?:\/\/([^/?]*)|([\w.-]+:\d+|[\w.-]*localhost)(?=[/?]|$))(.*)$/is.exec(bytes) ?? [];
   const url = rest.startsWith('/') ? rest : `/${rest}`;
-  const path = new ClientOrigins(externalUrl, []).stripBasePath(url);
+  const path = new ClientOrigins(externalUrl, []).stripBasePath({ url });
   const route = new Router(domain, externalUrl, false).route({ method: 'GET', host: named ?? bare ?? '', url }, path);
   return { route, path, base: externalUrl && route?.prefix ? new URL(externalUrl).pathname.replace(/\/$/, '') : '' };
 }

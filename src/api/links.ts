@@ -6,9 +6,10 @@ import { proxyPrefix } from '../url/route.js';
 /** Where the traffic listener is, as seen by whoever the links are for. */
 export interface Site {
   scheme: string;
-  /** With its port, if it has one. */
+  /** With its port, if it has one. Empty if it is not known, and links are then paths. */
   host: string;
   base: string;
+  /** Empty if services have no hostnames. */
   domain: string;
 }
 
@@ -17,7 +18,7 @@ export interface PortLinks {
   port: number;
   /** Under the prefix. */
   url: string;
-  /** Under the service's own hostname. */
+  /** Under the service's own hostname. Empty for a mounted gateway without `externalUrl` and `domain`. */
   hostnameUrl: string;
   ready: number;
   total: number;
@@ -31,18 +32,20 @@ export interface ServiceLinks {
 
 type Port = Pick<PortLinks, 'name' | 'port'>;
 
-/** Where one of a service's ports is reached. */
+/** Where one of a service's ports is reached. With `secure`, the prefix asks for TLS itself. */
 export function urlsOf(
   { namespace, name }: Named,
   ports: readonly Port[],
   port: Port,
   site: Site,
+  secure = false,
 ): Pick<PortLinks, 'url' | 'hostnameUrl'> {
   const label = port.name || `${port.port}`;
   const hostname = serviceHostname({ namespace, name, port: ports.length > 1 ? label : '' }, site.domain);
+  const prefix = proxyPrefix('services', namespace, `${secure ? 'https:' : ''}${name}:${label}`);
   return {
-    url: `${site.scheme}://${site.host}${site.base}${proxyPrefix('services', namespace, `${name}:${label}`)}/`,
-    hostnameUrl: `${site.scheme}://${hostname}${/:\d+$/.exec(site.host) ?? ''}/`,
+    url: `${site.host && `${site.scheme}://${site.host}`}${site.base}${prefix}/`,
+    hostnameUrl: site.host && site.domain && `${site.scheme}://${hostname}${/:\d+$/.exec(site.host) ?? ''}/`,
   };
 }
 

@@ -6,7 +6,44 @@ export interface HostPort {
   port: number;
 }
 
+const SOCKET_SCHEME = 'unix://';
+/** Node would cut a longer path short. */
+const MAX_SOCKET_PATH_BYTES = process.platform === 'linux' ? 107 : 103;
+
+/** Wherever a backend's host stands, `unix://` and a path may. Its port is then only a label. */
+export function isSocket(host: string): boolean {
+  return host.startsWith(SOCKET_SCHEME);
+}
+
+export function socketPathOf(host: string): string {
+  return host.slice(SOCKET_SCHEME.length);
+}
+
+/** Undefined if the text is not meant as a Unix socket. */
+export function parseSocket(text: string): string | undefined {
+  const [, slashes, path] = /^unix:(?=[/.~])(\/\/)?(.*)$/is.exec(text) ?? [];
+  if (path === undefined) return undefined;
+  if (!/^\/\P{Cc}*[^/]$/u.test(path))
+    throw new Error(
+      `${quoted(text)} needs the socket's whole path${slashes ? ', so three slashes' : ''}, as in unix:///run/app.sock`,
+    );
+  if (Buffer.byteLength(path) > MAX_SOCKET_PATH_BYTES)
+    throw new Error(`${quoted(text)} is too long: a socket's path has at most ${MAX_SOCKET_PATH_BYTES} bytes`);
+  return SOCKET_SCHEME + path;
+}
+
+/** What a backend is sent as its own `Host`. */
+export function authorityOf(host: string, port: number): string {
+  return isSocket(host) ? 'localhost' : joinHostPort(host, port);
+}
+
+/** A host as part of a pod's name. */
+export function asNamePart(host: string): string {
+  return host.replace(/^unix:\/+/, '').replace(/[^\w.-]/g, '-');
+}
+
 export function joinHostPort(host: string, port: number | string): string {
+  if (isSocket(host)) return host;
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
 

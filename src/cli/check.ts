@@ -1,15 +1,16 @@
 import { joinHostPort } from '../base/address.js';
 import { counted, printable, quoted } from '../base/text.js';
-import { type FlagOptions, readOptions } from '../config/options.js';
+import type { FlagOptions } from '../config/option-types.js';
 import { checkOverrides } from '../discovery/local/conflicts.js';
 import { readBounded } from '../discovery/local/files.js';
 import { bindingsWithoutRole } from '../discovery/local/grants.js';
 import { type Load, Loader } from '../discovery/local/loader.js';
-import { asWritten, NOTHING } from '../discovery/local/local-state.js';
+import { asWritten, NOTHING, problemsToReport } from '../discovery/local/local-state.js';
 import { planFor } from '../discovery/local/plan.js';
 import { parseTokenFile, type TokenFile } from '../discovery/local/token-file.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
+import { readConfig } from '../runtime/read-config.js';
 import { loaderOptions } from '../runtime/sources.js';
 import { MAX_SECRET_BYTES } from '../runtime/watched-files.js';
 import { columns } from './columns.js';
@@ -36,29 +37,31 @@ export async function check(flags: FlagOptions): Promise<void> {
   const hasManifests = flags.filename || flags.service;
   if (!hasManifests && !flags.tokenAuthFile && !flags.adminTokenFile)
     throw new ConfigError('nothing to check: give -f with a manifest file or folder, or --token-auth-file');
-  const config = readOptions(flags);
+  const config = readConfig(flags);
   const tokenFiles = [
     await readTokens(config.tokenAuthFile, false),
     await readTokens(config.adminTokenFile, true),
   ].flat();
   const load = await new Loader(loaderOptions(config)).load();
   checkOverrides(load);
-  const { services, pods } = (await planFor(load, NOTHING, asWritten)).state;
+  const { services, pods, warnings: summary } = (await planFor(load, NOTHING, asWritten)).state;
 
   const all = [...services.values()];
   const warnings = [
     ...load.warnings,
+    ...summary,
     ...missingRoles(load),
     ...tokenFiles.flatMap((file) => file.warnings),
-    ...all.flatMap((service) => service.problems.map((problem) => `service ${keyOf(service)}: ${problem}`)),
+    ...all.flatMap((service) => problemsToReport(service).map((problem) => `service ${keyOf(service)}: ${problem}`)),
   ];
   if (hasManifests && services.size + pods.size === 0) warnings.push('no service or pod was found');
   for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
 
-  const rows = all.flatMap(({ namespace, name, ports }) =>
+  const rows = all.flatMap(({ namespace, name, ports, anyPort }) =>
     ports.map((port) => {
-      const endpoints = port.endpoints.map(({ host, port: number }) => joinHostPort(host, number));
-      return [namespace, name, port.name ? `${port.name}:${port.port}` : port.port, endpoints.join(',') || '<none>'];
+      const endpoints = port.endpoints.map(({ host, port: number }) => (anyPort ? host : joinHostPort(host, number)));
+      const label = port.name ? `${port.name}:${port.port}` : port.port;
+      return [namespace, name, anyPort ? '<any>' : label, endpoints.join(',') || '<none>'];
     }),
   );
   if (rows.length > 0) console.log(`${columns([['NAMESPACE', 'SERVICE', 'PORT', 'ENDPOINTS'], ...rows])}\n`);

@@ -1,8 +1,9 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { FlagOptions } from '../config/options.js';
-import type { Gateway } from '../gateway.js';
+import type { FlagOptions } from '../config/option-types.js';
+import { OPTIONS } from '../config/options.js';
+import type { RunningGateway } from '../gateway.js';
 import { proxyPrefix } from '../url/route.js';
 import { DEMO_BACKENDS, listenOn } from './demo-backends.js';
 import { serve } from './serve.js';
@@ -30,7 +31,7 @@ spec:
 `;
 }
 
-function thingsToTry({ url, adminUrl }: Gateway): string {
+function thingsToTry({ url, adminUrl }: RunningGateway): string {
   const at = (kind: 'services' | 'pods', id: string): string => url + proxyPrefix(kind, 'default', id);
   return `
 Try these in another terminal:
@@ -59,9 +60,11 @@ export async function demo(flags: FlagOptions): Promise<void> {
   const manifest = join(folder, 'flaky.yaml');
   writeFileSync(manifest, flakyManifest(await start('flaky')));
 
+  // The printed commands name the namespace.
   const gateway = await serve({
     ...flags,
-    service: [...services, flags.service ?? []].flat(),
+    namespace: 'default',
+    service: [...services, ...OPTIONS.service.read(flags.service)],
     filename: [manifest, flags.filename ?? []].flat(),
     shutdownTimeout: flags.shutdownTimeout ?? '1s',
   });

@@ -48,6 +48,7 @@ function podSections(pod: PodView): string[] {
       ['Source', pod.source],
       ['Status', pod.state],
       ['Reason', pod.reason || undefined],
+      ['Restart Count', pod.restarts],
       ['IP', pod.address ?? '<none>'],
       ['Ports', pod.ports.map(showPort).join(', ') || '<none>'],
       ['Grace Period', `${pod.terminationGracePeriodSeconds}s`],

@@ -1,9 +1,10 @@
 import { delimiter } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { Option as ConfigOption } from '../config/option-kinds.js';
-import { type FlagOptions, flagOf, OPTION_ENTRIES, type OptionName } from '../config/options.js';
+import type { FlagOptions } from '../config/option-types.js';
+import { flagOf, OPTION_ENTRIES, type OptionName } from '../config/options.js';
 
-const SHORT: Partial<Record<OptionName, string>> = { filename: '-f' };
+const SHORT: Partial<Record<OptionName, string>> = { filename: '-f', namespace: '-n' };
 
 function variableOf(name: string): string {
   return `SLASHGATE_${flagOf(name).slice(2).toUpperCase().replaceAll('-', '_')}`;

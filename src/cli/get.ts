@@ -18,7 +18,7 @@ type Item = ServiceView | PodView | GatewayEvent;
 
 const HEADINGS: Record<Resource, string[]> = {
   services: ['NAMESPACE', 'NAME', 'PORT(S)', 'READY', 'ENDPOINTS'],
-  pods: ['NAMESPACE', 'NAME', 'READY', 'STATUS', 'IP', 'REASON'],
+  pods: ['NAMESPACE', 'NAME', 'READY', 'STATUS', 'RESTARTS', 'IP', 'REASON'],
   events: ['NAMESPACE', 'LAST SEEN', 'TYPE', 'REASON', 'OBJECT', 'MESSAGE'],
 };
 
@@ -29,7 +29,15 @@ export function lastSeen({ count, firstTimestamp, lastTimestamp }: GatewayEvent)
 function rowOf(item: Item): string[] {
   const { namespace = '', name } = item.metadata;
   if (item.kind === 'Pod')
-    return [namespace, name, item.ready ? '1/1' : '0/1', item.state, item.address ?? '<none>', item.reason];
+    return [
+      namespace,
+      name,
+      item.ready ? '1/1' : '0/1',
+      item.state,
+      `${item.restarts ?? 0}`,
+      item.address ?? '<none>',
+      item.reason,
+    ];
   if (item.kind === 'Event') {
     const object = `${item.involvedObject.kind.toLowerCase()}/${item.involvedObject.name}`;
     return [namespace, lastSeen(item), item.type, item.reason, object, item.message];

@@ -11,7 +11,17 @@ import { addProxyFlags } from './proxy-flags.js';
 
 // Each command's code is imported when it is chosen, so that none pays for another's libraries.
 
-const MANIFEST_FLAGS = ['filename', 'service', 'set', 'allowExec', 'maxManifestSize', 'maxYamlAliasValues'] as const;
+const MANIFEST_FLAGS = [
+  'filename',
+  'namespace',
+  'endpoint',
+  'service',
+  'set',
+  'protocolFromPortNames',
+  'allowExec',
+  'maxManifestSize',
+  'maxYamlAliasValues',
+] as const;
 const VARIABLES = '\nEach flag also has a variable: SLASHGATE_ADMIN_LISTEN for --admin-listen, and so on.';
 
 function addServerFlags(command: Command): Command {
@@ -67,6 +77,7 @@ addFlags(program.command('serve'))
       'slashgate serve --service web=http://127.0.0.1:3000',
       'slashgate serve --service web=http://127.0.0.1:3000,http://127.0.0.1:3001 --set web:health-path=/healthz',
       'slashgate serve -f manifests/ --listen 127.0.0.1:9000',
+      'helm template shop ./chart | slashgate serve -f - -n shop --endpoint frontend=127.0.0.1:3000',
     ),
   )
   .action(async (_, command: Command) => void (await (await import('./serve.js')).serve(flagsOf(command))));

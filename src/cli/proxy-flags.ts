@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { KUBECTL_OPTIONS } from '../config/kubectl-options.js';
-import { type FlagOptions, OPTIONS, type OptionName } from '../config/options.js';
+import type { FlagOptions } from '../config/option-types.js';
+import { OPTIONS, type OptionName } from '../config/options.js';
 import { addFlag } from './flags.js';
 import { addKubeFlags } from './kube-flags.js';
 
@@ -10,6 +11,8 @@ const SHORT: Record<string, string> = { port: '-p', unixSocket: '-u', www: '-w',
 export const PROXY_FLAGS: readonly OptionName[] = [
   'via',
   'set',
+  'endpoint',
+  'protocolFromPortNames',
   'domain',
   'apiClientPaths',
   'accessLog',
@@ -36,12 +39,19 @@ export const PROXY_DEFAULTS = {
   shutdownTimeout: '1s',
 } as const satisfies FlagOptions;
 
+const DESCRIBED_OTHERWISE: Partial<Record<OptionName, { placeholder: string } | { description: string }>> = {
+  via: { placeholder: 'auto|port-forward|apiserver' },
+  protocolFromPortNames: {
+    description: "let a port's name say its protocol under the prefix too; with =false, not under hostnames either",
+  },
+};
+
 export function addProxyFlags(command: Command): Command {
   for (const [name, option] of Object.entries(KUBECTL_OPTIONS)) addFlag(command, name, option, SHORT[name]);
   addKubeFlags(command);
   for (const name of PROXY_FLAGS) {
     const fallback = (PROXY_DEFAULTS as FlagOptions)[name];
-    const option = { ...OPTIONS[name], ...(name === 'via' && { placeholder: 'auto|port-forward|apiserver' }) };
+    const option = { ...OPTIONS[name], ...DESCRIBED_OTHERWISE[name] };
     addFlag(command, name, fallback === undefined ? option : { ...option, fallback: `${fallback}` });
   }
   return command;

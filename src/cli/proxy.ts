@@ -2,10 +2,10 @@ import type { Command } from 'commander';
 import { joinHostPort } from '../base/address.js';
 import { readKubectlOptions } from '../config/kubectl-options.js';
 import { namespaceName } from '../config/option-kinds.js';
-import { readOptions } from '../config/options.js';
 import { type ProxyMode, startWith } from '../gateway.js';
 import { ConfigError, located } from '../model/errors.js';
 import { kubectlFront } from '../runtime/kubectl-proxy.js';
+import { readConfig } from '../runtime/read-config.js';
 import { flagsOf } from './flags.js';
 import { clusterAccessOf } from './kube-flags.js';
 import { PROXY_DEFAULTS, PROXY_FLAGS } from './proxy-flags.js';
@@ -16,7 +16,8 @@ export async function proxy(command: Command): Promise<void> {
   const given = command.getOptionValue('namespace');
   const namespace = given ? located('--namespace', () => namespaceName(given)) : undefined;
   const chosen = Object.entries(flagsOf(command, PROXY_FLAGS)).filter(([, value]) => value !== undefined);
-  const config = readOptions({
+  const config = readConfig({
+    namespace,
     ...PROXY_DEFAULTS,
     ...Object.fromEntries(chosen),
     cluster: true,
@@ -26,9 +27,10 @@ export async function proxy(command: Command): Promise<void> {
     throw new ConfigError(
       '--via direct is for "slashgate serve --cluster": from here, a pod\'s IP may be another machine\'s',
     );
+  const guessesProtocols = !chosen.some(([name]) => name === 'protocolFromPortNames');
   const mode: ProxyMode = {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
-    front: (parts) => kubectlFront(kubectl, namespace, parts),
+    front: (parts) => kubectlFront(kubectl, { namespace, guessesProtocols }, parts),
   };
   const { address, url, adminUrl } = await runInForeground(config.logLevel, (logger) =>
     startWith(config, { logger, mode }),

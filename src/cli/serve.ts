@@ -1,15 +1,17 @@
 import { pageUrl } from '../api/sign-in/visit.js';
 import { ignoreError } from '../base/errors.js';
-import { type Config, type FlagOptions, readOptions } from '../config/options.js';
-import { type Gateway, startWith } from '../gateway.js';
+import type { FlagOptions } from '../config/option-types.js';
+import type { Config } from '../config/options.js';
+import { type RunningGateway, startWith } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { atLevel, type StderrLogger, stderrLogger } from '../runtime/log.js';
+import { readConfig } from '../runtime/read-config.js';
 import { columns } from './columns.js';
 
 const MAX_PRINTED = 40;
 
-function banner(gateway: Gateway, config: Config): string {
+function banner(gateway: RunningGateway, config: Config): string {
   const rows = gateway.services().flatMap(({ namespace, name, ports }) =>
     ports.flatMap(({ url, hostnameUrl }) => [
       [`${namespace}/${name}`, url],
@@ -30,7 +32,7 @@ function banner(gateway: Gateway, config: Config): string {
 }
 
 /** The first SIGTERM or SIGINT drains and exits with 0. A second one ends the process at once. */
-function obeySignals(starting: Promise<Gateway>, logger: StderrLogger, level: keyof Logger): void {
+function obeySignals(starting: Promise<RunningGateway>, logger: StderrLogger, level: keyof Logger): void {
   let stopping = false;
   for (const [signal, number] of [
     ['SIGINT', 2],
@@ -51,10 +53,10 @@ function obeySignals(starting: Promise<Gateway>, logger: StderrLogger, level: ke
 }
 
 /** Starts a gateway that logs to stderr and obeys signals. */
-export async function runInForeground<T extends Gateway>(
+export async function runInForeground(
   level: keyof Logger,
-  start: (logger: StderrLogger) => Promise<T>,
-): Promise<T> {
+  start: (logger: StderrLogger) => Promise<RunningGateway>,
+): Promise<RunningGateway> {
   const logger = stderrLogger();
   const starting = start(logger);
   obeySignals(starting, logger, level);
@@ -64,13 +66,13 @@ export async function runInForeground<T extends Gateway>(
   return gateway;
 }
 
-export async function serve(flags: FlagOptions): Promise<Gateway> {
+export async function serve(flags: FlagOptions): Promise<RunningGateway> {
   if (!flags.filename && !flags.service && !flags.cluster) {
     throw new ConfigError(
       'nothing to serve: give --service NAME=URL, -f MANIFEST or --cluster, or try "slashgate demo"',
     );
   }
-  const config = readOptions(flags);
+  const config = readConfig(flags);
   const gateway = await runInForeground(config.logLevel, (logger) => startWith(config, { logger }));
   console.log(banner(gateway, config));
   if (!process.stderr.isTTY)

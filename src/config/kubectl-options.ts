@@ -1,7 +1,7 @@
 import { quoted } from '../base/text.js';
 import { ConfigError, located } from '../model/errors.js';
 import { VALID_BASE } from '../url/hostname.js';
-import { duration, type Option, optional, single, toggle } from './option-kinds.js';
+import { durationOrZero, type Option, optional, single, toggle } from './option-kinds.js';
 import { flagOf } from './options.js';
 
 const DEFAULT_PORT = 8001;
@@ -47,7 +47,7 @@ export const KUBECTL_OPTIONS = {
   rejectPaths: patterns('^/api/.*/pods/.*/exec,^/api/.*/pods/.*/attach', 'paths to reject, even if accepted'),
   rejectMethods: patterns('^$', 'methods to reject, such as POST,PUT,PATCH'),
   disableFilter: toggle('check no host, path, method or origin. Any site that you visit can then use your credentials'),
-  keepalive: duration('0s', 'the period of TCP keep-alive toward the API server; 0 is the usual one', { zero: true }),
+  keepalive: durationOrZero('0s', 'the period of TCP keep-alive toward the API server; 0 is the usual one'),
 };
 
 type Options = typeof KUBECTL_OPTIONS;

@@ -4,6 +4,7 @@ import { quoted } from '../base/text.js';
 import { parseBoolean, parseBytes, parseChoice, parseCount, parseDurationMs, parsePositiveMs } from '../base/units.js';
 import { DNS_LABEL, LABEL_RULE } from '../model/service.js';
 import { VALID_BASE } from '../url/hostname.js';
+import type { Addresses, ServiceSettings } from './option-types.js';
 
 /** One flag of `serve`, which is also an option of `startGateway` and a `SLASHGATE_…` variable. */
 export interface Option<Input, Value> {
@@ -13,10 +14,20 @@ export interface Option<Input, Value> {
   /** The default, as it would be typed. */
   fallback: string | undefined;
   repeatable: boolean;
-  read(input: Input | undefined): Value;
+  read: (input: Input | undefined) => Value;
 }
 
 type Parse<Value> = (text: string) => Value;
+
+/** Values by the name before their `=`. */
+type ByName<Value> = Readonly<Record<string, Value>>;
+
+/** A program may give anything. */
+function textOf(input: unknown): string {
+  if (typeof input === 'string' || typeof input === 'number' || input instanceof URL) return `${input}`;
+  const given = Array.isArray(input) ? 'an array' : typeof input === 'object' ? 'an object' : `a ${typeof input}`;
+  throw new Error(`must be a string or a number, not ${typeof input === 'boolean' ? input : given}`);
+}
 
 export function single<Value, Input extends string | number = string>(
   placeholder: string,
@@ -24,20 +35,25 @@ export function single<Value, Input extends string | number = string>(
   parse: Parse<Value>,
   description: string,
 ): Option<Input, Value> {
-  return { placeholder, description, fallback, repeatable: false, read: (input) => parse(`${input ?? fallback}`) };
+  return { placeholder, description, fallback, repeatable: false, read: (input) => parse(textOf(input ?? fallback)) };
+}
+
+/** `false` stands for `off`, which is how the flag says it. */
+export function orOff<Input, Value>(option: Option<Input, Value>, off: NoInfer<Input>): Option<Input | false, Value> {
+  return { ...option, read: (input) => option.read(input === false ? off : input) };
 }
 
 export function optional<Value>(
   placeholder: string,
   parse: Parse<Value>,
   description: string,
-): Option<string, Value | undefined> {
+): Option<string | false, Value | undefined> {
   return {
     placeholder,
     description,
     fallback: undefined,
     repeatable: false,
-    read: (input) => (input === undefined ? undefined : parse(input)),
+    read: (input = false) => (input === false ? undefined : parse(textOf(input))),
   };
 }
 
@@ -51,8 +67,40 @@ export function repeatable(
     description,
     fallback: undefined,
     repeatable: true,
-    read: (input = []) => [input].flat().flatMap(parse),
+    read: (input = []) => [input].flat().map(textOf).flatMap(parse),
   };
+}
+
+function isByName(input: unknown): input is ByName<never> {
+  return typeof input === 'object' && !Array.isArray(input);
+}
+
+/** A repeatable `NAME=VALUE`, which a program may give as an object. `spell` writes one entry as flags. */
+export function byName<Value>(
+  placeholder: string,
+  spell: (name: string, value: Value) => string[],
+  description: string,
+): Option<string | readonly string[] | ByName<Value>, string[]> {
+  const option = repeatable(placeholder, (text) => [nonEmpty(text)], description);
+  const flagsOf = (input: ByName<Value>): string[] =>
+    Object.entries(input).flatMap(([name, value]) => (value === undefined ? [] : spell(name, value)));
+  return { ...option, read: (input) => option.read(isByName(input) ? flagsOf(input) : (input as string[])) };
+}
+
+/** A number is a port of this machine, and `local` what goes before it. */
+export function addressesAfter(local: string): (name: string, value: Addresses) => string[] {
+  const spell = (address: unknown): string => (typeof address === 'number' ? local + address : textOf(address));
+  return (name, value) => [`${name}=${[value].flat().map(spell).join(',')}`];
+}
+
+export function spellSettings(name: string, settings: ServiceSettings): string[] {
+  if (!isByName(settings)) throw new Error(`${quoted(name)} must be an object, such as { 'health-path': '/healthz' }`);
+  return Object.entries(settings as object).flatMap(([setting, value]) => {
+    if (value === undefined) return [];
+    const isTime = setting.endsWith('-timeout') && typeof value !== 'string';
+    const text = isTime ? `${Number(value)}ms` : [value].flat().join(setting.endsWith('-headers') ? '\n' : ',');
+    return `${name}:${setting}=${text}`;
+  });
 }
 
 export function toggle(description: string): Option<boolean, boolean> {
@@ -65,8 +113,18 @@ export function toggle(description: string): Option<boolean, boolean> {
   };
 }
 
-export function duration(fallback: string, description: string, { zero = false } = {}): Option<string, number> {
-  return single('DURATION', fallback, zero ? parseDurationMs : parsePositiveMs, description);
+/** A number is milliseconds. */
+export function duration(fallback: string, description: string): Option<string | number, number> {
+  const option = single('DURATION', fallback, parsePositiveMs, description);
+  return { ...option, read: (input) => option.read(typeof input === 'number' ? `${input}ms` : input) };
+}
+
+export function durationOrZero(fallback: string, description: string): Option<string | number | false, number> {
+  const option = single('DURATION', fallback, parseDurationMs, description);
+  return {
+    ...option,
+    read: (input) => option.read(typeof input === 'number' || input === false ? `${Number(input)}ms` : input),
+  };
 }
 
 export function size(fallback: string, description: string, leastBytes = 1): Option<string | number, number> {

@@ -1,15 +1,16 @@
-import { isLoopback, joinHostPort } from '../base/address.js';
-import { quoted } from '../base/text.js';
+import type { HostPort } from '../base/address.js';
 import { parseChoice } from '../base/units.js';
-import { ConfigError, located } from '../model/errors.js';
 import { usableCores } from './cores.js';
 import {
+  addressesAfter,
+  byName,
   choice,
   cidr,
   commaSeparated,
   count,
   domainName,
   duration,
+  durationOrZero,
   hostName,
   issuerUrl,
   listenAddress,
@@ -18,14 +19,17 @@ import {
   nonEmpty,
   type Option,
   optional,
+  orOff,
   parseWorkers,
   pattern,
   publicUrl,
   repeatable,
   single,
   size,
+  spellSettings,
   toggle,
 } from './option-kinds.js';
+import type { FlagOptions } from './option-types.js';
 
 const whole = (text: string): string[] => [nonEmpty(text)];
 
@@ -46,8 +50,15 @@ export const SIGNING_ALGORITHMS = [
 /** Every option, in the order of `--help`. `adminListen` is the flag `--admin-listen`, and `SLASHGATE_ADMIN_LISTEN`. */
 export const OPTIONS = {
   filename: repeatable('PATH', whole, 'a manifest file, a folder of them, or - for standard input'),
-  service: repeatable('[NS/]NAME[:PORTNAME]=URL[,URL…]', whole, 'a service without a manifest'),
-  set: repeatable('[NS/]NAME:SETTING=VALUE', whole, "one of a service's settings"),
+  namespace: optional('NS', namespaceName, 'for the objects of files, and the services in flags, that name none'),
+  endpoint: byName('[NS/]NAME[:PORT]=HOST:PORT[,…]', addressesAfter('localhost:'), "where a service's port really is"),
+  service: byName(
+    '[NS/]NAME[:PORTNAME]=URL[,URL…]',
+    addressesAfter('http://localhost:'),
+    'a service without a manifest',
+  ),
+  set: byName('[NS/]NAME:SETTING=VALUE', spellSettings, "one of a service's settings"),
+  protocolFromPortNames: toggle('let a port named https, grpc, h2c or http2, with any -suffix, speak that protocol'),
 
   cluster: toggle('follow a live Kubernetes cluster'),
   kubeconfig: optional(
@@ -70,12 +81,15 @@ export const OPTIONS = {
   allowUnauthenticated: toggle('let --cluster listen beyond loopback with no authentication'),
   watchTimeout: duration('30s', 'how often watches are renewed, and so how soon a dead one is noticed'),
 
-  listen: single('ADDRESS', '127.0.0.1:8080', listenAddress, 'where traffic is accepted'),
-  adminListen: single(
-    'ADDRESS',
-    '127.0.0.1:8081',
-    (text) => (text === 'off' ? undefined : listenAddress(text)),
-    'where the status page, events and metrics are served, or off',
+  listen: single<HostPort, string | number>('ADDRESS', '127.0.0.1:8080', listenAddress, 'where traffic is accepted'),
+  adminListen: orOff(
+    single<HostPort | undefined, string | number>(
+      'ADDRESS',
+      '127.0.0.1:8081',
+      (text) => (text === 'off' ? undefined : listenAddress(text)),
+      'where the status page, events and metrics are served, or off',
+    ),
+    'off',
   ),
   workers: single<number, string | number>(
     'N|auto',
@@ -144,26 +158,23 @@ export const OPTIONS = {
   adminTlsPrivateKeyFile: optional('FILE', nonEmpty, 'its private key'),
   adminReadOnly: toggle('refuse drain, resume and probes on the admin listener'),
 
-  allowExec: toggle("run the exec probes and hooks of manifest files, on the gateway's host"),
+  allowExec: toggle("run the exec probes, exec hooks and restart commands of manifest files, on the gateway's host"),
   allowProbeHost: repeatable('HOST[,HOST…]', commaSeparated(hostName), 'hosts that POST …/probe may name'),
-  disableHooks: toggle('run no postStart or preStop; for all but one of several gateways'),
+  disableHooks: toggle('run no postStart, preStop or restart command; for all but one of several gateways'),
 
   connectTimeout: duration('5s', 'time to connect to an endpoint, TLS included'),
-  firstByteTimeout: duration('5m', "time from the end of a request to its reply's head; 0 for no limit", {
-    zero: true,
-  }),
+  firstByteTimeout: durationOrZero('5m', "time from the end of a request to its reply's head; 0 for no limit"),
   headerTimeout: duration('30s', 'time for a client to send a request head'),
-  idleTimeout: duration('0', 'how long a request or tunnel may be quiet; 0 for no limit', { zero: true }),
+  idleTimeout: durationOrZero('0', 'how long a request or tunnel may be quiet; 0 for no limit'),
   halfCloseTimeout: duration('30s', 'how long a tunnel may be quiet once one side has finished'),
-  shutdownDelay: duration('0s', 'how long to go on accepting after /readyz fails', { zero: true }),
-  shutdownTimeout: duration('30s', 'how long requests and tunnels then get to finish', { zero: true }),
+  shutdownDelay: durationOrZero('0s', 'how long to go on accepting after /readyz fails'),
+  shutdownTimeout: durationOrZero('30s', 'how long requests and tunnels then get to finish'),
   dnsRefreshInterval: duration('2s', 'how often DNS names are resolved again'),
   maxHeaderSize: size('64Ki', 'size of a request head, and of a reply head', 1024),
   maxConnections: count(20_000, 'client connections, for each worker'),
-  maxConnectionsPerClient: count(
+  maxConnectionsPerClient: orOff(
+    count(0, 'connections from one address that is no trusted proxy, for each worker; 0 for no limit', { zero: true }),
     0,
-    'connections from one address that is no trusted proxy, for each worker; 0 for no limit',
-    { zero: true },
   ),
   maxRequestsPerService: count(4096, 'requests in flight to one service or pod, for each worker'),
   http2MaxStreamsPerConnection: count(250, 'open streams on one HTTP/2 connection'),
@@ -171,13 +182,10 @@ export const OPTIONS = {
   maxProbeRate: count(500, 'endpoints probed each second through …/probe, for each worker'),
   maxManifestSize: size('32Mi', 'size of one manifest file'),
   maxYamlAliasValues: count(500_000, "values that one file's YAML aliases may expand to"),
-};
+} satisfies { [Name in keyof FlagOptions]-?: Option<Exclude<FlagOptions[Name], undefined>, unknown> };
 
 type Options = typeof OPTIONS;
 export type OptionName = keyof Options;
-
-/** The flags of `slashgate serve` in camel case, with their values as they would be typed. */
-export type FlagOptions = { [Name in OptionName]?: Parameters<Options[Name]['read']>[0] };
 
 /** The options once read, as plain data. Durations are in milliseconds, and sizes in bytes. */
 export type Config = { [Name in OptionName]: ReturnType<Options[Name]['read']> };
@@ -186,61 +194,4 @@ export const OPTION_ENTRIES = Object.entries(OPTIONS) as [OptionName, Option<unk
 
 export function flagOf(name: string): string {
   return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
-}
-
-function checkOidc(config: Config, given: FlagOptions): void {
-  const stray = OPTION_ENTRIES.find(([name]) => name.startsWith('oidc') && given[name] !== undefined)?.[0];
-  if (!config.oidcIssuerUrl) {
-    if (stray) throw new ConfigError(`${flagOf(stray)} needs --oidc-issuer-url`);
-  } else if (!config.oidcClientId) {
-    throw new ConfigError('--oidc-issuer-url needs --oidc-client-id');
-  } else if (!config.sessionKeyFile) {
-    throw new ConfigError(
-      '--oidc-issuer-url needs --session-key-file; make one with "openssl rand -base64 32 > session.key"',
-    );
-  }
-}
-
-function checkTogether(config: Config): void {
-  const { adminListen, authorizationMode: mode, cluster, tokenAuthFile } = config;
-  const forCluster = (['kubeconfig', 'context', 'namespaces', 'allowEndpointCidrs'] as const).find(
-    (name) => config[name]?.length,
-  );
-  if (forCluster && !cluster) throw new ConfigError(`${flagOf(forCluster)} needs --cluster`);
-  if (config.via !== 'direct' && !cluster) throw new ConfigError(`--via ${config.via} needs --cluster`);
-  if (mode === 'Cluster' && !cluster) throw new ConfigError('--authorization-mode Cluster needs --cluster');
-  const hasUsers = Boolean(tokenAuthFile ?? config.oidcIssuerUrl);
-  if (mode === 'RBAC' && !hasUsers)
-    throw new ConfigError(
-      '--authorization-mode RBAC needs --token-auth-file or --oidc-issuer-url, which name the users',
-    );
-  if (!config.tlsCertFile !== !config.tlsPrivateKeyFile)
-    throw new ConfigError('--tls-cert-file and --tls-private-key-file go together');
-  if (!config.adminTlsCertFile !== !config.adminTlsPrivateKeyFile)
-    throw new ConfigError('--admin-tls-cert-file and --admin-tls-private-key-file go together');
-  if (cluster && !isLoopback(config.listen.host) && mode !== 'Cluster' && !hasUsers && !config.allowUnauthenticated) {
-    throw new ConfigError(
-      '--cluster beyond loopback would open every service to anyone; add --authorization-mode Cluster, --oidc-issuer-url, --token-auth-file or --allow-unauthenticated',
-    );
-  }
-  if (adminListen && !isLoopback(adminListen.host) && !config.adminTokenFile && !config.adminReadOnly) {
-    const address = joinHostPort(adminListen.host, adminListen.port);
-    throw new ConfigError(
-      `--admin-listen ${address} is beyond loopback, where anyone could drain pods; add --admin-token-file or --admin-read-only`,
-    );
-  }
-}
-
-/** @throws {ConfigError} naming the first option that is wrong. */
-export function readOptions(given: FlagOptions): Config {
-  const unknown = Object.keys(given).find((name) => !Object.hasOwn(OPTIONS, name));
-  if (unknown)
-    throw new ConfigError(
-      `unknown option ${quoted(unknown)}; options are the flags of "slashgate serve" in camel case`,
-    );
-  const entries = OPTION_ENTRIES.map(([name, option]) => [name, located(flagOf(name), () => option.read(given[name]))]);
-  const config = Object.fromEntries(entries) as Config;
-  checkOidc(config, given);
-  checkTogether(config);
-  return config;
 }

@@ -1,24 +1,44 @@
 import { isDeepStrictEqual } from 'node:util';
+import { joinHostPort } from '../base/address.js';
+import { listed } from '../base/text.js';
 import type { Change, Publish } from '../model/change.js';
+import { notice, type Report, subjectOf, warning } from '../model/event.js';
 import type { Pod } from '../model/pod.js';
-import { keyOf, type Service } from '../model/service.js';
+import { findPort, keyOf, type Service, showPort } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
 import { byRank } from '../model/source.js';
 import { withHealthPath } from './health-path.js';
+import { withProtocols } from './protocols.js';
+import { noSuchPort, type Redirect, withRedirects } from './redirects.js';
 
-/** Publishes one source's changes. `overrides` are the settings of `--set`, by service key. */
-export type PublishServices = (changes: Change[], overrides?: Map<string, Settings>) => void;
+/** What the flags change in a service, whichever source has it. */
+export interface Override {
+  settings: Settings;
+  /** Only for a service that is in no flag or file. Those come with their endpoints in place, and their pods. */
+  redirects: Redirect[];
+}
 
-/** Combines the sources. Of services with the same name the highest rank counts, and `--set` goes on top. */
+/** Publishes one source's changes. `overrides` are by service key. */
+export type PublishServices = (changes: Change[], overrides?: Map<string, Override>) => void;
+
+export interface CatalogOptions {
+  publish: Publish;
+  report: Report;
+  protocolFromPortNames: boolean;
+}
+
+/** Combines the sources. Of services with the same name the highest rank counts, and the flags go on top. */
 export class Catalog {
-  readonly #publish: Publish;
+  readonly #options: CatalogOptions;
   /** The services of each source, by key. */
   readonly #layers: Map<string, Service>[] = [];
   readonly #standIns = new Map<string, Pod[]>();
-  #overrides = new Map<string, Settings>();
+  /** The last event about each `--endpoint`. */
+  readonly #said = new Map<string, string>();
+  #overrides = new Map<string, Override>();
 
-  constructor(publish: Publish) {
-    this.#publish = publish;
+  constructor(options: CatalogOptions) {
+    this.#options = options;
   }
 
   /** Returns the function through which one more source publishes. */
@@ -27,7 +47,7 @@ export class Catalog {
     this.#layers.push(layer);
     return (changes, overrides = this.#overrides) => {
       const edited = (overrides === this.#overrides ? [] : [...overrides]).filter(
-        ([key, settings]) => !isDeepStrictEqual(settings, this.#overrides.get(key)),
+        ([key, override]) => !isDeepStrictEqual(override, this.#overrides.get(key)),
       );
       this.#overrides = overrides;
       this.#merge(layer, changes, new Set(edited.map(([key]) => key)));
@@ -35,7 +55,10 @@ export class Catalog {
   }
 
   readonly overridesFor = (namespace: string, name: string): Settings | undefined =>
-    this.#overrides.get(`${namespace}/${name}`);
+    this.#overrides.get(`${namespace}/${name}`)?.settings;
+
+  readonly isRedirected = (namespace: string, name: string): boolean =>
+    Boolean(this.#overrides.get(`${namespace}/${name}`)?.redirects.length);
 
   #merge(layer: Map<string, Service>, changes: Change[], touched: Set<string>): void {
     const passed = changes.filter((change) => change.kind !== 'service');
@@ -48,20 +71,45 @@ export class Catalog {
       if (this.#highest(key) !== before) touched.add(key);
     }
     const batch = [...passed, ...[...touched].flatMap((key) => this.#effective(key))];
-    if (batch.length > 0) this.#publish(batch);
+    if (batch.length > 0) this.#options.publish(batch);
   }
 
   #highest(key: string): Service | undefined {
     return this.#layers.flatMap((layer) => layer.get(key) ?? []).sort(byRank)[0];
   }
 
+  #withFlags(found: Service): Service {
+    const override = this.#overrides.get(keyOf(found));
+    let service = override?.redirects.length ? this.#redirected(found, override.redirects) : found;
+    if (override) service = { ...service, settings: { ...service.settings, ...override.settings } };
+    return withProtocols(service, service.settings['app-protocol'], this.#options.protocolFromPortNames);
+  }
+
+  /** It says what it did, since a mistyped name would leave the traffic in the cluster without a word. */
+  #redirected(found: Service, redirects: Redirect[]): Service {
+    // Whoever may edit the Service must not choose what is requested from this machine.
+    const { 'health-path': _, ...settings } = found.settings;
+    const service = withRedirects({ ...found, settings }, redirects);
+    const subject = subjectOf('Service', service);
+    for (const { port: asked, endpoints, problems } of redirects) {
+      const port = findPort(service.ports, asked);
+      const where = listed(endpoints.map(({ host, port: number }) => joinHostPort(host, number)));
+      const problem = port ? problems[0] : noSuchPort(service.ports, asked);
+      const newEvent =
+        port && !problem
+          ? notice(subject, 'Redirected', `Port ${showPort(port)} is served by ${where}, as --endpoint says`)
+          : warning(subject, 'MissingEndpoints', `--endpoint: ${problem}`);
+      const said = `${keyOf(service)}:${asked}`;
+      if (this.#said.get(said) !== newEvent.message) this.#options.report(newEvent);
+      this.#said.set(said, newEvent.message);
+    }
+    return service;
+  }
+
   #effective(key: string): Change[] {
     const [namespace = '', name = ''] = key.split('/');
     const found = this.#highest(key);
-    const override = this.#overrides.get(key);
-    const { service, pods } = found
-      ? withHealthPath(override ? { ...found, settings: { ...found.settings, ...override } } : found)
-      : { service: undefined, pods: [] };
+    const { service, pods } = found ? withHealthPath(this.#withFlags(found)) : { service: undefined, pods: [] };
 
     const gone = new Map(this.#standIns.get(key)?.map((pod) => [pod.id, pod]));
     const changes: Change[] = [{ kind: 'service', namespace, name, service }];

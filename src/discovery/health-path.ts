@@ -1,4 +1,4 @@
-import { joinHostPort } from '../base/address.js';
+import { asNamePart, joinHostPort } from '../base/address.js';
 import { DEFAULT_GRACE_MS, type Pod } from '../model/pod.js';
 import { type HttpGetAction, PROBE_DEFAULTS } from '../model/probe.js';
 import type { EndpointSpec, Service, ServicePort } from '../model/service.js';
@@ -17,14 +17,15 @@ function standIn(
     kind: 'httpGet',
     port,
     path,
-    ...protocol,
+    scheme: protocol.scheme,
+    http2: protocol.http2,
     headers: authority ? ['Host', authority] : [],
     tls: protocol.scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined,
   };
   return {
     id: `${namespace}/${service.name}#${joinHostPort(host, port)}`,
     namespace,
-    name: `${service.name}-${host.replace(/[:%]/g, '-')}-${port}`,
+    name: `${service.name}-${asNamePart(host)}-${port}`,
     source,
     host,
     hostname,

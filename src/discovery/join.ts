@@ -1,21 +1,17 @@
 import { isIP } from 'node:net';
 import { listed, quoted } from '../base/text.js';
+import { UNDECLARED } from '../model/protocol.js';
 import type { EndpointSpec, Service, ServicePort } from '../model/service.js';
 import { showPort } from '../model/service.js';
 import type { SourceName } from '../model/source.js';
-import {
-  PLAIN_HTTP,
-  type ServiceObject,
-  type ServicePortObject,
-  type SliceEndpoint,
-  type Subset,
-} from './manifests/objects.js';
+import type { ServiceObject, ServicePortObject, SliceEndpoint, Subset } from './manifests/objects.js';
 
-/** Where a slice's endpoint is to be dialled: nowhere, at one address, or at each that its name has. */
+/** Where a slice's endpoint is to be dialled: nowhere, at one address, or at each that its name has. `port` is the slice's. */
 export type Locate = (
   endpoint: SliceEndpoint,
   problems: Set<string>,
-) => Pick<EndpointSpec, 'host' | 'hostname' | 'podId' | 'via'>[];
+  port: { name: string; port: number },
+) => (Omit<EndpointSpec, 'port' | 'condition'> & { port?: number })[];
 
 const RANK: Record<EndpointSpec['condition'], number> = { ready: 0, terminating: 1, unready: 2 };
 
@@ -47,10 +43,10 @@ function joinPort(
     if (!target) continue;
     protocol ??= target.protocol;
     for (const given of subset.endpoints) {
-      for (const place of locate(given, problems)) {
+      for (const place of locate(given, problems, target)) {
         // A pod is in one slice for each IP family, and for a moment in two when it moves between them.
-        const key = `${place.podId ?? place.host} ${target.port}`;
-        const endpoint = { ...place, port: target.port, condition: given.condition };
+        const key = `${place.podId ?? place.host} ${place.port ?? target.port}`;
+        const endpoint = { port: target.port, ...place, condition: given.condition };
         const rival = endpoints.get(key);
         if (!rival || rank(endpoint) < rank(rival)) endpoints.set(key, endpoint);
       }
@@ -61,7 +57,7 @@ function joinPort(
     const wanted = port.name ? `named ${quoted(port.name)}` : 'without a name';
     problems.add(`its endpoints have no port ${wanted}, only ${listed([...new Set(offered.map(showPort))])}`);
   }
-  return { name: port.name, port: port.port, protocol: protocol ?? PLAIN_HTTP, endpoints: [...endpoints.values()] };
+  return { name: port.name, port: port.port, protocol: protocol ?? UNDECLARED, endpoints: [...endpoints.values()] };
 }
 
 /** Merges a service's slices into one list of endpoints for each port. Files, flags and the cluster all use it. */
@@ -72,8 +68,8 @@ export function joinService(
   locate: Locate,
   problems = new Set<string>(),
 ): Service {
-  const { namespace, name, sticky, settings } = service;
+  const { namespace, name, sticky, settings, anyPort } = service;
   const ports = service.ports.map((port) => joinPort(service, port, subsets, locate, problems));
   if (ports.length === 0) problems.add('it declares no TCP port');
-  return { namespace, name, source, ports, sticky, settings, problems: [...problems] };
+  return { namespace, name, source, ports, ...(anyPort && { anyPort }), sticky, settings, problems: [...problems] };
 }

@@ -1,6 +1,7 @@
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
+import { isSocket } from '../base/address.js';
 import { codeOf, messageOf } from '../base/errors.js';
 import { each, inSlices } from '../base/pacer.js';
 import { quoted } from '../base/text.js';
@@ -18,12 +19,14 @@ export interface Resolved {
   problem?: string;
 }
 
+export type Resolve = (address: string) => Resolved;
+
 /** How long a start or a reload waits for a new name, before it goes on without. */
 const FIRST_ANSWER_MS = 3000;
 const NO_SUCH_NAME = ['ENOTFOUND', 'ENODATA'];
 
 function needsLookup(address: string): boolean {
-  return address !== 'localhost' && !isIP(address);
+  return address !== 'localhost' && !isIP(address) && !isSocket(address);
 }
 
 /** The present addresses of a set of DNS names, kept fresh in the background. No request waits for DNS. */
@@ -43,7 +46,7 @@ export class Names {
     ).unref();
   }
 
-  /** An IP address stands for itself. So does `localhost`, which is dialled on both families. */
+  /** An IP address or a socket stands for itself. So does `localhost`, which is dialled on both families. */
   readonly resolve = (address: string): Resolved => {
     if (!needsLookup(address))
       return { hosts: [address === 'localhost' ? { host: address, hostname: address } : { host: address }] };

@@ -6,6 +6,7 @@ export interface ContainerHooks {
   run(probe: Probe, signal: AbortSignal): Promise<ProbeOutcome>;
   warn(reason: 'Unhealthy' | 'ProbeWarning', message: string): void;
   onChange(): void;
+  mayRunEarly(): boolean;
 }
 
 /** Why a probe that has not passed keeps its pod out. */
@@ -36,19 +37,23 @@ export class ContainerHealth {
     for (const type of PROBE_TYPES) {
       const probe = container.probes[type];
       if (!probe) continue;
-      const prober: Prober = new Prober(
-        type,
-        probe,
-        (signal) => hooks.run(probe, signal),
-        (outcome) => this.#onOutcome(prober, outcome),
-      );
+      const prober: Prober = new Prober(type, probe, {
+        run: (signal) => hooks.run(probe, signal),
+        onOutcome: (outcome) => this.#onOutcome(prober, outcome),
+        mayRunEarly: hooks.mayRunEarly,
+      });
       this.probers[type] = prober;
     }
   }
 
+  /** The probe for which a kubelet would restart the container. */
+  get fatal(): Prober | undefined {
+    return [this.probers.Startup, this.probers.Liveness].find((prober) => prober?.passing === false);
+  }
+
   get health(): PodHealth {
-    const { Startup: startup, Readiness: readiness, Liveness: liveness } = this.probers;
-    const fatal = [startup, liveness].find((prober) => prober?.passing === false);
+    const { Startup: startup, Readiness: readiness } = this.probers;
+    const { fatal } = this;
     if (fatal) return { state: 'Ejected', reason: fatal.failureMessage };
     const waiting = [startup, readiness].find((prober) => prober && !prober.passing);
     return waiting ? waitingFor(waiting) : HEALTHY;

@@ -1,5 +1,6 @@
-import { type HostPort, joinHostPort } from '../base/address.js';
+import { authorityOf } from '../base/address.js';
 import { quoted } from '../base/text.js';
+import type { Peer } from '../model/transport.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { headerValue } from '../wire/headers.js';
 import { fetchReply } from './fetch-reply.js';
@@ -28,16 +29,16 @@ function checkRequest(service: string): Buffer {
 }
 
 /** Rejects unless the server says `SERVING`. */
-export async function checkGrpcHealth({ host, port }: HostPort, service: string, options: GetOptions): Promise<void> {
+export async function checkGrpcHealth({ host, port, tls }: Peer, service: string, options: GetOptions): Promise<void> {
   const headers = ['content-type', 'application/grpc', 'te', 'trailers', 'user-agent', PROBE_AGENT];
   const request = {
     method: 'POST',
     target: CHECK,
-    host: joinHostPort(host, port),
+    host: authorityOf(host, port),
     headers,
     body: checkRequest(service),
   };
-  const reply = await fetchReply({ host, port, http2: true }, request, options);
+  const reply = await fetchReply({ host, port, tls, http2: true }, request, options);
   const code = headerValue(reply.trailers, 'grpc-status') ?? headerValue(reply.headers, 'grpc-status');
   if (code === undefined) throw new Error(`the reply is not gRPC (HTTP status ${reply.status})`);
   if (code === UNIMPLEMENTED)

@@ -1,4 +1,4 @@
-import { joinHostPort } from '../base/address.js';
+import { authorityOf, isSocket } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import type { HttpGetAction } from '../model/probe.js';
 import type { BackendRequest, Network, Peer } from '../model/transport.js';
@@ -29,7 +29,7 @@ interface Hop {
 export function buildRequest(action: HttpGetAction, podHost: string, userAgent: string): Hop {
   const host = action.host ?? podHost;
   const headers: RawHeaders = action.headers.map((text) => Buffer.from(text).toString('latin1'));
-  const authority = headerValue(headers, 'host')?.split(',', 1)[0] || joinHostPort(host, action.port);
+  const authority = headerValue(headers, 'host')?.split(',', 1)[0] || authorityOf(host, action.port);
   for (const name of NOT_SENT) removeHeader(headers, name);
   for (const [name, fallback] of [
     ['Accept', '*/*'],
@@ -39,7 +39,8 @@ export function buildRequest(action: HttpGetAction, podHost: string, userAgent: 
     if (given === undefined) headers.unshift(name, fallback);
     else if (given === '') removeHeader(headers, name.toLowerCase());
   }
-  const tls = action.scheme === 'https' ? { serverName: action.host, ...action.tls, verify: false } : undefined;
+  const serverName = isSocket(host) ? undefined : action.host;
+  const tls = action.scheme === 'https' ? { serverName, ...action.tls, verify: false } : undefined;
   return {
     peer: { host, port: action.port, tls, http2: action.http2 },
     request: { method: 'GET', target: declaredTarget(action.path), host: authority, headers },
@@ -63,7 +64,8 @@ function follow({ peer, request }: Hop, location: string): Hop | undefined {
   if (!/^https?$/i.test(scheme)) return undefined;
   if (!URL.canParse(`${scheme}://${authority}`)) throw new Error(`the redirect to ${quoted(location)} is not a URL`);
   const { hostname, host, port } = new URL(`${scheme}://${authority}`);
-  if (hostname.replace(/^\[|\]$/g, '') !== peer.host.toLowerCase()) return undefined;
+  if (hostname.replace(/^\[|\]$/g, '') !== (isSocket(peer.host) ? 'localhost' : peer.host.toLowerCase()))
+    return undefined;
   const secure = isNamed(scheme, 'https');
   return {
     peer: {

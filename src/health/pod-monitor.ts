@@ -1,31 +1,37 @@
 import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf } from '../base/errors.js';
+import { ignoreError } from '../base/errors.js';
 import type { Pacer } from '../base/pacer.js';
-import { notice, type Report, type Subject, subjectOf, warning } from '../model/event.js';
+import { formatDuration } from '../base/units.js';
+import { notice, subjectOf, warning } from '../model/event.js';
 import { type Container, HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
-import type { Network } from '../model/transport.js';
+import type { ProbeType } from '../model/probe.js';
 import { ContainerHealth } from './container-health.js';
 import { pause } from './deadline.js';
+import { containerSubject, type HookContext, type Moment, runPodHook } from './pod-hooks.js';
 import { ALONE, type Turn } from './prober.js';
-import { runHook } from './run-hook.js';
+import { Restarter } from './restarter.js';
 import { runProbe } from './run-probe.js';
 
 const FIRST_BACKOFF_MS = 1000;
 const MAX_BACKOFF_MS = 30_000;
 const WORST_FIRST: PodHealth['state'][] = ['Ejected', 'NotReady', 'Starting', 'Ready'];
 
-export interface MonitorContext {
-  network: Network;
-  report: Report;
-  /** Starts every probe and hook, so that thousands that are due at once do not hold up traffic. */
+const BEFORE_POST_START: PodHealth = {
+  state: 'Starting',
+  reason: 'its postStart hook has not finished',
+  settling: true,
+};
+
+export interface MonitorContext extends HookContext {
+  /** Starts every probe, so that thousands that are due at once do not hold up traffic. */
   pacer: Pacer;
-  /** Apart, so that a hook does not spend its grace period waiting behind probes. */
-  hookPacer: Pacer;
-  /** False leaves `postStart` and `preStop` to another gateway. */
+  /** False leaves `postStart`, `preStop` and restarts to another gateway. */
   hooks: boolean;
   onHealth(pod: Pod, health: PodHealth): void;
-  onFallback(): void;
+  mayRunEarly(): boolean;
+  /** Settles once the table has the health of this moment, so that no new request reaches a pod that is out. */
+  routed(): Promise<unknown>;
 }
 
 function cancellation(): AbortController {
@@ -34,7 +40,7 @@ function cancellation(): AbortController {
   return controller;
 }
 
-/** One pod's life as the gateway sees it: `postStart`, probes, and `preStop`. */
+/** One pod's life as the gateway sees it: `postStart`, probes, restarts, and `preStop`. */
 export class PodMonitor {
   health: PodHealth = HEALTHY;
   containers: ContainerHealth[] = [];
@@ -44,12 +50,18 @@ export class PodMonitor {
   /** Ends whatever the present stage of its life has under way, so that no late result counts. */
   #stage = cancellation();
   #probing = false;
+  #restarting = false;
+  #restarter: Restarter | undefined;
 
   constructor(
     public pod: Pod,
     context: MonitorContext,
   ) {
     this.#context = context;
+  }
+
+  get restarts(): number {
+    return this.#restarter?.count ?? 0;
   }
 
   /** From the beginning, as for a pod that has just appeared. */
@@ -61,7 +73,7 @@ export class PodMonitor {
       this.#probe(turn, false);
       return;
     }
-    this.#set({ state: 'Starting', reason: 'its postStart hook has not finished', settling: true });
+    this.#set(BEFORE_POST_START);
     this.#postStart(starters, signal).then(
       () => signal.aborted || this.#probe(turn, false),
       () => {},
@@ -74,7 +86,7 @@ export class PodMonitor {
       of.containers.map(({ name, probes, postStart }) => [name, probes, !this.#probing && postStart]);
     const edited = !isDeepStrictEqual(probesAndHooks(pod), probesAndHooks(this.pod));
     this.pod = pod;
-    if (!edited || this.stopping) return;
+    if (!edited || this.stopping || this.#restarting) return;
     if (!this.#probing) {
       this.start(nextTurn());
       return;
@@ -83,13 +95,13 @@ export class PodMonitor {
     this.#probe(nextTurn(), this.health.state === 'Ready');
   }
 
-  /** `routed` settles once no new request can reach the pod; `preStop` waits for that. */
-  drain(why: string, skipPreStop: boolean, routed: () => Promise<unknown>): Promise<void> {
+  /** `preStop` waits until no new request can reach the pod. */
+  drain(why: string, skipPreStop: boolean): Promise<void> {
     if (this.stopping) return this.stopping;
     const signal = this.#nextStage();
     this.#set({ state: 'Draining', reason: why });
     const stoppers = this.#runsHooks && !skipPreStop ? this.pod.containers.filter(({ preStop }) => preStop) : [];
-    this.stopping = routed().then(async () => {
+    this.stopping = this.#context.routed().then(async () => {
       await Promise.all(stoppers.map((container) => this.#hook(container, 'preStop', signal)));
     });
     return this.stopping;
@@ -107,7 +119,7 @@ export class PodMonitor {
     for (const container of this.containers) container.stop();
     this.#stage.abort();
     this.#stage = cancellation();
-    this.#probing = false;
+    this.#probing = this.#restarting = false;
     return this.#stage.signal;
   }
 
@@ -123,46 +135,48 @@ export class PodMonitor {
     }
   }
 
-  /** Resolves to the failure, if there was one. */
-  async #hook(container: Container, moment: 'postStart' | 'preStop', signal: AbortSignal): Promise<string | undefined> {
-    const { network, report, hookPacer, onFallback } = this.#context;
-    const { host = '', graceMs } = this.pod;
-    const hook = container[moment];
-    const warn = (reason: string, message: string): void => report(warning(this.#subject(container), reason, message));
-    const [title, reason] =
-      moment === 'postStart' ? ['PostStart', 'FailedPostStartHook'] : ['PreStop', 'FailedPreStopHook'];
-    const fellBack = (address: string): void => {
-      onFallback();
-      const fix = 'set the scheme to HTTP';
-      warn(
-        'LifecycleHTTPFallback',
-        `${title} hook to ${address} met plain HTTP, and is sent again without TLS or Authorization; ${fix}`,
-      );
-    };
-    try {
-      const status =
-        hook &&
-        (await hookPacer.run(() =>
-          runHook(hook, host, {
-            network,
-            signal,
-            graceMs,
-            waitForPort: moment === 'postStart',
-            onFallback: fellBack,
-          }),
-        ));
-      if (status && status >= 400)
-        warn(reason, `${title} hook was answered with statuscode ${status}, and counts as completed`);
-      return undefined;
-    } catch (error) {
-      const message = `${title} hook failed: ${messageOf(error).trim()}`;
-      if (!signal.aborted) warn(reason, message);
-      return message;
+  #hook(container: Container, moment: Moment, signal: AbortSignal): Promise<string | undefined> {
+    return runPodHook(this.pod, container, moment, signal, this.#context);
+  }
+
+  /** In the kubelet's order: `Killing`, `preStop`, any backoff, the restart, and `postStart`. */
+  async #restart({ container, health }: ContainerHealth, command: string, type: ProbeType): Promise<void> {
+    const { report, routed } = this.#context;
+    const subject = containerSubject(this.pod, container);
+    const signal = this.#nextStage();
+    this.#restarting = true;
+    this.#restarter ??= new Restarter();
+    for (let cause = `${type.toLowerCase()} probe`; ; cause = 'postStart hook') {
+      report(notice(subject, 'Killing', `Container ${container.name} failed ${cause}, will be restarted`));
+      this.#set(health);
+      await routed();
+      await this.#hook(container, 'preStop', signal);
+      signal.throwIfAborted();
+      const backoffMs = this.#restarter.nextBackoffMs();
+      if (backoffMs > 0) {
+        const backoff = `Back-off ${formatDuration(backoffMs)} restarting failed container ${container.name}`;
+        report(warning(subject, 'BackOff', backoff));
+        this.#set({ state: 'Ejected', reason: `${backoff}: ${health.reason}` });
+        await pause(backoffMs, signal);
+      }
+      const failure = await this.#restarter.run(command, this.pod, container.name);
+      if (failure)
+        report(warning(subject, 'FailedRestart', `Restart of container ${container.name} failed: ${failure}`));
+      else report(notice(subject, 'Started', `Restarted container ${container.name}`));
+      signal.throwIfAborted();
+      // Also after a failure: `preStop` has run, and the app may recover by itself.
+      if (container.postStart) this.#set(BEFORE_POST_START);
+      const hookFailure = await this.#hook(container, 'postStart', signal);
+      signal.throwIfAborted();
+      if (hookFailure === undefined) break;
+      health = { state: 'Ejected', reason: hookFailure };
     }
+    this.#restarting = false;
+    this.#probe(ALONE, false);
   }
 
   #probe(turn: Turn, serving: boolean): void {
-    const { network, report, pacer } = this.#context;
+    const { network, report, pacer, mayRunEarly } = this.#context;
     const { host } = this.pod;
     this.#probing = true;
     this.containers = (host === undefined ? [] : this.pod.containers).map(
@@ -170,7 +184,8 @@ export class PodMonitor {
         new ContainerHealth(container, {
           run: ({ action, timeoutSeconds }, signal) =>
             pacer.run(() => runProbe(action, host as string, timeoutSeconds, { network, signal })),
-          warn: (reason, message) => report(warning(this.#subject(container), reason, message)),
+          warn: (reason, message) => report(warning(containerSubject(this.pod, container), reason, message)),
+          mayRunEarly,
           onChange: () => this.#assess(),
         }),
     );
@@ -180,6 +195,13 @@ export class PodMonitor {
 
   /** The pod is as well as its worst container. */
   #assess(): void {
+    const { restartCommand } = this.pod;
+    const failed = this.containers.find(({ fatal }) => fatal);
+    if (failed?.fatal && restartCommand && this.#runsHooks) {
+      // It rejects only when another stage has taken over.
+      this.#restart(failed, restartCommand, failed.fatal.type).catch(ignoreError);
+      return;
+    }
     const all = this.containers.map(({ health }) => health);
     const rank = ({ state, settling }: PodHealth): number => 2 * WORST_FIRST.indexOf(state) + (settling ? 1 : 0);
     this.#set(all.sort((a, b) => rank(a) - rank(b))[0] ?? HEALTHY);
@@ -200,9 +222,5 @@ export class PodMonitor {
       Ejected: warning(subject, state, `Pod is ejected, and its connections are closed: ${reason}`),
     }[state];
     this.#context.report(newEvent);
-  }
-
-  #subject({ name }: Container): Subject {
-    return { ...subjectOf('Pod', this.pod), fieldPath: `spec.containers{${name}}` };
   }
 }

@@ -10,6 +10,16 @@ const SLOT_MS = 250;
 /** The first probes of pods that appear together are due 1 ms apart, and after this long at the latest. */
 const FIRST_ROUND_MS = 3000;
 
+/** A probe that has never passed runs again after a quarter of the time that it has been failing, or this. */
+const MIN_EARLY_MS = 200;
+
+export interface ProberHooks {
+  run(signal: AbortSignal): Promise<ProbeOutcome>;
+  onOutcome(outcome: ProbeOutcome): void;
+  /** Whether the gateway can afford a run before its turn. */
+  mayRunEarly(): boolean;
+}
+
 /** A pod's place among those that appeared together. */
 export interface Turn {
   rank: number;
@@ -30,13 +40,16 @@ export class Prober {
   readonly recent: (ProbeOutcome & { time: number })[] = [];
   readonly totals = { successful: 0, failed: 0 };
   readonly durations = emptyHistogram();
-  readonly #run: (signal: AbortSignal) => Promise<ProbeOutcome>;
-  readonly #onOutcome: (outcome: ProbeOutcome) => void;
+  readonly #hooks: ProberHooks;
   readonly #stopped = new AbortController();
   /** Node makes it on first use, which would be too slow for the thousands of first probes that fall due together. */
   readonly #signal = this.#stopped.signal;
   #timer: NodeJS.Timeout | undefined;
   #firstTimer: NodeJS.Timeout | undefined;
+  #earlyTimer: NodeJS.Timeout | undefined;
+  /** The pod waits for it to pass for the first time. */
+  #awaited = false;
+  #firstFailureAt: number | undefined;
   #delayOver = false;
   #held = false;
   #running = false;
@@ -46,11 +59,9 @@ export class Prober {
   constructor(
     readonly type: ProbeType,
     readonly probe: Probe,
-    run: (signal: AbortSignal) => Promise<ProbeOutcome>,
-    onOutcome: (outcome: ProbeOutcome) => void,
+    hooks: ProberHooks,
   ) {
-    this.#run = run;
-    this.#onOutcome = onOutcome;
+    this.#hooks = hooks;
   }
 
   /** `Liveness probe failed (1/3, will be ignored): CAUSE`, for the latest failure. */
@@ -72,6 +83,7 @@ export class Prober {
     const leadMs = (lateMs + staggerMs + offsetMs) % periodMs;
     const firstMs = this.probe.initialDelaySeconds * 1000 + staggerMs;
     this.#held = held;
+    this.#awaited = this.type !== 'Liveness' && !this.passing;
     // Both are set now, so that a first round that runs late does not bunch up the later ones.
     this.#firstTimer = setTimeout(() => this.#tick(), Math.min(firstMs, MAX_TIMER_MS));
     this.#schedule(firstMs + periodMs - leadMs + (leadMs > periodMs / 2 ? periodMs : 0));
@@ -91,6 +103,7 @@ export class Prober {
 
   stop(): void {
     clearTimeout(this.#firstTimer);
+    clearTimeout(this.#earlyTimer);
     clearTimeout(this.#timer);
     this.#stopped.abort();
   }
@@ -105,18 +118,33 @@ export class Prober {
     this.#tick();
   }
 
-  #tick(): void {
+  /** An `early` run that fails is as if it had not been. */
+  #tick(early = false): void {
+    clearTimeout(this.#earlyTimer);
     this.#delayOver = true;
     this.#due = this.#held || this.#running;
     if (this.#due || this.#signal.aborted) return;
     this.#running = true;
-    void this.#run(this.#signal).then((outcome) => {
+    void this.#hooks.run(this.#signal).then((outcome) => {
       this.#running = false;
       if (this.#signal.aborted) return;
-      this.#count(outcome);
-      this.#onOutcome(outcome);
+      const failed = outcome.result === 'failure';
+      // Successes in a row are a period apart, so the period begins with this one.
+      if (early && !failed && this.probe.successThreshold > 1) this.#schedule(this.probe.periodSeconds * 1000);
+      if (!early || !failed) {
+        this.#count(outcome);
+        this.#hooks.onOutcome(outcome);
+      }
       if (this.#due) this.#tick();
+      else if (failed && this.#awaited) this.#scheduleEarly();
     });
+  }
+
+  #scheduleEarly(): void {
+    this.#firstFailureAt ??= performance.now();
+    const waitMs = Math.max(MIN_EARLY_MS, (performance.now() - this.#firstFailureAt) / 4);
+    if (this.#signal.aborted || waitMs >= this.probe.periodSeconds * 1000) return;
+    this.#earlyTimer = setTimeout(() => (this.#hooks.mayRunEarly() ? this.#tick(true) : this.#scheduleEarly()), waitMs);
   }
 
   #count(outcome: ProbeOutcome): void {
@@ -126,6 +154,7 @@ export class Prober {
     this.successes = failed ? 0 : Math.min(this.successes + 1, successThreshold);
     if (this.failures === failureThreshold) this.passing = false;
     if (this.successes === successThreshold) this.passing = true;
+    if (this.passing) this.#awaited = false;
     this.totals[failed ? 'failed' : 'successful']++;
     observe(this.durations, outcome.durationMs / 1000);
     if (this.recent.push({ ...outcome, time: Date.now() }) > MAX_RECENT) this.recent.shift();

@@ -10,6 +10,8 @@ import { buildRequest, type GetOptions, HOOK_AGENT, httpGet } from './http-get.j
 /** A grace period of 0 would leave a hook no time at all. The kubelet allows the same. */
 const MIN_DEADLINE_MS = 2000;
 const REDIAL_MS = 200;
+/** The second is a Unix socket's. */
+const NOT_LISTENING = ['ECONNREFUSED', 'ENOENT'];
 /** What OpenSSL makes of a plain HTTP reply to its greeting. */
 const NOT_TLS = /wrong.version.number|packet.length.too.long/i;
 
@@ -58,7 +60,7 @@ export async function runHook(hook: Hook, podHost: string, options: HookOptions)
       try {
         return await getWithFallback(hook, podHost, { ...options, signal });
       } catch (error) {
-        if (!options.waitForPort || codeOf(error) !== 'ECONNREFUSED') throw error;
+        if (!options.waitForPort || !NOT_LISTENING.includes(codeOf(error))) throw error;
         // At the deadline, the refusal says more than the timeout does.
         await pause(REDIAL_MS, signal).catch(() => Promise.reject(error));
       }

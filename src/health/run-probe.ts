@@ -36,7 +36,8 @@ function connectAndClose(network: Network, peer: Peer, signal: AbortSignal): Pro
 async function perform(action: Action, host: string, options: GetOptions): Promise<Finding> {
   if (action.kind === 'httpGet') return probeHttp(action, host, options);
   if (action.kind === 'exec') await execute(action.command, options.signal);
-  else if (action.kind === 'grpc') await checkGrpcHealth({ host, port: action.port }, action.service, options);
+  else if (action.kind === 'grpc')
+    await checkGrpcHealth({ host: action.host ?? host, port: action.port, tls: action.tls }, action.service, options);
   else await connectAndClose(options.network, { host: action.host ?? host, port: action.port }, options.signal);
   return { result: 'success', message: '' };
 }

@@ -1,5 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { Pacer } from '../base/pacer.js';
+import { RateLimit } from '../base/rate-limit.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import type { Pod, PodHealth } from '../model/pod.js';
@@ -12,6 +13,8 @@ import type { Turn } from './prober.js';
 const TOGETHER_MS = 1000;
 /** Most of a probe's CPU comes after its start: connecting, reading the reply and closing. */
 const PROBE_AFTERMATH_MS = 0.5;
+/** For all pods together, so that a fleet that is down does not multiply the gateway's work. */
+const EARLY_PROBES_PER_SECOND = 100;
 
 export interface SupervisorOptions {
   network: Network;
@@ -42,6 +45,7 @@ export class Supervisor {
   #published: Promise<void> = Promise.resolve();
 
   constructor({ publish, ...rest }: SupervisorOptions) {
+    const early = new RateLimit(EARLY_PROBES_PER_SECOND);
     this.#publish = publish;
     this.#context = {
       ...rest,
@@ -49,6 +53,9 @@ export class Supervisor {
       hookPacer: new Pacer(PROBE_AFTERMATH_MS),
       onHealth: (pod, health) => this.#onHealth(pod, health),
       onFallback: () => this.fallbacks++,
+      mayRunEarly: () => early.take(1),
+      // It looks a moment later, when the batch under way has been handed over.
+      routed: () => Promise.resolve().then(() => this.#published),
     };
   }
 
@@ -89,12 +96,8 @@ export class Supervisor {
   };
 
   /** Resolves when `preStop` has ended. Draining a pod again runs nothing twice. */
-  drain(pod: Pod): Promise<void> {
-    return (this.#monitors.get(pod.id) ?? this.#add(pod)).drain(
-      'it was drained through the admin listener',
-      false,
-      this.#routed,
-    );
+  drain(pod: Pod, how = 'through the admin listener'): Promise<void> {
+    return (this.#monitors.get(pod.id) ?? this.#add(pod)).drain(`it was drained ${how}`, false);
   }
 
   /** The pod starts over, `postStart` included, since its `preStop` has run. */
@@ -114,9 +117,6 @@ export class Supervisor {
     this.#monitors.clear();
     for (const id of this.#settling) this.#markSettling(id, false);
   }
-
-  /** Looks a moment later, when the batch under way has been handed over. */
-  readonly #routed = (): Promise<void> => Promise.resolve().then(() => this.#published);
 
   readonly #nextTurn = (): Turn => {
     const now = performance.now();
@@ -139,7 +139,7 @@ export class Supervisor {
     if (monitor.pod.host === undefined) return;
     this.#leaving.add(monitor);
     const why = skipPreStop ? 'its address left DNS or its file vanished, so no preStop is run' : 'it was removed';
-    void monitor.drain(why, skipPreStop, this.#routed).then(() => this.#leaving.delete(monitor));
+    void monitor.drain(why, skipPreStop).then(() => this.#leaving.delete(monitor));
   }
 
   #markSettling(id: string, settling: boolean): void {

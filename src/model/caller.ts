@@ -4,6 +4,14 @@ import type { GatewayError } from './errors.js';
 import type { User } from './identity.js';
 import type { Route } from './route.js';
 
+/** How a request reached a gateway that is mounted in another server. */
+export interface Mounted {
+  /** The start of its URL that is that server's, without a final slash. */
+  path: string;
+  /** That server's own object for it. */
+  request: unknown;
+}
+
 /** A client's request, whatever protocol brought it. */
 export interface Caller {
   readonly method: string;
@@ -20,6 +28,7 @@ export interface Caller {
   readonly secure: boolean;
   /** The value of `Upgrade`, if this request asks for a tunnel. */
   readonly upgrade: string | undefined;
+  readonly mounted?: Mounted | undefined;
 }
 
 /** Where the client believes it is, which is not where the request arrived if another proxy stands in front. */

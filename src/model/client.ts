@@ -47,6 +47,7 @@ export interface ClientConnection {
 /** The client's end of one exchange. Each protocol has an adapter to it, and the pipeline knows no more. */
 export interface Client extends Caller, BodyWriter {
   readonly connection: ClientConnection;
+  readonly http2: boolean;
   readonly body: Readable | Buffer | undefined;
   /** The request's `Content-Length`, if it has one. */
   readonly length: string | undefined;

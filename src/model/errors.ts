@@ -82,3 +82,19 @@ export function located<T>(place: string, read: () => T): T {
     throw new ConfigError(`${place}: ${messageOf(error)}`);
   }
 }
+
+/** Runs `read` on every item, whichever fail. @throws {ConfigError} with the problems of all. */
+export function readAll<T, R>(items: Iterable<T>, read: (item: T) => R): R[] {
+  const problems: string[] = [];
+  const results: R[] = [];
+  for (const item of items) {
+    try {
+      results.push(read(item));
+    } catch (error) {
+      if (!(error instanceof ConfigError)) throw error;
+      problems.push(...error.problems);
+    }
+  }
+  if (problems.length > 0) throw new ConfigError(problems);
+  return results;
+}

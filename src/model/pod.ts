@@ -1,6 +1,7 @@
 import type { PodName } from './cluster-link.js';
 import type { Hook, Probe, ProbeType } from './probe.js';
-import type { Protocol } from './service.js';
+import type { Protocol } from './protocol.js';
+import type { Place } from './service.js';
 import type { SourceName } from './source.js';
 
 export const DEFAULT_GRACE_MS = 30_000;
@@ -8,7 +9,9 @@ export const DEFAULT_GRACE_MS = 30_000;
 export interface PodPort {
   name: string;
   port: number;
-  /** The service that sends to this port, whose protocol and settings then apply to the pod's own route. */
+  /** Where it really is, if that is not at the pod's address under its own number. */
+  at?: Place | undefined;
+  /** The service that sends to this port, whose protocol then applies to the pod's own route. */
   service?: { name: string; protocol: Protocol } | undefined;
 }
 
@@ -25,7 +28,7 @@ export interface Pod {
   namespace: string;
   name: string;
   source: SourceName;
-  /** An IP address, or `localhost`. */
+  /** An IP address, `localhost`, or `unix://` and a path. */
   host: string | undefined;
   hostname?: string | undefined;
   /** Set if it is reached through the API server. Its `host` is then never dialled. */
@@ -34,8 +37,11 @@ export interface Pod {
   /** Only those whose probes or hooks the gateway runs. */
   containers: Container[];
   graceMs: number;
+  /** Run by the shell when a liveness or startup probe has failed. */
+  restartCommand?: string | undefined;
   /** What a kubelet says of it. Only shown: in a cluster, the slices decide about traffic. */
   reportedUnready?: boolean;
+  reportedRestarts?: number;
 }
 
 export interface PodHealth {

@@ -21,7 +21,7 @@ export interface HttpGetAction {
 export type Action =
   | HttpGetAction
   | { kind: 'tcpSocket'; host?: string | undefined; port: number }
-  | { kind: 'grpc'; port: number; service: string }
+  | { kind: 'grpc'; host?: string | undefined; port: number; service: string; tls?: TlsOptions | undefined }
   | { kind: 'exec'; command: string[] };
 
 export type Hook = Extract<Action, { kind: 'httpGet' | 'exec' }> | { kind: 'sleep'; seconds: number };

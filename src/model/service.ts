@@ -1,20 +1,19 @@
+import { listed } from '../base/text.js';
 import type { Via } from './cluster-link.js';
-import type { Scheme } from './route.js';
+import type { Protocol } from './protocol.js';
 import type { Settings } from './settings.js';
 import type { SourceName } from './source.js';
 
-/** How a port is spoken to when the URL names no scheme. */
-export interface Protocol {
-  scheme: Scheme;
-  http2: boolean;
-}
-
-export interface EndpointSpec {
-  /** An IP address, or `localhost`. */
+/** Something to dial. */
+export interface Place {
+  /** An IP address, `localhost`, or `unix://` and a path. */
   host: string;
   port: number;
   /** The DNS name that `host` was found under. */
   hostname?: string | undefined;
+}
+
+export interface EndpointSpec extends Place {
   /** The id of the pod whose health applies. */
   podId?: string | undefined;
   via?: Via | undefined;
@@ -35,6 +34,8 @@ export interface Service {
   name: string;
   source: SourceName;
   ports: ServicePort[];
+  /** An `ExternalName` that declares no port. It is listed with port 80, and a URL may name any other. */
+  anyPort?: true;
   /** `sessionAffinity: ClientIP`. */
   sticky: boolean;
   settings: Settings;
@@ -49,6 +50,17 @@ export function keyOf({ namespace, name }: { namespace: string; name: string }):
 /** `http (80)`, or `80` for an unnamed port. */
 export function showPort({ name, port }: { name: string; port: number }): string {
   return name ? `${name} (${port})` : `${port}`;
+}
+
+/** The port that `asked` names, by name or number. Without a name: the only port, or the unnamed one. */
+export function findPort<T extends { name: string; port: number }>(ports: readonly T[], asked: string): T | undefined {
+  if (asked === '' && ports.length === 1) return ports[0];
+  for (const port of ports) if (port.name === asked) return port;
+  return /^\d+$/.test(asked) ? ports.find(({ port }) => port === Number(asked)) : undefined;
+}
+
+export function portsThereAre(ports: readonly { name: string; port: number }[]): string {
+  return ports.length > 0 ? `its ports are ${listed(ports.map(showPort))}` : 'it declares no TCP port';
 }
 
 export const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;

@@ -26,6 +26,8 @@ export interface Session {
 
 /** The sessions of one owner that have been ended early, each with the time at which it would have expired. */
 export type EndedSessions = [id: string, until: number][];
+/** In place of an id, once there are too many to list: every session that would expire no later. */
+export const ALL_EARLIER = '*';
 
 /** What must be kept between sending a browser to the provider and its return. */
 export interface Attempt {

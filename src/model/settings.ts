@@ -1,6 +1,7 @@
 import { formatDuration, formatRate, type Rate } from '../base/units.js';
 import type { RawHeaders } from '../wire/headers.js';
 import { plainName } from './own-headers.js';
+import type { AppProtocols } from './protocol.js';
 
 /** A PEM file. Its text travels with the service, so that the traffic path reads no files. */
 export interface PemFile {
@@ -25,6 +26,7 @@ export interface Limits {
 
 /** A service's settings, under the names that annotations and `--set` use. */
 export interface Settings extends Partial<Limits> {
+  'app-protocol'?: AppProtocols;
   /** Origins as browsers write them, or `*`. */
   'cors-origins'?: string[];
   'forward-bearer'?: boolean;
@@ -54,8 +56,13 @@ function showEdits({ replaced, added }: HeaderEdits): string {
 function showSetting(name: string, value: NonNullable<Settings[keyof Settings]>): string {
   if (typeof value === 'number' && name.endsWith('-timeout')) return formatDuration(value);
   if (typeof value !== 'object' || Array.isArray(value)) return `${value}`;
-  if ('path' in value) return value.path;
-  return 'count' in value ? formatRate(value) : showEdits(value);
+  if (name === 'app-protocol')
+    return Object.entries(value)
+      .map(([port, protocol]) => (port === '*' ? protocol : `${port}=${protocol}`))
+      .join(',');
+  const other = value as PemFile | Rate | HeaderEdits;
+  if ('path' in other) return other.path;
+  return 'count' in other ? formatRate(other) : showEdits(other);
 }
 
 /** The settings as the user wrote them, but for what may be secret: the content of files, and the values of headers. */

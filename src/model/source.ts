@@ -21,7 +21,7 @@ const LOCAL_RULES = {
   opensUndeclaredPorts: false,
   probedElsewhere: false,
   withholdsBearer: false,
-  noAddressHint: '(give it the annotation slashgate/address, or status.podIP)',
+  noAddressHint: '(say where it runs with --endpoint, or the annotation slashgate/address)',
   noRouteHint: '',
 };
 

@@ -2,12 +2,14 @@ import { isOwnCookie } from '../access/cookies.js';
 import type { Gate } from '../access/gate.js';
 import { isOpenRoute } from '../access/hosts.js';
 import { andThen } from '../base/soon.js';
-import { isSignIn } from '../model/caller.js';
+import { isSignIn, SIGN_IN_PATH } from '../model/caller.js';
 import type { OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { editHeader } from '../wire/headers.js';
 import type { Answer, ProxyContext, RequestContext } from './context.js';
 import type { Step } from './pipeline.js';
+
+const SIGN_OUT = `${SIGN_IN_PATH}sign-out`;
 
 export interface SignInPages {
   serve(context: RequestContext): Promise<OwnReply>;
@@ -22,6 +24,8 @@ export function accessSteps(gate: Gate, pages: SignInPages): Step[] {
   const identify: Step = (context) => {
     const { client, route, origin, url } = context;
     if (isOpenRoute(client, route)) return undefined;
+    // An app's link to that page has been put under its prefix, like all its links.
+    if (route?.prefix && route.rest === SIGN_OUT) return { status: 307, headers: ['Location', origin.base + SIGN_OUT] };
     if (!route && isSignIn(client, url)) {
       context.servedOwnPage = true;
       return pages.serve(context);

@@ -14,7 +14,7 @@ function fixFor(fault: Fault, cause: Error, source: SourceName, forwarded: boole
   if (fault === 'refusedTooLate') return 'it was not acted on, and is safe to send again';
   if (code === 'ECONNREFUSED' && forwarded)
     return 'is the app running, and listening on localhost in its pod, where port-forward dials?';
-  if (code === 'ECONNREFUSED') return 'is the backend running, and listening on that address?';
+  if (code === 'ECONNREFUSED' || code === 'ENOENT') return 'is the backend running, and listening on that address?';
   if (UNROUTABLE.includes(code) && fault === 'unsent' && !forwarded) return SOURCE_RULES[source].noRouteHint;
   if (UNTRUSTED_CERTIFICATE.test(code))
     return "name the certificate's CA in the setting tls-ca-file, or set tls-skip-verify";

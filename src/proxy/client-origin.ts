@@ -16,6 +16,18 @@ function addressIn(hop: string): string {
   return unmapped(bracketed ?? withPort ?? hop);
 }
 
+function withoutBase(url: string, base: string): string {
+  if (!base || !url.startsWith(base)) return url;
+  const rest = url.slice(base.length);
+  if (rest.startsWith('/')) return rest;
+  return rest === '' || rest.startsWith('?') ? `/${rest}` : url;
+}
+
+/** The base that a proxy in front has may include the mount path, or end before it. */
+export function withMountPath(base: string, mountPath: string): string {
+  return base.endsWith(mountPath) ? base : base + mountPath;
+}
+
 /** Applies `--external-url` and `--trusted-proxies`. */
 export class ClientOrigins {
   readonly #external: Pick<ClientOrigin, 'scheme' | 'host' | 'base'> | undefined;
@@ -36,13 +48,9 @@ export class ClientOrigins {
     this.#proxies = trustedProxies.length > 0 ? new Networks(trustedProxies) : undefined;
   }
 
-  /** Takes the external URL's path off, in case the proxy in front did not. */
-  stripBasePath(url: string): string {
-    const base = this.#base;
-    if (!base || !url.startsWith(base)) return url;
-    const rest = url.slice(base.length);
-    if (rest.startsWith('/')) return rest;
-    return rest === '' || rest.startsWith('?') ? `/${rest}` : url;
+  /** Takes the mount path off. Without one, that of the external URL, in case the proxy in front did not. */
+  stripBasePath({ url, mounted }: Pick<Caller, 'url' | 'mounted'>): string {
+    return withoutBase(url, mounted?.path || this.#base);
   }
 
   /** Under a service's own hostname the external URL gives only the scheme. */
@@ -57,6 +65,7 @@ export class ClientOrigins {
     };
     if (origin.trusted) this.#applyForwardedHeaders(caller, origin);
     if (this.#external) Object.assign(origin, ownHostname ? { scheme: this.#external.scheme } : this.#external);
+    if (caller.mounted && !ownHostname) origin.base = withMountPath(origin.base, caller.mounted.path);
     return origin;
   }
 

@@ -1,6 +1,7 @@
 import type { Admission, ClientOrigin } from '../model/caller.js';
 import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
+import type { Protocol } from '../model/protocol.js';
 import type { Route } from '../model/route.js';
 import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../table/destination.js';
@@ -31,7 +32,11 @@ export class RequestContext implements BodyWriter, ClientListener {
   route: Route | undefined;
   origin: ClientOrigin | undefined;
   admission: Admission | undefined;
+  /** The user of a sign-in page, which admits nobody. */
+  signedInOrOut: string | undefined;
   destination: Destination | undefined;
+  /** What the port's name suggests, where that counts for some routes only. */
+  guessedProtocol: Protocol | undefined;
   /** The one that is being tried, or was tried last. */
   endpoint: Endpoint | undefined;
   /** Its `host` is empty if each endpoint is to get its own. */
@@ -57,6 +62,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   /** Of the backend's body, before any rewriting. */
   sentBytes = 0;
 
+  /** The idle timeout has ended it. */
+  wasIdle = false;
   ended = false;
   /** What is under way for this request, to be stopped when it ends. */
   task: { abort(): void } | undefined;
@@ -77,7 +84,7 @@ export class RequestContext implements BodyWriter, ClientListener {
   /** Cuts the request once no bytes have moved for this long. 0 is no limit. */
   limitQuiet(ms: number): void {
     clearTimeout(this.#idleTimer);
-    this.#idleTimer = ms > 0 ? setTimeout(() => (this.ended ? this.client.cut() : this.cut()), ms) : undefined;
+    this.#idleTimer = ms > 0 ? setTimeout(() => this.#onIdle(), ms) : undefined;
   }
 
   /** For the final reply, whoever makes it. */
@@ -148,6 +155,12 @@ export class RequestContext implements BodyWriter, ClientListener {
 
   onBrokenBody(error: GatewayError): void {
     this.answer(error);
+  }
+
+  #onIdle(): void {
+    this.wasIdle = true;
+    if (this.ended) this.client.cut();
+    else this.cut();
   }
 
   #exit(complete: boolean): void {

@@ -4,15 +4,17 @@ import { codeOf, isOutOfDescriptors, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { ReplyHead } from '../model/client.js';
 import { ApiServerError } from '../model/cluster-link.js';
+import type { Protocol } from '../model/protocol.js';
 import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
 import { withoutEdited } from '../policy/header-edits.js';
-import type { Destination, Owner } from '../table/destination.js';
+import type { Owner } from '../table/destination.js';
 import type { Work } from '../table/endpoint.js';
 import { noteAnswered, noteSucceeded } from '../table/outliers.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
 import { endToEndTrailers } from '../wire/hop-by-hop.js';
 import { wasOffered } from '../wire/upgrade.js';
 import { describeFailure, unreachable } from './backend-failure.js';
+import { protocolFor } from './backend-protocol.js';
 import type { Ways } from './cluster/ways.js';
 import type { ProxyContext } from './context.js';
 import { type EndpointJudge, grpcServerError, isServerError } from './endpoint-judge.js';
@@ -42,7 +44,7 @@ export class Exchange implements ReplySink, Work {
   #active = false;
   /** A good reply has begun, and the endpoint has done nothing wrong since. */
   #goingWell = false;
-  #protocol: Destination['protocol'] | undefined;
+  #protocol: Protocol | undefined;
   #call: Call | undefined;
   #failover: Failover | undefined;
   #replyHeaders: RawHeaders | undefined;
@@ -211,11 +213,11 @@ export class Exchange implements ReplySink, Work {
   }
 
   #send(fresh: boolean): void {
-    const { route, destination, endpoint, request } = this.#context;
+    const { route, endpoint, request } = this.#context;
     const { network } = this.#options;
     const { settings } = this.#owner;
     // A reload may change the protocol, but a body that is kept for another attempt was prepared for the first.
-    this.#protocol ??= destination.protocol;
+    this.#protocol ??= protocolFor(this.#context);
     const scheme = route.scheme ?? this.#protocol.scheme;
     const http2 = this.#protocol.http2 && request.upgrade === undefined;
     const transport = needsPrivatePool(this.#context)
@@ -234,7 +236,7 @@ export class Exchange implements ReplySink, Work {
 
   /** Returns whether it is an error. */
   #judgeGrpcStatus(fields: RawHeaders): boolean {
-    const code = this.#context.destination.protocol.http2 ? grpcServerError(fields) : undefined;
+    const code = this.#protocol?.http2 ? grpcServerError(fields) : undefined;
     if (code !== undefined) this.#options.judge.failed(this.#context, `it answered with gRPC status ${code}`);
     return code !== undefined;
   }

@@ -60,13 +60,14 @@ export function applyReplySettings(head: ReplyHead, { destination }: ProxyContex
 /** The reply filter that makes an event of a 401 to a request whose bearer the backend never got. */
 export function hintAtWithheldBearer(report: Report): ReplyFilter {
   const hintedAt = new WeakMap<object, number>();
-  return ({ status }, { withheldBearer, destination: { owner } }) => {
+  return ({ status }, { withheldBearer, apiPrefix, destination: { owner } }) => {
     if (status !== 401 || !withheldBearer) return undefined;
     const now = performance.now();
     if (now < (hintedAt.get(owner) ?? -Infinity) + BEARER_HINT_EVERY_MS) return undefined;
     hintedAt.set(owner, now);
-    const message =
-      "It answered 401 to a request whose bearer token was withheld, as it may be one for the cluster. If the app has tokens of its own, set forward-bearer=true with --set, or send the gateway's token as Slashgate-Token";
+    const message = apiPrefix
+      ? "It answered 401 to a request whose Authorization the API server's proxy cannot carry. An app with a login of its own needs port-forward"
+      : "It answered 401 to a request whose bearer token was withheld, as it may be one for the cluster. If the app has tokens of its own, set forward-bearer=true with --set, or send the gateway's token as Slashgate-Token";
     report(warning(owner.subject, 'BearerWithheld', message));
     return undefined;
   };

@@ -51,10 +51,11 @@ export class Recorder {
   /** They hold no query string and no credential. */
   #fieldsOf(context: RequestContext, durationMs: number, complete: boolean): object {
     const { client, admission, route, endpoint, attempts, sentAt, headAt } = context;
+    const user = admission?.user.name ?? context.signedInOrOut;
     return {
       requestId: context.requestId ?? requestIdOf(client),
       client: (context.origin ?? this.#origins.of(client, false)).address,
-      ...(admission && { user: admission.user.name }),
+      ...(user !== undefined && { user }),
       method: client.method,
       host: client.host,
       path: splitQuery(client.url)[0],
@@ -68,6 +69,7 @@ export class Recorder {
         sentBytes: context.sentBytes,
       }),
       ...(!complete && { incomplete: true }),
+      ...(context.wasIdle && { cause: 'idle-timeout' }),
     };
   }
 }

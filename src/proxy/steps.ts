@@ -58,7 +58,7 @@ export function createSteps(options: StepOptions): Steps {
   /** The grammar is the same whatever exists, so a 400 from here reveals nothing to a caller without a token. */
   function route(context: RequestContext): undefined {
     const { client } = context;
-    context.url = origins.stripBasePath(client.url);
+    context.url = origins.stripBasePath(client);
     context.route = router.route(client, context.url);
     context.origin = origins.of(
       client,

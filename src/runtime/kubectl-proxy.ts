@@ -18,7 +18,7 @@ import { apiSpellingsOf, basePathOf, kubectlSteps } from '../proxy/cluster/kubec
 import type { Listener } from '../server/listener.js';
 import { bind } from './bind.js';
 import type { ClusterClient, Replica } from './replica.js';
-import type { Front } from './traffic.js';
+import type { Front } from './traffic-core.js';
 
 export interface KubectlParts {
   replica: Replica;
@@ -62,8 +62,15 @@ function warningsAbout({ www, disableFilter, unixSocket, appendServerPath }: Kub
   ].filter((warning) => typeof warning === 'string' && warning !== '') as string[];
 }
 
-/** `namespace` is the one given with `-n`. */
-export function kubectlFront(config: KubectlConfig, namespace: string | undefined, parts: KubectlParts): Front {
+export interface KubectlChoices {
+  /** The one given with `-n`. */
+  namespace: string | undefined;
+  /** `--protocol-from-port-names` was left alone, and so holds for hostnames. */
+  guessesProtocols: boolean;
+}
+
+export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, parts: KubectlParts): Front {
+  const { namespace, guessesProtocols } = choices;
   const { replica, catalog, source, domain, logger, applied } = parts;
   const { table } = replica;
   const { api } = replica.cluster as ClusterClient;
@@ -82,6 +89,8 @@ export function kubectlFront(config: KubectlConfig, namespace: string | undefine
         filter,
         checkNamespace: onDemand.check,
         overridesFor: catalog.overridesFor,
+        isRedirected: catalog.isRedirected,
+        guessesProtocols,
         apiPrefix: config.apiPrefix,
         appendServerPath: config.appendServerPath,
         files: www
@@ -94,6 +103,7 @@ export function kubectlFront(config: KubectlConfig, namespace: string | undefine
           serveClusterIndex(context, {
             table,
             domain,
+            guessesProtocols,
             namespaces: namespace ? [namespace] : [undefined, api.namespace],
             list: (where, signal) => listServices(api, where, signal),
             isOpen: (route) => !filter || !checkPaths(filter, apiSpellingsOf(table, route)),

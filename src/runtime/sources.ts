@@ -13,7 +13,10 @@ import type { ClusterClient } from './replica.js';
 export function loaderOptions(config: Config): LoaderOptions {
   return {
     filenames: config.filename,
+    namespace: config.namespace ?? 'default',
     serviceFlags: config.service,
+    endpointFlags: config.endpoint,
+    protocolFromPortNames: config.protocolFromPortNames,
     setFlags: config.set,
     allowExec: config.allowExec,
     maxManifestBytes: config.maxManifestSize,
@@ -43,7 +46,7 @@ export async function serviceSourcesOf(
   config: Config,
   { lookup, report, publish, api, onDemand }: SourceParts,
 ): Promise<{ catalog: Catalog; local: LocalSource; cluster: ClusterSource | undefined }> {
-  const catalog = new Catalog(publish);
+  const catalog = new Catalog({ publish, report, protocolFromPortNames: config.protocolFromPortNames });
   const common = { lookup, report, dnsRefreshMs: config.dnsRefreshInterval };
   const local = new LocalSource({
     ...common,

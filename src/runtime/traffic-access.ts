@@ -16,6 +16,13 @@ import { Router } from '../proxy/router.js';
 import { spellingsOf } from '../table/spellings.js';
 import type { Replica } from './replica.js';
 
+/** For a gateway inside another server. */
+export interface MountChoices {
+  path: string;
+  /** Services have hostnames only if asked: they would lead past whatever the app does by path. */
+  hostnames: boolean;
+}
+
 export interface TrafficAccess {
   gate: Gate;
   router: Router;
@@ -24,11 +31,18 @@ export interface TrafficAccess {
 }
 
 /** Wires up who may use the traffic listener, as the flags say. */
-export function trafficAccessOf(config: Config, { table, cluster }: Replica, service: SignInService): TrafficAccess {
+export function trafficAccessOf(
+  config: Config,
+  { table, cluster }: Replica,
+  service: SignInService,
+  mount?: MountChoices,
+): TrafficAccess {
   const { authorizationMode: mode, oidcIssuerUrl: issuer, oidcClientId: clientId = '' } = config;
   const [tokens, rbac] = [new TokenStore(), new Rbac()];
   const reviewer = cluster && mode === 'Cluster' ? new ClusterReview(cluster.api.post) : undefined;
-  const hostRules = { ...config, boundTo: config.listen.host };
+  // Which hosts the app's own server answers to is that one's business.
+  const hostRules = { ...config, boundTo: mount ? '0.0.0.0' : config.listen.host };
+  const hasHostnames = mount?.hostnames ?? true;
   const gate: Gate = new Gate({
     hosts: hostGuard(hostRules),
     cookieName: TRAFFIC_COOKIE,
@@ -41,11 +55,14 @@ export function trafficAccessOf(config: Config, { table, cluster }: Replica, ser
     authorizer: mode === 'RBAC' ? rbac : reviewer,
     spellings: (route) => spellingsOf(table, route),
   });
-  const router = new Router(config.domain, config.externalUrl, gate.locked);
+  const router = new Router(hasHostnames ? config.domain : undefined, config.externalUrl, gate.locked);
   return {
     gate,
     router,
-    steps: accessSteps(gate, signInPagesOf(new SignIn({ gate, homeOf: homeFinder(hostRules) }))),
+    steps: accessSteps(
+      gate,
+      signInPagesOf(new SignIn({ gate, homeOf: hasHostnames ? homeFinder(hostRules) : () => undefined })),
+    ),
     apply(change) {
       if (change.kind === 'tokens') tokens.replace(change.entries);
       else if (change.kind === 'grants') rbac.replace(change.grants);

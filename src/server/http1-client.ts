@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Duplex, Readable } from 'node:stream';
+import type { Mounted } from '../model/caller.js';
 import type { Client, ClientListener, ReplyHead } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 import { byName, NameSet, type RawHeaders } from '../wire/headers.js';
@@ -48,10 +49,12 @@ export class Http1Client implements Client, Batched {
   readonly connection: Connection;
   readonly address: string;
   readonly secure: boolean;
+  readonly http2 = false;
   readonly upgrade: string | undefined;
   readonly length: string | undefined;
   body: Readable | Buffer | undefined;
   gone = false;
+  mounted: Mounted | undefined;
   listener: ClientListener | undefined;
 
   /** Why the request is refused without being handled. */

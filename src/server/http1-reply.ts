@@ -2,7 +2,7 @@ import { STATUS_CODES } from 'node:http';
 import type { GatewayError } from '../model/errors.js';
 import { fieldLines } from '../wire/writing.js';
 
-const VALID_REASON = /^[\t -~\x80-\xff]+$/;
+export const VALID_REASON = /^[\t -~\x80-\xff]+$/;
 
 let dateSecond = 0;
 let dateText = '';

@@ -76,7 +76,8 @@ function headProblem(head: RequestHead): GatewayError | undefined {
   return new GatewayError('ExpectationFailed', `Expect ${quoted(expect)} is not supported; only 100-continue is`);
 }
 
-function headOf(line: string, headers: RawHeaders): RequestHead {
+/** `line` is a request line that is known to be well-formed, with its CRLF. */
+export function headOf(line: string, headers: RawHeaders): RequestHead {
   const space = line.indexOf(' ');
   const framing = new Framing(headers);
   const head: RequestHead = {

@@ -25,6 +25,7 @@ export class Http2Client implements Client, Batched {
   readonly rawHeaders: RawHeaders;
   readonly address: string;
   readonly secure: boolean;
+  readonly http2 = true;
   readonly upgrade = undefined;
   readonly body: Readable | undefined;
   listener: ClientListener | undefined;

@@ -1,5 +1,5 @@
 import type { Subject } from '../model/event.js';
-import type { Protocol } from '../model/service.js';
+import type { Protocol } from '../model/protocol.js';
 import type { Settings } from '../model/settings.js';
 import type { SourceName } from '../model/source.js';
 import type { Tally } from '../model/traffic.js';

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { joinHostPort } from '../base/address.js';
+import { authorityOf, joinHostPort } from '../base/address.js';
 import type { ClientConnection } from '../model/client.js';
 import type { Scheme } from '../model/route.js';
 import type { EndpointSpec } from '../model/service.js';
@@ -61,7 +61,7 @@ export class Endpoint {
 
   /** The backend's own idea of its `Host`. */
   get authority(): string {
-    return this.spec.hostname ? joinHostPort(this.spec.hostname, this.spec.port) : this.address;
+    return authorityOf(this.spec.hostname ?? this.spec.host, this.spec.port);
   }
 
   /** Made on first use: most endpoints of a large cluster never get a request. */

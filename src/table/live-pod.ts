@@ -1,6 +1,7 @@
 import { HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
 import type { Destination } from './destination.js';
 import type { Endpoint } from './endpoint.js';
+import type { LiveService } from './live-service.js';
 
 /** A pod in the table: its health, and every endpoint that leads to it. */
 export class LivePod {
@@ -9,6 +10,8 @@ export class LivePod {
   readonly endpoints = new Set<Endpoint>();
   /** The pod's own routes by port, made when first asked for. */
   destinations: Map<number, Destination> | undefined;
+  /** The service whose settings hold on each port, found when first asked for. */
+  servicesByPort: Map<number, LiveService> | undefined;
   /** Requests on the pod's own routes. */
   inFlight = 0;
   #graceTimer: NodeJS.Timeout | undefined;
@@ -64,6 +67,10 @@ export class LivePod {
     };
     endpoint.closeIdleConnections();
     if (endpoint.work.length === 0) this.endpoints.delete(endpoint);
+  }
+
+  forgetServices(): void {
+    this.servicesByPort = undefined;
   }
 
   forgetDestinations(): void {

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Subject, subjectOf } from '../model/event.js';
 import { DEFAULT_GRACE_MS } from '../model/pod.js';
+import { protocolSetFor, UNDECLARED } from '../model/protocol.js';
 import type { EndpointSpec, Service } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
 import type { SourceName } from '../model/source.js';
@@ -8,6 +9,9 @@ import { emptyTally, type Tally } from '../model/traffic.js';
 import { Destination, type Owner } from './destination.js';
 import { Endpoint } from './endpoint.js';
 import type { LivePod } from './live-pod.js';
+
+/** A port scan must not grow the table. */
+const MAX_ASKED_FOR = 64;
 
 export type FindPod = (id: string | undefined) => LivePod | undefined;
 
@@ -21,6 +25,8 @@ export class LiveService implements Owner {
   /** Made on first use: most services of a large cluster are never asked for. */
   usedTally: Tally | undefined;
   readonly #findPod: FindPod;
+  /** With `anyPort`: the further ports that URLs have named, oldest first. They are not listed. */
+  #askedFor: Map<number, Destination> | undefined;
 
   constructor(
     public spec: Service,
@@ -55,7 +61,11 @@ export class LiveService implements Owner {
   }
 
   get endpoints(): Endpoint[] {
-    return this.destinations.flatMap((destination) => destination.endpoints);
+    return this.#all.flatMap((destination) => destination.endpoints);
+  }
+
+  get #all(): Destination[] {
+    return this.#askedFor ? [...this.destinations, ...this.#askedFor.values()] : this.destinations;
   }
 
   get podIds(): string[] {
@@ -83,6 +93,12 @@ export class LiveService implements Owner {
       unclaimed.delete(name);
       return Object.assign(destination, { port, protocol, endpoints: endpoints.map(endpointFor) });
     });
+    const [listed] = spec.anyPort ? spec.ports : [];
+    for (const destination of this.#askedFor?.values() ?? []) {
+      const { port } = destination;
+      destination.protocol = protocolSetFor(spec.settings['app-protocol'], destination) ?? UNDECLARED;
+      destination.endpoints = listed?.endpoints.map((endpoint) => endpointFor({ ...endpoint, port })) ?? [];
+    }
     for (const gone of unclaimed.values()) {
       gone.endpoints = [];
       gone.setServing([], false);
@@ -90,9 +106,26 @@ export class LiveService implements Owner {
     for (const [key, endpoint] of before) if (!after.has(key)) this.#retire(endpoint);
   }
 
+  /** Only for a service with `anyPort`. */
+  destinationAt(port: number): Destination {
+    const known = this.destinations.find((listed) => listed.port === port) ?? this.#askedFor?.get(port);
+    if (known) return known;
+    this.#askedFor ??= new Map();
+    for (const [oldPort, old] of this.#askedFor) {
+      if (this.#askedFor.size < MAX_ASKED_FOR) break;
+      this.#askedFor.delete(oldPort);
+      for (const endpoint of old.endpoints) endpoint.closeIdleConnections();
+    }
+    const destination = new Destination(this, '', port, UNDECLARED);
+    this.#askedFor.set(port, destination);
+    this.update(this.spec);
+    this.refresh();
+    return destination;
+  }
+
   /** Works out which endpoints get traffic, after a change to the service or to a pod's health. */
   refresh(): void {
-    for (const destination of this.destinations) {
+    for (const destination of this.#all) {
       const healthy = destination.endpoints.filter(
         ({ spec }) => (this.#findPod(spec.podId)?.health.state ?? 'Ready') === 'Ready',
       );

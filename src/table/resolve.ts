@@ -1,9 +1,10 @@
-import { listed, quoted } from '../base/text.js';
+import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
 import { subjectOf } from '../model/event.js';
 import type { PodPort } from '../model/pod.js';
+import { UNDECLARED } from '../model/protocol.js';
 import type { Route } from '../model/route.js';
-import { showPort } from '../model/service.js';
+import { findPort, portsThereAre } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
 import { SOURCE_RULES } from '../model/source.js';
 import { Destination } from './destination.js';
@@ -18,12 +19,25 @@ const NO_SETTINGS: Settings = Object.freeze({});
 const MAX_POD_DESTINATIONS = 64;
 const LISTINGS = { services: 'GET / lists the services', pods: '"slashgate get pods" lists the pods' };
 
-/** The port that `asked` names. Without a name: the only port, or the unnamed one. */
-export function findServicePort(service: LiveService, asked: string): Destination | undefined {
-  const { destinations } = service;
-  if (asked === '' && destinations.length === 1) return destinations[0];
-  for (const destination of destinations) if (destination.name === asked) return destination;
-  return NUMBER.test(asked) ? destinations.find(({ port }) => port === Number(asked)) : undefined;
+/** For a service that takes any port. */
+function portInUrl({ port, scheme }: Route): { name: string; port: number } | undefined {
+  const number = port === '' ? (scheme === 'https' ? 443 : 80) : Number(NUMBER.exec(port));
+  return number >= 1 && number <= 65535 ? { name: '', port: number } : undefined;
+}
+
+function findServicePort(service: LiveService, route: Route): Destination | undefined {
+  if (!service.spec.anyPort) return findPort(service.destinations, route.port);
+  const asked = portInUrl(route);
+  return asked && service.destinationAt(asked.port);
+}
+
+/** The port that a route leads to, if any. Unlike `resolve`, it adds nothing to the table. */
+export function portAt(table: Table, route: Route): { name: string; port: number } | undefined {
+  const service = route.kind === 'services' ? table.services.get(route.namespace, route.name) : undefined;
+  const pod = route.kind === 'pods' ? table.pods.get(route.namespace, route.name) : undefined;
+  if (service?.spec.anyPort) return portInUrl(route);
+  const found = service ? findPort(service.destinations, route.port) : pod && findPodPort(pod, route.port);
+  return found && { name: found.name, port: found.port };
 }
 
 /** The port that `asked` names, if the pod is open on it. Without a name: its first. */
@@ -49,12 +63,8 @@ export function notFound({ phase }: Table, { kind, name, namespace }: Route, fix
   });
 }
 
-function portsThereAre(ports: readonly { name: string; port: number }[]): string {
-  return ports.length > 0 ? `its ports are ${listed(ports.map(showPort))}` : 'it declares no TCP port';
-}
-
 function noSuchServicePort({ id, namespace, name, port, prefix }: Route, service: LiveService): GatewayError {
-  const ports = portsThereAre(service.destinations);
+  const ports = service.spec.anyPort ? 'it takes any port, by number' : portsThereAre(service.destinations);
   const first = service.destinations[0];
   const label = first?.name || first?.port;
   const fix = prefix
@@ -67,8 +77,8 @@ function noSuchServicePort({ id, namespace, name, port, prefix }: Route, service
   return new GatewayError('ServiceUnavailable', message);
 }
 
-function settingsOfPodPort(table: Table, { spec }: LivePod, port: PodPort | undefined): Settings {
-  return (port?.service && table.services.get(spec.namespace, port.service.name)?.settings) ?? NO_SETTINGS;
+function settingsOfPodPort(table: Table, pod: LivePod, port: PodPort | undefined): Settings {
+  return (port && table.serviceOfPort(pod, port)?.settings) ?? NO_SETTINGS;
 }
 
 /** The settings that apply where a route leads, if it leads anywhere. */
@@ -100,21 +110,14 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     subject: subjectOf('Pod', spec),
     source: spec.source,
     settings,
-    serviceName: found.service?.name,
+    serviceName: table.serviceOfPort(pod, found)?.spec.name,
     sticky: false,
     tally,
     gauge: pod,
   };
-  const destination = new Destination(
-    owner,
-    found.name,
-    found.port,
-    found.service?.protocol ?? { scheme: 'http', http2: false },
-  );
+  const destination = new Destination(owner, found.name, found.port, found.service?.protocol ?? UNDECLARED);
   const endpoint = new Endpoint({
-    host: spec.host,
-    port: found.port,
-    hostname: spec.hostname,
+    ...(found.at ?? { host: spec.host, port: found.port, hostname: spec.hostname }),
     podId: spec.id,
     via: spec.via,
     condition: 'ready',
@@ -134,7 +137,7 @@ export function resolve(table: Table, route: Route): Destination {
   }
   const service = table.services.get(route.namespace, route.name);
   if (!service) throw notFound(table, route);
-  const destination = findServicePort(service, route.port);
+  const destination = findServicePort(service, route);
   if (!destination) throw noSuchServicePort(route, service);
   return destination;
 }

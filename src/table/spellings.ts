@@ -1,15 +1,12 @@
 import type { Route } from '../model/route.js';
-import { findPodPort, findServicePort } from './resolve.js';
+import { portAt } from './resolve.js';
 import type { Table } from './table.js';
 
 /** The ways to write the route's port: by name, by number, and not at all if it is the default. */
-function portSpellings(table: Table, { kind, namespace, name, port }: Route): string[] {
-  const service = kind === 'services' ? table.services.get(namespace, name) : undefined;
-  const pod = kind === 'pods' ? table.pods.get(namespace, name) : undefined;
-  const find = (asked: string): { name: string; port: number } | undefined =>
-    service ? findServicePort(service, asked) : pod && findPodPort(pod, asked);
-  const found = find(port);
-  return found ? [found.name, `${found.port}`, ''].filter((asked) => find(asked)?.port === found.port) : [port];
+function portSpellings(table: Table, route: Route): string[] {
+  const found = portAt(table, route);
+  if (!found) return [route.port];
+  return [found.name, `${found.port}`, ''].filter((port) => portAt(table, { ...route, port })?.port === found.port);
 }
 
 /** Every ID that leads to the same port as the route's, beginning with the one typed. */

@@ -1,6 +1,6 @@
 import { Multimap } from '../base/multimap.js';
 import type { Change, Phase } from '../model/change.js';
-import type { Pod } from '../model/pod.js';
+import type { Pod, PodPort } from '../model/pod.js';
 import { keyOf, type Service } from '../model/service.js';
 import { byRank } from '../model/source.js';
 import { emptyTally, type PassOver, type Tally } from '../model/traffic.js';
@@ -31,6 +31,10 @@ class ByName<T> {
   all(): T[] {
     return [...this.#namespaces.values()].flatMap((names) => [...names.values()]);
   }
+}
+
+function hasSettings({ settings }: LiveService): boolean {
+  return Object.keys(settings).length > 0;
 }
 
 /** The routing table. Changes build it, each at a cost that does not grow with it; the traffic path only reads. */
@@ -75,6 +79,20 @@ export class Table {
     for (const service of touched) service.refresh();
   }
 
+  /** The service whose settings hold on a pod's own route: of those that send to that port, the first that has any. */
+  serviceOfPort(pod: LivePod, { port, at, service: declared }: PodPort): LiveService | undefined {
+    const named = declared && this.services.get(pod.spec.namespace, declared.name);
+    if (named && hasSettings(named)) return named;
+    const { id } = pod.spec;
+    if (!pod.servicesByPort) {
+      pod.servicesByPort = new Map();
+      const services = [...this.#servicesByPod.get(id)].filter(hasSettings);
+      for (const service of services.sort((a, b) => (a.spec.name < b.spec.name ? 1 : -1)))
+        for (const { spec } of service.endpoints) if (spec.podId === id) pod.servicesByPort.set(spec.port, service);
+    }
+    return pod.servicesByPort.get(at?.port ?? port);
+  }
+
   podTally(namespace: string): Tally {
     const tally = this.podTallies.get(namespace) ?? emptyTally();
     this.podTallies.set(namespace, tally);
@@ -99,9 +117,15 @@ export class Table {
     if (!service) return undefined;
     for (const setting of ['cors-origins', 'identity-headers'] as const)
       this.usersOf[setting] += Number(Boolean(spec?.settings[setting])) - Number(Boolean(known?.settings[setting]));
-    for (const podId of service.podIds) this.#servicesByPod.delete(podId, service);
+    for (const podId of service.podIds) {
+      this.#servicesByPod.delete(podId, service);
+      this.podById(podId)?.forgetServices();
+    }
     service.update(spec ?? { ...service.spec, ports: [] });
-    for (const podId of service.podIds) this.#servicesByPod.add(podId, service);
+    for (const podId of service.podIds) {
+      this.#servicesByPod.add(podId, service);
+      this.podById(podId)?.forgetServices();
+    }
     if (spec) this.services.set(namespace, name, service);
     else this.services.delete(namespace, name);
     return service;

@@ -1,14 +1,17 @@
 import { type LookupAddress, lookup } from 'node:dns';
 import { isIP, type LookupFunction, Socket } from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { resolve } from 'node:path';
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import {
   type HostPort,
   isLoopback,
+  isSocket,
   isUnspecified,
   joinHostPort,
   Networks,
+  socketPathOf,
   TCP_KEEP_ALIVE_MS,
 } from '../base/address.js';
 import type { Dialer, Peer } from '../model/transport.js';
@@ -32,13 +35,16 @@ function isLocal(address: string): boolean {
   return new Networks(own).has(address);
 }
 
-function reaches(listener: HostPort, address: string): boolean {
+function reaches(listener: HostPort, address: string, port: number): boolean {
+  // Only a Unix socket has no port.
+  if (isSocket(address)) return listener.port === 0 && resolve(listener.host) === resolve(socketPathOf(address));
+  if (listener.port !== port) return false;
   // The kernel sends a connection for 0.0.0.0 or :: to loopback.
   if (isUnspecified(address)) return isUnspecified(listener.host) || isLoopback(listener.host);
   return isUnspecified(listener.host) ? isLocal(address) : new Networks([listener.host]).has(address);
 }
 
-/** Opens TCP and TLS connections within a time limit, and never to the gateway itself. */
+/** Opens TCP, Unix and TLS connections within a time limit, and never to the gateway itself. */
 export class SocketDialer implements Dialer {
   /** The gateway's own listeners. A request sent there would loop, or reach the admin routes. */
   ownListeners: readonly HostPort[] = [];
@@ -79,9 +85,12 @@ export class SocketDialer implements Dialer {
 
     try {
       const { host, port } = peer;
-      if (isIP(host)) this.#refuseOwn(host, port);
+      if (isIP(host) || isSocket(host)) this.#refuseOwn(host, port);
+      const address = isSocket(host)
+        ? { path: socketPathOf(host) }
+        : { host, port, autoSelectFamily: true, lookup: this.#lookup(port) };
       const secure = peer.tls && tlsSettings(peer, peer.tls);
-      tcp.on('error', fail).connect({ host, port, autoSelectFamily: true, lookup: this.#lookup(port) }, () => {
+      tcp.on('error', fail).connect(address, () => {
         tcp.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS);
         if (!secure) return succeed();
         stream = tls.connect({ ...secure, socket: tcp instanceof BackendSocket ? asPlainStream(tcp) : tcp }, succeed);
@@ -112,7 +121,7 @@ export class SocketDialer implements Dialer {
   }
 
   #refuseOwn(address: string, port: number): void {
-    if (this.ownListeners.some((listener) => listener.port === port && reaches(listener, address))) {
+    if (this.ownListeners.some((listener) => reaches(listener, address, port))) {
       throw new Error(`${joinHostPort(address, port)} is this gateway's own listener, which it never dials`);
     }
   }

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import tls, { type ConnectionOptions, type SecureContext } from 'node:tls';
+import { isSocket } from '../base/address.js';
 import type { Peer, TlsOptions } from '../model/transport.js';
 
 const contexts = new WeakMap<TlsOptions, SecureContext>();
@@ -11,14 +12,15 @@ function contextFor(options: TlsOptions): SecureContext {
   return context;
 }
 
-export function tlsSettings({ host, http2 }: Peer, options: TlsOptions): ConnectionOptions {
+export function tlsSettings(peer: Peer, options: TlsOptions): ConnectionOptions {
   const { serverName } = options;
+  const host = isSocket(peer.host) ? 'localhost' : peer.host;
   return {
     host,
     secureContext: contextFor(options),
     servername: serverName && !isIP(serverName) ? serverName.replace(/\.$/, '') : undefined,
     checkServerIdentity: (_, certificate) => tls.checkServerIdentity(serverName ?? host, certificate),
     rejectUnauthorized: options.verify,
-    ALPNProtocols: [http2 ? 'h2' : 'http/1.1'],
+    ALPNProtocols: [peer.http2 ? 'h2' : 'http/1.1'],
   };
 }

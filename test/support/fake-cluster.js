@@ -66,12 +66,16 @@ export class FakeCluster {
     for (const [i, { metadata }] of pods.entries()) this.#backends.set(metadata.name, ports[i]);
     const endpoints = pods.map(({ metadata, status }) => [status.podIP, metadata.name]);
     const service = clusterService(name, { ports: [{ name: 'http', port: 80, ...port }] }, annotations);
-    for (const object of [...pods, service, slice(name, 8080, endpoints)]) {
-      Object.assign(object.metadata, { namespace, resourceVersion: `${++this.#version}` });
-      this.#objects.push(object);
-      for (const { has, reply } of this.#watches)
-        if (has(object)) reply.write(`${JSON.stringify({ type: 'ADDED', object })}\n`);
-    }
+    const endpointSlice = slice(name, 8080, endpoints);
+    endpointSlice.ports[0].name = service.spec.ports[0].name;
+    for (const object of [...pods, service, endpointSlice]) this.add(object, namespace);
+  }
+
+  add(object, namespace = 'default') {
+    Object.assign(object.metadata, { namespace, resourceVersion: `${++this.#version}` });
+    this.#objects.push(object);
+    for (const { has, reply } of this.#watches)
+      if (has(object)) reply.write(`${JSON.stringify({ type: 'ADDED', object })}\n`);
   }
 
   /** From now on the pod's port leads here. */

@@ -37,7 +37,9 @@ export class TestProvider {
   /** By user. One that is `disabled` is refused at the next refresh. */
   groups = { alice: ['devs'] };
   disabled = new Set();
+  /** True, or the one path that does not answer. */
   away = false;
+  omitsIdToken = false;
   logins = 0;
   /** The `grant_type` of each call of the token endpoint, and every token that it has given. */
   grants = [];
@@ -64,7 +66,7 @@ export class TestProvider {
     const provider = self.#create(refreshTokens, idTokenSeconds, rotates);
     const usual = provider.callback();
     server.on('request', (request, reply) => {
-      if (self.away) request.socket.destroy();
+      if (self.away === true || self.away === request.url) request.socket.destroy();
       else if (request.url === '/jwks') reply.end(JSON.stringify({ keys: self.keys.map((key) => key.published) }));
       else if (request.url.startsWith('/interaction/'))
         self.#interact(provider, request, reply).catch(() => reply.destroy());
@@ -127,6 +129,7 @@ export class TestProvider {
       this.grants.push(ctx.oidc.params?.grant_type);
       const { id_token: idToken, access_token: access, refresh_token: refresh } = ctx.body;
       this.issued.push(...[idToken, access, refresh].filter(Boolean));
+      if (this.omitsIdToken) delete ctx.body.id_token;
       if (idToken && this.tamper) ctx.body.id_token = await this.tamper(decodeJwt(idToken));
     });
     return provider;

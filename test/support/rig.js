@@ -140,13 +140,13 @@ export class Driver {
 }
 
 /** `objects` become a manifest file, which `save` replaces. Without them or other sources, `web` is a new raw backend. */
-export async function rig(t, { objects, backend, ca, ...options } = {}) {
+export async function rig(t, { objects, backend, ca, create = startGateway, ...options } = {}) {
   const logs = [];
   const log = (level) => (fields, message) => logs.push({ level, message, ...fields });
   const file = objects && tempFile(t, 'manifests.json', list(objects));
-  const bare = !objects && !options.service && !options.filename && !options.cluster;
+  const bare = !objects && !options.service && !options.services && !options.filename && !options.cluster;
   const target = backend ?? (bare ? await Backend.start(t) : undefined);
-  const gateway = await startGateway({
+  const gateway = await create({
     listen: '127.0.0.1:0',
     adminListen: '127.0.0.1:0',
     shutdownTimeout: '0',

@@ -1,5 +1,5 @@
 import { quoted } from '../../base/text.js';
-import { AUTHENTICATED, type Denial, type User } from '../../model/identity.js';
+import { AUTHENTICATED, type Denial, isDenial, type User } from '../../model/identity.js';
 
 /** The `--oidc-*` flags that say how claims become a user. They mean what kube-apiserver's do. */
 export interface ClaimRules {
@@ -28,8 +28,15 @@ function usernamePrefixOf({ usernamePrefix, usernameClaim, issuer }: ClaimRules)
   return usernamePrefix || (usernameClaim === 'email' ? '' : `${issuer}#`);
 }
 
+export function groupsIn(claims: Claims, { groupsClaim, groupsPrefix = '' }: ClaimRules): string[] | Denial {
+  const groups = groupsClaim ? [claims[groupsClaim] ?? []].flat() : [];
+  if (groups.some((group) => typeof group !== 'string'))
+    return { denied: `the token's claim ${quoted(`${groupsClaim}`)} is not a list of names (--oidc-groups-claim)` };
+  return [...groups.map((group) => groupsPrefix + group), AUTHENTICATED];
+}
+
 export function userIn(claims: Claims, rules: ClaimRules): User | Denial {
-  const { usernameClaim, groupsClaim, groupsPrefix = '' } = rules;
+  const { usernameClaim } = rules;
   const name = claims[usernameClaim];
   if (typeof name !== 'string' || name === '')
     return { denied: `the token has no claim ${quoted(usernameClaim)} to name the user (--oidc-username-claim)` };
@@ -37,12 +44,6 @@ export function userIn(claims: Claims, rules: ClaimRules): User | Denial {
     return { denied: 'the provider has not verified the email address' };
   const unmet = rules.requiredClaims.map(splitPair).find(([claim, value]) => claims[claim] !== value);
   if (unmet) return { denied: `the token's claim ${quoted(unmet[0])} is not what --oidc-required-claim asks for` };
-  const groups = groupsClaim ? [claims[groupsClaim] ?? []].flat() : [];
-  if (groups.some((group) => typeof group !== 'string'))
-    return { denied: `the token's claim ${quoted(`${groupsClaim}`)} is not a list of names (--oidc-groups-claim)` };
-  return {
-    name: usernamePrefixOf(rules) + name,
-    uid: '',
-    groups: [...groups.map((group) => groupsPrefix + group), AUTHENTICATED],
-  };
+  const groups = groupsIn(claims, rules);
+  return isDenial(groups) ? groups : { name: usernamePrefixOf(rules) + name, uid: '', groups };
 }

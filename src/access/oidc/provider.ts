@@ -1,11 +1,12 @@
 import { errors, jwtVerify } from 'jose';
 import * as client from 'openid-client';
+import { listed, quoted } from '../../base/text.js';
 import { GatewayError } from '../../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
-import { type Denial, isDenial } from '../../model/identity.js';
+import { type Denial, isDenial, type User } from '../../model/identity.js';
 import type { Login, SignInService } from '../../model/session.js';
 import { EXPIRED } from '../users.js';
-import { type ClaimRules, type Claims, claimsNeeded, splitPair, userIn } from './claims.js';
+import { type ClaimRules, type Claims, claimsNeeded, groupsIn, splitPair, userIn } from './claims.js';
 import { type Discovered, Discovery, type DiscoveryOptions } from './discovery.js';
 import { describe, markingFailures, whyUnavailable } from './failures.js';
 
@@ -15,6 +16,7 @@ const SEEN_ALIVE_MS = 1000;
 /** For a token from a provider whose clock is ahead. */
 const CLOCK_TOLERANCE_SECONDS = 60;
 const USUAL_SCOPES = ['email', 'profile', 'groups', 'offline_access'];
+const STANDARD_CLAIM = /^(?:iss|aud|exp|iat|nbf|jti|sid|azp|nonce|auth_time|\w+_hash)$/;
 const NO_REFRESH_TOKEN =
   'The provider gave no refresh token, so a session ends with its ID token. Allow the client refresh tokens; some providers also want --oidc-auth-param prompt=consent or access_type=offline';
 
@@ -96,11 +98,15 @@ export class Provider {
     return login;
   };
 
-  refresh(login: Login): Promise<Login | Denial> {
+  refresh(login: Login, onRotated: (refreshToken: string) => void): Promise<Login | Denial> {
     return this.#ask('the session has ended', async (discovered) => {
       const tokens = await client.refreshTokenGrant(discovered.config, login.refreshToken as string);
       const refreshToken = tokens.refresh_token ?? login.refreshToken;
-      if (!tokens.id_token) return { ...login, refreshToken, dueAt: Date.now() + this.#options.refreshMs };
+      if (refreshToken && refreshToken !== login.refreshToken) onRotated(refreshToken);
+      if (!tokens.id_token) {
+        const user = await this.#withFreshGroups(login, tokens, discovered);
+        return isDenial(user) ? user : { ...login, user, refreshToken, dueAt: Date.now() + this.#options.refreshMs };
+      }
       const renewed = await this.#loginFrom({ ...tokens, refresh_token: refreshToken as string }, discovered);
       if (!isDenial(renewed) && renewed.subject !== login.subject) throw new Error('the provider named another user');
       return renewed;
@@ -149,6 +155,15 @@ export class Provider {
     return payload;
   }
 
+  /** For a refresh that brings no ID token, which OpenID Connect Core §12.2 allows. */
+  async #withFreshGroups({ user, subject }: Login, tokens: Tokens, { config }: Discovered): Promise<User | Denial> {
+    const { groupsClaim } = this.#options;
+    if (!groupsClaim || !config.serverMetadata().userinfo_endpoint) return user;
+    const claims = await client.fetchUserInfo(config, tokens.access_token, subject);
+    const groups = groupsClaim in claims ? groupsIn(claims, this.#options) : user.groups;
+    return isDenial(groups) ? groups : { ...user, groups };
+  }
+
   async #loginFrom(tokens: Tokens, { config, keys }: Discovered): Promise<Login | Denial> {
     const claims = await this.#claimsIn(tokens.id_token as string, keys);
     const expiresAt = claims.exp * 1000;
@@ -161,6 +176,16 @@ export class Provider {
         : {};
     const user = userIn({ ...more, ...claims }, this.#options);
     if (isDenial(user)) return user;
+    const { groupsClaim, report } = this.#options;
+    if (groupsClaim && !(groupsClaim in claims || groupsClaim in more)) {
+      const names = listed(
+        Object.keys({ ...more, ...claims })
+          .filter((name) => !STANDARD_CLAIM.test(name))
+          .sort(),
+      );
+      const message = `A user has no claim ${quoted(groupsClaim)} (--oidc-groups-claim), and so no groups. The provider gave: ${names}`;
+      report(warning(THE_GATEWAY, 'NoGroupsClaim', message));
+    }
     const { refresh_token: refreshToken } = tokens;
     const dueAt = refreshToken ? Math.min(expiresAt, Date.now() + this.#options.refreshMs) : expiresAt;
     return { user, subject: claims.sub, refreshToken, dueAt };

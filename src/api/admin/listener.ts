@@ -7,9 +7,8 @@ import { ignoreError } from '../../base/errors.js';
 import { GatewayError } from '../../model/errors.js';
 import { closeLingering } from '../../server/connection.js';
 import { closingReply } from '../../server/http1-reply.js';
+import { serveAsPlain } from '../../server/offered-upgrade.js';
 import { splitQuery } from '../../url/normalize.js';
-import { isNamed, withoutHeaders } from '../../wire/headers.js';
-import { fieldLines } from '../../wire/writing.js';
 import { createApp } from '../app.js';
 import { addAccess, admitUpgrade } from './access.js';
 import type { AdminContext } from './admin-context.js';
@@ -76,23 +75,10 @@ export class AdminListener {
     await this.#app.close();
   }
 
-  /** Node 20 cannot be told to ignore an offer such as curl's `h2c`, so it is given the request again without it. */
-  #serveAsPlain({ method, url, httpVersion, rawHeaders }: IncomingMessage, socket: Socket, rest: Buffer): void {
-    const headers = withoutHeaders(rawHeaders, (name) => isNamed(name, 'upgrade'));
-    const head = Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${fieldLines(headers)}\r\n`, 'latin1');
-    socket.pause().unshift(Buffer.concat([head, rest]));
-    // Node is still inside the parser that it has just freed.
-    setImmediate(() => {
-      if (socket.destroyed) return;
-      this.#app.server.emit(this.#context.secure ? 'secureConnection' : 'connection', socket);
-      socket.resume();
-    });
-  }
-
   async #onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
     socket.on('error', ignoreError);
     if (request.headers.upgrade?.toLowerCase() !== 'websocket') {
-      this.#serveAsPlain(request, socket, head);
+      serveAsPlain(this.#app.server, request, socket, head);
       return;
     }
     try {

@@ -57,6 +57,8 @@ export interface ProbeView extends Omit<Probe, 'action'> {
 export interface PodView extends View<'Pod'>, Pick<PodHealth, 'state' | 'reason'> {
   address: string | null;
   ready: boolean;
+  /** By its `restart-command` since the gateway started, or as a cluster reports. */
+  restarts: number;
   ports: { name: string; port: number }[];
   terminationGracePeriodSeconds: number;
   /** Requests and tunnels. */
@@ -68,7 +70,7 @@ export interface PodView extends View<'Pod'>, Pick<PodHealth, 'state' | 'reason'
 function describeAction(action: Action | Hook): string {
   if (action.kind === 'sleep') return `sleep ${action.seconds}s`;
   if (action.kind === 'exec') return `exec [${action.command.join(' ')}]`;
-  if (action.kind === 'grpc') return `grpc <pod>:${action.port} ${action.service}`;
+  if (action.kind === 'grpc') return `grpc ${joinHostPort(action.host ?? '<pod>', action.port)} ${action.service}`;
   const address = joinHostPort(action.host ?? '', action.port);
   if (action.kind === 'tcpSocket') return `tcp-socket ${address}`;
   return `http-get ${action.scheme}://${address}${splitQuery(declaredTarget(action.path))[0]}`;
@@ -113,6 +115,7 @@ export function podView({ spec, health }: LivePod, monitor: PodMonitor | undefin
     ready: state === 'Ready',
     state,
     reason,
+    restarts: spec.reportedRestarts ?? monitor?.restarts ?? 0,
     ports: spec.ports.map(({ name, port }) => ({ name, port })),
     terminationGracePeriodSeconds: spec.graceMs / 1000,
     inFlight: traffic.podWork[spec.id] ?? 0,
@@ -125,7 +128,8 @@ export function serviceView(service: LiveService, table: Table, site: Site): Ser
   const links = linksTo(service, site);
   const ports = service.destinations.map((destination, i) => ({
     ...(links[i] as PortLinks),
-    ...destination.protocol,
+    scheme: destination.protocol.scheme,
+    http2: destination.protocol.http2,
     endpoints: destination.readiness().endpoints.map(({ endpoint, ready, reason }) => ({
       address: endpoint.address,
       pod: table.podById(endpoint.spec.podId)?.spec.name,

@@ -51,6 +51,7 @@ export async function returnFromProvider(context: SignInContext, visit: Visit): 
     );
   const { attempt, to } = pending;
   const login = await context.gate.options.service.finish({ attempt, query: splitQuery(visit.url)[1] });
+  visit.noteUser?.(login.user.name);
   const cookies = await startSession(context, visit, newSession({ login }));
   return arrive(visit, to, [...cookies, ...takePending(visit, attempt.state).clear]);
 }

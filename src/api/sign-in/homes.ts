@@ -11,6 +11,7 @@ export interface HomeOptions {
   externalUrl: string | undefined;
   /** The IP address that the listener is bound to. */
   boundTo: string;
+  trustedProxies: readonly string[];
 }
 
 export interface Home {
@@ -27,9 +28,10 @@ export type HomeOf = (url: string) => Home | undefined;
  * Users sign in at one host, their home, which hands the session on to the gateway's other hosts. It is the external
  * URL, or else `--domain` itself.
  */
-export function homeFinder({ domain, externalUrl, boundTo }: HomeOptions): HomeOf {
+export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: HomeOptions): HomeOf {
   const external = externalUrl === undefined ? undefined : new URL(externalUrl);
-  const servesLocalhost = domain === 'localhost' || isLoopback(boundTo);
+  // Behind a proxy, the user's localhost is another machine.
+  const servesLocalhost = domain === 'localhost' || (isLoopback(boundTo) && trustedProxies.length === 0);
   return (given) => {
     if (!URL.canParse(given)) return undefined;
     const { protocol, host, hostname, port } = new URL(given);

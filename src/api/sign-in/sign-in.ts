@@ -96,6 +96,7 @@ export class SignIn {
       const cause = found.denial?.denied.replace(/^the token/, 'that token');
       throw cause && wantsHtml(caller) ? new GatewayError('Unauthorized', cause) : found;
     }
+    visit.noteUser?.(found.user.name);
     // The browser knows best: a proxy in front may have ended the TLS, or been gone around.
     const secure = caller.secure || (caller.headers.origin ?? origin.scheme).startsWith('https');
     return redirect(
@@ -108,7 +109,9 @@ export class SignIn {
   async #goOn(visit: Visit): Promise<OwnReply> {
     const { gate, homeOf } = this.#context;
     const [root, query] = [rootOf(visit), queryOf(visit)];
-    const { url: to, elsewhere } = targetOf(visit, homeOf);
+    // A forwarded host may claim to be the home, but a service's cookie must open nothing else.
+    const isHome = gate.scopeOf(visit.caller.host) === '*';
+    const { url: to, elsewhere } = targetOf(visit, isHome ? homeOf : undefined);
     const pass = await this.#passOf(visit);
     if (!pass) {
       const home = homeOf(root);

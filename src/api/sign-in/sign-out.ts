@@ -75,12 +75,16 @@ export async function signOut({ gate, homeOf }: SignInContext, visit: Visit): Pr
   if (!begins && !wanted) return show(200, confirmSignOutPage());
   const home = homeOf(root)?.root;
   const sessions = await sessionsHere(gate, visit);
+  // A host without a cookie cannot name the session, so the home has to ask.
+  if (begins && home && sessions.length === 0 && (homeOf(root)?.certain || gate.options.provider))
+    return redirect(pageUrl(home, 'sign-out'));
   const handed = home ? [] : handedCookies(visit);
   const copies = handed.map(([, value]) => stopIn(value));
   const stops = query.getAll('next').map(stopIn);
   const headers: RawHeaders = [];
   if (begins || [...sessions, ...copies].some(({ id }) => id === wanted)) {
     await Promise.all(sessions.map((session) => gate.sessions.end(session)));
+    for (const session of sessions) visit.noteUser?.(gate.sessions.userNameOf(session));
     const cookies = ownCookies(visit.caller.headers.cookie);
     for (const secure of [true, false])
       headers.push(...clearCookie(cookies, cookieName(gate.options.cookieName, secure)));

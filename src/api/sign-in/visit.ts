@@ -10,6 +10,8 @@ export interface Visit {
   origin: ClientOrigin;
   /** Path and query, without the origin's base. */
   url: string;
+  /** Tells the access log who has signed in or out. */
+  noteUser?(name: string | undefined): void;
   /** Rejects with a 413 if it is long. */
   readBody(): Promise<string>;
 }

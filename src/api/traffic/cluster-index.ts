@@ -1,12 +1,14 @@
 import { messageOf } from '../../base/errors.js';
 import { sortInSlices } from '../../base/long-lists.js';
 import { nextSlice, sliceIsOver } from '../../base/pacer.js';
-import type { ServiceObject } from '../../discovery/manifests/objects.js';
+import type { ServiceObject, ServicePortObject } from '../../discovery/manifests/objects.js';
 import type { OwnReply } from '../../model/client.js';
 import { statusOf } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
+import { protocolOfPortName } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
 import type { RequestContext } from '../../proxy/context.js';
+import type { Destination } from '../../table/destination.js';
 import type { Table } from '../../table/table.js';
 import { hostRoute } from '../../url/hostname.js';
 import { html, type Markup, wantsHtml } from '../html.js';
@@ -20,6 +22,7 @@ const WHY_HOSTNAMES = html`Open a service under its own hostname. Under the pref
 export interface ClusterIndexOptions {
   table: Table;
   domain: string;
+  guessesProtocols: boolean;
   /** Where to look, in turn, until one may be listed. Undefined is all namespaces. */
   namespaces: readonly (string | undefined)[];
   list(namespace: string | undefined, signal: AbortSignal): Promise<ServiceObject[]>;
@@ -61,13 +64,13 @@ async function* entriesOf(
     // That is the API server, which is no pod.
     if (namespace === 'default' && name === 'kubernetes') continue;
     const live = options.table.services.get(namespace, name);
-    const ports = live
-      ? linksTo(live, site)
-      : service.ports.map((port) => ({
-          name: port.name,
-          port: port.port,
-          ...urlsOf(service, service.ports, port, site),
-        }));
+    const all: readonly (Destination | ServicePortObject)[] = live?.destinations ?? service.ports;
+    const counts = live ? linksTo(live, site) : [];
+    const ports = all.map((port, i) => {
+      const isGuessed = options.guessesProtocols && port.protocol?.name === undefined;
+      const secure = isGuessed && protocolOfPortName(port.name)?.scheme === 'https';
+      return { name: port.name, port: port.port, ...counts[i], ...urlsOf(service, all, port, site, secure) };
+    });
     const open = ports.filter((port) =>
       options.isOpen(hostRoute({ namespace, name, port: port.name || `${port.port}` }, '/')),
     );

@@ -3,6 +3,7 @@ import type { Gate } from '../../access/gate.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
+import type { MayUse } from '../../proxy/authorize-step.js';
 import type { ClientOrigins } from '../../proxy/client-origin.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { StepOptions } from '../../proxy/steps.js';
@@ -18,7 +19,7 @@ import { whoIs } from '../sign-in/pages.js';
 import { callFastify, visitOf } from './call-fastify.js';
 import { INDEX_HEADERS, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
-import { visibleTo } from './visible.js';
+import { allowedBy, visibleTo } from './visible.js';
 
 /** Fastify's router would decode a probe's path and refuse some, so it is shown only this. */
 const PROBE_PATH = '/probe';
@@ -32,17 +33,19 @@ export interface OwnRoutesOptions {
   probes: ProbeEndpoint;
   domain: string;
   gate: Gate;
+  mayUse: MayUse | undefined;
   logger: Logger;
 }
 
 /** The list of services. It does not pass through Fastify, whose replies are held whole. */
 async function serveIndex(
   context: RequestContext,
-  { table, origins, domain, gate }: OwnRoutesOptions,
+  { table, origins, domain, gate, mayUse }: OwnRoutesOptions,
 ): Promise<OwnReply | undefined> {
   const { client, admission } = context;
   const site = { ...origins.of(client, false), domain };
-  const services = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
+  const visible = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
+  const services = mayUse ? allowedBy((route) => mayUse(context, route), visible) : visible;
   const [headers, pieces] = wantsHtml(client)
     ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, site) })]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];

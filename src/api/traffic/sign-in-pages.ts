@@ -13,6 +13,9 @@ function visitFor(context: RequestContext): Visit {
     origin,
     // Under a service's hostname, a path that looks like the base is the app's.
     url: origin.base ? context.url : caller.url,
+    noteUser(name) {
+      context.signedInOrOut = name;
+    },
     async readBody() {
       const task = new AbortController();
       context.task = task;

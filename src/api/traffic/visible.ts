@@ -1,12 +1,28 @@
 import type { Gate } from '../../access/gate.js';
 import { nextSlice, sliceIsOver } from '../../base/pacer.js';
 import type { User } from '../../model/identity.js';
+import type { Route } from '../../model/route.js';
 import type { LiveService } from '../../table/live-service.js';
 import { hostRoute } from '../../url/hostname.js';
 import { linksTo, type ServiceLinks, type Site } from '../links.js';
 
 /** A cluster is asked about this many single ports for one index at most. The rest are left out. */
 const MAX_REVIEWS = 200;
+
+/** Leaves out the ports that a program's own `authorize` refuses. */
+export async function* allowedBy(
+  mayUse: (route: Route) => Promise<boolean>,
+  services: AsyncIterable<ServiceLinks>,
+): AsyncGenerator<ServiceLinks> {
+  for await (const { namespace, name, ports } of services) {
+    const allowed: ServiceLinks['ports'] = [];
+    for (const port of ports) {
+      const route = hostRoute({ namespace, name, port: port.name || `${port.port}` }, '/');
+      if (await mayUse(route).catch(() => false)) allowed.push(port);
+    }
+    if (allowed.length > 0) yield { namespace, name, ports: allowed };
+  }
+}
 
 /** The links to the ports that the user may `get`. */
 export async function* visibleTo(

@@ -17,6 +17,7 @@ export function readClusterPod(raw: ApiObject, dialsPods: boolean): ClusterPod {
   const entries = (dig(raw, 'status', 'podIPs') ?? [{ ip: dig(raw, 'status', 'podIP') }]) as { ip?: string }[];
   const ips = hasFinished(raw) ? [] : entries.flatMap(({ ip }) => (ip && isDiallable(ip) ? [ip] : []));
   const conditions = (dig(raw, 'status', 'conditions') ?? []) as { type: string; status: string }[];
+  const statuses = (dig(raw, 'status', 'containerStatuses') ?? []) as { restartCount?: number }[];
   const pod: Pod = {
     id: `cluster:${namespace}/${name}@${ips[0] ?? ''}`,
     namespace,
@@ -28,6 +29,7 @@ export function readClusterPod(raw: ApiObject, dialsPods: boolean): ClusterPod {
     containers: [],
     graceMs: readGraceMs(raw.spec, checker, []),
     reportedUnready: conditions.some(({ type, status }) => type === 'Ready' && status !== 'True'),
+    reportedRestarts: statuses.reduce((sum, { restartCount = 0 }) => sum + restartCount, 0),
   };
   return { pod, ips };
 }

@@ -1,47 +1,100 @@
 import type { Steps } from '../../base/pacer.js';
 import { listed, quoted } from '../../base/text.js';
 import { ConfigError } from '../../model/errors.js';
-import { keyOf } from '../../model/service.js';
-import type { Settings } from '../../model/settings.js';
+import { findPort, keyOf } from '../../model/service.js';
+import type { ManifestObject, ServiceObject } from '../manifests/objects.js';
 import { settingsProblem } from '../manifests/settings.js';
+import { noSuchPort } from '../redirects.js';
 import type { Load } from './loader.js';
 
-/** What is wrong with the flags and files taken together. Returns the errors, and adds to the load's warnings. */
-export function* conflictsIn({ flagServices, manifests, overrides, warnings }: Load): Steps<string[]> {
-  const errors: string[] = [];
-  const firstPlaces = new Map<string, string>();
-  const settings = new Map<string, Settings>();
-  const byFlag = new Set(flagServices.map(({ service }) => keyOf(service)));
-  const judge = (place: string, together: Settings): void => {
-    const problem = settingsProblem(together);
-    if (problem) errors.push(`${place}: ${problem}`);
-  };
-  for (const manifest of manifests.values()) {
-    for (const [i, object] of manifest.objects.entries()) {
-      yield;
-      const [key, place] = [keyOf(object), manifest.placeOf(i)];
-      const title = `${object.kind} ${key}`;
-      const first = firstPlaces.get(title);
-      if (first) errors.push(`${place}: metadata.name: ${title} is already defined at ${first}`);
-      else firstPlaces.set(title, place);
-      if (object.kind !== 'Service') continue;
-      if (byFlag.has(key)) warnings.push(`${place}: the service ${key} is replaced by a --service of the same name`);
-      else if (overrides.has(key)) settings.set(key, object.settings);
-      else judge(`${place}: metadata.annotations`, object.settings);
-    }
-  }
-  for (const [key, override] of overrides) judge(`--set ${quoted(key)}`, { ...settings.get(key), ...override });
-  return errors;
+/** Objects, and where each was given. */
+export interface ObjectGroup {
+  readonly objects: readonly ManifestObject[];
+  placeOf(index: number): string;
 }
 
-/** A `--set` for a service that is not there is most likely a typo. */
-export function checkOverrides({ overrides, flagServices, objects }: Load): void {
-  const keys = [...flagServices.map(({ service }) => service), ...objects.filter(({ kind }) => kind === 'Service')].map(
-    keyOf,
-  );
-  const stray = [...overrides.keys()].find((key) => !keys.includes(key));
-  if (stray)
-    throw new ConfigError(
-      `--set: there is no service ${quoted(stray)}${keys.length > 0 ? `, only ${listed(keys)}` : ''}`,
-    );
+function yields(object: ManifestObject): string | undefined {
+  return 'yields' in object ? object.yields : undefined;
+}
+
+/** Fills in the load's objects, each name once. Returns the place of each, by kind and key. */
+function* admit(load: Load, errors: string[]): Steps<Map<string, string>> {
+  const places = new Map<string, string>();
+  for (const yielding of [false, true]) {
+    for (const group of [...load.manifests.values(), ...load.applied.values()]) {
+      for (const [i, object] of group.objects.entries()) {
+        if (Boolean(yields(object)) !== yielding) continue;
+        yield;
+        const [title, place] = [`${object.kind} ${keyOf(object)}`, group.placeOf(i)];
+        const first = places.get(title);
+        const problem = first && `${place}: metadata.name: ${title} is already defined at ${first}`;
+        if (!problem) {
+          places.set(title, place);
+          load.objects.push(object);
+        } else if (!yielding) errors.push(problem);
+        else if (yields(object) === 'with a warning') load.warnings.push(`${problem}; so this one is passed over`);
+      }
+    }
+  }
+  return places;
+}
+
+function endpointProblems({ endpointFlags }: Load, services: Map<string, ServiceObject>): string[] {
+  const taken = new Set<string>();
+  return endpointFlags.flatMap((flag) => {
+    const ports = services.get(keyOf(flag))?.ports;
+    const port = ports ? findPort(ports, flag.port)?.name : flag.port;
+    if (ports && port === undefined) return `${flag.place}: ${noSuchPort(ports, flag.port)}`;
+    const isRepeated = taken.has(`${keyOf(flag)}:${port}`);
+    taken.add(`${keyOf(flag)}:${port}`);
+    return isRepeated
+      ? `${flag.place}: that port is given twice; list its addresses in one flag, separated by commas`
+      : [];
+  });
+}
+
+/** What is wrong with the flags and objects taken together. Returns the errors, and fills in the load's objects and warnings. */
+export function* conflictsIn(load: Load): Steps<string[]> {
+  const { flagServices, overrides, objects, warnings } = load;
+  const errors: string[] = [];
+  const places = yield* admit(load, errors);
+  const services = new Map(flagServices.map(({ service }) => [keyOf(service), service]));
+  for (const [i, object] of objects.entries()) {
+    if (object.kind !== 'Service') continue;
+    yield;
+    const key = keyOf(object);
+    const place = places.get(`Service ${key}`);
+    if (services.has(key)) {
+      warnings.push(`${place}: the service ${key} is replaced by a --service of the same name`);
+      continue;
+    }
+    services.set(key, object);
+    const problem = overrides.has(key) ? undefined : settingsProblem(object.settings, object);
+    if (!problem) continue;
+    if (object.yields) objects[i] = { ...object, ports: [], settings: {} };
+    (object.yields ? warnings : errors).push(`${place}: metadata.annotations: ${problem}`);
+  }
+  for (const [key, override] of overrides) {
+    const service = services.get(key);
+    const problem = settingsProblem({ ...service?.settings, ...override }, service);
+    if (problem) errors.push(`--set ${quoted(key)}: ${problem}`);
+  }
+  return [...errors, ...endpointProblems(load, services)];
+}
+
+/** A `--set` or `--endpoint` for a service that is not there is most likely a typo. */
+export function checkOverrides({ overrides, endpointFlags, flagServices, objects }: Load): void {
+  const services = [...flagServices.map(({ service }) => service), ...objects.filter(({ kind }) => kind === 'Service')];
+  const keys = services.map(keyOf);
+  const named = [
+    ...[...overrides.keys()].map((key) => ['--set', key] as const),
+    ...endpointFlags.map((flag) => ['--endpoint', keyOf(flag)] as const),
+  ];
+  const problems = named.flatMap(([flag, key]) => {
+    if (keys.includes(key)) return [];
+    const namesakes = services.filter(({ name }) => key.endsWith(`/${name}`)).map(keyOf);
+    const others = keys.length > 0 ? `, only ${listed(namesakes.length > 0 ? namesakes : keys)}` : '';
+    return `${flag}: there is no service ${quoted(key)}${others}`;
+  });
+  if (problems.length > 0) throw new ConfigError([...new Set(problems)]);
 }

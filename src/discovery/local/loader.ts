@@ -1,13 +1,12 @@
 import { dirname, resolve } from 'node:path';
 import { each, inSlices, type Steps } from '../../base/pacer.js';
 import { ConfigError } from '../../model/errors.js';
-import type { Settings } from '../../model/settings.js';
 import type { Entry, ParseJob } from '../manifests/entries.js';
 import type { ManifestObject } from '../manifests/objects.js';
 import { pemReader } from '../manifests/settings.js';
-import { conflictsIn } from './conflicts.js';
+import { conflictsIn, type ObjectGroup } from './conflicts.js';
 import { type FoundFile, filesAt, readBounded, STDIN } from './files.js';
-import { parseServiceFlags, parseSetFlags } from './flags.js';
+import { type GivenFlags, parseFlags } from './flags.js';
 import type { Declared } from './local-state.js';
 import { ManifestFile } from './manifest-file.js';
 import { requireRoom } from './memory.js';
@@ -17,19 +16,27 @@ import { ParserProcess } from './parser-process.js';
 const SMALL_FILE_BYTES = 8 * 1024;
 const MAX_PROBLEMS = 1000;
 
-export interface LoaderOptions {
+export interface LoaderOptions extends GivenFlags {
   filenames: readonly string[];
-  serviceFlags: readonly string[];
-  setFlags: readonly string[];
+  protocolFromPortNames: boolean;
   allowExec: boolean;
   maxManifestBytes: number;
   maxAliasValues: number;
 }
 
+/** What a program has given to `apply`. */
+export interface AppliedObject extends ObjectGroup {
+  value: unknown;
+  pemPaths: Set<string>;
+  warnings: string[];
+}
+
+/** By kind, namespace and name. */
+export type Applied = ReadonlyMap<string, AppliedObject>;
+
 export interface Load extends Declared {
   objects: ManifestObject[];
-  /** From `--set`, by service key. */
-  overrides: Map<string, Settings>;
+  applied: Applied;
   /** By path. */
   manifests: Map<string, ManifestFile>;
   warnings: string[];
@@ -44,15 +51,23 @@ function isQuickToParse(bytes: Buffer): boolean {
 
 /** Fills in what the load's files come to together, and adds to `problems`. */
 function* combine(load: Load, before: Load | undefined, problems: string[]): Steps {
-  for (const [path, { bytes, objects, warnings, errors }] of load.manifests) {
+  for (const [path, { bytes, warnings, errors }] of load.manifests) {
     const earlier = before?.manifests.get(path)?.bytes;
     if (earlier && bytes.length < earlier.length && earlier.subarray(0, bytes.length).equals(bytes))
       load.cutShort = true;
-    yield* each(objects, (object) => load.objects.push(object));
     yield* each(warnings, (text) => load.warnings.push(text));
     yield* each(errors, (text) => problems.push(text));
   }
+  yield* each(load.applied.values(), ({ warnings }) => load.warnings.push(...warnings));
   yield* each(yield* conflictsIn(load), (text) => problems.push(text));
+}
+
+async function combined(load: Load, before: Load | undefined, problems: string[]): Promise<Load> {
+  await inSlices(combine(load, before, problems), requireRoom);
+  if (problems.length > MAX_PROBLEMS)
+    throw new ConfigError([...problems.slice(0, MAX_PROBLEMS), `and more: only ${MAX_PROBLEMS} problems are listed`]);
+  if (problems.length > 0) throw new ConfigError(problems);
+  return load;
 }
 
 /** Reads the flags and the manifest files, as often as asked, and parses only what has changed. */
@@ -71,10 +86,13 @@ export class Loader {
 
   /** One call at a time. `before` is the last good load. @throws {ConfigError} with the problems of every file. */
   async load(before?: Load): Promise<Load> {
-    const { filenames, serviceFlags, setFlags } = this.#options;
+    const { filenames, protocolFromPortNames } = this.#options;
     const load: Load = {
-      flagServices: parseServiceFlags(serviceFlags),
-      overrides: parseSetFlags(setFlags, pemReader('.', this.pemPaths)),
+      ...parseFlags(this.#options, pemReader('.', this.pemPaths)),
+      protocolFromPortNames,
+      applied: before?.applied.size
+        ? (await import('./applied.js')).withFreshFiles(before.applied, this.#options)
+        : new Map(),
       manifests: new Map(),
       objects: [],
       warnings: [],
@@ -96,10 +114,15 @@ export class Loader {
       }
     }
     this.#endParser();
-    await inSlices(combine(load, before, problems), requireRoom);
-    if (problems.length > MAX_PROBLEMS)
-      throw new ConfigError([...problems.slice(0, MAX_PROBLEMS), `and more: only ${MAX_PROBLEMS} problems are listed`]);
-    if (problems.length > 0) throw new ConfigError(problems);
+    return combined(load, before, problems);
+  }
+
+  /** The same files, which are not read again, beside other applied objects. */
+  async edit(before: Load, verb: 'apply' | 'remove', objects: unknown): Promise<Load> {
+    const { withApplied, withoutApplied } = await import('./applied.js');
+    const applied = await (verb === 'apply' ? withApplied : withoutApplied)(before.applied, objects, this.#options);
+    const load = await combined({ ...before, applied, objects: [], warnings: [], cutShort: false }, before, []);
+    for (const { pemPaths } of applied.values()) for (const path of pemPaths) this.pemPaths.add(path);
     return load;
   }
 
@@ -115,7 +138,7 @@ export class Loader {
   }
 
   async #read({ path, inFolder, regular }: FoundFile, before: Load | undefined): Promise<ManifestFile> {
-    const { allowExec, maxAliasValues, maxManifestBytes } = this.#options;
+    const { namespace, allowExec, maxAliasValues, maxManifestBytes } = this.#options;
     const earlier = before?.manifests.get(path);
     // What came through a pipe can be read only once.
     const bytes = !regular && earlier ? earlier.bytes : await readBounded(path, maxManifestBytes);
@@ -123,7 +146,7 @@ export class Loader {
 
     const name = path === STDIN ? 'stdin' : path;
     const folder = resolve(regular ? dirname(path) : '.');
-    const job = { name, folder, inFolder, allowExec, maxAliasValues, known: earlier?.reusableDigests ?? [] };
+    const job = { name, folder, namespace, inFolder, allowExec, maxAliasValues, known: earlier?.reusableDigests ?? [] };
     const manifest = new ManifestFile(name, bytes);
     for await (const entries of await this.#parse(bytes, job, before === undefined)) {
       await inSlices(manifest.add(entries, earlier));

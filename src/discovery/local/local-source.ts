@@ -10,11 +10,12 @@ import { keyOf } from '../../model/service.js';
 import type { Source } from '../../model/source.js';
 import { inBatches } from '../batches.js';
 import type { PublishServices } from '../catalog.js';
+import type { ManifestObject } from '../manifests/objects.js';
 import { type Lookup, Names, type Resolved } from '../names.js';
 import { checkOverrides } from './conflicts.js';
 import { FileWatch } from './file-watch.js';
 import { type Load, Loader, type LoaderOptions } from './loader.js';
-import { addressesIn, type LocalState, NOTHING } from './local-state.js';
+import { addressesIn, type LocalState, NOTHING, problemsToReport } from './local-state.js';
 import { type Plan, planFor } from './plan.js';
 
 /** A file cut short can still be valid YAML, so a change that leaves less than there was must stand still this long. */
@@ -25,7 +26,7 @@ export interface LocalSourceOptions extends LoaderOptions {
   dnsRefreshMs: number;
   report: Report;
   publish: PublishServices;
-  /** No other source has services, so a `--set` must name one of these. */
+  /** No other source has services, so a `--set` or `--endpoint` must name one of these. */
   onlySource: boolean;
   /** How long a change that may be half-written must stand still. */
   holdMs?: number;
@@ -48,6 +49,11 @@ function* sizeOf({ services, pods }: LocalState): Steps<number> {
   return size;
 }
 
+/** A problem in a DaemonSet or a Knative Service is a warning, even if it leaves the file with nothing. */
+function hasOnlyFaultyKinds(before: ManifestObject[], warnings: string[]): boolean {
+  return warnings.length > 0 && before.every((object) => 'yields' in object);
+}
+
 /** The pod manifests whose file has left its folder. Refuses a load that looks like an accident. */
 function* vanishedFrom(before: Load, load: Load): Steps<Set<string>> {
   const onPurpose = 'To remove its objects on purpose, write "kind: List" and "items: []" in it';
@@ -55,7 +61,7 @@ function* vanishedFrom(before: Load, load: Load): Steps<Set<string>> {
   for (const [path, { objects }] of before.manifests) {
     if (objects.length === 0) continue;
     const now = load.manifests.get(path);
-    if (now?.objects.length === 0 && !now.hasList)
+    if (now?.objects.length === 0 && !now.hasList && !hasOnlyFaultyKinds(objects, now.warnings))
       throw new ConfigError(`${path}: the file is empty of objects that the gateway uses. ${onPurpose}`);
     if (!now && load.manifests.size === 0)
       throw new ConfigError(`${path}: this file and all others are gone. ${onPurpose}`);
@@ -84,6 +90,7 @@ export class LocalSource implements Source {
   #publishedAnswers = 0;
   #refreshWaiting = false;
   #running = false;
+  #watching = false;
 
   constructor(options: LocalSourceOptions) {
     this.#options = options;
@@ -110,8 +117,22 @@ export class LocalSource implements Source {
       await inSlices(this.#warnOf(reading.load.warnings, []));
       await this.#publish(reading, plan, this.#publishedAnswers);
     });
-    if (this.#options.filenames.length + this.#loader.pemPaths.size > 0)
-      void this.#watch.run(() => this.#enqueue(false));
+    this.#watchIfNeeded();
+  }
+
+  /** Resolves once the change has been published. @throws {ConfigError}, and then nothing has changed. */
+  edit(verb: 'apply' | 'remove', objects: unknown): Promise<void> {
+    return this.#reloading.run(async () => {
+      const before = (this.#reading as Reading).load;
+      const reading = await this.#lookUp(await this.#loader.edit(before, verb, objects));
+      await this.#publishing.run(async () => {
+        const answers = this.#answers;
+        const plan = await planFor(reading.load, this.#state, this.#names.resolve, (pod) => this.#hasLeftDns(pod));
+        await inSlices(this.#warnOf(reading.load.warnings, before.warnings));
+        await this.#publish(reading, plan, answers);
+      });
+      this.#watchIfNeeded();
+    });
   }
 
   async reload(): Promise<void> {
@@ -124,6 +145,12 @@ export class LocalSource implements Source {
     this.#watch.stop();
     this.#loader.close();
     this.#names.close();
+  }
+
+  #watchIfNeeded(): void {
+    if (this.#watching || !this.#running || this.#options.filenames.length + this.#loader.pemPaths.size === 0) return;
+    this.#watching = true;
+    void this.#watch.run(() => this.#enqueue(false));
   }
 
   /** Applies the files whole, or keeps the last good state and resolves to the reason. */
@@ -244,19 +271,20 @@ export class LocalSource implements Source {
     this.#state = plan.state;
     this.#publishedAnswers = answers;
     if (answers !== this.#answers) this.#refreshSoon();
-    await inSlices(this.#emit(plan, before, reading.load));
+    await inSlices(this.#emit(plan, before));
   }
 
-  *#emit({ groups, count }: Plan, before: LocalState, { overrides }: Load): Steps {
+  *#emit({ groups, count, state }: Plan, before: LocalState): Steps {
     const { publish, report } = this.#options;
+    yield* this.#warnOf(state.warnings, before.warnings);
     // A certificate that --set names may be all that has changed.
     for (const batch of count > 0 ? inBatches(groups) : [[]]) {
       if (!this.#running) return;
-      publish(batch, overrides);
+      publish(batch, state.overrides);
       for (const change of batch) {
         if (change.kind !== 'service' || !change.service) continue;
         const known = before.services.get(keyOf(change))?.problems;
-        for (const problem of change.service.problems)
+        for (const problem of problemsToReport(change.service))
           if (!known?.includes(problem)) report(warning(subjectOf('Service', change), 'MissingEndpoints', problem));
       }
       yield;

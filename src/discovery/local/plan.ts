@@ -1,8 +1,9 @@
 import { inSlices } from '../../base/pacer.js';
 import type { Pod } from '../../model/pod.js';
+import type { Resolve } from '../names.js';
 import { type Differences, differences } from './differences.js';
 import type { Load } from './loader.js';
-import { buildLocalState, type LocalState, type Resolve } from './local-state.js';
+import { buildLocalState, type LocalState } from './local-state.js';
 import { requireRoom } from './memory.js';
 
 /** A new state and the way there. Nothing of it has been published. */

@@ -6,11 +6,22 @@ import { decodeText } from '../manifests/decode.js';
 const FORM = 'a line is token,user,uid with an optional "group1,group2"';
 
 const TOKEN_TITLE = /^(?:(?:access|api|auth|bearer|static)[ _-]?)?(?:token|secret|password|key|credential)s?$/i;
+const UID_TITLE = /(?:^|[ _-])(?:(?:u|uu|user)?id|no\.?|nr|number|#)$/i;
 
 /** Titles of columns, as a spreadsheet saves them. A real token may well belong to a user called "user". */
 function isHeading([token = '', user = '', uid = '', groups = '']: string[]): boolean {
-  if (!/^(?:user|(?:user)?[ _-]?name|login)s?$/i.test(user) || !/^(?:u|user)?[ _-]?id$/i.test(uid)) return false;
-  return TOKEN_TITLE.test(token) || (/^[a-z _-]{1,12}$/i.test(token) && /^groups?$/i.test(groups));
+  if (!UID_TITLE.test(uid)) return false;
+  if (TOKEN_TITLE.test(token)) return true;
+  return (
+    /^[a-z _-]{1,12}$/i.test(token) && /^(?:user|(?:user)?[ _-]?name|login)s?$/i.test(user) && /^groups?$/i.test(groups)
+  );
+}
+
+/** What is taken as written, and is unlikely to be meant so. */
+function doubtAbout(token: string, names: string): string | undefined {
+  if (TOKEN_TITLE.test(token)) return 'the token is a common word; if this line is a heading, remove it';
+  if (/^'.*'$/.test(token)) return 'the single quotes are part of the token; CSV has only double ones';
+  return names.includes('\uFFFD') ? 'a name has bytes that are not UTF-8; save the file as UTF-8' : undefined;
 }
 
 export interface TokenFile {
@@ -46,6 +57,8 @@ export function parseTokenFile(file: string, bytes: Uint8Array, bareTokens: bool
     if (!/^[!-~]+$/.test(token)) return 'the token must be printable ASCII without spaces';
     if (name === '') return 'the user name is empty';
     if (entries.has(token)) return 'repeats the token of an earlier line';
+    const doubt = doubtAbout(token, name + groups);
+    if (doubt) warnings.push(`${place}: ${doubt}`);
     const named = groups.split(',').map((group) => group.trim());
     entries.set(token, { token, user: { name, uid, groups: [...named.filter(Boolean), AUTHENTICATED] } });
     return undefined;

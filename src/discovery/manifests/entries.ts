@@ -7,6 +7,8 @@ export interface ParseJob {
   name: string;
   /** Where the relative paths in its settings start. */
   folder: string;
+  /** For objects that name none. */
+  namespace: string;
   /** The file was found in a folder, where other YAML and JSON may lie too. */
   inFolder: boolean;
   allowExec: boolean;

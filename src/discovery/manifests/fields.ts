@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { isHost } from '../../base/address.js';
+import { isHost, parseSocket } from '../../base/address.js';
+import { messageOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
 import { parseBoolean } from '../../base/units.js';
 import { DNS_LABEL, LABEL_RULE } from '../../model/service.js';
@@ -61,9 +62,14 @@ export class Checker {
 /** A single value. YAML is read without types, so `8080` and `"8080"` are alike, and `1.10` keeps its zero. */
 function scalar<T>(what: string, convert: (text: string) => T | undefined): z.ZodType<T> {
   return z.unknown().transform((value, context) => {
-    const converted = value === undefined || typeof value === 'object' ? undefined : convert(String(value));
-    if (converted !== undefined) return converted;
-    context.issues.push({ code: 'custom', message: wanted(what, value), input: value });
+    let message: string | undefined;
+    try {
+      const converted = value === undefined || typeof value === 'object' ? undefined : convert(String(value));
+      if (converted !== undefined) return converted;
+    } catch (error) {
+      message = messageOf(error);
+    }
+    context.issues.push({ code: 'custom', message: message ?? wanted(what, value), input: value });
     return z.NEVER;
   });
 }
@@ -95,19 +101,17 @@ export const portName = scalar(`a name of ${LABEL_RULE}`, (value) =>
   value === '' || DNS_LABEL.test(value) ? value : undefined,
 );
 export const host = scalar('an IP address or a DNS name', (value) => (isHost(value) ? value.toLowerCase() : undefined));
+/** A cluster's objects cannot use the second kind: only IP addresses pass its guard. */
+export const hostOrSocket = scalar('an IP address, a DNS name or unix:///PATH', (value) =>
+  isHost(value) ? value.toLowerCase() : parseSocket(value),
+);
 export const dnsLabel = matching(LABEL_RULE, DNS_LABEL);
 export const dnsSubdomain = matching(
   'lower-case letters, digits, "-" and ".", with a letter or digit at each end',
   /^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$/,
 );
 export const transportProtocol = oneOf('TCP', 'UDP', 'SCTP');
-export const flag = scalar('true or false', (value) => {
-  try {
-    return parseBoolean(value);
-  } catch {
-    return undefined;
-  }
-});
+export const flag = scalar('true or false', parseBoolean);
 
 /** Building a schema costs many times more than using it, and readers ask for these once for each object. */
 const optionals = new WeakMap<z.ZodType, z.ZodType>();

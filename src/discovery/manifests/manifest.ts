@@ -1,75 +1,15 @@
 import { createHash } from 'node:crypto';
-import { quoted } from '../../base/text.js';
 import { ConfigError } from '../../model/errors.js';
 import { decodeText } from './decode.js';
 import { parseDocuments, type SourceDocument, splitDocuments } from './documents.js';
 import type { Entry, ParseJob } from './entries.js';
-import { Checker, dig, type Finding, type Mapping, type Path, showPath } from './fields.js';
-import type { ManifestObject } from './objects.js';
-import { readPod } from './read-pod.js';
-import { readBinding, readRole } from './read-rbac.js';
-import { readService } from './read-service.js';
-import { readEndpointSlice, readEndpoints } from './read-slice.js';
-import { pemReader, type ReadPem } from './settings.js';
-
-interface ManifestOptions extends ParseJob {
-  readPem: ReadPem;
-}
-
-type Reader = (raw: Mapping, checker: Checker, options: ManifestOptions) => ManifestObject | undefined;
-
-const RBAC = 'rbac.authorization.k8s.io';
-
-const readTemplate: Reader = (raw, checker, { allowExec }) => readPod(raw, true, allowExec, checker);
-
-/** By kind, with the API group that the kind must be in: Knative has a `Service` too. */
-const READERS = new Map<string, [group: string, read: Reader]>([
-  ['Service', ['', (raw, checker, { readPem }) => readService(raw, checker, readPem)]],
-  ['EndpointSlice', ['discovery.k8s.io', readEndpointSlice]],
-  ['Endpoints', ['', readEndpoints]],
-  ['Pod', ['', (raw, checker, { allowExec }) => readPod(raw, false, allowExec, checker)]],
-  ['Deployment', ['apps', readTemplate]],
-  ['StatefulSet', ['apps', readTemplate]],
-  ['Role', [RBAC, (raw, checker) => readRole(raw, checker, 'Role')]],
-  ['ClusterRole', [RBAC, (raw, checker) => readRole(raw, checker, 'ClusterRole')]],
-  ['RoleBinding', [RBAC, (raw, checker) => readBinding(raw, checker, 'RoleBinding')]],
-  ['ClusterRoleBinding', [RBAC, (raw, checker) => readBinding(raw, checker, 'ClusterRoleBinding')]],
-]);
+import { Checker, dig, type Finding, type Path, showPath } from './fields.js';
+import { type ReadOptions, readObject } from './kinds.js';
+import { pemReader } from './settings.js';
 
 const MAX_LIST_DEPTH = 8;
 
-function readObject(
-  value: unknown,
-  kind: unknown,
-  checker: Checker,
-  options: ManifestOptions,
-): ManifestObject | undefined {
-  if (typeof kind !== 'string' || kind === '') {
-    const meant = ['apiVersion', 'metadata', 'spec'].some((field) => dig(value, field) !== undefined);
-    if (options.inFolder && !meant && typeof value === 'object')
-      return checker.warn([], 'is not a Kubernetes object, and is passed over');
-    return typeof value === 'object'
-      ? checker.fail(['kind'], 'is required: Service, Pod, EndpointSlice or the like')
-      : checker.fail([], 'is not a Kubernetes object: a mapping with apiVersion and kind is expected');
-  }
-  const [group, read] = READERS.get(kind) ?? [];
-  if (!read) {
-    const meant = [...READERS.keys()].find(
-      (known) =>
-        known.toLowerCase() ===
-        kind
-          .normalize('NFKC')
-          .replace(/[^a-z]/gi, '')
-          .toLowerCase(),
-    );
-    return meant ? checker.fail(['kind'], `${quoted(kind)} must be spelt ${meant}`) : undefined;
-  }
-  const version = dig(value, 'apiVersion');
-  const theirs = typeof version === 'string' && version.includes('/') ? version.split('/')[0] : group;
-  return theirs === group ? read(value as Mapping, checker, options) : undefined;
-}
-
-function entriesOf(document: SourceDocument, options: ManifestOptions): Generator<Entry> {
+function entriesOf(document: SourceDocument, options: ParseJob & ReadOptions): Generator<Entry> {
   function* visit(value: unknown, root: Path, impliedKind: string | undefined): Generator<Entry> {
     if (value === null) return;
     const kind = dig(value, 'kind') ?? impliedKind;
@@ -82,16 +22,14 @@ function entriesOf(document: SourceDocument, options: ManifestOptions): Generato
       return;
     }
     const checker = new Checker();
-    const object =
-      kind === 'List'
-        ? checker.fail(['items'], 'is required: a list, which may be []')
-        : readObject(value, kind, checker, options);
+    if (kind === 'List') checker.fail(['items'], 'is required: a list, which may be []');
+    const objects = readObject(value, kind, checker, options);
     const place = (path: Path): string => `${options.name}:${document.lineOf([...root, ...path])}`;
     const show = ({ path, message }: Finding): string =>
       [place(path), showPath([...root, ...path]), message].filter(Boolean).join(': ');
     for (const error of checker.errors) yield { type: 'error', text: show(error) };
     for (const warning of checker.warnings) yield { type: 'warning', text: show(warning) };
-    if (object) yield { type: 'object', object, line: document.lineOf(root) };
+    for (const object of objects) yield { type: 'object', object, line: document.lineOf(root) };
   }
   return visit(document.value, [], undefined);
 }

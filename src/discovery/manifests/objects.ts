@@ -1,6 +1,7 @@
 import type { Grant } from '../../model/identity.js';
 import type { Container } from '../../model/pod.js';
-import type { EndpointSpec, Protocol } from '../../model/service.js';
+import type { Protocol } from '../../model/protocol.js';
+import type { EndpointSpec } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
 
 // Kubernetes objects, cut down to the fields that the gateway uses.
@@ -10,6 +11,11 @@ export interface Named {
   name: string;
 }
 
+/** Of a kind that only ever gives warnings. If another object has its name, that one counts. */
+interface Yielding {
+  yields?: 'silently' | 'with a warning';
+}
+
 export interface ServicePortObject {
   name: string;
   port: number;
@@ -17,11 +23,13 @@ export interface ServicePortObject {
   protocol: Protocol | undefined;
 }
 
-export interface ServiceObject extends Named {
+export interface ServiceObject extends Named, Yielding {
   kind: 'Service';
   ports: ServicePortObject[];
   selector: Record<string, string> | undefined;
   externalName: string | undefined;
+  /** An `ExternalName` that declares no port. It is given port 80. */
+  anyPort?: true;
   prefersIpv6: boolean;
   sticky: boolean;
   settings: Settings;
@@ -44,11 +52,14 @@ export interface SliceObject extends Named {
   subsets: Subset[];
 }
 
-export interface PodObject extends Named {
+export interface PodObject extends Named, Yielding {
   kind: 'Pod';
   labels: Record<string, string>;
-  /** IP addresses and DNS names. */
+  /** IP addresses, DNS names and sockets. Each is a pod of its own. */
   addresses: string[];
+  /** The one pod's address in the other IP family. */
+  secondIp?: string | undefined;
+  restartCommand?: string | undefined;
   ports: { name: string; port: number }[];
   containers: Container[];
   graceMs: number;
@@ -72,20 +83,3 @@ export interface BindingObject extends Named {
 }
 
 export type ManifestObject = ServiceObject | SliceObject | PodObject | RoleObject | BindingObject;
-
-const PROTOCOLS = new Map<string, Protocol>([
-  ['http', { scheme: 'http', http2: false }],
-  ['ws', { scheme: 'http', http2: false }],
-  ['https', { scheme: 'https', http2: false }],
-  ['wss', { scheme: 'https', http2: false }],
-  ['h2c', { scheme: 'http', http2: true }],
-  ['grpc', { scheme: 'http', http2: true }],
-  ['grpcs', { scheme: 'https', http2: true }],
-]);
-
-export const PLAIN_HTTP = PROTOCOLS.get('http') as Protocol;
-
-/** For an `appProtocol`, or the scheme of a `--service` URL. */
-export function protocolNamed(name: string | null | undefined): Protocol | undefined {
-  return name ? PROTOCOLS.get(name.toLowerCase().replace(/^kubernetes\.io\//, '')) : undefined;
-}

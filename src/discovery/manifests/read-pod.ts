@@ -5,11 +5,12 @@ import { type Container, DEFAULT_GRACE_MS } from '../../model/pod.js';
 import { PROBE_TYPES } from '../../model/probe.js';
 import { showPort } from '../../model/service.js';
 import {
-  type Checker,
+  Checker,
   count,
   dig,
   dnsSubdomain,
   host,
+  hostOrSocket,
   listOf,
   type Mapping,
   mapping,
@@ -24,11 +25,12 @@ import {
 } from './fields.js';
 import type { PodObject } from './objects.js';
 import { type FindPort, readHook, readProbe } from './read-probe.js';
-import { ANNOTATION_PREFIX } from './settings.js';
+import { ADDRESS, ANNOTATION_PREFIX, POD_ANNOTATIONS, RESTART_COMMAND } from './settings.js';
 
-const ADDRESS = `${ANNOTATION_PREFIX}address`;
+const NEEDS_ALLOW_EXEC = "is skipped: it would run on the gateway's host, which needs --allow-exec";
 
 const metadata = metadataNamed(dnsSubdomain);
+const podIps = listOf(z.object({ ip: optional(host) }));
 const containerList = listOf(mapping);
 const containerPorts = listOf(
   z.object({ name: optional(portName), containerPort: portNumber, protocol: optional(transportProtocol) }),
@@ -93,7 +95,7 @@ function readProbesAndHooks(given: PodContainer, graceMs: number, allowExec: boo
   };
   const mayRun = (kind: string, at: Path): boolean => {
     if (kind !== 'exec' || allowExec) return true;
-    checker.warn([...at, 'exec'], "is skipped: it would run on the gateway's host, which needs --allow-exec");
+    checker.warn([...at, 'exec'], NEEDS_ALLOW_EXEC);
     return false;
   };
   for (const type of PROBE_TYPES) {
@@ -118,29 +120,45 @@ function readProbesAndHooks(given: PodContainer, graceMs: number, allowExec: boo
   return container;
 }
 
-function readAddresses(raw: Mapping, checker: Checker, metadataPath: string[]): string[] | undefined {
+type Annotated = Partial<Pick<PodObject, 'addresses' | 'restartCommand'>>;
+
+function readAnnotations(raw: Mapping, allowExec: boolean, checker: Checker, metadataPath: string[]): Annotated {
   const path = [...metadataPath, 'annotations'];
   const annotations = checker.read(textMap, dig(raw, ...path), path) ?? {};
   for (const key of Object.keys(annotations)) {
-    if (key.startsWith(ANNOTATION_PREFIX) && key !== ADDRESS)
-      checker.fail([...path, key], `a pod takes only ${ADDRESS}; settings belong on the Service`);
+    if (key.startsWith(ANNOTATION_PREFIX) && !POD_ANNOTATIONS.includes(key))
+      checker.fail([...path, key], `a pod takes only ${POD_ANNOTATIONS.join(' and ')}; settings belong on the Service`);
   }
-  return annotations[ADDRESS]
+  const addresses = annotations[ADDRESS]
     ?.split(',')
-    .flatMap((address) => checker.read(host, address.trim(), [...path, ADDRESS]) ?? []);
+    .flatMap((address) => checker.read(hostOrSocket, address.trim(), [...path, ADDRESS]) ?? []);
+  const restartCommand = annotations[RESTART_COMMAND]?.trim();
+  if (restartCommand === '') checker.fail([...path, RESTART_COMMAND], 'must not be empty');
+  else if (restartCommand && !allowExec) checker.warn([...path, RESTART_COMMAND], NEEDS_ALLOW_EXEC);
+  return { ...(addresses && { addresses }), ...(restartCommand && allowExec && { restartCommand }) };
 }
 
-/** Reads a Pod, or the pod template of a Deployment or StatefulSet. */
+/** The first is the pod's own. What is wrong with `podIPs` is no error, since a file need not have it. */
+function readIps(raw: Mapping, checker: Checker): string[] {
+  if (hasFinished(raw)) return [];
+  const first = checker.read(optional(host), dig(raw, 'status', 'podIP'), ['status', 'podIP']);
+  const lenient = new Checker();
+  const all = lenient.read(podIps, dig(raw, 'status', 'podIPs'), ['status', 'podIPs']) ?? [];
+  checker.warnings.push(...lenient.errors);
+  return [...new Set([first, ...all.map(({ ip }) => ip)])].filter((ip) => ip !== undefined);
+}
+
+/** Reads a Pod, or the pod template of a workload. */
 export function readPod(raw: Mapping, templated: boolean, allowExec: boolean, checker: Checker): PodObject | undefined {
   const root = templated ? ['spec', 'template'] : [];
   const meta = checker.read(metadata, raw.metadata, ['metadata']);
   const labelsPath = [...root, 'metadata', 'labels'];
   const labels = templated ? checker.read(textMap, dig(raw, ...labelsPath), labelsPath) : meta?.labels;
-  const outer = readAddresses(raw, checker, ['metadata']);
-  const annotated = (templated ? readAddresses(raw, checker, [...root, 'metadata']) : undefined) ?? outer;
-  const podIp = hasFinished(raw)
-    ? undefined
-    : checker.read(optional(host), dig(raw, 'status', 'podIP'), ['status', 'podIP']);
+  const annotated = {
+    ...readAnnotations(raw, allowExec, checker, ['metadata']),
+    ...(templated && readAnnotations(raw, allowExec, checker, [...root, 'metadata'])),
+  };
+  const [ip, secondIp] = readIps(raw, checker);
 
   const specPath = [...root, 'spec'];
   const spec = checker.read(mapping, dig(raw, ...specPath), specPath);
@@ -152,13 +170,17 @@ export function readPod(raw: Mapping, templated: boolean, allowExec: boolean, ch
     .filter(({ probes, postStart, preStop }) => Object.keys(probes).length > 0 || postStart || preStop);
   if (!meta || !labels) return undefined;
 
-  const addresses = annotated ?? (podIp ? [podIp] : []);
-  if (addresses.length === 0) {
-    checker.warn(
-      [...root, 'metadata'],
-      `${quoted(meta.name)} has no address and gets no traffic; give it the annotation ${ADDRESS}`,
-    );
-  }
+  const where = annotated.addresses || !ip ? { addresses: [] } : { addresses: [ip], secondIp };
   const ports = given.flatMap((container) => container.ports ?? []);
-  return { kind: 'Pod', namespace: meta.namespace, name: meta.name, labels, addresses, ports, containers, graceMs };
+  return {
+    kind: 'Pod',
+    namespace: meta.namespace,
+    name: meta.name,
+    labels,
+    ports,
+    containers,
+    graceMs,
+    ...where,
+    ...annotated,
+  };
 }

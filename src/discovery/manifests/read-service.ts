@@ -1,13 +1,14 @@
 import * as z from 'zod';
 import { messageOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
+import { protocolNamed } from '../../model/protocol.js';
 import type { Settings } from '../../model/settings.js';
 import {
   type Checker,
   dig,
   dnsLabel,
   type Finding,
-  host,
+  hostOrSocket,
   listOf,
   type Mapping,
   metadataNamed,
@@ -20,14 +21,14 @@ import {
   textMap,
   transportProtocol,
 } from './fields.js';
-import { protocolNamed, type ServiceObject } from './objects.js';
-import { ANNOTATION_PREFIX, parseSetting, type ReadPem } from './settings.js';
+import type { ServiceObject } from './objects.js';
+import { ANNOTATION_PREFIX, POD_ANNOTATIONS, parseSetting, type ReadPem } from './settings.js';
 
 const metadata = metadataNamed(dnsLabel);
 
 const serviceSpec = z.object({
   type: optional(oneOf('ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName')),
-  externalName: optional(host),
+  externalName: optional(hostOrSocket),
   sessionAffinity: optional(oneOf('None', 'ClientIP')),
   ipFamilies: listOf(text),
   selector: textMap,
@@ -51,7 +52,7 @@ function readSettings(raw: Mapping, checker: Checker, readPem: ReadPem, faults: 
     try {
       Object.assign(settings, parseSetting(key.slice(ANNOTATION_PREFIX.length), value, readPem));
     } catch (error) {
-      const hint = key === `${ANNOTATION_PREFIX}address` ? ' (slashgate/address belongs on a pod)' : '';
+      const hint = POD_ANNOTATIONS.includes(key) ? ` (${key} belongs on a pod)` : '';
       faults.push({ path: [...path, key], message: messageOf(error) + hint });
     }
   }
@@ -85,6 +86,8 @@ export function readService(
     }
     ports.push({ name, port, targetPort, protocol: protocolNamed(appProtocol) });
   });
+  const anyPort = external && spec.ports.length === 0;
+  if (anyPort) ports.push({ name: '', port: 80, targetPort: 80, protocol: undefined });
   return {
     kind: 'Service',
     namespace: meta.namespace,
@@ -92,6 +95,7 @@ export function readService(
     ports,
     selector: external || Object.keys(spec.selector).length === 0 ? undefined : spec.selector,
     externalName: external ? spec.externalName : undefined,
+    ...(anyPort && { anyPort }),
     prefersIpv6: spec.ipFamilies[0] === 'IPv6',
     sticky: spec.sessionAffinity === 'ClientIP',
     settings,

@@ -1,9 +1,10 @@
 import * as z from 'zod';
+import { protocolNamed } from '../../model/protocol.js';
 import {
   type Checker,
   dnsSubdomain,
   flag,
-  host,
+  hostOrSocket,
   listOf,
   type Mapping,
   metadataNamed,
@@ -13,7 +14,7 @@ import {
   text,
   transportProtocol,
 } from './fields.js';
-import { protocolNamed, type SliceEndpoint, type SliceObject, type Subset } from './objects.js';
+import type { SliceEndpoint, SliceObject, Subset } from './objects.js';
 
 const SERVICE_LABEL = 'kubernetes.io/service-name';
 
@@ -33,11 +34,15 @@ const endpointSlice = z.object({
   metadata,
   ports,
   endpoints: listOf(
-    z.object({ addresses: z.array(host).min(1, 'needs an address'), conditions: optional(conditions), targetRef }),
+    z.object({
+      addresses: z.array(hostOrSocket).min(1, 'needs an address'),
+      conditions: optional(conditions),
+      targetRef,
+    }),
   ),
 });
 
-const legacyAddresses = listOf(z.object({ ip: host, targetRef }));
+const legacyAddresses = listOf(z.object({ ip: hostOrSocket, targetRef }));
 const legacyEndpoints = z.object({
   metadata,
   subsets: listOf(z.object({ ports, addresses: legacyAddresses, notReadyAddresses: legacyAddresses })),

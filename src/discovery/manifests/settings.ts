@@ -12,10 +12,16 @@ import {
   parsePositiveMs,
   parseRate,
 } from '../../base/units.js';
+import { type AppProtocols, PROTOCOL_NAMES, protocolNamed } from '../../model/protocol.js';
+import { findPort, portsThereAre } from '../../model/service.js';
 import type { PemFile, Settings } from '../../model/settings.js';
 import { parseHeaderEdits } from './header-edits.js';
+import type { ServiceObject } from './objects.js';
 
 export const ANNOTATION_PREFIX = 'slashgate/';
+export const ADDRESS = `${ANNOTATION_PREFIX}address`;
+export const RESTART_COMMAND = `${ANNOTATION_PREFIX}restart-command`;
+export const POD_ANNOTATIONS = [ADDRESS, RESTART_COMMAND];
 
 /** Reads a file that a setting names, or throws. */
 export type ReadPem = (path: string) => PemFile;
@@ -44,7 +50,21 @@ function parseOrigin(text: string): string {
   return `${url.protocol}//${url.host}`;
 }
 
+/** `PROTOCOL` for every port, `PORT=PROTOCOL` for one, or several of those with commas. */
+function parseAppProtocols(text: string): AppProtocols {
+  const entries = text.split(',').map((part) => {
+    const [, port = '*', given = ''] = /^\s*(?:([a-z\d-]+)\s*[=:]\s*)?(.*?)\s*$/s.exec(part) ?? [];
+    const name = protocolNamed(given)?.name;
+    if (name) return [port, name];
+    throw new Error(
+      `${quoted(part)} is neither PROTOCOL nor PORT=PROTOCOL; the protocols are ${PROTOCOL_NAMES.join(', ')}`,
+    );
+  });
+  return Object.fromEntries(entries);
+}
+
 const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) => Settings[Name] } = {
+  'app-protocol': parseAppProtocols,
   'connect-timeout': parsePositiveMs,
   'cors-origins': (text) => (text.trim().match(/[^\s,]+/g) ?? ['']).map(parseOrigin),
   'first-byte-timeout': parseDurationMs,
@@ -86,7 +106,10 @@ export function parseSetting(name: string, text: string, readPem: ReadPem): Sett
 }
 
 /** What is wrong with a service's settings taken together. */
-export function settingsProblem(settings: Settings): string | undefined {
+export function settingsProblem(settings: Settings, service: ServiceObject | undefined): string | undefined {
+  const named = service && !service.anyPort ? Object.keys(settings['app-protocol'] ?? {}) : [];
+  const stray = named.find((port) => port !== '*' && !findPort(service?.ports ?? [], port));
+  if (stray) return `app-protocol: the service has no port ${quoted(stray)}; ${portsThereAre(service?.ports ?? [])}`;
   const { 'tls-cert-file': cert, 'tls-key-file': key } = settings;
   if (!cert && !key) return undefined;
   if (!cert || !key) return 'tls-cert-file and tls-key-file must be set together';

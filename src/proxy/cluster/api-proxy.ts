@@ -7,6 +7,7 @@ import { withPlainSlashes } from '../../url/client-paths.js';
 import { normalizeTarget } from '../../url/normalize.js';
 import { proxyPrefix } from '../../url/route.js';
 import { headerValue } from '../../wire/headers.js';
+import { isGrpc } from '../backend-protocol.js';
 import type { ProxyContext } from '../context.js';
 import { withoutApiCredentials } from '../request-headers.js';
 import type { ApiServer } from './api-server.js';
@@ -14,14 +15,14 @@ import type { ApiServer } from './api-server.js';
 const OBJECT_NAME = /^[a-z\d][a-z\d.-]*$/;
 const PORT = /^[a-z\d-]*$/;
 
-function schemeOf({ route, destination }: ProxyContext): string {
-  return route.scheme ?? destination.protocol.scheme;
+function schemeOf(context: ProxyContext): string {
+  // In a namespace that cannot be listed, the destination is the API server, and a guess is all there is.
+  return context.route.scheme ?? (context.guessedProtocol ?? context.destination.protocol).scheme;
 }
 
 /** Why the API server's proxy is no way for this request; empty if it is one. */
 export function whyNotThroughApi(context: ProxyContext): string {
-  const type = headerValue(context.client.rawHeaders, 'content-type') ?? '';
-  if (/^application\/grpc(?:$|[+;])/i.test(type)) return "the API server's proxy cannot carry gRPC";
+  if (isGrpc(context.client)) return "the API server's proxy cannot carry gRPC";
   const { verify, cert } = tlsOptionsFor(context.destination.owner.settings, undefined);
   const hasTlsSettings = schemeOf(context) === 'https' && (verify || cert !== undefined);
   return hasTlsSettings ? "the API server's proxy would ignore the service's tls-* settings" : '';
@@ -50,6 +51,7 @@ export function sendThroughApi(context: ProxyContext, apiServer: ApiServer): voi
   const { trailers } = request;
   context.apiPrefix = prefix;
   context.signsInConnection = false;
+  context.withheldBearer ||= headerValue(request.headers, 'authorization') !== undefined;
   context.destination = apiServer.destinationFor(destination.owner);
   context.request = {
     ...request,

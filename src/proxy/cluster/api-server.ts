@@ -1,12 +1,12 @@
 import { THE_GATEWAY } from '../../model/event.js';
-import type { Protocol } from '../../model/service.js';
+import type { Protocol } from '../../model/protocol.js';
 import type { Settings } from '../../model/settings.js';
 import type { Tally } from '../../model/traffic.js';
 import { Destination, type Owner } from '../../table/destination.js';
 import { Endpoint } from '../../table/endpoint.js';
 
 /** Its connections come from the cluster's link, with any TLS already on them. */
-const PROTOCOL: Protocol = { scheme: 'http', http2: false };
+const PROTOCOL: Protocol = { name: 'http', scheme: 'http', http2: false };
 
 /** A cluster's API server, as somewhere that requests can go. */
 export class ApiServer {

@@ -5,6 +5,8 @@ import { quoted } from '../../base/text.js';
 import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
+import { THE_GATEWAY } from '../../model/event.js';
+import { protocolOfPortName } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
 import { DNS_LABEL } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
@@ -34,6 +36,10 @@ export interface KubectlOptions {
   checkNamespace: NamespaceCheck;
   /** What `--set` gives a service, which is all that is known of one that cannot be listed. */
   overridesFor(namespace: string, name: string): Settings | undefined;
+  /** Whether `--endpoint` names a service. */
+  isRedirected(namespace: string, name: string): boolean;
+  /** Under a service's hostname, a port's name may say its protocol. The prefix stays as the API server reads it. */
+  guessesProtocols: boolean;
   /** Undefined with `--disable-filter`. */
   filter: FilterRules | undefined;
   /** With a final slash, as is `files.prefix`. */
@@ -98,6 +104,11 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     if (!failure || !route) return undefined;
     const obstacle = ways.withoutListing(route, failure);
     if (obstacle) return obstacle;
+    if (route.kind === 'services' && options.isRedirected(route.namespace, route.name))
+      return new GatewayError(
+        'Forbidden',
+        `--endpoint needs the service's ports, which cannot be listed: ${failure.message}`,
+      );
     const settings = route.kind === 'services' && options.overridesFor(route.namespace, route.name);
     context.destination = settings ? apiServer.ownDestination(tally, settings) : unlisted;
     return undefined;
@@ -158,12 +169,20 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     };
   }
 
+  function guessProtocol(context: ProxyContext): undefined {
+    const { route, destination } = context;
+    if (route.prefix !== '' || destination === theApi) return;
+    if (destination.owner.subject === THE_GATEWAY) context.guessedProtocol = protocolOfPortName(route.port);
+    else if (destination.protocol.name === undefined) context.guessedProtocol = protocolOfPortName(destination.name);
+  }
+
   return {
     ...usual,
     // A service's settings are known only once its namespace is followed.
     cors: [],
     access: [guard, outsideApi, namespace, paths, untidyPath, exists, ...usual.cors],
     ownPages: [toApi, ...usual.ownPages],
+    service: options.guessesProtocols ? [...usual.service, guessProtocol] : usual.service,
     way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
   };
 }

@@ -12,7 +12,10 @@ export class Snapshot {
   record(changes: readonly Change[]): void {
     for (const change of changes) {
       const key = `${change.kind} ${change.kind === 'service' ? keyOf(change) : 'id' in change ? change.id : ''}`;
-      const removal = (change.kind === 'service' && !change.service) || (change.kind === 'pod' && !change.pod);
+      const removal =
+        (change.kind === 'service' && !change.service) ||
+        (change.kind === 'pod' && !change.pod) ||
+        (change.kind === 'endedSessions' && change.sessions.length === 0);
       if (removal) this.#latest.delete(key);
       else this.#latest.set(key, change);
       if (removal && change.kind === 'pod') this.#latest.delete(`health ${change.id}`);

@@ -2,7 +2,7 @@
 import { ignoreError } from '../../base/errors.js';
 import type { BoundedLogger, Logger } from '../../model/logger.js';
 import { LINES_DROPPED, LogBacklog } from '../log-backlog.js';
-import type { TrafficOutputs } from '../traffic.js';
+import type { TrafficOutputs } from '../traffic-core.js';
 import { remoteSignIn } from './remote-sign-in.js';
 import type { FromWorker } from './worker-protocol.js';
 

@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import { ignoreError } from '../../base/errors.js';
 import type { Change } from '../../model/change.js';
 import { ConfigError } from '../../model/errors.js';
-import type { TrafficOutputs } from '../traffic.js';
+import type { TrafficOutputs } from '../traffic-core.js';
 import { answerSignIn } from './remote-sign-in.js';
 import type { Handover } from './shared-port.js';
 import { type FromWorker, HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';

@@ -1,0 +1,84 @@
+// The objects that a program gives to `apply`, which stand beside those of the files.
+import { forEachInSlices } from '../../base/pacer.js';
+import { ConfigError } from '../../model/errors.js';
+import { Checker, dig, type Finding, type Path, showPath } from '../manifests/fields.js';
+import { identityOf, readObject } from '../manifests/kinds.js';
+import { pemReader } from '../manifests/settings.js';
+import type { Applied, AppliedObject, LoaderOptions } from './loader.js';
+
+type Options = Pick<LoaderOptions, 'namespace' | 'allowExec'>;
+
+/** One of the objects of a call. */
+interface Given {
+  value: unknown;
+  path: Path;
+}
+
+function* unlisted(value: unknown, path: Path): Generator<Given> {
+  const kind = dig(value, 'kind');
+  const isList = typeof kind === 'string' && kind.endsWith('List');
+  const items = isList ? (dig(value, 'items') ?? []) : value;
+  if (!Array.isArray(items)) return yield { value, path };
+  // An API server's lists leave out the kind of their items.
+  const implied = isList && kind !== 'List' && { kind: kind.slice(0, -4), apiVersion: dig(value, 'apiVersion') };
+  for (const [i, item] of items.entries())
+    yield* unlisted(implied ? { ...item, ...implied } : item, isList ? [...path, 'items', i] : [...path, i]);
+}
+
+function read(value: unknown, place: string, options: Options): AppliedObject & { errors: string[] } {
+  const checker = new Checker();
+  const pemPaths = new Set<string>();
+  const readPem = pemReader('.', pemPaths);
+  const objects = readObject(value, dig(value, 'kind'), checker, {
+    ...options,
+    readPem,
+    inFolder: false,
+    strict: true,
+  });
+  const show = ({ path, message }: Finding): string => [place, showPath(path), message].filter(Boolean).join(': ');
+  const [errors, warnings] = [checker.errors.map(show), checker.warnings.map(show)];
+  return { value, objects, pemPaths, errors, warnings, placeOf: () => place };
+}
+
+/** @throws {ConfigError} with the problems of all. */
+export async function withApplied(before: Applied, objects: unknown, options: Options): Promise<Applied> {
+  const applied = new Map(before);
+  const seen = new Set<string>();
+  const problems: string[] = [];
+  await forEachInSlices(unlisted(objects, ['objects']), ({ value, path }) => {
+    const identity = identityOf(value, options.namespace);
+    const isNamed = identity && dig(value, 'metadata', 'name');
+    const object = read(value, isNamed ? `applied ${identity}` : showPath(path), options);
+    problems.push(...object.errors);
+    if (!isNamed) return;
+    if (seen.has(identity)) problems.push(`${showPath(path)}: ${identity} is given twice`);
+    seen.add(identity);
+    applied.set(identity, object);
+  });
+  if (problems.length > 0) throw new ConfigError(problems);
+  return applied;
+}
+
+/** Only kinds, names and namespaces are looked at. One that was never applied is passed over. */
+export function withoutApplied(before: Applied, objects: unknown, { namespace }: Options): Applied {
+  const applied = new Map(before);
+  const problems: string[] = [];
+  for (const { value, path } of unlisted(objects, ['objects'])) {
+    const isNamed = typeof dig(value, 'kind') === 'string' && dig(value, 'metadata', 'name');
+    if (isNamed) applied.delete(identityOf(value, namespace) ?? '');
+    else problems.push(`${showPath(path)}: needs a kind and a metadata.name`);
+  }
+  if (problems.length > 0) throw new ConfigError(problems);
+  return applied;
+}
+
+/** Reads the certificates and keys that they name again. */
+export function withFreshFiles(before: Applied, options: Options): Applied {
+  const entries = [...before].map(([identity, object]) => {
+    if (object.pemPaths.size === 0) return [identity, object] as const;
+    const fresh = read(object.value, object.placeOf(0), options);
+    if (fresh.errors.length > 0) throw new ConfigError(fresh.errors);
+    return [identity, fresh] as const;
+  });
+  return new Map(entries);
+}

@@ -1,0 +1,85 @@
+// Where a workload really runs, if its own manifest does not say: at an `--endpoint`, or where a slice has it.
+import { isIPv6 } from 'node:net';
+import type { HostPort } from '../../base/address.js';
+import type { Steps } from '../../base/pacer.js';
+import { findPort, keyOf } from '../../model/service.js';
+import type { PodObject, ServiceObject, SliceObject, Subset } from '../manifests/objects.js';
+import type { EndpointFlag } from './flags.js';
+import { targetOf, type Workloads } from './workloads.js';
+
+export interface Move {
+  /** The addresses of each container port that has moved. */
+  ports: Map<number, HostPort[]>;
+  /** Then slices that name the workload follow it too. */
+  byFlag: boolean;
+}
+
+export interface MoveContext {
+  workloads: Workloads;
+  services: Map<string, ServiceObject>;
+  slicesOf(service: ServiceObject): SliceObject[];
+}
+
+/** The workloads behind a service: those that it selects, and those that its slices name. */
+export function workloadsOf(service: ServiceObject, { workloads, slicesOf }: MoveContext): PodObject[] {
+  const endpoints = slicesOf(service).flatMap(({ subsets }) => subsets.flatMap((subset) => subset.endpoints));
+  const named = endpoints.flatMap(({ podName }) => workloads.named(service.namespace, podName) ?? []);
+  return [...new Set([...workloads.selectedBy(service), ...named])];
+}
+
+/** The container port that a slice's port stands for. The two differ where a container's port is published as another. */
+export function containerPortOf(
+  pod: PodObject,
+  given: Pick<Subset['ports'][number], 'name' | 'port'>,
+  service: ServiceObject,
+): number {
+  const servicePort = service.ports.find(({ name }) => name === given.name);
+  const target = servicePort && targetOf(servicePort, pod);
+  const declared =
+    pod.ports.find(({ port }) => port === given.port) ??
+    pod.ports.find(({ port }) => port === target) ??
+    pod.ports.find(({ name }) => name !== '' && name === given.name);
+  const isAlone = pod.ports.length === 1 && service.ports.length === 1;
+  return (declared ?? (isAlone ? pod.ports[0] : undefined))?.port ?? (service.selector && target) ?? given.port;
+}
+
+function* addSliceMoves(moves: Map<PodObject, Move>, service: ServiceObject, context: MoveContext): Steps {
+  for (const { ports, endpoints } of context.slicesOf(service).flatMap(({ subsets }) => subsets)) {
+    for (const { address: host, podName } of endpoints) {
+      const pod = context.workloads.named(service.namespace, podName);
+      if (!pod || pod.addresses.length > 0 || ports.length === 0) continue;
+      yield;
+      const move = moves.get(pod) ?? { ports: new Map<number, HostPort[]>(), byFlag: false };
+      moves.set(pod, move);
+      for (const { name, port } of ports) {
+        const from = containerPortOf(pod, { name, port }, service);
+        const known = move.ports.get(from) ?? [];
+        // A pod is in one slice for each IP family, and that makes no second pod.
+        const isNew = known.every(
+          (other) => (other.host !== host || other.port !== port) && isIPv6(other.host) === isIPv6(host),
+        );
+        if (isNew) move.ports.set(from, [...known, { host, port }]);
+      }
+    }
+  }
+}
+
+export function* movesOf(flags: readonly EndpointFlag[], context: MoveContext): Steps<Map<PodObject, Move>> {
+  const moves = new Map<PodObject, Move>();
+  for (const service of context.services.values()) yield* addSliceMoves(moves, service, context);
+  const aimed = flags.flatMap((flag) => {
+    const service = context.services.get(keyOf(flag));
+    const port = service && findPort(service.ports, flag.port);
+    return service && port ? { port, addresses: flag.addresses, pods: workloadsOf(service, context) } : [];
+  });
+  // Where two services share a workload, as a canary's does with the whole app's, the narrower one places it.
+  for (const { port, addresses, pods } of aimed.sort((a, b) => b.pods.length - a.pods.length)) {
+    for (const pod of pods) {
+      const from = targetOf(port, pod);
+      if (from === undefined) continue;
+      const earlier = moves.get(pod);
+      moves.set(pod, { ports: new Map(earlier?.byFlag ? earlier.ports : []).set(from, addresses), byFlag: true });
+    }
+  }
+  return moves;
+}

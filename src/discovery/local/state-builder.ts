@@ -1,0 +1,191 @@
+import { Multimap } from '../../base/multimap.js';
+import type { Steps } from '../../base/pacer.js';
+import { quoted } from '../../base/text.js';
+import type { Pod } from '../../model/pod.js';
+import { keyOf, type Place, type Service } from '../../model/service.js';
+import type { Settings } from '../../model/settings.js';
+import { externalSubset, joinService, type Locate } from '../join.js';
+import type { PodObject, ServiceObject, SliceObject, Subset } from '../manifests/objects.js';
+import type { Resolve, Resolved } from '../names.js';
+import { withProtocols } from '../protocols.js';
+import { type Redirect, withRedirects } from '../redirects.js';
+import type { EndpointFlag } from './flags.js';
+import type { Declared } from './local-state.js';
+import { containerPortOf, type Move, type MoveContext, movesOf, workloadsOf } from './moves.js';
+import { containersOf, placeOf, placesAt, podsOf } from './pods.js';
+import { selectorTerms, targetOf, Workloads } from './workloads.js';
+
+/** The most that joining takes in the heap for one endpoint of one port, or for one pod. */
+const JOIN_BYTES = 500;
+
+export const NO_ADDRESS =
+  'its pods have no address; say where they run with --endpoint, or the annotation slashgate/address';
+
+function isAt(pod: Pod, { host, port }: Place): boolean {
+  return pod.ports.some(({ at }) => at?.host === host && at.port === port);
+}
+
+/** Joins the flags and objects of one load into services and pods. */
+export class StateBuilder implements MoveContext {
+  readonly joined = new Map<string, Service>();
+  readonly pods = new Map<string, Pod>();
+  /** The keys of the workloads that nothing gives an address. */
+  readonly homeless: string[] = [];
+  readonly workloads = new Workloads();
+  /** A `--service` outranks a file's. */
+  readonly services = new Map<string, ServiceObject>();
+  readonly #declared: Declared;
+  readonly #resolve: Resolve;
+  readonly #slices = new Multimap<string, SliceObject>();
+  readonly #podsByWorkload = new Map<PodObject | undefined, Pod[]>();
+  #moves = new Map<PodObject | undefined, Move>();
+
+  constructor(declared: Declared, resolve: Resolve) {
+    this.#declared = declared;
+    // A name may get a new answer between two steps, and a pod and its service must agree on its address.
+    const answers = new Map<string, Resolved>();
+    this.#resolve = (address) => {
+      const answer = answers.get(address) ?? resolve(address);
+      answers.set(address, answer);
+      return answer;
+    };
+  }
+
+  *build(): Steps {
+    const { flagServices, endpointFlags, objects } = this.#declared;
+    const given = new Map(flagServices.map(({ service, subsets }) => [service, subsets]));
+    for (const service of given.keys()) this.services.set(keyOf(service), service);
+    for (const object of objects) {
+      yield;
+      if (object.kind === 'Pod') this.workloads.add(object);
+      else if ('subsets' in object) this.#slices.add(`${object.namespace}/${object.service}`, object);
+      else if (object.kind === 'Service' && !this.services.has(keyOf(object))) this.services.set(keyOf(object), object);
+    }
+    this.#moves = yield* movesOf(endpointFlags, this);
+    for (const workload of this.workloads.byKey.values()) yield* this.#addPods(workload);
+    for (const service of this.services.values()) yield* this.#addService(service, given.get(service));
+    for (const pod of this.pods.values()) {
+      yield;
+      pod.containers = containersOf(pod, (name) => this.#settingsOf(`${pod.namespace}/${name}`));
+    }
+  }
+
+  /** A dump of a cluster has both kinds, and they say the same. */
+  readonly slicesOf = (service: ServiceObject): SliceObject[] => {
+    const all = [...this.#slices.get(keyOf(service))];
+    return all.some(({ kind }) => kind === 'EndpointSlice') ? all.filter(({ kind }) => kind === 'EndpointSlice') : all;
+  };
+
+  /** Each address is tied to the first of `pods` that runs there. */
+  redirectOf({ port, addresses }: EndpointFlag, pods: Pod[]): Redirect {
+    const answers = addresses.map(({ host }) => this.#resolve(host));
+    return {
+      port,
+      endpoints: placesAt(addresses, this.#resolve).map((place) => ({
+        ...place,
+        podId: pods.find((pod) => isAt(pod, place))?.id,
+        condition: 'ready',
+      })),
+      problems: answers.flatMap(({ hosts, problem }) => (hosts.length === 0 && problem) || []),
+    };
+  }
+
+  #settingsOf(key: string): Settings {
+    return { ...this.services.get(key)?.settings, ...this.#declared.overrides.get(key) };
+  }
+
+  #hasAddress(workload: PodObject): boolean {
+    return workload.addresses.length > 0 || this.#moves.has(workload);
+  }
+
+  *#addPods(workload: PodObject): Steps {
+    yield JOIN_BYTES * workload.addresses.length * (1 + workload.ports.length);
+    const pods = podsOf(workload, this.#moves.get(workload), this.#resolve);
+    this.#podsByWorkload.set(workload, pods);
+    for (const pod of pods) this.pods.set(pod.id, pod);
+    if (!this.#hasAddress(workload)) this.homeless.push(keyOf(workload));
+  }
+
+  *#addService(object: ServiceObject, given: Subset[] | undefined): Steps {
+    const key = keyOf(object);
+    const problems = new Set<string>();
+    const subsets = given ?? (yield* this.#subsetsOf(object, problems));
+    yield JOIN_BYTES * object.ports.length * subsets.reduce((sum, { endpoints }) => sum + endpoints.length, 0);
+    let service = joinService(object, given ? 'flag' : 'file', subsets, this.#locator(object), problems);
+    const flags = this.#declared.endpointFlags.filter(
+      ({ namespace, name }) => name === object.name && namespace === object.namespace,
+    );
+    if (flags.length > 0) {
+      const pods = workloadsOf(object, this).flatMap((workload) => this.#podsByWorkload.get(workload) ?? []);
+      service = withRedirects(
+        service,
+        flags.map((flag) => this.redirectOf(flag, pods)),
+      );
+    }
+    service = withProtocols(service, this.#settingsOf(key)['app-protocol'], this.#declared.protocolFromPortNames);
+    this.joined.set(key, service);
+    this.#claimPorts(service);
+  }
+
+  /** A pod's own route takes its protocol and settings from the first service that sends to that port. */
+  #claimPorts({ name, ports: servicePorts }: Service): void {
+    for (const { protocol, endpoints } of servicePorts) {
+      for (const { podId = '', host, port } of endpoints) {
+        const ports = this.pods.get(podId)?.ports;
+        if (!ports) continue;
+        const declared =
+          ports.find(({ at }) => at?.host === host && at.port === port) ?? ports.find((other) => other.port === port);
+        if (declared) declared.service ??= { name, protocol };
+        else ports.push({ name: '', port, service: { name, protocol } });
+      }
+    }
+  }
+
+  *#subsetsOf(service: ServiceObject, problems: Set<string>): Steps<Subset[]> {
+    const { namespace, externalName, selector } = service;
+    if (externalName) return [externalSubset(service)];
+    const slices = this.slicesOf(service);
+    if (slices.length > 0) return slices.flatMap(({ subsets }) => subsets);
+    const pods = this.workloads.selectedBy(service);
+    if (!selector) problems.add('it has no selector, EndpointSlice or Endpoints');
+    else if (pods.length === 0)
+      problems.add(
+        `no pod in namespace ${quoted(namespace)} matches its selector ${quoted(selectorTerms(selector).join(','))}`,
+      );
+    else if (!pods.some((pod) => this.#hasAddress(pod))) problems.add(NO_ADDRESS);
+    yield JOIN_BYTES * service.ports.length * pods.length;
+    return pods.map((pod) => ({
+      // An empty address stands for wherever the workload has moved.
+      endpoints: (this.#moves.has(pod) ? [''] : pod.addresses.concat(pod.secondIp ?? [])).map((address) => ({
+        address,
+        condition: 'ready',
+        podName: pod.name,
+      })),
+      ports: service.ports.flatMap((servicePort) => {
+        const port = targetOf(servicePort, pod);
+        if (!port) problems.add(`pod ${quoted(pod.name)} has no port named ${quoted(`${servicePort.targetPort}`)}`);
+        return port ? [{ name: servicePort.name, port, protocol: undefined }] : [];
+      }),
+    }));
+  }
+
+  #locator(service: ServiceObject): Locate {
+    return ({ address, podName }, problems, target) => {
+      const workload = this.workloads.named(service.namespace, podName);
+      const pods = this.#podsByWorkload.get(workload) ?? [];
+      if (workload && (address === '' || this.#moves.get(workload)?.byFlag)) {
+        const port = address === '' ? target.port : containerPortOf(workload, target, service);
+        return pods.flatMap((pod) => {
+          const place = placeOf(pod, port);
+          if (!place) problems.add(`the address of pod ${quoted(pod.name)} does not resolve`);
+          return place ? { ...place, podId: pod.id } : [];
+        });
+      }
+      const { hosts, problem } = this.#resolve(address);
+      if (problem && hosts.length === 0) problems.add(problem);
+      const podAt = (host: string): Pod | undefined =>
+        pods.find((pod) => isAt(pod, { host, port: target.port })) ?? pods.find((pod) => pod.host === host);
+      return hosts.map((place) => ({ ...place, podId: (pods.length === 1 ? pods[0] : podAt(place.host))?.id }));
+    };
+  }
+}

@@ -1,0 +1,34 @@
+import { Multimap } from '../../base/multimap.js';
+import { keyOf } from '../../model/service.js';
+import type { PodObject, ServiceObject, ServicePortObject } from '../manifests/objects.js';
+
+export function selectorTerms(selector: Record<string, string>): string[] {
+  return Object.entries(selector).map(([label, value]) => `${label}=${value}`);
+}
+
+/** The container port that a service's port leads to. */
+export function targetOf({ targetPort }: ServicePortObject, { ports }: PodObject): number | undefined {
+  return typeof targetPort === 'number' ? targetPort : ports.find(({ name }) => name === targetPort)?.port;
+}
+
+/** The pod manifests of one load, indexed so that joining stays linear in their number. */
+export class Workloads {
+  readonly byKey = new Map<string, PodObject>();
+  readonly #byLabel = new Multimap<string, PodObject>();
+
+  add(object: PodObject): void {
+    this.byKey.set(keyOf(object), object);
+    for (const term of selectorTerms(object.labels)) this.#byLabel.add(`${object.namespace}/${term}`, object);
+  }
+
+  named(namespace: string, name: string | undefined): PodObject | undefined {
+    return name === undefined ? undefined : this.byKey.get(`${namespace}/${name}`);
+  }
+
+  selectedBy({ namespace, selector = {} }: ServiceObject): PodObject[] {
+    const [fewest = [], ...others] = selectorTerms(selector)
+      .map((term) => this.#byLabel.get(`${namespace}/${term}`))
+      .sort((a, b) => a.size - b.size);
+    return [...fewest].filter((pod) => others.every((matches) => matches.has(pod)));
+  }
+}

@@ -1,0 +1,65 @@
+// Knative's `Service`: https://github.com/knative/specs/blob/main/specs/serving/runtime-contract.md
+import { PROBE_TYPES } from '../../model/probe.js';
+import { protocolNamed } from '../../model/protocol.js';
+import { showPort } from '../../model/service.js';
+import { Checker, dig, type Mapping, mapping, optional, type Path } from './fields.js';
+import type { ManifestObject } from './objects.js';
+import { readContainers, readPod } from './read-pod.js';
+import { readService } from './read-service.js';
+import { POD_ANNOTATIONS, type ReadPem } from './settings.js';
+
+const LABEL = 'serving.knative.dev/service';
+const SPEC = ['spec', 'template', 'spec'];
+const DEFAULT_PORT = { name: '', port: 8080 };
+
+type Port = typeof DEFAULT_PORT;
+
+/** A probe of the container that serves, in the form that a pod's has. */
+function asPodProbe(probe: Mapping, own: Port, checker: Checker, path: Path): Mapping {
+  if (probe.exec !== undefined) return probe;
+  const handler = ['httpGet', 'grpc'].find((kind) => probe[kind] !== undefined) ?? 'tcpSocket';
+  const action = checker.read(optional(mapping), probe[handler], [...path, handler]);
+  // Knative stores a port that was left out as 0.
+  if (!['', '0', own.name, `${own.port}`].includes(`${action?.port ?? ''}`))
+    checker.fail([...path, handler, 'port'], `may only probe containerPort ${showPort(own)}, or be left out`);
+  return { ...probe, [handler]: { ...action, port: own.port } };
+}
+
+/** The object with only the annotations that are a pod's, or only the others. */
+function metadataFor(raw: Mapping, forPod: boolean): unknown {
+  const { data: annotations } = mapping.safeParse(dig(raw, 'metadata', 'annotations'));
+  if (!annotations) return raw.metadata;
+  const kept = Object.entries(annotations).filter(([key]) => POD_ANNOTATIONS.includes(key) === forPod);
+  return { ...(raw.metadata as Mapping), annotations: Object.fromEntries(kept) };
+}
+
+/** Yields a pod, and a service of the same name on port 80. */
+export function readKnativeService(
+  given: Mapping,
+  checker: Checker,
+  { allowExec, readPem }: { allowExec: boolean; readPem: ReadPem },
+): ManifestObject[] {
+  const raw = structuredClone(given);
+  const containers = readContainers(dig(raw, ...SPEC), new Checker(), SPEC);
+  const serving = containers.find(({ ports }) => ports?.length) ?? containers[0];
+  const own = serving?.ports?.[0] ?? DEFAULT_PORT;
+  if (serving) {
+    const container = dig(raw, ...(serving.path as string[])) as Mapping;
+    if (serving.ports?.length === 0) container.ports = [{ containerPort: own.port }];
+    for (const field of PROBE_TYPES.map((type) => `${type.toLowerCase()}Probe`)) {
+      const { data: probe } = mapping.safeParse(container[field]);
+      if (probe) container[field] = asPodProbe(probe, own, checker, [...serving.path, field]);
+    }
+  }
+  const pod = readPod({ ...raw, metadata: metadataFor(raw, true) }, true, allowExec, checker);
+  if (!pod) return [];
+  const selector = { [LABEL]: pod.name };
+  const ports = [{ name: 'http', port: 80, targetPort: own.port }];
+  const service = readService({ metadata: metadataFor(raw, false), spec: { selector, ports } }, checker, readPem);
+  if (!service) return [];
+  if (own.name === 'h2c') for (const port of service.ports) port.protocol = protocolNamed('h2c');
+  return [
+    { ...pod, labels: { ...pod.labels, ...selector }, yields: 'with a warning' },
+    { ...service, yields: 'silently' },
+  ];
+}

@@ -1,0 +1,57 @@
+import { messageOf } from '../base/errors.js';
+import { formatDuration } from '../base/units.js';
+import type { Pod } from '../model/pod.js';
+import { execute } from './exec.js';
+
+// The kubelet's figures: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle/#restart-policy
+const FIRST_BACKOFF_MS = 10_000;
+const MAX_BACKOFF_MS = 300_000;
+const FORGIVEN_AFTER_MS = 600_000;
+const COMMAND_TIMEOUT_MS = 300_000;
+
+/** Names and addresses are given as data. In the command's text, the shell would interpret them. */
+function variablesFor({ name, namespace, host, ports }: Pod, container: string): NodeJS.ProcessEnv {
+  const moved = ports.find(({ at }) => at)?.at;
+  return {
+    ...process.env,
+    SLASHGATE_POD_NAME: name,
+    SLASHGATE_POD_NAMESPACE: namespace,
+    SLASHGATE_POD_ADDRESS: moved?.host ?? host,
+    SLASHGATE_POD_PORT: `${(moved ?? ports[0])?.port ?? ''}`,
+    SLASHGATE_CONTAINER_NAME: container,
+  };
+}
+
+/** Runs one pod's `restart-command`, and keeps its count and its backoff. */
+export class Restarter {
+  count = 0;
+  #backoffMs = 0;
+  #lastAt = Number.NEGATIVE_INFINITY;
+  #last: Promise<unknown> = Promise.resolve();
+
+  /** How long to wait before the next run. The first is at once. */
+  nextBackoffMs(now = performance.now()): number {
+    const isForgiven = now - this.#lastAt > FORGIVEN_AFTER_MS;
+    this.#backoffMs = isForgiven ? 0 : Math.min(2 * this.#backoffMs || FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
+    this.#lastAt = now + this.#backoffMs;
+    return this.#backoffMs;
+  }
+
+  /** Resolves to the failure, if there was one. Only its own deadline stops it: half a restart leaves the app down. */
+  run(command: string, pod: Pod, container: string): Promise<string | undefined> {
+    const outcome = this.#last.then(async () => {
+      const deadline = AbortSignal.timeout(COMMAND_TIMEOUT_MS);
+      try {
+        await execute([command], deadline, { shell: true, env: variablesFor(pod, container) });
+        this.count++;
+        return undefined;
+      } catch (error) {
+        return deadline.aborted
+          ? `the command did not end within ${formatDuration(COMMAND_TIMEOUT_MS)}; it must leave the app in the background`
+          : messageOf(error);
+      }
+    });
+    this.#last = outcome;
+    return outcome;
+  }
+}

@@ -1,0 +1,76 @@
+import { EventEmitter } from 'node:events';
+import type { ServiceLinks } from '../api/links.js';
+import { messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
+import type { RunningGateway } from '../gateway.js';
+import { ConfigError } from '../model/errors.js';
+import type { GatewayEvent } from '../model/event-log.js';
+import type { GatewayControls, KubernetesObjects } from './types.js';
+
+/** The caller may change its objects as soon as it has given them. */
+function copyOf(objects: KubernetesObjects): unknown {
+  try {
+    return JSON.parse(JSON.stringify(objects ?? null));
+  } catch (error) {
+    throw new ConfigError(`objects: must be plain data: ${messageOf(error).split('\n', 1)[0]}`);
+  }
+}
+
+/** What a program sees of a gateway. */
+export class Controls implements GatewayControls {
+  readonly adminUrl: string | undefined;
+  readonly ready: Promise<void>;
+  readonly #gateway: RunningGateway;
+  readonly #emitter = new EventEmitter();
+
+  constructor(gateway: RunningGateway) {
+    this.#gateway = gateway;
+    this.adminUrl = gateway.adminUrl;
+    this.ready = gateway.ready;
+    // Later, so that a listener that throws or calls back does not do so in the middle of a change.
+    gateway.subscribe((event) => queueMicrotask(() => this.#emitter.emit('event', event)));
+  }
+
+  services(): ServiceLinks[] {
+    return this.#gateway.services();
+  }
+
+  events(): GatewayEvent[] {
+    return this.#gateway.events();
+  }
+
+  on(name: 'event', listener: (event: GatewayEvent) => void): this {
+    if (name !== 'event') throw new TypeError(`a gateway emits only "event", not ${quoted(`${name}`)}`);
+    this.#emitter.on(name, listener);
+    return this;
+  }
+
+  off(name: 'event', listener: (event: GatewayEvent) => void): this {
+    this.#emitter.off(name, listener);
+    return this;
+  }
+
+  async apply(objects: KubernetesObjects): Promise<void> {
+    await this.#gateway.edit('apply', copyOf(objects));
+  }
+
+  async remove(objects: KubernetesObjects): Promise<void> {
+    await this.#gateway.edit('remove', copyOf(objects));
+  }
+
+  drain(pod: string, { wait = true }: { wait?: boolean } = {}): Promise<void> {
+    return this.#gateway.drain(pod, wait);
+  }
+
+  resume(pod: string): Promise<void> {
+    return this.#gateway.resume(pod);
+  }
+
+  reload(): Promise<void> {
+    return this.#gateway.reload();
+  }
+
+  close(): Promise<void> {
+    return this.#gateway.close();
+  }
+}

@@ -1,0 +1,106 @@
+import type { Socket } from 'node:net';
+import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
+import { SIGN_IN_PATH } from '../model/caller.js';
+import { ConfigError } from '../model/errors.js';
+import type { Arrival } from '../server/mount.js';
+import type { NodeRequest } from '../server/mounted-request.js';
+import { VALID_BASE } from '../url/hostname.js';
+import { routeUpgrades, upgrades } from './fastify-upgrades.js';
+import { createGateway } from './gateways.js';
+import { Mounted } from './mounted.js';
+import type { MountedGateway, MountOptions } from './types.js';
+
+/** A `gateway` of your own, which you close, or the options for one that closes with the app. */
+export type SlashgatePluginOptions = { prefix?: string } & (
+  | { gateway: MountedGateway }
+  | Omit<MountOptions<FastifyRequest>, 'mountPath' | 'domain'>
+);
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    /** The gateway of the plugin. */
+    slashgate: MountedGateway;
+  }
+}
+
+/** Each exactly, so that the app keeps every other URL. Its hooks find `namespace` and `id` in the params. */
+const URLS = ['', '/api/v1']
+  .flatMap((api) =>
+    ['services', 'pods'].flatMap((kind) => {
+      const object = `/namespaces/:namespace/${kind}/:id`;
+      return [`${api}${object}/proxy`, `${api}${object}/probe`, `${api}/proxy${object}`];
+    }),
+  )
+  .flatMap((url) => [url, `${url}/*`]);
+
+function addRoutes(scope: FastifyInstance, gateway: Mounted): void {
+  // The prefix may have parameters, so it is found in a URL by its number of segments.
+  const prefix = new RegExp(`^(?:/[^/?]*){${scope.prefix.split('/').filter(Boolean).length}}`);
+  const arrivalOf = (raw: NodeRequest, own?: FastifyRequest): Arrival | undefined => {
+    const url = raw.url ?? '';
+    return gateway.arrivalOf(raw, url, prefix.exec(url)?.[0] ?? '', own);
+  };
+
+  function handler(request: FastifyRequest, reply: FastifyReply): void {
+    const arrival = arrivalOf(request.raw, request);
+    const upgrade = upgrades.get(request.raw);
+    if (!arrival) {
+      reply.callNotFound();
+      return;
+    }
+    reply.hijack();
+    if (upgrade) {
+      reply.raw.detachSocket(upgrade.socket as Socket);
+      gateway.traffic.mount.upgrade(request.raw, upgrade.socket, upgrade.head, arrival);
+      return;
+    }
+    for (const [name, value] of Object.entries(reply.getHeaders()))
+      if (value !== undefined) reply.raw.setHeader(name, value);
+    gateway.traffic.mount.handle(request.raw, reply.raw, arrival);
+  }
+
+  // @fastify/websocket replaces every handler with one that closes an upgrade. This hook runs after the app's own.
+  scope.addHook('onRoute', (route) => {
+    const wrapped = route.handler;
+    route.handler = function (request, reply) {
+      const isTaken = upgrades.has(request.raw) && scope.hasPlugin('@fastify/websocket');
+      return isTaken ? handler(request, reply) : wrapped.call(this, request, reply);
+    };
+  });
+  scope.removeAllContentTypeParsers();
+  scope.addContentTypeParser('*', (_request, _body, done) => done(null));
+  const signIn = gateway.traffic.signsIn ? [`${SIGN_IN_PATH}*`] : [];
+  for (const url of [...URLS, ...signIn]) scope.all(url, handler);
+  routeUpgrades(scope, (raw) => arrivalOf(raw) !== undefined);
+}
+
+async function gatewayFor(app: FastifyInstance, { prefix = '', ...options }: SlashgatePluginOptions): Promise<Mounted> {
+  if ('gateway' in options) {
+    if (options.gateway instanceof Mounted) return options.gateway;
+    throw new ConfigError('gateway: must be what createGateway has resolved to');
+  }
+  const stray = ['mountPath', 'domain'].find((name) => name in options);
+  if (stray) throw new ConfigError(`${stray}: the plugin serves under its prefix, and under no hostname of its own`);
+  const path = app.prefix + prefix;
+  const gateway = await createGateway({ logger: app.log, ...options, mountPath: VALID_BASE.test(path) ? path : '' });
+  // Not `onClose`: the server would first wait for the tunnels.
+  app.addHook('preClose', () => gateway.close());
+  return gateway as Mounted;
+}
+
+/**
+ * Mounts a gateway in a Fastify app, behind the app's own hooks, upgrades included.
+ *
+ * @example
+ * await app.register(slashgate, { prefix: '/gateway', services: { web: 3000 } });
+ */
+const slashgate: FastifyPluginAsync<SlashgatePluginOptions> = async (app, options) => {
+  const gateway = await gatewayFor(app, options);
+  if (!app.hasDecorator('slashgate')) app.decorate('slashgate', gateway);
+  await app.register(async (scope) => addRoutes(scope, gateway), { prefix: options.prefix });
+};
+
+// So that the app sees the decorator: https://fastify.dev/docs/latest/Reference/Plugins/#handle-the-scope
+Object.assign(slashgate, { [Symbol.for('skip-override')]: true });
+
+export { slashgate as default, slashgate };

@@ -1,0 +1,77 @@
+import type { IncomingMessage } from 'node:http';
+import { Server } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { ignoreError } from '../base/errors.js';
+import { quoted } from '../base/text.js';
+import type { RunningGateway } from '../gateway.js';
+import { GatewayError } from '../model/errors.js';
+import type { MountedTraffic } from '../runtime/mounted-traffic.js';
+import type { Arrival } from '../server/mount.js';
+import type { NodeResponse } from '../server/mounted-client.js';
+import { hostOf, type NodeRequest } from '../server/mounted-request.js';
+import { serveAsPlain } from '../server/offered-upgrade.js';
+import { VALID_BASE } from '../url/hostname.js';
+import { splitQuery } from '../url/normalize.js';
+import { tunnellable } from '../wire/upgrade.js';
+import { Controls } from './controls.js';
+import type { MountedGateway } from './types.js';
+
+function notARoute(url: string, mountPath: string): GatewayError {
+  const hint = `a service is at ${mountPath}/namespaces/NAMESPACE/services/NAME:PORT/proxy/`;
+  return new GatewayError('NotFound', `nothing is at ${quoted(splitQuery(url)[0])}; ${hint}`);
+}
+
+export class Mounted extends Controls implements MountedGateway {
+  readonly traffic: MountedTraffic;
+  readonly mountPath: string;
+  readonly upgrade: MountedGateway['upgrade'];
+
+  constructor(gateway: RunningGateway, mountPath: string) {
+    super(gateway);
+    this.traffic = gateway.mounted as MountedTraffic;
+    this.mountPath = mountPath;
+    const upgrade = this.#upgrade.bind(this);
+    // As a listener, it is called on its server.
+    this.upgrade = function (this: unknown, request, socket, head) {
+      return upgrade(this instanceof Server ? this : undefined, request, socket, head);
+    };
+  }
+
+  readonly handle = (request: NodeRequest, response: NodeResponse, next?: () => void): void => {
+    const [url, path] = this.#locate(request);
+    const arrival = this.arrivalOf(request, url, path, request);
+    if (arrival) this.traffic.mount.handle(request, response, arrival);
+    else if (next) next();
+    else
+      this.traffic.mount.handle(request, response, { url, mounted: { path, request }, problem: notARoute(url, path) });
+  };
+
+  /** Undefined if the request is not the gateway's. `own` is the framework's object for it. */
+  arrivalOf(request: NodeRequest, url: string, path: string, own: unknown): Arrival | undefined {
+    const mounted = { path, request: own };
+    if (!this.traffic.claims({ url, mounted, host: hostOf(request) })) return undefined;
+    // A path with a parameter is partly the client's, and it goes into headers and pages.
+    const isPlain = VALID_BASE.test(path);
+    return {
+      url,
+      mounted,
+      problem: isPlain ? undefined : new GatewayError('BadRequest', `${quoted(path)} cannot be a mount path`),
+    };
+  }
+
+  /** The whole URL, and its mount path. Express moves the path of `app.use` from `url` to `baseUrl`. */
+  #locate({ url = '', baseUrl = '' }: NodeRequest & { baseUrl?: string }): [string, string] {
+    return [baseUrl + url, this.mountPath.startsWith(baseUrl) ? this.mountPath : baseUrl];
+  }
+
+  #upgrade(server: Server | undefined, request: IncomingMessage, socket: Duplex, head: Buffer): boolean {
+    const arrival = this.arrivalOf(request, ...this.#locate(request), request);
+    // An offer such as `h2c` is declined anyway, so that request can pass the app's middleware as any other.
+    if (server?.listenerCount('upgrade') === 1 && !(arrival && tunnellable(request.headers.upgrade ?? ''))) {
+      serveAsPlain(server, request, socket.on('error', ignoreError), head);
+      return false;
+    }
+    if (arrival) this.traffic.mount.upgrade(request, socket, head, arrival);
+    return arrival !== undefined;
+  }
+}

@@ -1,0 +1,78 @@
+import { messageOf } from '../base/errors.js';
+import { quoted } from '../base/text.js';
+import type { ListenerFlags } from '../config/option-types.js';
+import { type Config, flagOf, OPTION_ENTRIES, OPTIONS } from '../config/options.js';
+import type { GatewayParts } from '../gateway.js';
+import { ConfigError } from '../model/errors.js';
+import { SILENT, stderrLogger } from '../runtime/log.js';
+import { readConfig } from '../runtime/read-config.js';
+import { VALID_BASE } from '../url/hostname.js';
+import type { GatewayOptions, MountOptions } from './types.js';
+
+const OF_THE_LISTENER: Record<keyof ListenerFlags, true> = {
+  listen: true,
+  workers: true,
+  tlsCertFile: true,
+  tlsPrivateKeyFile: true,
+  allowUnauthenticated: true,
+  headerTimeout: true,
+  maxConnections: true,
+  maxConnectionsPerClient: true,
+  http2MaxStreamsPerConnection: true,
+  http2MaxResetRate: true,
+};
+const NAMES_BY_FLAG = new Map(OPTION_ENTRIES.map(([name]) => [flagOf(name), name]));
+
+type AnyOptions = Omit<GatewayOptions, 'authorize'> & MountOptions<never>;
+
+/** Problems name flags, as the manual does. This adds the option, where that is spelt in another way. */
+export function withOptionNames(error: unknown): never {
+  if (!(error instanceof ConfigError)) throw error;
+  const named = (problem: string): string => {
+    const name = NAMES_BY_FLAG.get(/^[^"]*?(--[a-z][a-z\d-]*)/.exec(problem)?.[1] ?? '');
+    return name && /[A-Z]/.test(name) ? `${problem} (the option ${name})` : problem;
+  };
+  throw new ConfigError(error.problems.map(named));
+}
+
+function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string> {
+  const { logger, authorize, services, workers, mountPath } = options;
+  if (services !== undefined && (typeof services !== 'object' || Array.isArray(services)))
+    yield "services: must be an object, such as { web: 'http://127.0.0.1:3000' }";
+  for (const name of ['authorize', 'lookup'] as const)
+    if (options[name] !== undefined && typeof options[name] !== 'function') yield `${name}: must be a function`;
+  if (logger && !(['info', 'warn', 'error'] as const).every((level) => typeof logger[level] === 'function'))
+    yield 'logger: must be false, or have the functions info, warn and error';
+  if (!isMounted) {
+    if (mountPath !== undefined) yield 'mountPath: is for createGateway; behind another proxy, give externalUrl';
+    if (authorize && `${workers ?? 1}` !== '1')
+      yield 'authorize: a function cannot be given to workers, so workers must be 1';
+    return;
+  }
+  if (mountPath !== undefined && !VALID_BASE.test(`${mountPath}`.replace(/\/$/, '')))
+    yield `mountPath: ${quoted(`${mountPath}`)} is not a path such as /gateway`;
+  for (const name of Object.keys(OF_THE_LISTENER) as (keyof ListenerFlags)[])
+    if (options[name] !== undefined)
+      yield `${name}: a mounted gateway has no listener; that is up to your own server, or to startGateway`;
+}
+
+/** @throws {ConfigError} with every problem. */
+export function readLibraryOptions(options: AnyOptions, isMounted: boolean): { config: Config; parts: GatewayParts } {
+  const { logger, lookup, authorize, services, mountPath = '', ...flags } = options;
+  const problems = [...problemsIn(options, isMounted)];
+  const service = (['service', 'services'] as const).flatMap((name) => {
+    try {
+      return OPTIONS.service.read(options[name] ?? undefined);
+    } catch (error) {
+      problems.push(`${name}: ${messageOf(error)}`);
+      return [];
+    }
+  });
+  const config = readConfig(
+    { ...flags, service, adminListen: flags.adminListen ?? (isMounted ? false : undefined) },
+    problems,
+  );
+  const parts = { logger: logger === false ? SILENT : (logger ?? stderrLogger()), lookup, authorize } as GatewayParts;
+  if (isMounted) parts.mount = { path: mountPath.replace(/\/$/, ''), hostnames: flags.domain !== undefined };
+  return { config, parts };
+}

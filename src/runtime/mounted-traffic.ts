@@ -1,0 +1,48 @@
+import type { Config } from '../config/options.js';
+import { SIGN_IN_PATH } from '../model/caller.js';
+import { type Claim, Mount } from '../server/mount.js';
+import { looksLikeRoute } from '../url/route.js';
+import type { Replica } from './replica.js';
+import type { Traffic } from './traffic.js';
+import { type TrafficChoices, type TrafficOutputs, trafficCoreOf } from './traffic-core.js';
+
+export interface MountedTraffic extends Traffic {
+  mount: Mount;
+  /** It has sign-in pages of its own. */
+  signsIn: boolean;
+  /** Whether a request is the gateway's, and not the app's. */
+  claims(request: Claim): boolean;
+}
+
+/** Serves the traffic that another server hands over. */
+export async function mountTraffic(
+  config: Config,
+  replica: Replica,
+  outputs: TrafficOutputs,
+  choices: TrafficChoices,
+): Promise<MountedTraffic> {
+  const core = await trafficCoreOf(config, replica, outputs, choices);
+  const mount = new Mount(
+    { maxHeaderBytes: config.maxHeaderSize, headerTimeoutMs: config.headerTimeout },
+    core.pipeline,
+  );
+  return {
+    mount,
+    signsIn: core.signsIn,
+    claims(request) {
+      if (core.router.isServiceHost(request.host)) return true;
+      const base = request.mounted?.path ?? '';
+      if (!request.url.startsWith(`${base}/`)) return false;
+      const path = core.origins.stripBasePath(request);
+      return looksLikeRoute(path) || (core.signsIn && path.startsWith(SIGN_IN_PATH));
+    },
+    listen: async () => undefined,
+    apply: async (changes) => core.apply(changes),
+    report: async () => core.report(mount.openConnections),
+    whenPodIdle: async (podId) => replica.table.podById(podId)?.whenIdle(),
+    async close() {
+      await mount.close(config.shutdownTimeout);
+      core.close();
+    },
+  };
+}

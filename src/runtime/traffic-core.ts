@@ -1,0 +1,154 @@
+import { renderError } from '../api/render-error.js';
+import { whoIs } from '../api/sign-in/pages.js';
+import { createOwnRoutes } from '../api/traffic/own-routes.js';
+import type { HostPort } from '../base/address.js';
+import { ignoreError } from '../base/errors.js';
+import type { Config } from '../config/options.js';
+import type { Authorize } from '../model/authorize.js';
+import type { Change } from '../model/change.js';
+import type { Report } from '../model/event.js';
+import { droppedLinesOf, type Logger } from '../model/logger.js';
+import type { SignInService } from '../model/session.js';
+import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
+import { RateLimits } from '../policy/rate-limits.js';
+import { protectSignIn } from '../proxy/access-steps.js';
+import { askingWith, authorizeStep } from '../proxy/authorize-step.js';
+import { ClientOrigins } from '../proxy/client-origin.js';
+import { hintAtClientPaths } from '../proxy/client-path-hint.js';
+import { ApiServer } from '../proxy/cluster/api-server.js';
+import { Ways } from '../proxy/cluster/ways.js';
+import { EndpointJudge } from '../proxy/endpoint-judge.js';
+import { Pipeline } from '../proxy/pipeline.js';
+import { applyReplySettings, hintAtWithheldBearer } from '../proxy/policy-steps.js';
+import { Recorder } from '../proxy/recorder.js';
+import { dropHopByHop } from '../proxy/reply-filters.js';
+import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
+import { htmlparser2 } from '../proxy/rewrite/html-rewriter.js';
+import { rewritePage } from '../proxy/rewrite/page-filter.js';
+import type { Router } from '../proxy/router.js';
+import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
+import type { Listener } from '../server/listener.js';
+import { reportOn } from '../table/traffic-report.js';
+import { atLevel } from './log.js';
+import type { Replica } from './replica.js';
+import { type MountChoices, trafficAccessOf } from './traffic-access.js';
+
+/** Where the traffic side sends what it has to tell or to ask. */
+export interface TrafficOutputs {
+  report: Report;
+  /** It takes every level, since the access log is written whatever `--log-level` says. */
+  logger: Logger;
+  signIn: SignInService;
+  /** For a worker, whose table is not the one that the admin listener shows. */
+  onPassOver?(passOver: PassOver): void;
+  /** For a worker, whose rate limits the others count toward. */
+  shareSpending?(spending: Spending): void;
+}
+
+/** Where a traffic listener differs from that of `serve`. */
+export interface Front {
+  /** Taken off the start of each path. */
+  basePath: string;
+  steps(usual: Steps, parts: { router: Router; ways: Ways }): Steps;
+  listen(listener: Listener): Promise<HostPort>;
+}
+
+export interface TrafficChoices {
+  front?: Front | undefined;
+  mount?: MountChoices | undefined;
+  authorize?: Authorize | undefined;
+}
+
+/** All that carries traffic in one process, but for what accepts it. */
+export interface TrafficCore {
+  pipeline: Pipeline;
+  origins: ClientOrigins;
+  router: Router;
+  signsIn: boolean;
+  rateLimits: RateLimits;
+  apply(changes: Change[]): void;
+  report(connections: number): TrafficReport;
+  close(): void;
+}
+
+export async function trafficCoreOf(
+  config: Config,
+  replica: Replica,
+  outputs: TrafficOutputs,
+  { front, mount, authorize }: TrafficChoices,
+): Promise<TrafficCore> {
+  const { report, onPassOver } = outputs;
+  const logger = atLevel(outputs.logger, config.logLevel);
+  const { table, network, probes } = replica;
+  const { via } = config;
+  const api = replica.cluster?.api;
+  const ways = api && via !== 'direct' ? new Ways({ via, apiServer: new ApiServer(api.server), report }) : undefined;
+  const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, front?.basePath);
+  const access = trafficAccessOf(config, replica, outputs.signIn, mount);
+  const mayUse = authorize && askingWith(authorize, table, logger);
+  const { gate, router } = access;
+  const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
+  const rateLimits = new RateLimits(outputs.shareSpending);
+  const usual = createSteps({
+    ways,
+    apiClientPaths: config.apiClientPaths,
+    isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
+    table,
+    rateLimits,
+    network,
+    origins,
+    router,
+    judge: new EndpointJudge(report, onPassOver),
+    access: mayUse ? [...access.steps, authorizeStep(mayUse)] : access.steps,
+    serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, mayUse, domain: config.domain }),
+    replyFilters: [
+      dropHopByHop,
+      applyReplySettings,
+      gate.locked ? protectSignIn : [],
+      mapHeaderUrls,
+      rewritePage,
+      ways?.learn ?? [],
+      hintAtWithheldBearer(report),
+      config.apiClientPaths ? [] : hintAtClientPaths(report),
+    ].flat(),
+    sendRequestId: config.accessLog,
+    forwardBearer: config.forwardBearerTokens,
+    connectTimeoutMs: config.connectTimeout,
+    halfCloseTimeoutMs: config.halfCloseTimeout,
+    idleTimeoutMs: config.idleTimeout,
+    maxRequestsPerService: config.maxRequestsPerService,
+  });
+  const steps = inOrder(front && ways ? front.steps(usual, { router, ways }) : usual);
+  const pipeline = new Pipeline({
+    steps,
+    recorder,
+    logger,
+    renderError: (error, { client, admission, origin }) => renderError(error, client, () => whoIs(admission, origin)),
+    idleTimeoutMs: config.idleTimeout,
+  });
+  // Loading it takes 20 ms, which neither the start nor the first page should add to its own.
+  const preloading = setTimeout(() => Promise.resolve().then(htmlparser2).catch(ignoreError), 1000).unref();
+  return {
+    pipeline,
+    origins,
+    router,
+    signsIn: gate.locked,
+    rateLimits,
+    apply(changes) {
+      replica.apply(changes);
+      for (const change of changes) access.apply(change);
+    },
+    report: (connections) => ({
+      ...reportOn(table),
+      refusals: recorder.refusals,
+      ownReplies: recorder.ownReplies,
+      connections,
+      droppedLogLines: droppedLinesOf(outputs.logger),
+    }),
+    close() {
+      clearTimeout(preloading);
+      table.close();
+      ways?.apiServer.endpoint.closeIdleConnections();
+    },
+  };
+}

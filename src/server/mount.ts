@@ -1,0 +1,142 @@
+import type { EventEmitter } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ignoreError } from '../base/errors.js';
+import { withTimeout } from '../base/timeouts.js';
+import type { Caller, Mounted } from '../model/caller.js';
+import type { Client, ClientConnection, RequestHandler } from '../model/client.js';
+import { GatewayError } from '../model/errors.js';
+import { Connection } from './connection.js';
+import { Http1Connection } from './http1-connection.js';
+import type { ServerLimits } from './limits.js';
+import { MountedClient, type NodeResponse } from './mounted-client.js';
+import { headersOf, type NodeRequest } from './mounted-request.js';
+import { hasParsedBody, lastResponseOn, putBack } from './offered-upgrade.js';
+
+/** Where a request is for the gateway. */
+export interface Arrival {
+  /** With the mount path. */
+  url: string;
+  mounted: Mounted;
+  /** Set if it is to be refused. */
+  problem?: GatewayError | undefined;
+}
+
+export type Claim = Pick<Caller, 'url' | 'host' | 'mounted'>;
+
+/** A client's connection to the app's server, with those of its requests that the gateway is answering. */
+class SharedConnection implements ClientConnection {
+  readonly closers = new Set<() => void>();
+  #closed = false;
+
+  constructor(carrier: EventEmitter) {
+    carrier.once('close', () => {
+      this.#closed = true;
+      for (const close of [...this.closers]) close();
+    });
+  }
+
+  whenClosed(then: () => void): void {
+    if (this.#closed) then();
+    else this.closers.add(then);
+  }
+}
+
+/** Takes the place of the listener, for a gateway inside another server. It closes none of that one's other connections. */
+export class Mount {
+  readonly #handler: RequestHandler;
+  readonly #limits: ServerLimits;
+  readonly #shared = new WeakMap<EventEmitter, SharedConnection>();
+  readonly #clients = new Set<MountedClient>();
+  /** Those that were handed over for an upgrade. */
+  readonly #connections = new Set<Connection>();
+  /** Set once it is closing. */
+  #onDrained: (() => void) | undefined;
+
+  constructor(limits: ServerLimits, handler: RequestHandler) {
+    this.#limits = limits;
+    this.#handler = handler;
+  }
+
+  get openConnections(): number {
+    return this.#connections.size + new Set([...this.#clients].map(({ connection }) => connection)).size;
+  }
+
+  handle(request: NodeRequest, response: NodeResponse, { url, mounted, problem }: Arrival): void {
+    const carrier = 'stream' in request ? request.stream.session : request.socket;
+    // The client may have left while the app's middleware was at work.
+    if (!carrier || carrier.destroyed || ('stream' in request && request.stream.destroyed)) return;
+    const connection = this.#shared.get(carrier) ?? new SharedConnection(carrier);
+    this.#shared.set(carrier, connection);
+    const client = new MountedClient(request, response, url, mounted, connection);
+    const onClose = (): void => {
+      connection.closers.delete(onClose);
+      if (!this.#clients.delete(client)) return;
+      client.onClose();
+      this.#noteIfDrained();
+    };
+    this.#clients.add(client);
+    // A response that waits behind another on its connection hears nothing of that closing.
+    connection.whenClosed(onClose);
+    response.once('close', onClose);
+    this.#serve(client, problem ?? client.problem);
+  }
+
+  /** The socket is the gateway's from here on, so the request is read anew by its own HTTP/1.1. No second one is served. */
+  upgrade(request: IncomingMessage, socket: Duplex, rest: Buffer, arrival: Arrival): void {
+    socket.on('error', ignoreError);
+    if (hasParsedBody(request)) {
+      this.handle(request, lastResponseOn(socket, request), arrival);
+      return;
+    }
+    if (!socket.readable) {
+      socket.destroy();
+      return;
+    }
+    putBack(
+      { method: request.method, url: arrival.url, httpVersion: request.httpVersion },
+      headersOf(request),
+      socket,
+      rest,
+    );
+    const connection = new Connection(socket as Socket);
+    connection.closing = true;
+    this.#connections.add(connection);
+    socket.once('close', () => {
+      this.#connections.delete(connection);
+      this.#noteIfDrained();
+    });
+    const serve = (client: Client, problem?: GatewayError): void =>
+      this.#serve(Object.assign(client, { mounted: arrival.mounted }), arrival.problem ?? problem);
+    const handler = { handle: serve, refuse: serve, recordRefusal: this.#handler.recordRefusal.bind(this.#handler) };
+    new Http1Connection(connection, { limits: this.#limits, handler, serveHttp2: () => socket.destroy() });
+    socket.resume();
+  }
+
+  /** Refuses new requests, lets exchanges and tunnels run until the deadline, and then cuts what is left. */
+  async close(timeoutMs: number): Promise<void> {
+    const drained = new Promise<void>((resolve) => {
+      this.#onDrained = resolve;
+    });
+    this.#noteIfDrained();
+    await withTimeout(drained, timeoutMs);
+    for (const client of this.#clients) client.cut();
+    for (const connection of this.#connections) connection.onDeadline?.();
+    await nextTurn();
+    for (const client of this.#clients) client.onClose();
+    const left = [...this.#connections].map(({ socket }) => socket);
+    await Promise.all(left.map((socket) => new Promise((closed) => socket.once('close', closed).destroy())));
+  }
+
+  #serve(client: Client, problem: GatewayError | undefined): void {
+    const refusal = this.#onDrained ? new GatewayError('ServiceUnavailable', 'the gateway has been closed') : problem;
+    if (refusal) this.#handler.refuse(client, refusal);
+    else this.#handler.handle(client);
+  }
+
+  #noteIfDrained(): void {
+    if (this.#clients.size + this.#connections.size === 0) this.#onDrained?.();
+  }
+}

@@ -1,0 +1,182 @@
+import { type IncomingHttpHeaders, type ServerResponse, validateHeaderValue } from 'node:http';
+import type { Http2ServerResponse } from 'node:http2';
+import type { Readable } from 'node:stream';
+import { unmapped } from '../base/address.js';
+import type { Mounted } from '../model/caller.js';
+import type { Client, ClientConnection, ClientListener, ReplyHead } from '../model/client.js';
+import { GatewayError } from '../model/errors.js';
+import { byName, headerValue, isNamed, type RawHeaders } from '../wire/headers.js';
+import { endOnlyWhenWhole } from '../wire/http2-stream.js';
+import { type Batched, writeWithBatch } from '../wire/write-batch.js';
+import { VALID_REASON } from './http1-reply.js';
+import { headOf } from './http1-request.js';
+import { hasBody, headersOf, hostOf, type NodeRequest } from './mounted-request.js';
+
+export type NodeResponse = ServerResponse | Http2ServerResponse;
+
+const NOTHING = Buffer.alloc(0);
+const EARLY_HINTS = 103;
+/** The backend's are added to those that the app has set. Of any other name, they take its place. */
+const ADDS_UP = /^(?:set-cookie|vary|link)$/i;
+const BODY_TAKEN =
+  "the request's body has already been read, most likely by a body parser such as express.json(); mount the gateway before it";
+
+function pairsOf(headers: RawHeaders): [string, string][] {
+  return headers.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, headers[i + 1] as string]] : []));
+}
+
+/** The adapter for a request and response of `node:http`, or of `node:http2`'s look-alikes. */
+export class MountedClient implements Client, Batched {
+  readonly method: string;
+  readonly host: string;
+  readonly rawHeaders: RawHeaders;
+  readonly headers: IncomingHttpHeaders;
+  readonly address: string;
+  readonly secure: boolean;
+  readonly http2: boolean;
+  readonly upgrade = undefined;
+  readonly length: string | undefined;
+  readonly body: Readable | undefined;
+  /** Why it is refused without being handled. */
+  readonly problem: GatewayError | undefined;
+  gone = false;
+  listener: ClientListener | undefined;
+  readonly #request: NodeRequest;
+  /** What is used of it is the same in both versions of HTTP. */
+  readonly #response: ServerResponse;
+  #headIsHeld = false;
+  #replyHasBody = true;
+  #resume: (() => void) | undefined;
+  #onSent: (() => void) | undefined;
+
+  constructor(
+    request: NodeRequest,
+    response: NodeResponse,
+    readonly url: string,
+    readonly mounted: Mounted,
+    readonly connection: ClientConnection,
+  ) {
+    this.#request = request;
+    this.#response = response as ServerResponse;
+    this.method = request.method ?? '';
+    this.host = hostOf(request);
+    this.rawHeaders = headersOf(request);
+    this.headers = byName(this.rawHeaders);
+    this.address = unmapped(request.socket.remoteAddress ?? '');
+    this.secure = 'encrypted' in request.socket;
+    this.http2 = request.httpVersionMajor === 2;
+    this.length = this.headers['content-length'] && `${Number(this.headers['content-length'])}`;
+    if (!this.http2)
+      this.problem = headOf(`${this.method} ${url} HTTP/${request.httpVersion}\r\n`, this.rawHeaders).problem;
+    if (hasBody(request, this.rawHeaders)) {
+      if (request.readableDidRead) this.problem ??= new GatewayError('InternalError', BODY_TAKEN);
+      else if (!request.readableEnded) this.body = request.pause();
+      if ('stream' in request) endOnlyWhenWhole(request.stream);
+    }
+    this.#response.on('drain', () => {
+      const resume = this.#resume;
+      this.#resume = undefined;
+      resume?.();
+    });
+  }
+
+  /** The response has closed, or its connection has. */
+  onClose(): void {
+    this.gone = true;
+    this.#onSent?.();
+    this.#onSent = undefined;
+    this.listener?.onClientGone();
+  }
+
+  /** The app's server keeps its own time. */
+  markProxied(): void {}
+
+  /** The app's server has done so already. */
+  inviteBody(): void {}
+
+  trailers(): RawHeaders {
+    return this.#request.rawTrailers;
+  }
+
+  /** Node has no way to send any interim reply that one likes. */
+  sendInterim({ status, headers }: ReplyHead): void {
+    const link = headerValue(headers, 'link');
+    if (status !== EARLY_HINTS || !link || this.#request.httpVersion === '1.0') return;
+    try {
+      this.#response.writeEarlyHints({ link: link.split(/,\s*(?=<)/) });
+    } catch {
+      // Node's idea of a link is narrower than the standard's, and a hint may be lost.
+    }
+  }
+
+  sendHead({ status, reason, headers, upgrade }: ReplyHead): void {
+    const response = this.#response;
+    if (this.gone || response.headersSent) return;
+    if (this.http2 && status > 599) throw new Error(`HTTP/2 cannot carry the status ${status}`);
+    const length = headerValue(headers, 'content-length');
+    this.#replyHasBody = this.method !== 'HEAD' && status !== 204 && status !== 304;
+    const mayHaveTrailers = this.#replyHasBody && length === undefined && this.#request.httpVersion !== '1.0';
+    const pairs = pairsOf(headers).filter(
+      ([name]) => !isNamed(name, 'content-length') && (mayHaveTrailers || !isNamed(name, 'trailer')),
+    );
+    for (const [name, value] of pairs) validateHeaderValue(name, value);
+    for (const [name] of pairs) if (!ADDS_UP.test(name)) response.removeHeader(name);
+    for (const [name, value] of pairs) response.appendHeader(name, value);
+    if (upgrade !== undefined && !this.http2) response.setHeader('Upgrade', upgrade).setHeader('Connection', 'Upgrade');
+    // Last, since Node garbles a Content-Disposition beyond ASCII that comes after it.
+    if (length !== undefined) response.setHeader('Content-Length', length);
+    response.statusCode = status;
+    if (!this.http2 && VALID_REASON.test(reason)) response.statusMessage = reason;
+    // Left to `end`, the head would be built with a length known, and garbled in the same way.
+    if (!this.http2) response.writeHead(status);
+    this.#headIsHeld = true;
+    writeWithBatch(this);
+  }
+
+  /** Not `flushHeaders`, which on Node 20 would encode a header's bytes as UTF-8. */
+  writeHeld(): void {
+    if (this.#headIsHeld && this.#replyHasBody) this.write(NOTHING);
+  }
+
+  write(chunk: Buffer): boolean {
+    if (!this.#replyHasBody || this.#isOver) return true;
+    this.#headIsHeld = false;
+    return this.#response.write(chunk);
+  }
+
+  whenDrained(resume: () => void): void {
+    this.#resume = resume;
+  }
+
+  end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
+    const response = this.#response;
+    // Many clients read the reply only once they have sent their whole body.
+    this.#request.resume();
+    if (trailers || (chunk && !response.hasHeader('content-length'))) this.writeHeld();
+    this.#headIsHeld = false;
+    if (this.#isOver) return;
+    if (trailers) response.addTrailers(this.http2 ? byName(trailers) : pairsOf(trailers));
+    if (chunk && this.#replyHasBody) response.end(chunk);
+    else response.end();
+  }
+
+  whenSent(then: () => void): void {
+    if (this.gone) then();
+    else this.#onSent = then;
+  }
+
+  cut(): void {
+    this.writeHeld();
+    const { socket, httpVersion } = this.#request;
+    // What has been written in this turn goes out first. To HTTP/1.0, a plain close would look like the reply's end.
+    setImmediate(() => {
+      if (httpVersion === '1.0' && !this.secure && this.address && !socket.destroyed) socket.resetAndDestroy();
+      else this.#response.destroy(this.http2 ? new Error('the reply was cut off') : undefined);
+    });
+  }
+
+  /** The app may have answered by itself, as on a timeout of its own. */
+  get #isOver(): boolean {
+    return this.gone || this.#response.writableEnded;
+  }
+}

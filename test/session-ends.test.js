@@ -1,0 +1,154 @@
+// Sessions where two things meet: a key and a tunnel, a sibling host and TLS, a refresh and a fault.
+import { deepEqual, equal, match, ok } from 'node:assert/strict';
+import { test } from 'node:test';
+import { slashgate } from './support/cli.js';
+import { FakeCluster } from './support/fake-cluster.js';
+import { NS, P, pod, replaceFile, rig, secureRig, service, tempFile } from './support/rig.js';
+import { Tab } from './support/tab.js';
+import { oidcTeam, tokenTeam } from './support/team.js';
+import { Backend, response, UPGRADE, until } from './support/wire.js';
+
+const ALICE = { token: 'alice-secret' };
+const SIGN_OUT = '.slashgate/sign-out';
+
+test('removing a session key closes the tunnels of its sessions', async (t) => {
+  const g = await tokenTeam(t, { sessionKeyFile: tempFile(t, 'key', 'a'.repeat(32)) });
+  await g.tab.signIn(g.root, ALICE);
+  const { client, status } = await g.send(`${P}/`, {
+    headers: [...UPGRADE, `Cookie: ${g.tab.cookieFor(g.root)}`, `Origin: ${g.root}`],
+  });
+  equal(status, 101);
+  replaceFile(g.options.sessionKeyFile, 'b'.repeat(32));
+  await client.untilClosed();
+});
+
+test('over TLS, a browser is not signed in by a cookie that a sibling host could plant', async (t) => {
+  const g = await tokenTeam(t, { start: secureRig });
+  const cookie = `Cookie: slashgate-token=${Buffer.from(ALICE.token).toString('base64url')}`;
+  const statusOf = async (...headers) => (await g.send(`${P}/`, { headers: [cookie, ...headers] })).status;
+  deepEqual(
+    [await statusOf('Sec-Fetch-Site: same-origin'), await statusOf(...UPGRADE, `Origin: ${g.root}`), await statusOf()],
+    [401, 401, 200],
+  );
+});
+
+test("a sign-out on a host without a cookie, or by an app's link under the prefix, leads to one that works", async (t) => {
+  const g = await tokenTeam(t);
+  for (const begin of [
+    () => g.tab.go(g.at('wiki') + SIGN_OUT, { form: {} }),
+    () => g.tab.go(g.under('web') + SIGN_OUT),
+  ]) {
+    await g.tab.signIn(g.at('web'), ALICE);
+    const page = await begin();
+    equal(page.url, `${g.root}/${SIGN_OUT}`);
+    await g.tab.submit(page, {});
+    equal((await g.tab.request(g.at('web'))).status, 401);
+    await g.tab.signIn(g.root, ALICE);
+    g.tab = new Tab();
+  }
+  const users = g.logs.filter(({ method }) => method === 'POST').map(({ user }) => user);
+  deepEqual(users.slice(0, 4), ['alice', undefined, 'alice', 'alice']);
+});
+
+test("a service's cookie gets no ticket, whatever host a proxy says was asked for", async (t) => {
+  const g = await tokenTeam(t, { trustedProxies: '127.0.0.1' });
+  await g.tab.signIn(g.at('web'), ALICE);
+  const query = new URLSearchParams({ to: g.at('wiki'), browser: 'x' });
+  const reply = await g.tab.request(`${g.at('web')}.slashgate/sign-in?${query}`, {
+    headers: { 'x-forwarded-host': g.host },
+  });
+  deepEqual([reply.status, reply.headers.location], [400, undefined]);
+});
+
+test("behind a proxy, no ticket goes to the user's own localhost", async (t) => {
+  const g = await tokenTeam(t, { domain: 'gw.test', trustedProxies: '127.0.0.1' });
+  const root = `http://gw.test:${g.port}`;
+  await g.tab.signIn(root, ALICE);
+  equal(
+    (await g.tab.request(`${root}/.slashgate/sign-in?${new URLSearchParams({ to: g.root, browser: 'x' })}`)).status,
+    400,
+  );
+});
+
+test('many sign-outs bring no earlier session back', async (t) => {
+  const g = await tokenTeam(t);
+  const copies = [];
+  for (let i = 0; i < 103; i++) {
+    const tab = new Tab();
+    await tab.request(`${g.root}/?slashgate-sign-in=`, { method: 'POST', body: `token=${ALICE.token}` });
+    copies.push(tab.copy());
+    equal((await tab.request(g.under('web'))).status, 200);
+    await tab.request(`${g.root}/${SIGN_OUT}`, { method: 'POST' });
+  }
+  for (const copy of copies) equal((await copy.request(g.under('web'))).status, 401);
+});
+
+test('a provider that fails in the middle of a refresh loses no session', async (t) => {
+  const g = await oidcTeam(t, { sessionRefreshInterval: 500 });
+  await g.tab.signIn(g.root, { login: 'alice' });
+  Object.assign(g.provider, { away: '/me', omitsIdToken: true });
+  await until('a 503', async () => (await g.tab.request(g.under('web'))).status === 503);
+  g.provider.away = false;
+  equal((await g.tab.request(g.under('web'))).status, 200);
+  g.provider.groups.alice = [];
+  await until('the new groups, without an ID token', async () => (await g.tab.request(g.under('web'))).status === 403);
+});
+
+test('a groups claim that the provider does not give is an event', async (t) => {
+  const g = await oidcTeam(t, { oidcGroupsClaim: 'roles' });
+  await g.tab.signIn(g.root, { login: 'alice' });
+  await g.untilEvent('NoGroupsClaim', /"roles".*gave: email, email_verified, groups, sub/);
+});
+
+test("a pod's own route has its service's settings, in a cluster and beside another service", async (t) => {
+  const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t)];
+  cluster.deploy('web', [backend.port]);
+  const set = ['web:rate-limit=1/h', 'web:request-headers=-X-Admin'];
+  for (const options of [
+    { cluster: true, kubeconfig: cluster.kubeconfig, via: 'auto' },
+    { objects: [service('bare', { selector: { app: 'web' } }), service(), pod('web-0', backend.port)] },
+  ]) {
+    const g = await rig(t, { backend, set, ...options });
+    await g.gateway.ready;
+    const { seen } = await g.send(`${NS}/pods/web-0/proxy/`, { headers: ['X-Admin: 1'] });
+    deepEqual([seen.get('x-admin'), (await g.send(`${P}/`)).status], [undefined, 429]);
+  }
+});
+
+test("an app's 401 through the API server's proxy says that its Authorization could not be carried", async (t) => {
+  const cluster = await FakeCluster.start(t);
+  cluster.deploy('web', [1]);
+  cluster.answer = (_, reply) => reply.writeHead(401).end();
+  const g = await rig(t, {
+    cluster: true,
+    kubeconfig: cluster.kubeconfig,
+    via: 'apiserver',
+    set: 'web:forward-bearer=true',
+  });
+  await g.gateway.ready;
+  await g.send(`${P}/`, { headers: ['Authorization: Bearer the-apps'] });
+  await g.untilEvent('BearerWithheld', /needs port-forward/);
+});
+
+test('the access log says when the idle timeout has cut a request', async (t) => {
+  const g = await rig(t, { accessLog: true, set: 'web:idle-timeout=50ms' });
+  await g.send(`${P}/`, { answer: response('200 OK', [], 'ok').slice(0, -1) });
+  ok(await until('the line', () => g.logs.find(({ cause }) => cause === 'idle-timeout')));
+});
+
+test('headings in other words are skipped, and what a token file is unlikely to mean is a warning', async (t) => {
+  const headings = [
+    'key,owner,id',
+    'api_key,email,employee_id,teams',
+    'Password,Login,Number',
+    'Token,Full name,Staff no,Groups',
+    'API key,Email,UID',
+  ];
+  const file = Buffer.from(
+    [...headings, 'secret,david,david', "'quoted','u','1'", 'long-enough,José,2'].join('\n'),
+    'latin1',
+  );
+  const { out, err } = await slashgate(t, ['check', '--token-auth-file', tempFile(t, 'tokens', file)]);
+  deepEqual([out, err.match(/as a heading/g).length], ['ok: 3 tokens\n', 5]);
+  match(err, /:6: the token is a common word.*\n.*:7: the single quotes.*\n.*:8: .*UTF-8/);
+});
