@@ -35,6 +35,7 @@ export function readBody({ context, signal }: Visit): Promise<Buffer | undefined
       else chunks.push(chunk);
     };
     body.on('data', onData).on('end', () => resolve(Buffer.concat(chunks)));
+    body.resume();
     signal.addEventListener('abort', () => resolve(undefined));
     client.inviteBody();
   });
