@@ -22,15 +22,16 @@ async function certificateFiles() {
   };
 }
 
-/** Resolves once the proxy gives the backend's reply, byte for byte. */
+/** Resolves once the proxy gives the backend's reply, byte for byte. `commandFor.signIn` may give the headers to send. */
 export async function startProxy(name, commandFor, backend, tls) {
   const port = await freePort();
   const child = await startServer(await commandFor({ port, backend: backend.port, tls }), PROXY_CORE, port);
   const base = `${tls ? 'https' : 'http'}://127.0.0.1:${port}${PREFIX}`;
+  const headers = (await commandFor.signIn?.(`${base}/small`)) ?? {};
   const text = () =>
-    request(`${base}/small`, { dispatcher: trusting, reset: true }).then(({ body }) => body.text(), String);
+    request(`${base}/small`, { dispatcher: trusting, reset: true, headers }).then(({ body }) => body.text(), String);
   await waitFor(`a right reply from ${name}`, async () => (await text()) === 'x'.repeat(1024));
-  return { name, child, base, results: [] };
+  return { name, child, base, lines: Object.entries(headers).map((pair) => pair.join(': ')), results: [] };
 }
 
 /** Worker processes count with their parent. */
@@ -39,9 +40,10 @@ function cpuOfTree(pid) {
   return [pid, ...workers].reduce((sum, id) => sum + cpuSeconds(id), 0);
 }
 
-async function turn({ name, child, base }, workload, seconds) {
+async function turn({ name, child, base, lines }, workload, seconds) {
+  const headers = [...(workload.headers ?? []), ...lines];
   const before = cpuOfTree(child.pid);
-  const result = await workload.load({ ...workload, seconds, url: base + workload.path });
+  const result = await workload.load({ ...workload, headers, seconds, url: base + workload.path });
   // What the load left unfinished, and the closing of its connections, is this turn's cost and not the next one's.
   await sleep(100);
   if (result.errors > 0 || result.count === 0)

@@ -1,6 +1,8 @@
 // The measurements that are not CPU per request against the other proxies.
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import net from 'node:net';
+import { Tab } from '../../test/support/tab.js';
 import { contest, costRatio, startProxy } from './contest.js';
 import { judge, median, progress, short, spread, table } from './figures.js';
 import { fixedRateLoad } from './loads.js';
@@ -115,6 +117,33 @@ async function workers(proxies, backends, plan) {
   );
 }
 
+/** The limit is out of reach, so that every request is counted and none is refused. */
+async function session(proxies, backends, plan) {
+  const token = randomBytes(16).toString('hex');
+  const guarded = withFlags(proxies, [
+    `--token-auth-file=${scratchFile('tokens.csv', `${token},alice,1`)}`,
+    `--session-key-file=${scratchFile('session.key', randomBytes(32).toString('base64'))}`,
+    '--set=web:rate-limit=1000000/s',
+  ]);
+  guarded.signIn = async (url) => {
+    const tab = new Tab();
+    await tab.signIn(url, { token });
+    return { Cookie: tab.cookieFor(url) };
+  };
+  const { open, signedIn } = await contest(
+    { open: proxies.slashgate, signedIn: guarded },
+    backends.http,
+    WORKLOADS.get,
+    {
+      ...plan,
+      rounds: 2 * plan.rounds,
+    },
+  );
+  console.log(
+    `CPU µs for each request: ${spread(column(signedIn, 'cpuUs'))} with a session and a rate limit, ${short(costRatio(signedIn, open))}× the ${spread(column(open, 'cpuUs'))} without`,
+  );
+}
+
 async function startup(proxies, backends, plan) {
   const bare = `require('undici'); require('fastify'); http.createServer((_, reply) => reply.end()).listen(+process.argv[1], '127.0.0.1')`;
   const commands = { bare: ({ port }) => [process.execPath, '-e', bare, port], slashgate: proxies.slashgate };
@@ -141,4 +170,4 @@ async function startup(proxies, backends, plan) {
   );
 }
 
-export const TRIALS = { latency, tunnels, services, workers, startup };
+export const TRIALS = { latency, tunnels, services, workers, session, startup };

@@ -1,13 +1,17 @@
 // Installs the package as users do. It needs the npm registry, so it is not part of `npm test`.
-import { equal } from 'node:assert/strict';
+import { deepEqual, equal, rejects } from 'node:assert/strict';
+import { once } from 'node:events';
+import { copyFileSync, readFileSync } from 'node:fs';
+import http from 'node:http';
 import { delimiter, join } from 'node:path';
 import { test } from 'node:test';
+import { WebSocket, WebSocketServer } from 'ws';
 import { drive, FREE_PORTS, launch, ROOT, run } from '../support/cli.js';
 import { forwarding } from '../support/forwarding.js';
 import { needing } from '../support/programs.js';
 import { P, tempFolder } from '../support/rig.js';
 import { pod, ScriptedPods } from '../support/scripted-pods.js';
-import { Backend } from '../support/wire.js';
+import { Backend, listen } from '../support/wire.js';
 
 async function must(t, command, cwd) {
   const { code, out, err } = await run(t, command, { cwd });
@@ -50,3 +54,32 @@ for (const [from, source] of Object.entries(SOURCES)) {
     });
   });
 }
+
+test('a strict TypeScript program puts a service behind its own login, with a WebSocket', async (t) => {
+  const cwd = tempFolder(t);
+  const { devDependencies } = JSON.parse(readFileSync(`${ROOT}package.json`));
+  const own = ['typescript', 'express', '@types/express', '@types/node'].map(
+    (name) => `${name}@${devDependencies[name]}`,
+  );
+  await must(t, ['npm', 'install', '--prefix', cwd, await SOURCES['npm pack'](t, tempFolder(t)), ...own], cwd);
+  copyFileSync(`${ROOT}test/fixtures/own-login.ts`, join(cwd, 'app.mts'));
+  const strict = ['--strict', '--exactOptionalPropertyTypes', '--module', 'nodenext', '--target', 'es2022'];
+  await must(t, [join(cwd, 'node_modules/.bin/tsc'), ...strict, 'app.mts'], cwd);
+
+  const server = http.createServer((request, reply) => reply.end(request.url));
+  new WebSocketServer({ server }).on('connection', (socket, request) => socket.send(request.url));
+  const app = launch(t, [process.execPath, 'app.mjs', await listen(t, server)], { cwd });
+  for (const host of ['Express', 'Fastify']) {
+    const [, origin] = await app.untilOutput(new RegExp(`${host}: (\\S+)\n`));
+    const url = `${origin}/tools${P}//test`;
+    const greeting = async (headers) => {
+      const socket = new WebSocket(url.replace('http', 'ws'), { headers });
+      t.after(() => socket.terminate());
+      return `${(await once(socket, 'message'))[0]}`;
+    };
+    equal((await fetch(url)).status, 401);
+    await rejects(greeting({}), /401/);
+    const headers = { cookie: (await fetch(`${origin}/login`, { method: 'POST' })).headers.get('set-cookie') };
+    deepEqual([await (await fetch(url, { headers })).text(), await greeting(headers)], ['/test', '/test']);
+  }
+});
