@@ -255,7 +255,7 @@ test('the token file is reloaded; a bad one keeps the last, and is not quoted', 
 
 test("behind another proxy, the external origin may use the cookie under the prefix but not under a service's hostname", async (t) => {
   const g = await locked(t, undefined, { externalUrl: 'https://gw.test', domain: 'gw.test' });
-  const headers = [...UPGRADE, `Cookie: ${COOKIE}`, 'Origin: https://gw.test'];
+  const headers = [...UPGRADE, `Cookie: __Host-${COOKIE}`, 'Origin: https://gw.test'];
   deepEqual(
     [(await g.send(`${P}/`, { headers })).status, (await g.send('/', { headers, host: 'web.default.gw.test' })).status],
     [101, 401],

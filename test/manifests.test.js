@@ -111,7 +111,7 @@ test('what kubectl prints works: slices give the endpoints, and targetRef ties t
   deepEqual(routes(state), ['shop/web http:80 127.0.0.2:8080/ready,127.0.0.3:8080/unready']);
   const [tied] = state.services.get('shop/web').ports[0].endpoints;
   equal(state.pods.get(tied.podId).containers[0].probes.Readiness.action.path, '/healthz');
-  match(state.warnings.join(), /"web" has no address/);
+  match(state.warnings.join(), /^no address, and so no traffic, for 1 workload: shop\/web\./);
 });
 
 test('Endpoints serve a service without a selector', async (t) => {
@@ -192,7 +192,7 @@ test('other wrong files name their cause', async (t) => {
     [`${WEB}---\n${WEB}`, /^m.yaml:30: metadata.name: Service default\/web is already defined at m.yaml:1$/],
     [
       WEB.replace('127.0.0.3', 'http://x'),
-      /^m.yaml:23: .*slashgate\/address"\]: must be an IP address or a DNS name, not "http:\/\/x"/,
+      /^m.yaml:23: .*slashgate\/address"\]: must be an IP address, a DNS name or unix:\/\/\/PATH, not "http:\/\/x"/,
     ],
     [WEB.replace('127.0.0.3', '127.0.0.300'), /must be an IP address/],
   ]) {
@@ -247,7 +247,7 @@ test('fuzzed manifests give objects or messages, and never throw', () => {
     const entries = [...readManifest(Buffer.from(text), job)];
     for (const entry of entries) if (entry.type === 'error') match(entry.text, /^f(:\d+)?: ./);
     const objects = entries.flatMap(({ object }) => object ?? []);
-    ok([...buildLocalState({ flagServices: [], objects }, asWritten)].every((bytes = 0) => bytes >= 0));
+    ok([...buildLocalState({ flagServices: [], endpointFlags: [], overrides: new Map(), objects }, asWritten)].every((bytes = 0) => bytes >= 0));
   };
   const source = readFileSync(`${ROOT}test/fixtures/kubectl-get.yaml`, 'utf8');
   const splice = fc.tuple(

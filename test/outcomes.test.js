@@ -21,6 +21,7 @@ const proxied = (options) => sending(`${P}/x`, options);
 const web = { namespace: 'default', service: 'web' };
 const forwarded = (sentBytes, rest) => ({ ...web, attempts: 1, sentBytes, ...rest });
 const incomplete = { incomplete: true };
+const idle = { ...incomplete, cause: 'idle-timeout' };
 const noRequest = { client: '127.0.0.1', method: undefined };
 
 /** Name, what the client does, the counter and status, the log's fields, and the gateway's options. */
@@ -67,7 +68,7 @@ const ENDINGS = [
   ],
   ['a backend that is down', sending(`${NS}/services/down/proxy/`), 'service', 503, forwarded(0, { service: 'down' })],
   ['a backend that is late', proxied({ answer: never }), 'service', 504, forwarded(0), { firstByteTimeout: '50ms' }],
-  ['a quiet reply', proxied({ answer: PART }), 'service', 200, forwarded(4, incomplete), { idleTimeout: '1s' }],
+  ['a quiet reply', proxied({ answer: PART }), 'service', 200, forwarded(4, idle), { idleTimeout: '1s' }],
   ['no endpoints', sending(`${NS}/services/empty/proxy/`), 'service', 503, { ...web, service: 'empty' }],
   ['the redirect to the slash', sending(P), 'service', 301, web],
   [
@@ -152,7 +153,7 @@ const ENDINGS = [
     499,
     forwarded(0, incomplete),
   ],
-  ['a quiet backend', proxied({ answer: never }), 'service', 499, forwarded(0, incomplete), { idleTimeout: '300ms' }],
+  ['a quiet backend', proxied({ answer: never }), 'service', 499, forwarded(0, idle), { idleTimeout: '300ms' }],
   [
     'a pod that is ejected',
     async (g) => {

@@ -121,7 +121,13 @@ test('through a liveness failure, the app gets the same requests, and the events
   equal(message(ours, 'Killing'), message(real, 'Killing'));
   equal(message(real, 'Unhealthy'), 'Liveness probe failed: HTTP probe failed with statuscode: 500');
   equal(message(ours, 'Unhealthy'), 'Liveness probe failed (3/3): HTTP probe failed with statuscode: 500');
-  deepEqual(headersByLine(ours), headersByLine(real));
+  const expected = headersByLine(real);
+  for (const line of ['GET /postStart', 'GET /preStop']) {
+    const { 'accept-encoding': codings, connection, ...others } = expected[line];
+    deepEqual([codings, connection], ['gzip', undefined]);
+    expected[line] = { ...others, connection: 'close' };
+  }
+  deepEqual(headersByLine(ours), expected);
 });
 
 test('the differences are those that the manual lists', async (t) => {
@@ -134,26 +140,23 @@ test('the differences are those that the manual lists', async (t) => {
   const [real, ours] = await observe(
     t,
     pod,
-    ({ lines }) => lines.filter((line) => line === 'GET /stalls').length > 3 && new Set(lines).size === 4,
+    ({ lines, about }) => about('stalls').some(({ reason }) => reason === 'Unhealthy') && new Set(lines).size === 4,
   );
   const targets = ({ lines }) => [...new Set(lines)].sort().map((line) => line.slice(4));
   const warnings = ({ about }, container) => [
     ...new Set(about(container).flatMap(({ type, message }) => (type === 'Warning' ? [message] : []))),
   ];
-  console.log(
-    targets(real),
-    targets(ours),
-    ...['stalls', 'hook'].flatMap((c) => [warnings(real, c), warnings(ours, c)]),
-  );
   deepEqual(targets(real), ['/a/../b', '/bad', '/stalls', '/y']);
   deepEqual(targets(ours), ['/b', '/bad', '/stalls', '/x/y']);
+  match(warnings(real, 'stalls')[0], /^Readiness probe errored .*while reading body/);
+  match(warnings(ours, 'stalls')[0], /^Readiness probe failed .*timed out after 1s/);
   deepEqual(warnings(real, 'hook'), []);
   match(warnings(ours, 'hook')[0], /statuscode 500, and counts as completed/);
 });
 
 test("the kubelet needs a probe's port, and finds a wrong name only when the probe runs", async (t) => {
   const withPort = (port) => manifest('ports', { app: { readinessProbe: get('/', { port }) } });
-  await rejects(RUNNERS.kubelet(t, withPort(undefined)), /httpGet.port: Invalid value/);
+  await rejects(RUNNERS.kubelet(t, withPort(undefined)), /missing required field "port"|httpGet.port: Invalid value/);
   const { events } = await RUNNERS.kubelet(t, withPort('nope'));
   await until(
     'the event',
