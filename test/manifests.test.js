@@ -247,7 +247,11 @@ test('fuzzed manifests give objects or messages, and never throw', () => {
     const entries = [...readManifest(Buffer.from(text), job)];
     for (const entry of entries) if (entry.type === 'error') match(entry.text, /^f(:\d+)?: ./);
     const objects = entries.flatMap(({ object }) => object ?? []);
-    ok([...buildLocalState({ flagServices: [], endpointFlags: [], overrides: new Map(), objects }, asWritten)].every((bytes = 0) => bytes >= 0));
+    ok(
+      [...buildLocalState({ flagServices: [], endpointFlags: [], overrides: new Map(), objects }, asWritten)].every(
+        (bytes = 0) => bytes >= 0,
+      ),
+    );
   };
   const source = readFileSync(`${ROOT}test/fixtures/kubectl-get.yaml`, 'utf8');
   const splice = fc.tuple(

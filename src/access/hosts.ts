@@ -8,7 +8,7 @@ import type { Route } from '../model/route.js';
 const OPEN_ROUTE = /^\/(healthz|livez|readyz|version)\/?(\?|$)/;
 
 /** The routes that load balancers and kubelets call, without a credential and by IP address. */
-export function isOpenRoute({ url }: Caller, route: Route | undefined): boolean {
+export function isOpenRoute({ url }: Pick<Caller, 'url'>, route: Route | undefined): boolean {
   return route === undefined && OPEN_ROUTE.test(url);
 }
 

@@ -2,7 +2,7 @@ import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
-import { targetFor } from '../proxy/backend-request.js';
+import { targetFor } from '../proxy/backend-url.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { Router } from '../proxy/router.js';
 import { LiveService } from '../table/live-service.js';

@@ -15,6 +15,8 @@ export type Addresses = string | number | readonly (string | number)[];
 export interface ServiceSettings {
   /** `PROTOCOL` for every port, or `PORT=PROTOCOL` for one: http, https, h2c, grpc or grpcs. */
   'app-protocol'?: Texts;
+  /** With `'hostname'`, a browser that opens the prefix is sent to the service's own hostname. */
+  browse?: 'prefix' | 'hostname';
   'connect-timeout'?: Duration;
   /** Origins whose pages may call the service. */
   'cors-origins'?: Texts;

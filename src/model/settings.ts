@@ -27,6 +27,7 @@ export interface Limits {
 /** A service's settings, under the names that annotations and `--set` use. */
 export interface Settings extends Partial<Limits> {
   'app-protocol'?: AppProtocols;
+  browse?: 'prefix' | 'hostname';
   /** Origins as browsers write them, or `*`. */
   'cors-origins'?: string[];
   'forward-bearer'?: boolean;

@@ -14,3 +14,8 @@ export function protocolFor({ client, destination: { protocol }, guessedProtocol
   const likely = guessedProtocol ?? protocol;
   return client.http2 && isGrpc(client) ? { scheme: likely.scheme, http2: true } : likely;
 }
+
+/** In a namespace that cannot be listed, the destination is the API server, and a guess is all there is. */
+export function schemeOf({ route, guessedProtocol, destination }: ProxyContext): string {
+  return route.scheme ?? (guessedProtocol ?? destination.protocol).scheme;
+}

@@ -17,6 +17,7 @@ import {
   withoutHeaders,
 } from '../wire/headers.js';
 import { endToEnd, endToEndTrailers } from '../wire/hop-by-hop.js';
+import { mapDestination } from './backend-url.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import { signsInConnection } from './private-pools.js';
 import { readableCodings } from './rewrite/codings.js';
@@ -49,6 +50,7 @@ const RULES: Record<string, Rule> = {
     const left = forwardsLeft(client);
     return left === undefined ? value : `${left - 1}`;
   },
+  destination: mapDestination,
   'x-request-id': (value, _, { sendRequestId }) => (sendRequestId ? undefined : value),
   'accept-encoding': (value, context) => {
     const readable = readableCodings(value);

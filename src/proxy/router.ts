@@ -9,14 +9,14 @@ import { parseRoute } from '../url/route.js';
 
 /** Finds a request's route: by its `Host` if that is a service's own, and else by its path. */
 export class Router {
-  readonly #domain: string | undefined;
+  readonly domain: string | undefined;
   readonly #signsIn: boolean;
   readonly #externalHostname: string | undefined;
 
   /** Without a `domain`, services have no hostnames. With `signsIn`, the sign-in pages and the token form are the gateway's own, on every host. */
   constructor(domain: string | undefined, externalUrl: string | undefined, signsIn: boolean) {
     this.#signsIn = signsIn;
-    this.#domain = domain;
+    this.domain = domain;
     this.#externalHostname = externalUrl && new URL(externalUrl).hostname;
   }
 
@@ -36,9 +36,9 @@ export class Router {
 
   readonly #serviceAt = rememberLast((host): ServiceHost | undefined => {
     if (!VALID_HOST.test(host)) throw new GatewayError('BadRequest', `${quoted(host)} is not a valid Host`);
-    if (this.#domain === undefined || hostnameOf(host) === this.#externalHostname) return undefined;
+    if (this.domain === undefined || hostnameOf(host) === this.#externalHostname) return undefined;
     return (
-      parseServiceHost(host, this.#domain) ?? (hostnameOf(host) === this.#domain ? undefined : parseServiceHost(host))
+      parseServiceHost(host, this.domain) ?? (hostnameOf(host) === this.domain ? undefined : parseServiceHost(host))
     );
   });
 }

@@ -6,6 +6,7 @@ import { noEndpoints, resolve } from '../table/resolve.js';
 import { isApiClientPath, withPlainSlashes } from '../url/client-paths.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { backendRequestFor } from './backend-request.js';
+import { toHostnameStep } from './browser-redirects.js';
 import type { ClientOrigins } from './client-origin.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import { Exchange, type ExchangeOptions } from './exchange.js';
@@ -116,7 +117,7 @@ export function createSteps(options: StepOptions): Steps {
     cors: [corsStep(options)],
     access: options.access,
     ownPages: [ownPages],
-    service: [service],
+    service: router.domain === undefined ? [service] : [service, toHostnameStep(table, router.domain)],
     policy: [limitsStep(options)],
     endpoint: [endpoint],
     headers: [headers],

@@ -1,4 +1,4 @@
-import { hostnameOf } from '../base/address.js';
+import { hostnameOf, isLoopback } from '../base/address.js';
 import type { Route } from '../model/route.js';
 import { checkedUrl } from './route.js';
 
@@ -37,4 +37,10 @@ export function hostRoute({ namespace, name, port }: ServiceHost, rawUrl: string
 
 export function serviceHostname({ namespace, name, port }: ServiceHost, domain: string): string {
   return [port, name, namespace, domain].filter(Boolean).join('.');
+}
+
+/** Whether services' hostnames lead here for a visitor who came by `host`. Those under `localhost` are their own machine's. */
+export function hostnamesWorkAt(host: string, domain: string): boolean {
+  const isLocal = (name: string): boolean => isLoopback(name) || name.endsWith('.localhost');
+  return host !== '' && (!isLocal(domain) || isLocal(hostnameOf(host)));
 }

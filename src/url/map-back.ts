@@ -1,5 +1,5 @@
 import { hostnameOf } from '../base/address.js';
-import { resolveDots } from './normalize.js';
+import { resolveDots, splitQuery } from './normalize.js';
 
 /** Where a backend appears to its client. Mapping a URL back through it is the normalizer's inverse. */
 export interface Mount {
@@ -89,6 +89,24 @@ export function mapRefresh(value: string, mount: Mount): string {
   const quote = start.at(-1) === '"' || start.at(-1) === "'" ? value.indexOf(start.at(-1) as string, start.length) : -1;
   const end = quote < 0 ? value.length : quote;
   return start + mapUrl(value.slice(start.length, end), mount) + value.slice(end);
+}
+
+/**
+ * `Service-Worker-Allowed`, the widest scope that the script at `scriptPath` may have. The browser resolves it and
+ * compares paths as text, so whatever would not lie below the prefix becomes the prefix.
+ */
+export function mapWorkerScope(value: string, mount: Mount, scriptPath: string): string {
+  if (mount.prefix === '') return value;
+  const [scope, script] = [mapUrl(value, mount), `http://gateway${mount.prefix}${scriptPath}`];
+  const path = URL.canParse(scope, script) ? new URL(scope, script).pathname : '';
+  return path.startsWith(`${mount.prefix}/`) ? path : `${mount.prefix}/`;
+}
+
+/** The inverse of `mapUrl`: what follows the prefix in a URL that a client wrote. Undefined if it leads elsewhere. */
+export function belowPrefix(url: string, { prefix, host }: Pick<Mount, 'prefix' | 'host'>): string | undefined {
+  const [, , given = host, rest = url] = ABSOLUTE.exec(url) ?? [];
+  const length = sameHost(given, host) && rest.startsWith('/') ? prefixLength(splitQuery(rest)[0], prefix) : -1;
+  return length < 0 ? undefined : rest.slice(length);
 }
 
 /** The `Link` header of RFC 8288. Angle brackets inside a quoted parameter are text. */

@@ -75,6 +75,12 @@ export function looksLikeRoute(path: string): boolean {
   return SUBRESOURCE.test(path) || OLD_SPELLING.test(path);
 }
 
+/** The prefix under which a path is proxied, if it is. */
+export function prefixOf(path: string): string | undefined {
+  const match = SUBRESOURCE.exec(path) ?? OLD_SPELLING.exec(path);
+  return match?.[4] === 'probe' ? undefined : match?.[0];
+}
+
 /** The path under which a service or pod is proxied, without the final slash. */
 export function proxyPrefix(kind: Route['kind'], namespace: string, id: string): string {
   return `/namespaces/${namespace}/${kind}/${id}/proxy`;

@@ -1,9 +1,11 @@
 import type { FastifyInstance } from 'fastify';
 import type { Gate } from '../../access/gate.js';
+import { isOpenRoute } from '../../access/hosts.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import type { MayUse } from '../../proxy/authorize-step.js';
+import { backUnderPrefix } from '../../proxy/browser-redirects.js';
 import type { ClientOrigins } from '../../proxy/client-origin.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { StepOptions } from '../../proxy/steps.js';
@@ -90,11 +92,15 @@ export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOp
         'a gRPC call names its service in its authority, such as NAME.NAMESPACE.localhost',
       );
     }
-    if (!['GET', 'HEAD', 'POST'].includes(client.method)) {
+    const isRead = client.method === 'GET' || client.method === 'HEAD';
+    const isOwn = route !== undefined || (isRead && (INDEX_URL.test(url) || isOpenRoute({ url }, route)));
+    const redirect = isOwn ? undefined : backUnderPrefix(context);
+    if (redirect) return Promise.resolve(redirect);
+    if (!isRead && client.method !== 'POST') {
       if (!route) throw noSuchRoute(client.method, url, HINT);
       throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
     }
-    if (!route && client.method !== 'POST' && INDEX_URL.test(url)) return serveIndex(context, options);
+    if (!route && isRead && INDEX_URL.test(url)) return serveIndex(context, options);
     return callFastify(app, route ? PROBE_PATH : url, context);
   };
 }

@@ -65,6 +65,7 @@ function parseAppProtocols(text: string): AppProtocols {
 
 const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) => Settings[Name] } = {
   'app-protocol': parseAppProtocols,
+  browse: (text) => parseChoice(text, ['prefix', 'hostname']),
   'connect-timeout': parsePositiveMs,
   'cors-origins': (text) => (text.trim().match(/[^\s,]+/g) ?? ['']).map(parseOrigin),
   'first-byte-timeout': parseDurationMs,

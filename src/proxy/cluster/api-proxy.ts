@@ -7,18 +7,13 @@ import { withPlainSlashes } from '../../url/client-paths.js';
 import { normalizeTarget } from '../../url/normalize.js';
 import { proxyPrefix } from '../../url/route.js';
 import { headerValue } from '../../wire/headers.js';
-import { isGrpc } from '../backend-protocol.js';
+import { isGrpc, schemeOf } from '../backend-protocol.js';
 import type { ProxyContext } from '../context.js';
 import { withoutApiCredentials } from '../request-headers.js';
 import type { ApiServer } from './api-server.js';
 
 const OBJECT_NAME = /^[a-z\d][a-z\d.-]*$/;
 const PORT = /^[a-z\d-]*$/;
-
-function schemeOf(context: ProxyContext): string {
-  // In a namespace that cannot be listed, the destination is the API server, and a guess is all there is.
-  return context.route.scheme ?? (context.guessedProtocol ?? context.destination.protocol).scheme;
-}
 
 /** Why the API server's proxy is no way for this request; empty if it is one. */
 export function whyNotThroughApi(context: ProxyContext): string {

@@ -17,6 +17,7 @@ import { hostRoute } from '../../url/hostname.js';
 import { normalizeTarget, splitQuery } from '../../url/normalize.js';
 import { pathForms } from '../../url/path-forms.js';
 import { looksLikeRoute, proxyPrefix } from '../../url/route.js';
+import { backUnderPrefix } from '../browser-redirects.js';
 import type { ProxyContext, RequestContext } from '../context.js';
 import type { Decision } from '../pipeline.js';
 import { apiRequestHeaders } from '../request-headers.js';
@@ -84,7 +85,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     return new GatewayError('NotFound', `${quoted(path)} is not served: the API is under --api-prefix ${apiPrefix}`);
   }
 
-  /** Answers what is not under the API's prefix. Of two prefixes that fit, the longer counts. */
+  /** Answers what is not for the API. Of two prefixes that fit, the longer counts. */
   function outsideApi(context: RequestContext): Decision | Promise<Decision> {
     const { host, url } = context.client;
     if (isServiceHost(host) || url === '*') return undefined;
@@ -92,7 +93,8 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     const inApi = path.startsWith(apiPrefix);
     const isFile = files && path.startsWith(files.prefix) && (!inApi || files.prefix.length > apiPrefix.length);
     const isBare = [apiPrefix, files?.prefix].includes(`${path}/`);
-    const page = isFile ? files.serve(context) : options.serveIndex(context);
+    const ownPage = isFile ? files.serve(context) : options.serveIndex(context);
+    const page = ownPage ?? (context.route ? undefined : backUnderPrefix(context));
     if (!page && !isBare && inApi) return undefined;
     context.route = undefined;
     context.servedOwnPage = true;

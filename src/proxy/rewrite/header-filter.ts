@@ -1,15 +1,17 @@
 import { hostnameOf, isLoopback, joinHostPort } from '../../base/address.js';
 import type { ReplyHead } from '../../model/client.js';
-import { type Mount, mapLink, mapRefresh, mapSetCookie, mapUrl } from '../../url/map-back.js';
+import { type Mount, mapLink, mapRefresh, mapSetCookie, mapUrl, mapWorkerScope } from '../../url/map-back.js';
+import { normalizeTarget } from '../../url/normalize.js';
 import { NameSet } from '../../wire/headers.js';
 import type { ProxyContext } from '../context.js';
 
-const HEADER_MAPPERS: Record<string, (value: string, mount: Mount) => string> = {
+const HEADER_MAPPERS: Record<string, (value: string, mount: Mount, context: ProxyContext) => string> = {
   location: mapUrl,
   'content-location': mapUrl,
   refresh: mapRefresh,
   link: mapLink,
   'set-cookie': mapSetCookie,
+  'service-worker-allowed': (value, mount, { route }) => mapWorkerScope(value, mount, normalizeTarget(route.rest)),
 };
 const HOLDS_URLS = new NameSet(Object.keys(HEADER_MAPPERS));
 
@@ -62,6 +64,6 @@ export function mapHeaderUrls({ headers }: ReplyHead, context: ProxyContext): un
     if (name === undefined) continue;
     const value = headers[i + 1] as string;
     mount ??= new RequestMount(context);
-    headers[i + 1] = HEADER_MAPPERS[name]?.(value, mount) ?? value;
+    headers[i + 1] = HEADER_MAPPERS[name]?.(value, mount, context) ?? value;
   }
 }

@@ -1,0 +1,60 @@
+// The redirects that take a browser to where its app works: back under the prefix, or on to the service's hostname.
+import type { Caller, ClientOrigin } from '../model/caller.js';
+import type { OwnReply } from '../model/client.js';
+import type { Table } from '../table/table.js';
+import { hostnamesWorkAt, serviceHostname } from '../url/hostname.js';
+import { normalizeTarget } from '../url/normalize.js';
+import { prefixOf } from '../url/route.js';
+import type { ProxyContext, RequestContext } from './context.js';
+import type { Step } from './pipeline.js';
+
+/** It keeps the method and the body. Where it leads depends on the request's headers, so no cache may keep it. */
+function redirectTo(location: string): OwnReply {
+  return { status: 307, headers: ['Location', location, 'Cache-Control', 'no-store'] };
+}
+
+/** The path of the page that a request comes from, if that has the same origin. */
+function referringPath({ headers }: Caller, { scheme, host }: ClientOrigin): string | undefined {
+  const { referer = '', 'sec-fetch-site': site } = headers;
+  if (!URL.canParse(referer)) return undefined;
+  const page = new URL(referer);
+  // Behind a proxy that ends TLS unannounced, only the browser knows the scheme.
+  const own = `${site === 'same-origin' ? page.protocol : `${scheme}:`}//${host}`;
+  return URL.canParse(own) && new URL(own).origin === page.origin ? page.pathname : undefined;
+}
+
+/** For a request that matches no route. A page under a prefix that asks for `/data.json` means its own app's. */
+export function backUnderPrefix({ client, origin, url }: RequestContext): OwnReply | undefined {
+  // In another server, what is no route is that server's.
+  if (!origin || client.mounted || !url.startsWith('/')) return undefined;
+  const page = referringPath(client, origin);
+  const prefix = page?.startsWith(origin.base) ? prefixOf(page.slice(origin.base.length)) : undefined;
+  return prefix ? redirectTo(origin.base + prefix + normalizeTarget(url)) : undefined;
+}
+
+/** Browsers send `Sec-Fetch-*` only over TLS and to localhost. Elsewhere a navigation shows by the other header. */
+function isNavigation({ method, upgrade, headers }: Caller): boolean {
+  if (method !== 'GET' || upgrade !== undefined) return false;
+  const mode = headers['sec-fetch-mode'];
+  return mode === undefined ? headers['upgrade-insecure-requests'] === '1' : mode === 'navigate';
+}
+
+/** The same name as the index has, since an app's cookies and storage belong to it. */
+function hostnameFor({ route, destination }: ProxyContext, table: Table, domain: string): string {
+  const ports = table.services.get(route.namespace, route.name)?.destinations ?? [];
+  const label = ports.length > 1 ? destination.name || `${destination.port}` : '';
+  return serviceHostname({ ...route, port: ports.includes(destination) ? label : route.port }, domain);
+}
+
+/** The step for `browse=hostname`. */
+export function toHostnameStep(table: Table, domain: string): Step {
+  return (context) => {
+    const { client, route, origin, destination } = context;
+    if (destination.owner.settings.browse !== 'hostname' || !route.prefix || !isNavigation(client)) return undefined;
+    // A hostname can name neither a pod nor a scheme.
+    const leadsThere = route.kind === 'services' && (!route.scheme || route.scheme === destination.protocol.scheme);
+    if (!leadsThere || !hostnamesWorkAt(origin.host, domain)) return undefined;
+    const port = /:\d+$/.exec(origin.host)?.[0] ?? '';
+    return redirectTo(`${origin.scheme}://${hostnameFor(context, table, domain)}${port}${normalizeTarget(route.rest)}`);
+  };
+}
