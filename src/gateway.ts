@@ -170,6 +170,7 @@ export class RunningGateway {
     oidc?.start();
     await supervisor.applied();
     this.ready = this.#becomeReady(supervisor);
+    if (cluster && !mode) void this.ready.then(() => this.#closing ?? catalog.reportUnusedEndpoints(), ignoreError);
     if (!supervisor.settling && this.#sources.every(({ synced }) => !synced)) await this.ready;
   }
 
@@ -228,7 +229,7 @@ export class RunningGateway {
 
   #podNamed(key: string): Pod {
     const { pods } = this.#replica.table;
-    const [name = '', namespace = this.#config.namespace ?? 'default'] = key.split('/').reverse();
+    const [, namespace = this.#config.namespace ?? 'default', name = ''] = /^(?:([^/]*)\/)?(.*)$/s.exec(key) ?? [];
     const found = pods.get(namespace, name);
     if (found) return found.spec;
     const others = pods.all().flatMap(({ spec }) => (spec.namespace === namespace ? spec.name : []));

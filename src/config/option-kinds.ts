@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import { type HostPort, hostnameOf, isDnsName, isHost, isLoopback, Networks } from '../base/address.js';
+import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import { parseBoolean, parseBytes, parseChoice, parseCount, parseDurationMs, parsePositiveMs } from '../base/units.js';
 import { DNS_LABEL, LABEL_RULE } from '../model/service.js';
@@ -26,7 +27,7 @@ type ByName<Value> = Readonly<Record<string, Value>>;
 function textOf(input: unknown): string {
   if (typeof input === 'string' || typeof input === 'number' || input instanceof URL) return `${input}`;
   const given = Array.isArray(input) ? 'an array' : typeof input === 'object' ? 'an object' : `a ${typeof input}`;
-  throw new Error(`must be a string or a number, not ${typeof input === 'boolean' ? input : given}`);
+  throw new Error(`must be a string or a number, not ${typeof input === 'boolean' || input === null ? input : given}`);
 }
 
 export function single<Value, Input extends string | number = string>(
@@ -67,7 +68,7 @@ export function repeatable(
     description,
     fallback: undefined,
     repeatable: true,
-    read: (input = []) => [input].flat().map(textOf).flatMap(parse),
+    read: (input = []) => ((input as unknown) === false ? [] : [input].flat()).map(textOf).flatMap(parse),
   };
 }
 
@@ -90,13 +91,22 @@ export function byName<Value>(
 /** A number is a port of this machine, and `local` what goes before it. */
 export function addressesAfter(local: string): (name: string, value: Addresses) => string[] {
   const spell = (address: unknown): string => (typeof address === 'number' ? local + address : textOf(address));
-  return (name, value) => [`${name}=${[value].flat().map(spell).join(',')}`];
+  return (name, value) => {
+    try {
+      return [`${name}=${[value].flat().map(spell).join(',')}`];
+    } catch (error) {
+      throw new Error(`${quoted(name)} ${messageOf(error)}`);
+    }
+  };
 }
+
+/** The switches and the timeouts. Any other setting is off by being left out. */
+const TAKES_FALSE = /^(?:forward-bearer|identity-headers|keep-prefix|outlier-detection|tls-skip-verify|.*-timeout)$/;
 
 export function spellSettings(name: string, settings: ServiceSettings): string[] {
   if (!isByName(settings)) throw new Error(`${quoted(name)} must be an object, such as { 'health-path': '/healthz' }`);
   return Object.entries(settings as object).flatMap(([setting, value]) => {
-    if (value === undefined) return [];
+    if (value === undefined || (value === false && !TAKES_FALSE.test(setting))) return [];
     const isTime = setting.endsWith('-timeout') && typeof value !== 'string';
     const text = isTime ? `${Number(value)}ms` : [value].flat().join(setting.endsWith('-headers') ? '\n' : ',');
     return `${name}:${setting}=${text}`;

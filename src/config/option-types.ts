@@ -198,4 +198,7 @@ export interface ListenerFlags {
   http2MaxResetRate?: Count;
 }
 
-export interface FlagOptions extends CommonFlags, ListenerFlags {}
+/** So that `{ kubeconfig: process.env.X }` compiles under `exactOptionalPropertyTypes`. */
+export type OrUndefined<Options> = { [Name in keyof Options]: Options[Name] | undefined };
+
+export interface FlagOptions extends OrUndefined<CommonFlags>, OrUndefined<ListenerFlags> {}

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { joinHostPort } from '../base/address.js';
-import { listed } from '../base/text.js';
+import { listed, quoted } from '../base/text.js';
 import type { Change, Publish } from '../model/change.js';
 import { notice, type Report, subjectOf, warning } from '../model/event.js';
 import type { Pod } from '../model/pod.js';
 import { findPort, keyOf, type Service, showPort } from '../model/service.js';
-import type { Settings } from '../model/settings.js';
+import { type Settings, withOverrides } from '../model/settings.js';
 import { byRank } from '../model/source.js';
 import { withHealthPath } from './health-path.js';
 import { withProtocols } from './protocols.js';
@@ -60,6 +60,16 @@ export class Catalog {
   readonly isRedirected = (namespace: string, name: string): boolean =>
     Boolean(this.#overrides.get(`${namespace}/${name}`)?.redirects.length);
 
+  /** For when a cluster's namespace has been read, or all of them. A mistyped name leaves the traffic in the cluster. */
+  reportUnusedEndpoints(namespace?: string): void {
+    for (const [key, { redirects }] of this.#overrides) {
+      const [itsNamespace = '', name = ''] = key.split('/');
+      if (redirects.length === 0 || this.#highest(key) || (namespace ?? itsNamespace) !== itsNamespace) continue;
+      const subject = subjectOf('Service', { namespace: itsNamespace, name });
+      this.#options.report(warning(subject, 'MissingEndpoints', `--endpoint: there is no service ${quoted(key)}`));
+    }
+  }
+
   #merge(layer: Map<string, Service>, changes: Change[], touched: Set<string>): void {
     const passed = changes.filter((change) => change.kind !== 'service');
     for (const change of changes) {
@@ -75,19 +85,19 @@ export class Catalog {
   }
 
   #highest(key: string): Service | undefined {
-    return this.#layers.flatMap((layer) => layer.get(key) ?? []).sort(byRank)[0];
+    const ranked = this.#layers.flatMap((layer) => layer.get(key) ?? []).sort(byRank);
+    return ranked.find(({ givesWay }) => !givesWay) ?? ranked[0];
   }
 
   #withFlags(found: Service): Service {
     const override = this.#overrides.get(keyOf(found));
     let service = override?.redirects.length ? this.#redirected(found, override.redirects) : found;
-    if (override) service = { ...service, settings: { ...service.settings, ...override.settings } };
+    if (override) service = { ...service, settings: withOverrides(service.settings, override.settings) };
     return withProtocols(service, service.settings['app-protocol'], this.#options.protocolFromPortNames);
   }
 
-  /** It says what it did, since a mistyped name would leave the traffic in the cluster without a word. */
   #redirected(found: Service, redirects: Redirect[]): Service {
-    // Whoever may edit the Service must not choose what is requested from this machine.
+    // Whoever may edit the Service must not have this machine probed.
     const { 'health-path': _, ...settings } = found.settings;
     const service = withRedirects({ ...found, settings }, redirects);
     const subject = subjectOf('Service', service);

@@ -9,7 +9,7 @@ import type { ProbeType } from '../model/probe.js';
 import { ContainerHealth } from './container-health.js';
 import { pause } from './deadline.js';
 import { containerSubject, type HookContext, type Moment, runPodHook } from './pod-hooks.js';
-import { ALONE, type Turn } from './prober.js';
+import { ALONE, type Prober, type Turn } from './prober.js';
 import { Restarter } from './restarter.js';
 import { runProbe } from './run-probe.js';
 
@@ -52,6 +52,11 @@ export class PodMonitor {
   #probing = false;
   #restarting = false;
   #restarter: Restarter | undefined;
+  #backoff: AbortController | undefined;
+  /** The container that has had its `preStop`, and waits for its restart. */
+  #stopped: string | undefined;
+  /** The probe that caused a restart which was not done. The pod stays out until that has a verdict again. */
+  #stillFailed: { name: string; type: ProbeType; health: PodHealth } | undefined;
 
   constructor(
     public pod: Pod,
@@ -85,6 +90,7 @@ export class PodMonitor {
     const probesAndHooks = (of: Pod): unknown =>
       of.containers.map(({ name, probes, postStart }) => [name, probes, !this.#probing && postStart]);
     const edited = !isDeepStrictEqual(probesAndHooks(pod), probesAndHooks(this.pod));
+    if (pod.restartCommand !== this.pod.restartCommand) this.#backoff?.abort();
     this.pod = pod;
     if (!edited || this.stopping || this.#restarting) return;
     if (!this.#probing) {
@@ -98,9 +104,10 @@ export class PodMonitor {
   /** `preStop` waits until no new request can reach the pod. */
   drain(why: string, skipPreStop: boolean): Promise<void> {
     if (this.stopping) return this.stopping;
+    const running = this.pod.containers.filter(({ name }) => name !== this.#stopped);
     const signal = this.#nextStage();
     this.#set({ state: 'Draining', reason: why });
-    const stoppers = this.#runsHooks && !skipPreStop ? this.pod.containers.filter(({ preStop }) => preStop) : [];
+    const stoppers = this.#runsHooks && !skipPreStop ? running.filter(({ preStop }) => preStop) : [];
     this.stopping = this.#context.routed().then(async () => {
       await Promise.all(stoppers.map((container) => this.#hook(container, 'preStop', signal)));
     });
@@ -119,7 +126,9 @@ export class PodMonitor {
     for (const container of this.containers) container.stop();
     this.#stage.abort();
     this.#stage = cancellation();
+    this.#backoff?.abort();
     this.#probing = this.#restarting = false;
+    this.#stopped = this.#stillFailed = undefined;
     return this.#stage.signal;
   }
 
@@ -140,39 +149,50 @@ export class PodMonitor {
   }
 
   /** In the kubelet's order: `Killing`, `preStop`, any backoff, the restart, and `postStart`. */
-  async #restart({ container, health }: ContainerHealth, command: string, type: ProbeType): Promise<void> {
+  async #restart({ container, health }: ContainerHealth, { type, probe }: Prober): Promise<void> {
     const { report, routed } = this.#context;
     const subject = containerSubject(this.pod, container);
     const signal = this.#nextStage();
     this.#restarting = true;
     this.#restarter ??= new Restarter();
+    let isRestarted = false;
     for (let cause = `${type.toLowerCase()} probe`; ; cause = 'postStart hook') {
       report(notice(subject, 'Killing', `Container ${container.name} failed ${cause}, will be restarted`));
       this.#set(health);
       await routed();
       await this.#hook(container, 'preStop', signal);
       signal.throwIfAborted();
-      const backoffMs = this.#restarter.nextBackoffMs();
-      if (backoffMs > 0) {
-        const backoff = `Back-off ${formatDuration(backoffMs)} restarting failed container ${container.name}`;
-        report(warning(subject, 'BackOff', backoff));
-        this.#set({ state: 'Ejected', reason: `${backoff}: ${health.reason}` });
-        await pause(backoffMs, signal);
-      }
-      const failure = await this.#restarter.run(command, this.pod, container.name);
+      this.#stopped = container.name;
+      await this.#backOff(this.#restarter.nextBackoffMs(), container, health, signal);
+      // A reload may have changed it by now.
+      const command = this.pod.restartCommand;
+      const failure = command && (await this.#restarter.run(command, this.pod, container.name, probe.action));
+      isRestarted = command !== undefined && failure === undefined;
+      if (isRestarted) report(notice(subject, 'Started', `Restarted container ${container.name}`));
       if (failure)
         report(warning(subject, 'FailedRestart', `Restart of container ${container.name} failed: ${failure}`));
-      else report(notice(subject, 'Started', `Restarted container ${container.name}`));
       signal.throwIfAborted();
+      this.#stopped = undefined;
       // Also after a failure: `preStop` has run, and the app may recover by itself.
-      if (container.postStart) this.#set(BEFORE_POST_START);
+      if (container.postStart && isRestarted) this.#set(BEFORE_POST_START);
       const hookFailure = await this.#hook(container, 'postStart', signal);
       signal.throwIfAborted();
-      if (hookFailure === undefined) break;
+      if (hookFailure === undefined || command === undefined) break;
       health = { state: 'Ejected', reason: hookFailure };
     }
     this.#restarting = false;
+    this.#stillFailed = isRestarted ? undefined : { name: container.name, type, health };
     this.#probe(ALONE, false);
+  }
+
+  async #backOff(ms: number, container: Container, { reason }: PodHealth, signal: AbortSignal): Promise<void> {
+    if (ms === 0) return;
+    const message = `Back-off ${formatDuration(ms)} restarting failed container ${container.name}`;
+    this.#context.report(warning(containerSubject(this.pod, container), 'BackOff', message));
+    this.#set({ state: 'Ejected', reason: `${message}: ${reason}` });
+    this.#backoff = new AbortController();
+    await pause(ms, this.#backoff.signal).catch(ignoreError);
+    signal.throwIfAborted();
   }
 
   #probe(turn: Turn, serving: boolean): void {
@@ -195,14 +215,17 @@ export class PodMonitor {
 
   /** The pod is as well as its worst container. */
   #assess(): void {
-    const { restartCommand } = this.pod;
     const failed = this.containers.find(({ fatal }) => fatal);
-    if (failed?.fatal && restartCommand && this.#runsHooks) {
+    if (failed?.fatal && this.pod.restartCommand && this.#runsHooks) {
       // It rejects only when another stage has taken over.
-      this.#restart(failed, restartCommand, failed.fatal.type).catch(ignoreError);
+      this.#restart(failed, failed.fatal).catch(ignoreError);
       return;
     }
-    const all = this.containers.map(({ health }) => health);
+    const earlier = this.#stillFailed;
+    const all = this.containers.map(({ container, probers, health }) => {
+      const prober = earlier?.name === container.name ? probers[earlier.type] : undefined;
+      return earlier && prober && prober.passing === undefined ? earlier.health : health;
+    });
     const rank = ({ state, settling }: PodHealth): number => 2 * WORST_FIRST.indexOf(state) + (settling ? 1 : 0);
     this.#set(all.sort((a, b) => rank(a) - rank(b))[0] ?? HEALTHY);
   }

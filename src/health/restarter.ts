@@ -1,6 +1,7 @@
 import { messageOf } from '../base/errors.js';
 import { formatDuration } from '../base/units.js';
 import type { Pod } from '../model/pod.js';
+import type { Action } from '../model/probe.js';
 import { execute } from './exec.js';
 
 // The kubelet's figures: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle/#restart-policy
@@ -10,14 +11,14 @@ const FORGIVEN_AFTER_MS = 600_000;
 const COMMAND_TIMEOUT_MS = 300_000;
 
 /** Names and addresses are given as data. In the command's text, the shell would interpret them. */
-function variablesFor({ name, namespace, host, ports }: Pod, container: string): NodeJS.ProcessEnv {
-  const moved = ports.find(({ at }) => at)?.at;
+function variablesFor({ name, namespace, host, ports }: Pod, container: string, probed: Action): NodeJS.ProcessEnv {
+  const place = 'port' in probed ? probed : (ports.find(({ at }) => at)?.at ?? { host, port: ports[0]?.port });
   return {
     ...process.env,
     SLASHGATE_POD_NAME: name,
     SLASHGATE_POD_NAMESPACE: namespace,
-    SLASHGATE_POD_ADDRESS: moved?.host ?? host,
-    SLASHGATE_POD_PORT: `${(moved ?? ports[0])?.port ?? ''}`,
+    SLASHGATE_POD_ADDRESS: place.host ?? host,
+    SLASHGATE_POD_PORT: `${place.port ?? ''}`,
     SLASHGATE_CONTAINER_NAME: container,
   };
 }
@@ -38,11 +39,11 @@ export class Restarter {
   }
 
   /** Resolves to the failure, if there was one. Only its own deadline stops it: half a restart leaves the app down. */
-  run(command: string, pod: Pod, container: string): Promise<string | undefined> {
+  run(command: string, pod: Pod, container: string, probed: Action): Promise<string | undefined> {
     const outcome = this.#last.then(async () => {
       const deadline = AbortSignal.timeout(COMMAND_TIMEOUT_MS);
       try {
-        await execute([command], deadline, { shell: true, env: variablesFor(pod, container) });
+        await execute([command], deadline, { shell: true, env: variablesFor(pod, container, probed) });
         this.count++;
         return undefined;
       } catch (error) {

@@ -1,19 +1,22 @@
-import type { Socket } from 'node:net';
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
+import { ignoreError } from '../base/errors.js';
 import { SIGN_IN_PATH } from '../model/caller.js';
 import { ConfigError } from '../model/errors.js';
 import type { Arrival } from '../server/mount.js';
 import type { NodeRequest } from '../server/mounted-request.js';
+import { offeredUpgrades } from '../server/offered-upgrade.js';
 import { VALID_BASE } from '../url/hostname.js';
-import { routeUpgrades, upgrades } from './fastify-upgrades.js';
+import { routeUpgrades } from './fastify-upgrades.js';
 import { createGateway } from './gateways.js';
 import { Mounted } from './mounted.js';
 import type { MountedGateway, MountOptions } from './types.js';
 
+type OwnOptions = Omit<MountOptions<FastifyRequest>, 'mountPath' | 'domain'>;
+
 /** A `gateway` of your own, which you close, or the options for one that closes with the app. */
 export type SlashgatePluginOptions = { prefix?: string } & (
-  | { gateway: MountedGateway }
-  | Omit<MountOptions<FastifyRequest>, 'mountPath' | 'domain'>
+  | ({ gateway: MountedGateway } & { [Name in keyof OwnOptions]?: never })
+  | (OwnOptions & { gateway?: never })
 );
 
 declare module 'fastify' {
@@ -43,17 +46,11 @@ function addRoutes(scope: FastifyInstance, gateway: Mounted): void {
 
   function handler(request: FastifyRequest, reply: FastifyReply): void {
     const arrival = arrivalOf(request.raw, request);
-    const upgrade = upgrades.get(request.raw);
     if (!arrival) {
       reply.callNotFound();
       return;
     }
     reply.hijack();
-    if (upgrade) {
-      reply.raw.detachSocket(upgrade.socket as Socket);
-      gateway.traffic.mount.upgrade(request.raw, upgrade.socket, upgrade.head, arrival);
-      return;
-    }
     for (const [name, value] of Object.entries(reply.getHeaders()))
       if (value !== undefined) reply.raw.setHeader(name, value);
     gateway.traffic.mount.handle(request.raw, reply.raw, arrival);
@@ -63,28 +60,37 @@ function addRoutes(scope: FastifyInstance, gateway: Mounted): void {
   scope.addHook('onRoute', (route) => {
     const wrapped = route.handler;
     route.handler = function (request, reply) {
-      const isTaken = upgrades.has(request.raw) && scope.hasPlugin('@fastify/websocket');
+      const isTaken = offeredUpgrades.has(request.raw) && scope.hasPlugin('@fastify/websocket');
       return isTaken ? handler(request, reply) : wrapped.call(this, request, reply);
     };
   });
   scope.removeAllContentTypeParsers();
   scope.addContentTypeParser('*', (_request, _body, done) => done(null));
   const signIn = gateway.traffic.signsIn ? [`${SIGN_IN_PATH}*`] : [];
-  for (const url of [...URLS, ...signIn]) scope.all(url, handler);
+  // @fastify/compress would take a gzipped upload for itself.
+  for (const url of [...URLS, ...signIn]) scope.all(url, { config: { decompress: false } }, handler);
   routeUpgrades(scope, (raw) => arrivalOf(raw) !== undefined);
 }
 
-async function gatewayFor(app: FastifyInstance, { prefix = '', ...options }: SlashgatePluginOptions): Promise<Mounted> {
-  if ('gateway' in options) {
-    if (options.gateway instanceof Mounted) return options.gateway;
-    throw new ConfigError('gateway: must be what createGateway has resolved to');
-  }
+function checked(gateway: MountedGateway, others: string[]): Mounted {
+  if (!(gateway instanceof Mounted)) throw new ConfigError('gateway: must be what createGateway has resolved to');
+  const problems = others.map((name) => `${name}: has no effect beside gateway; give it to createGateway`);
+  if (gateway.traffic.hasHostnames)
+    problems.push("gateway: it has a domain, and a service's hostname would lead past the hooks that go by the URL");
+  if (problems.length > 0) throw new ConfigError(problems);
+  return gateway;
+}
+
+async function gatewayFor(app: FastifyInstance, given: SlashgatePluginOptions): Promise<Mounted> {
+  const { prefix = '', gateway: own, ...options } = given;
+  if (own !== undefined) return checked(own, Object.keys(options));
   const stray = ['mountPath', 'domain'].find((name) => name in options);
   if (stray) throw new ConfigError(`${stray}: the plugin serves under its prefix, and under no hostname of its own`);
-  const path = app.prefix + prefix;
+  const path = `${app.prefix}/${prefix}`.replace(/\/+/g, '/').replace(/\/$/, '');
   const gateway = await createGateway({ logger: app.log, ...options, mountPath: VALID_BASE.test(path) ? path : '' });
-  // Not `onClose`: the server would first wait for the tunnels.
-  app.addHook('preClose', () => gateway.close());
+  // It begins before the server waits for the tunnels. Awaited there, it would run into Fastify's `pluginTimeout`.
+  app.addHook('preClose', async () => void gateway.close().catch(ignoreError));
+  app.addHook('onClose', () => gateway.close());
   return gateway as Mounted;
 }
 

@@ -1,7 +1,6 @@
-import type { IncomingMessage } from 'node:http';
+import type { Server as HttpServer, IncomingMessage } from 'node:http';
 import { Server } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { ignoreError } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { RunningGateway } from '../gateway.js';
 import { GatewayError } from '../model/errors.js';
@@ -9,10 +8,9 @@ import type { MountedTraffic } from '../runtime/mounted-traffic.js';
 import type { Arrival } from '../server/mount.js';
 import type { NodeResponse } from '../server/mounted-client.js';
 import { hostOf, type NodeRequest } from '../server/mounted-request.js';
-import { serveAsPlain } from '../server/offered-upgrade.js';
+import { admitUpgrade, closeIfPipelined, lastResponseOn } from '../server/offered-upgrade.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { splitQuery } from '../url/normalize.js';
-import { tunnellable } from '../wire/upgrade.js';
 import { Controls } from './controls.js';
 import type { MountedGateway } from './types.js';
 
@@ -33,7 +31,7 @@ export class Mounted extends Controls implements MountedGateway {
     const upgrade = this.#upgrade.bind(this);
     // As a listener, it is called on its server.
     this.upgrade = function (this: unknown, request, socket, head) {
-      return upgrade(this instanceof Server ? this : undefined, request, socket, head);
+      return upgrade(this instanceof Server ? (this as HttpServer) : undefined, request, socket, head);
     };
   }
 
@@ -64,14 +62,14 @@ export class Mounted extends Controls implements MountedGateway {
     return [baseUrl + url, this.mountPath.startsWith(baseUrl) ? this.mountPath : baseUrl];
   }
 
-  #upgrade(server: Server | undefined, request: IncomingMessage, socket: Duplex, head: Buffer): boolean {
+  #upgrade(server: HttpServer | undefined, request: IncomingMessage, socket: Duplex, rest: Buffer): boolean {
     const arrival = this.arrivalOf(request, ...this.#locate(request), request);
-    // An offer such as `h2c` is declined anyway, so that request can pass the app's middleware as any other.
-    if (server?.listenerCount('upgrade') === 1 && !(arrival && tunnellable(request.headers.upgrade ?? ''))) {
-      serveAsPlain(server, request, socket.on('error', ignoreError), head);
-      return false;
+    if (server?.listenerCount('request')) {
+      if (admitUpgrade(server, request, { socket, rest }, arrival !== undefined))
+        server.emit('request', request, lastResponseOn(socket, request));
+    } else if (arrival && !closeIfPipelined(request, socket)) {
+      this.traffic.mount.upgrade(request, socket, rest, arrival);
     }
-    if (arrival) this.traffic.mount.upgrade(request, socket, head, arrival);
     return arrival !== undefined;
   }
 }

@@ -37,7 +37,7 @@ export function withOptionNames(error: unknown): never {
 
 function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string> {
   const { logger, authorize, services, workers, mountPath } = options;
-  if (services !== undefined && (typeof services !== 'object' || Array.isArray(services)))
+  if (services && (typeof services !== 'object' || Array.isArray(services)))
     yield "services: must be an object, such as { web: 'http://127.0.0.1:3000' }";
   for (const name of ['authorize', 'lookup'] as const)
     if (options[name] !== undefined && typeof options[name] !== 'function') yield `${name}: must be a function`;
@@ -49,7 +49,7 @@ function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string>
       yield 'authorize: a function cannot be given to workers, so workers must be 1';
     return;
   }
-  if (mountPath !== undefined && !VALID_BASE.test(`${mountPath}`.replace(/\/$/, '')))
+  if (mountPath && (typeof mountPath !== 'string' || !VALID_BASE.test(mountPath.replace(/\/$/, ''))))
     yield `mountPath: ${quoted(`${mountPath}`)} is not a path such as /gateway`;
   for (const name of Object.keys(OF_THE_LISTENER) as (keyof ListenerFlags)[])
     if (options[name] !== undefined)
@@ -58,7 +58,8 @@ function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string>
 
 /** @throws {ConfigError} with every problem. */
 export function readLibraryOptions(options: AnyOptions, isMounted: boolean): { config: Config; parts: GatewayParts } {
-  const { logger, lookup, authorize, services, mountPath = '', ...flags } = options;
+  const { logger, lookup, authorize, services, mountPath, domain, ...flags } = options;
+  const hasDomain = (domain ?? false) !== false;
   const problems = [...problemsIn(options, isMounted)];
   const service = (['service', 'services'] as const).flatMap((name) => {
     try {
@@ -69,10 +70,15 @@ export function readLibraryOptions(options: AnyOptions, isMounted: boolean): { c
     }
   });
   const config = readConfig(
-    { ...flags, service, adminListen: flags.adminListen ?? (isMounted ? false : undefined) },
+    {
+      ...flags,
+      service,
+      domain: hasDomain ? domain : undefined,
+      adminListen: flags.adminListen ?? (isMounted ? false : undefined),
+    },
     problems,
   );
   const parts = { logger: logger === false ? SILENT : (logger ?? stderrLogger()), lookup, authorize } as GatewayParts;
-  if (isMounted) parts.mount = { path: mountPath.replace(/\/$/, ''), hostnames: flags.domain !== undefined };
+  if (isMounted) parts.mount = { path: (mountPath || '').replace(/\/$/, ''), hostnames: hasDomain };
   return { config, parts };
 }

@@ -3,32 +3,32 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type { Duplex } from 'node:stream';
 import type { ServiceLinks } from '../api/links.js';
-import type { Addresses, CommonFlags, ListenerFlags } from '../config/option-types.js';
+import type { Addresses, CommonFlags, ListenerFlags, OrUndefined } from '../config/option-types.js';
 import type { Authorize } from '../model/authorize.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import type { Logger } from '../model/logger.js';
 
-export interface CommonOptions<Request> extends CommonFlags {
+export interface CommonOptions<Request> extends OrUndefined<CommonFlags> {
   /**
    * Services without a manifest, by `[NS/]NAME[:PORTNAME]`.
    * @example { web: 3000, 'shop/api:rpc': ['grpc://10.0.0.1:50051', 'grpc://10.0.0.2:50051'] }
    */
-  services?: Readonly<Record<string, Addresses>>;
+  services?: Readonly<Record<string, Addresses>> | undefined;
   /** Decides about each request and upgrade for a service or pod, after any sign-in and RBAC of the gateway's own. */
-  authorize?: Authorize<Request>;
+  authorize?: Authorize<Request> | undefined;
   /** Takes the place of the log on stderr. `false` logs nothing. */
-  logger?: Logger | false;
+  logger?: Logger | false | undefined;
   /** Takes the place of the system's resolver. It rejects with the code `ENOTFOUND` if there is no such name. */
-  lookup?: (name: string) => Promise<string[]>;
+  lookup?: ((name: string) => Promise<string[]>) | undefined;
 }
 
 /** The options of `startGateway`. */
-export interface GatewayOptions extends CommonOptions<undefined>, ListenerFlags {}
+export interface GatewayOptions extends CommonOptions<undefined>, OrUndefined<ListenerFlags> {}
 
 /** The options of `createGateway`. */
 export interface MountOptions<Request = IncomingMessage> extends CommonOptions<Request> {
   /** What comes before `/namespaces/…` in the server's URLs, such as `'/gateway'`. */
-  mountPath?: string;
+  mountPath?: string | undefined;
 }
 
 /** A Kubernetes object as plain data, a `List` of them, or an array. */
@@ -84,8 +84,9 @@ export interface MountedGateway extends GatewayControls {
     next?: () => void,
   ) => void;
   /**
-   * Takes over an upgrade for a service or pod, and returns true. It leaves any other alone, unless it is the server's
-   * only `upgrade` listener: then the server gets that as a plain request, as it would have without a listener.
+   * Returns whether an upgrade is for a service or pod. As a server's `upgrade` listener, it leads those through the
+   * server's middleware to `handle`, and all others too if there is no second listener. Called from a listener of your
+   * own, it serves them at once, and no middleware runs.
    */
   readonly upgrade: (request: IncomingMessage, socket: Duplex, head: Buffer) => boolean;
 }

@@ -36,6 +36,8 @@ export interface Service {
   ports: ServicePort[];
   /** An `ExternalName` that declares no port. It is listed with port 80, and a URL may name any other. */
   anyPort?: true;
+  /** It stands for a Knative `Service` that has no address, so a cluster's of its name counts instead. */
+  givesWay?: true;
   /** `sessionAffinity: ClientIP`. */
   sticky: boolean;
   settings: Settings;

@@ -71,6 +71,13 @@ export function showSettings(settings: Settings): Record<string, string> {
   return Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, showSetting(name, value)]));
 }
 
+/** What `--set` gives goes on top. A protocol for one port leaves those of the others. */
+export function withOverrides(own: Settings = {}, overrides: Settings = {}): Settings {
+  const protocols = overrides['app-protocol'];
+  const merged = protocols && !protocols['*'] && { 'app-protocol': { ...own['app-protocol'], ...protocols } };
+  return { ...own, ...overrides, ...merged };
+}
+
 /** The name in the `host` setting, unless it is `client` or `backend`. */
 export function fixedHost({ host }: Settings): string | undefined {
   return host === 'client' || host === 'backend' ? undefined : host;

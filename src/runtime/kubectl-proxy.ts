@@ -76,7 +76,7 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
   const { api } = replica.cluster as ClusterClient;
   const { www, wwwPrefix, unixSocket } = config;
   const filter = config.disableFilter ? undefined : config;
-  const onDemand = new NamespacesOnDemand(source, applied);
+  const onDemand = new NamespacesOnDemand(source, applied, (listed) => catalog.reportUnusedEndpoints(listed));
   for (const warning of warningsAbout(config, api.server)) logger.warn({}, warning);
   return {
     basePath: basePathOf(config.apiPrefix),

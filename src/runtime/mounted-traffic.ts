@@ -10,6 +10,7 @@ export interface MountedTraffic extends Traffic {
   mount: Mount;
   /** It has sign-in pages of its own. */
   signsIn: boolean;
+  hasHostnames: boolean;
   /** Whether a request is the gateway's, and not the app's. */
   claims(request: Claim): boolean;
 }
@@ -29,6 +30,7 @@ export async function mountTraffic(
   return {
     mount,
     signsIn: core.signsIn,
+    hasHostnames: core.router.domain !== undefined,
     claims(request) {
       if (core.router.isServiceHost(request.host)) return true;
       const base = request.mounted?.path ?? '';

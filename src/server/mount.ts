@@ -1,5 +1,5 @@
 import type { EventEmitter } from 'node:events';
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
@@ -13,7 +13,7 @@ import { Http1Connection } from './http1-connection.js';
 import type { ServerLimits } from './limits.js';
 import { MountedClient, type NodeResponse } from './mounted-client.js';
 import { headersOf, type NodeRequest } from './mounted-request.js';
-import { hasParsedBody, lastResponseOn, putBack } from './offered-upgrade.js';
+import { hasParsedBody, lastResponseOn, offeredUpgrades, putBack } from './offered-upgrade.js';
 
 /** Where a request is for the gateway. */
 export interface Arrival {
@@ -64,7 +64,14 @@ export class Mount {
     return this.#connections.size + new Set([...this.#clients].map(({ connection }) => connection)).size;
   }
 
-  handle(request: NodeRequest, response: NodeResponse, { url, mounted, problem }: Arrival): void {
+  handle(request: NodeRequest, response: NodeResponse, arrival: Arrival): void {
+    const offered = offeredUpgrades.get(request);
+    if (offered) {
+      (response as ServerResponse).detachSocket(offered.socket as Socket);
+      this.upgrade(request as IncomingMessage, offered.socket, offered.rest, arrival);
+      return;
+    }
+    const { url, mounted, problem } = arrival;
     const carrier = 'stream' in request ? request.stream.session : request.socket;
     // The client may have left while the app's middleware was at work.
     if (!carrier || carrier.destroyed || ('stream' in request && request.stream.destroyed)) return;
@@ -95,12 +102,8 @@ export class Mount {
       socket.destroy();
       return;
     }
-    putBack(
-      { method: request.method, url: arrival.url, httpVersion: request.httpVersion },
-      headersOf(request),
-      socket,
-      rest,
-    );
+    const { headers, problem: unreadable } = headersOf(request);
+    putBack({ method: request.method, url: arrival.url, httpVersion: request.httpVersion }, headers, socket, rest);
     const connection = new Connection(socket as Socket);
     connection.closing = true;
     this.#connections.add(connection);
@@ -109,7 +112,7 @@ export class Mount {
       this.#noteIfDrained();
     });
     const serve = (client: Client, problem?: GatewayError): void =>
-      this.#serve(Object.assign(client, { mounted: arrival.mounted }), arrival.problem ?? problem);
+      this.#serve(Object.assign(client, { mounted: arrival.mounted }), arrival.problem ?? unreadable ?? problem);
     const handler = { handle: serve, refuse: serve, recordRefusal: this.#handler.recordRefusal.bind(this.#handler) };
     new Http1Connection(connection, { limits: this.#limits, handler, serveHttp2: () => socket.destroy() });
     socket.resume();

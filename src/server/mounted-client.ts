@@ -19,7 +19,7 @@ const EARLY_HINTS = 103;
 /** The backend's are added to those that the app has set. Of any other name, they take its place. */
 const ADDS_UP = /^(?:set-cookie|vary|link)$/i;
 const BODY_TAKEN =
-  "the request's body has already been read, most likely by a body parser such as express.json(); mount the gateway before it";
+  "the request's body has already been read, most likely by a body parser such as express.json() or a preParsing hook; mount the gateway before it";
 
 function pairsOf(headers: RawHeaders): [string, string][] {
   return headers.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, headers[i + 1] as string]] : []));
@@ -60,14 +60,16 @@ export class MountedClient implements Client, Batched {
     this.#response = response as ServerResponse;
     this.method = request.method ?? '';
     this.host = hostOf(request);
-    this.rawHeaders = headersOf(request);
+    const { headers, problem } = headersOf(request);
+    this.rawHeaders = headers;
+    this.problem = problem;
     this.headers = byName(this.rawHeaders);
     this.address = unmapped(request.socket.remoteAddress ?? '');
     this.secure = 'encrypted' in request.socket;
     this.http2 = request.httpVersionMajor === 2;
     this.length = this.headers['content-length'] && `${Number(this.headers['content-length'])}`;
     if (!this.http2)
-      this.problem = headOf(`${this.method} ${url} HTTP/${request.httpVersion}\r\n`, this.rawHeaders).problem;
+      this.problem ??= headOf(`${this.method} ${url} HTTP/${request.httpVersion}\r\n`, this.rawHeaders).problem;
     if (hasBody(request, this.rawHeaders)) {
       if (request.readableDidRead) this.problem ??= new GatewayError('InternalError', BODY_TAKEN);
       else if (!request.readableEnded) this.body = request.pause();

@@ -1,13 +1,25 @@
 // Reading a request that another server has parsed, and that its middleware may have changed.
 import { type IncomingMessage, validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Http2ServerRequest } from 'node:http2';
+import { messageOf } from '../base/errors.js';
+import { GatewayError } from '../model/errors.js';
 import { Framing } from '../wire/framing.js';
 import type { RawHeaders } from '../wire/headers.js';
 
 export type NodeRequest = IncomingMessage | Http2ServerRequest;
 
+const NODE_MAX_HEADERS = 1000;
 /** These describe the bytes on the wire, whatever middleware has made of them. */
 const AS_SENT = /^(?:content-length|transfer-encoding)$/i;
+
+/** Node drops the headers past its server's `maxHeadersCount` without a word. 0 is no limit. */
+export function mayHaveLostHeaders({ rawHeaders }: NodeRequest, limit: number | null = null): boolean {
+  return limit !== 0 && rawHeaders.length >= 2 * (limit ?? NODE_MAX_HEADERS);
+}
+
+function tooManyHeaders(): GatewayError {
+  return new GatewayError('RequestHeaderFieldsTooLarge', `a request must have fewer than ${NODE_MAX_HEADERS} headers`);
+}
 
 export function hostOf({ headers }: NodeRequest): string {
   return `${headers[':authority'] ?? headers.host ?? ''}`;
@@ -16,9 +28,10 @@ export function hostOf({ headers }: NodeRequest): string {
 /**
  * The headers as the app has seen and left them, in the letter case that they came in. The raw ones would bring back
  * what it has removed, and a second `Authorization` that Node has hidden from it.
- * @throws if the app has set one that HTTP cannot carry.
  */
-export function headersOf({ headers, rawHeaders }: NodeRequest): RawHeaders {
+export function headersOf(request: NodeRequest): { headers: RawHeaders; problem: GatewayError | undefined } {
+  const { headers, rawHeaders } = request;
+  let problem = mayHaveLostHeaders(request) ? tooManyHeaders() : undefined;
   const spellings = new Map<string, string>();
   const found: RawHeaders = [];
   for (let i = 0; i < rawHeaders.length; i += 2) {
@@ -28,13 +41,20 @@ export function headersOf({ headers, rawHeaders }: NodeRequest): RawHeaders {
   }
   for (const [name, values] of Object.entries(headers)) {
     if (name.startsWith(':') || AS_SENT.test(name)) continue;
-    validateHeaderName(name);
-    for (const value of [values ?? []].flat()) {
-      validateHeaderValue(name, value);
-      found.push(spellings.get(name) ?? name, `${value}`);
+    try {
+      validateHeaderName(name);
+      for (const value of [values ?? []].flat()) {
+        validateHeaderValue(name, value);
+        found.push(spellings.get(name) ?? name, `${value}`);
+      }
+    } catch (error) {
+      problem ??= new GatewayError(
+        'InternalError',
+        `the app has set a header that cannot be sent: ${messageOf(error)}`,
+      );
     }
   }
-  return found;
+  return { headers: found, problem };
 }
 
 export function hasBody(request: NodeRequest, headers: RawHeaders): boolean {

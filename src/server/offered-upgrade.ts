@@ -1,16 +1,34 @@
-// A request that `node:http` has given to an `upgrade` listener, and that is to be served as HTTP after all.
-import type { EventEmitter } from 'node:events';
-import { type IncomingMessage, ServerResponse } from 'node:http';
+// Node gives an upgrade to no request handler. This leads it through the app's, and so past its middleware and hooks.
+import { type IncomingMessage, type Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { ignoreError } from '../base/errors.js';
 import { isNamed, type RawHeaders, withoutHeaders } from '../wire/headers.js';
+import { tunnellable } from '../wire/upgrade.js';
 import { fieldLines } from '../wire/writing.js';
+import { hasBody, mayHaveLostHeaders } from './mounted-request.js';
 
 /** From this version on, Node reads such a request's body itself. Before, it leaves the body on the socket. */
 const PARSES_BODIES = Number.parseInt(process.versions.node, 10) >= 26;
 
-export function hasParsedBody({ headers }: IncomingMessage): boolean {
-  return PARSES_BODIES && (headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0);
+/** The upgrades that are on their way through the app. */
+export const offeredUpgrades = new WeakMap<object, { socket: Duplex; rest: Buffer }>();
+
+export function hasParsedBody(request: IncomingMessage): boolean {
+  return PARSES_BODIES && hasBody(request, request.rawHeaders);
+}
+
+/** Closes a connection on which an upgrade has come before the reply to an earlier request, and says whether it did. */
+export function closeIfPipelined(request: IncomingMessage, socket: Duplex): boolean {
+  const trial = new ServerResponse(request);
+  try {
+    trial.assignSocket(socket as Socket);
+  } catch {
+    socket.destroy();
+    return true;
+  }
+  trial.detachSocket(socket as Socket);
+  return false;
 }
 
 /** A response after which the connection closes. */
@@ -35,21 +53,46 @@ export function putBack(
 }
 
 /** Gives the server the request as if it had offered no upgrade. Node 20 cannot be told to ignore one, such as curl's `h2c`. */
-export function serveAsPlain(server: EventEmitter, request: IncomingMessage, socket: Duplex, rest: Buffer): void {
+export function serveAsPlain(server: Server, request: IncomingMessage, socket: Duplex, rest: Buffer): void {
   if (hasParsedBody(request)) {
     server.emit('request', request, lastResponseOn(socket, request));
     return;
   }
-  putBack(
-    request,
-    withoutHeaders(request.rawHeaders, (name) => isNamed(name, 'upgrade')),
-    socket,
-    rest,
-  );
+  // Without its `Content-Length`, the body would be read as a second request.
+  if (mayHaveLostHeaders(request, server.maxHeadersCount)) {
+    lastResponseOn(socket, request).writeHead(431).end();
+    return;
+  }
+  const headers = withoutHeaders(request.rawHeaders, (name) => isNamed(name, 'upgrade'));
+  putBack(request, headers, socket, rest);
   // Node is still inside the parser that it has just freed.
   setImmediate(() => {
     if (socket.destroyed) return;
     server.emit('encrypted' in socket ? 'secureConnection' : 'connection', socket);
-    socket.resume();
+    socket.off('error', ignoreError).resume();
   });
+}
+
+/**
+ * Prepares an upgrade for the server's request handler, and says whether the caller is to pass it on to that.
+ * `isOurs` is whether it is known to be for the gateway. Any other is left to the other listeners, if there are any.
+ */
+export function admitUpgrade(
+  server: Server,
+  request: IncomingMessage,
+  { socket, rest }: { socket: Duplex; rest: Buffer },
+  isOurs: boolean,
+): boolean {
+  const isAlone = server.listenerCount('upgrade') === 1;
+  if (!isOurs && !isAlone) return false;
+  socket.on('error', ignoreError);
+  if (closeIfPipelined(request, socket)) return false;
+  if (hasParsedBody(request)) return true;
+  const isPlain = !tunnellable(request.headers.upgrade ?? '') || (!isOurs && hasBody(request, request.rawHeaders));
+  if (isAlone && isPlain) {
+    serveAsPlain(server, request, socket, rest);
+    return false;
+  }
+  offeredUpgrades.set(request, { socket, rest });
+  return true;
 }

@@ -7,7 +7,7 @@ import { ignoreError } from '../../base/errors.js';
 import { GatewayError } from '../../model/errors.js';
 import { closeLingering } from '../../server/connection.js';
 import { closingReply } from '../../server/http1-reply.js';
-import { serveAsPlain } from '../../server/offered-upgrade.js';
+import { closeIfPipelined, serveAsPlain } from '../../server/offered-upgrade.js';
 import { splitQuery } from '../../url/normalize.js';
 import { createApp } from '../app.js';
 import { addAccess, admitUpgrade } from './access.js';
@@ -77,6 +77,7 @@ export class AdminListener {
 
   async #onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
     socket.on('error', ignoreError);
+    if (closeIfPipelined(request, socket)) return;
     if (request.headers.upgrade?.toLowerCase() !== 'websocket') {
       serveAsPlain(this.#app.server, request, socket, head);
       return;

@@ -18,14 +18,16 @@ function asApiServerError(failure: NonNullable<Scope['failure']>): ApiServerErro
 export class NamespacesOnDemand {
   readonly #source: ClusterSource;
   readonly #applied: () => Promise<void>;
+  readonly #onListed: (namespace: string) => void;
   readonly #followed = new Map<string, Scope>();
   readonly #pending = new Map<string, Promise<ApiServerError | undefined>>();
   readonly #forbidden = new Map<string, ApiServerError>();
 
   /** `applied` resolves once the table has all that was published. */
-  constructor(source: ClusterSource, applied: () => Promise<void>) {
+  constructor(source: ClusterSource, applied: () => Promise<void>, onListed: (namespace: string) => void) {
     this.#source = source;
     this.#applied = applied;
+    this.#onListed = onListed;
   }
 
   readonly check: NamespaceCheck = (namespace) => {
@@ -50,6 +52,7 @@ export class NamespacesOnDemand {
     if (scope.synced && !scope.state.isEmpty) {
       this.#followed.set(namespace, scope);
       await this.#applied();
+      this.#onListed(namespace);
       return undefined;
     }
     const error = scope.synced ? undefined : scope.failure && asApiServerError(scope.failure);

@@ -18,6 +18,7 @@ function* unlisted(value: unknown, path: Path): Generator<Given> {
   const kind = dig(value, 'kind');
   const isList = typeof kind === 'string' && kind.endsWith('List');
   const items = isList ? (dig(value, 'items') ?? []) : value;
+  if (isList && !Array.isArray(items)) throw new ConfigError(`${showPath([...path, 'items'])}: must be a list`);
   if (!Array.isArray(items)) return yield { value, path };
   // An API server's lists leave out the kind of their items.
   const implied = isList && kind !== 'List' && { kind: kind.slice(0, -4), apiVersion: dig(value, 'apiVersion') };

@@ -6,6 +6,7 @@ import type { ManifestObject, ServiceObject } from '../manifests/objects.js';
 import { settingsProblem } from '../manifests/settings.js';
 import { noSuchPort } from '../redirects.js';
 import type { Load } from './loader.js';
+import { containerPortNamed, Workloads } from './workloads.js';
 
 /** Objects, and where each was given. */
 export interface ObjectGroup {
@@ -13,17 +14,17 @@ export interface ObjectGroup {
   placeOf(index: number): string;
 }
 
-function yields(object: ManifestObject): string | undefined {
-  return 'yields' in object ? object.yields : undefined;
+function givesWay(object: ManifestObject): string | undefined {
+  return 'givesWay' in object ? object.givesWay : undefined;
 }
 
 /** Fills in the load's objects, each name once. Returns the place of each, by kind and key. */
 function* admit(load: Load, errors: string[]): Steps<Map<string, string>> {
   const places = new Map<string, string>();
-  for (const yielding of [false, true]) {
+  for (const givingWay of [false, true]) {
     for (const group of [...load.manifests.values(), ...load.applied.values()]) {
       for (const [i, object] of group.objects.entries()) {
-        if (Boolean(yields(object)) !== yielding) continue;
+        if (Boolean(givesWay(object)) !== givingWay) continue;
         yield;
         const [title, place] = [`${object.kind} ${keyOf(object)}`, group.placeOf(i)];
         const first = places.get(title);
@@ -31,20 +32,29 @@ function* admit(load: Load, errors: string[]): Steps<Map<string, string>> {
         if (!problem) {
           places.set(title, place);
           load.objects.push(object);
-        } else if (!yielding) errors.push(problem);
-        else if (yields(object) === 'with a warning') load.warnings.push(`${problem}; so this one is passed over`);
+        } else if (!givingWay) errors.push(problem);
+        else if (givesWay(object) === 'with a warning') load.warnings.push(`${problem}; so this one is passed over`);
       }
     }
   }
   return places;
 }
 
-function endpointProblems({ endpointFlags }: Load, services: Map<string, ServiceObject>): string[] {
+/** Whether an `--endpoint` names a port of the service's workloads, such as one that is only for probes. */
+function isContainerPort(asked: string, service: ServiceObject, objects: readonly ManifestObject[]): boolean {
+  const workloads = new Workloads();
+  for (const object of objects) if (object.kind === 'Pod') workloads.add(object);
+  return workloads.selectedBy(service).some((pod) => containerPortNamed(asked, pod) !== undefined);
+}
+
+function endpointProblems({ endpointFlags, objects }: Load, services: Map<string, ServiceObject>): string[] {
   const taken = new Set<string>();
   return endpointFlags.flatMap((flag) => {
-    const ports = services.get(keyOf(flag))?.ports;
-    const port = ports ? findPort(ports, flag.port)?.name : flag.port;
-    if (ports && port === undefined) return `${flag.place}: ${noSuchPort(ports, flag.port)}`;
+    const service = services.get(keyOf(flag));
+    const own = service && findPort(service.ports, flag.port);
+    if (service && !own && !isContainerPort(flag.port, service, objects))
+      return `${flag.place}: ${noSuchPort(service.ports, flag.port)}`;
+    const port = own?.name ?? flag.port;
     const isRepeated = taken.has(`${keyOf(flag)}:${port}`);
     taken.add(`${keyOf(flag)}:${port}`);
     return isRepeated
@@ -71,8 +81,8 @@ export function* conflictsIn(load: Load): Steps<string[]> {
     services.set(key, object);
     const problem = overrides.has(key) ? undefined : settingsProblem(object.settings, object);
     if (!problem) continue;
-    if (object.yields) objects[i] = { ...object, ports: [], settings: {} };
-    (object.yields ? warnings : errors).push(`${place}: metadata.annotations: ${problem}`);
+    if (object.givesWay) objects[i] = { ...object, ports: [], settings: {} };
+    (object.givesWay ? warnings : errors).push(`${place}: metadata.annotations: ${problem}`);
   }
   for (const [key, override] of overrides) {
     const service = services.get(key);

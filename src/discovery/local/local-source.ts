@@ -51,7 +51,7 @@ function* sizeOf({ services, pods }: LocalState): Steps<number> {
 
 /** A problem in a DaemonSet or a Knative Service is a warning, even if it leaves the file with nothing. */
 function hasOnlyFaultyKinds(before: ManifestObject[], warnings: string[]): boolean {
-  return warnings.length > 0 && before.every((object) => 'yields' in object);
+  return warnings.length > 0 && before.every((object) => 'givesWay' in object);
 }
 
 /** The pod manifests whose file has left its folder. Refuses a load that looks like an accident. */

@@ -5,7 +5,7 @@ import type { Steps } from '../../base/pacer.js';
 import { findPort, keyOf } from '../../model/service.js';
 import type { PodObject, ServiceObject, SliceObject, Subset } from '../manifests/objects.js';
 import type { EndpointFlag } from './flags.js';
-import { targetOf, type Workloads } from './workloads.js';
+import { containerPortNamed, targetOf, type Workloads } from './workloads.js';
 
 export interface Move {
   /** The addresses of each container port that has moved. */
@@ -64,22 +64,32 @@ function* addSliceMoves(moves: Map<PodObject, Move>, service: ServiceObject, con
   }
 }
 
+function addFlagMoves(moves: Map<PodObject, Move>, flags: readonly EndpointFlag[], context: MoveContext): void {
+  const aimed = flags.flatMap((flag) => {
+    const service = context.services.get(keyOf(flag));
+    return service ? { flag, port: findPort(service.ports, flag.port), pods: workloadsOf(service, context) } : [];
+  });
+  /** How many workloads the service has that placed a container port, by the workload's key and that port. */
+  const placedAmong = new Map<string, number>();
+  // Where two services share a workload, as a canary's does with the whole app's, the narrower one places it.
+  // If neither is narrower, it runs at the addresses of both.
+  for (const { flag, port, pods } of aimed.sort((a, b) => b.pods.length - a.pods.length)) {
+    for (const pod of pods) {
+      const from = port ? targetOf(port, pod) : containerPortNamed(flag.port, pod);
+      if (from === undefined) continue;
+      const earlier = moves.get(pod);
+      const ports = new Map(earlier?.byFlag ? earlier.ports : []);
+      const key = `${keyOf(pod)}:${from}`;
+      const kept = placedAmong.get(key) === pods.length ? (ports.get(from) ?? []) : [];
+      placedAmong.set(key, pods.length);
+      moves.set(pod, { ports: ports.set(from, [...kept, ...flag.addresses]), byFlag: true });
+    }
+  }
+}
+
 export function* movesOf(flags: readonly EndpointFlag[], context: MoveContext): Steps<Map<PodObject, Move>> {
   const moves = new Map<PodObject, Move>();
   for (const service of context.services.values()) yield* addSliceMoves(moves, service, context);
-  const aimed = flags.flatMap((flag) => {
-    const service = context.services.get(keyOf(flag));
-    const port = service && findPort(service.ports, flag.port);
-    return service && port ? { port, addresses: flag.addresses, pods: workloadsOf(service, context) } : [];
-  });
-  // Where two services share a workload, as a canary's does with the whole app's, the narrower one places it.
-  for (const { port, addresses, pods } of aimed.sort((a, b) => b.pods.length - a.pods.length)) {
-    for (const pod of pods) {
-      const from = targetOf(port, pod);
-      if (from === undefined) continue;
-      const earlier = moves.get(pod);
-      moves.set(pod, { ports: new Map(earlier?.byFlag ? earlier.ports : []).set(from, addresses), byFlag: true });
-    }
-  }
+  addFlagMoves(moves, flags, context);
   return moves;
 }

@@ -34,7 +34,7 @@ export function placesAt(addresses: readonly HostPort[], resolve: Resolve): Plac
 /** The longest list of addresses says how many there are, and the others are paired with it in order. */
 function movedPods(object: PodObject, move: Move, resolve: Resolve): Pod[] {
   const lists = [...move.ports].map(([port, addresses]) => ({ port, places: placesAt(addresses, resolve) }));
-  const homes = lists.toSorted((a, b) => b.places.length - a.places.length)[0]?.places ?? [];
+  const homes = lists.toSorted((a, b) => b.places.length - a.places.length || a.port - b.port)[0]?.places ?? [];
   if (lists.some(({ places }) => places.length === 0)) return [];
   return homes.map(({ host, hostname, port }, i) => {
     const ports: PodPort[] = object.ports.map((declared) => ({ ...declared }));

@@ -2,10 +2,10 @@ import { Multimap } from '../../base/multimap.js';
 import type { Steps } from '../../base/pacer.js';
 import { quoted } from '../../base/text.js';
 import type { Pod } from '../../model/pod.js';
-import { keyOf, type Place, type Service } from '../../model/service.js';
-import type { Settings } from '../../model/settings.js';
+import { findPort, keyOf, type Place, type Service } from '../../model/service.js';
+import { type Settings, withOverrides } from '../../model/settings.js';
 import { externalSubset, joinService, type Locate } from '../join.js';
-import type { PodObject, ServiceObject, SliceObject, Subset } from '../manifests/objects.js';
+import type { PodObject, ServiceObject, ServicePortObject, SliceObject, Subset } from '../manifests/objects.js';
 import type { Resolve, Resolved } from '../names.js';
 import { withProtocols } from '../protocols.js';
 import { type Redirect, withRedirects } from '../redirects.js';
@@ -23,6 +23,10 @@ export const NO_ADDRESS =
 
 function isAt(pod: Pod, { host, port }: Place): boolean {
   return pod.ports.some(({ at }) => at?.host === host && at.port === port);
+}
+
+function noTargetPort({ name }: PodObject, { targetPort }: ServicePortObject): string {
+  return `pod ${quoted(name)} has no port named ${quoted(`${targetPort}`)}`;
 }
 
 /** Joins the flags and objects of one load into services and pods. */
@@ -76,22 +80,21 @@ export class StateBuilder implements MoveContext {
     return all.some(({ kind }) => kind === 'EndpointSlice') ? all.filter(({ kind }) => kind === 'EndpointSlice') : all;
   };
 
-  /** Each address is tied to the first of `pods` that runs there. */
+  /** An address is an endpoint for each of `pods` that runs there. */
   redirectOf({ port, addresses }: EndpointFlag, pods: Pod[]): Redirect {
     const answers = addresses.map(({ host }) => this.#resolve(host));
     return {
       port,
-      endpoints: placesAt(addresses, this.#resolve).map((place) => ({
-        ...place,
-        podId: pods.find((pod) => isAt(pod, place))?.id,
-        condition: 'ready',
-      })),
+      endpoints: placesAt(addresses, this.#resolve).flatMap((place) => {
+        const podIds = pods.filter((pod) => isAt(pod, place)).map(({ id }) => id);
+        return (podIds.length > 0 ? podIds : [undefined]).map((podId) => ({ ...place, podId, condition: 'ready' }));
+      }),
       problems: answers.flatMap(({ hosts, problem }) => (hosts.length === 0 && problem) || []),
     };
   }
 
   #settingsOf(key: string): Settings {
-    return { ...this.services.get(key)?.settings, ...this.#declared.overrides.get(key) };
+    return withOverrides(this.services.get(key)?.settings, this.#declared.overrides.get(key));
   }
 
   #hasAddress(workload: PodObject): boolean {
@@ -112,22 +115,33 @@ export class StateBuilder implements MoveContext {
     const subsets = given ?? (yield* this.#subsetsOf(object, problems));
     yield JOIN_BYTES * object.ports.length * subsets.reduce((sum, { endpoints }) => sum + endpoints.length, 0);
     let service = joinService(object, given ? 'flag' : 'file', subsets, this.#locator(object), problems);
-    const flags = this.#declared.endpointFlags.filter(
-      ({ namespace, name }) => name === object.name && namespace === object.namespace,
-    );
-    if (flags.length > 0) {
-      const pods = workloadsOf(object, this).flatMap((workload) => this.#podsByWorkload.get(workload) ?? []);
-      service = withRedirects(
-        service,
-        flags.map((flag) => this.redirectOf(flag, pods)),
-      );
-    }
+    const redirects = this.#declared.endpointFlags.flatMap((flag) => this.#redirectFor(flag, object) ?? []);
+    if (redirects.length > 0) service = withRedirects(service, redirects);
+    if (object.givesWay && problems.has(NO_ADDRESS)) service.givesWay = true;
     service = withProtocols(service, this.#settingsOf(key)['app-protocol'], this.#declared.protocolFromPortNames);
     this.joined.set(key, service);
     this.#claimPorts(service);
   }
 
-  /** A pod's own route takes its protocol and settings from the first service that sends to that port. */
+  /** Undefined unless the flag names one of the service's own ports. */
+  #redirectFor(flag: EndpointFlag, service: ServiceObject): Redirect | undefined {
+    const port = keyOf(flag) === keyOf(service) ? findPort(service.ports, flag.port) : undefined;
+    if (!port) return undefined;
+    const workloads = workloadsOf(service, this);
+    const pods = workloads.flatMap((workload) => this.#podsByWorkload.get(workload) ?? []);
+    const redirect = this.redirectOf(flag, pods);
+    for (const workload of workloads) {
+      if (targetOf(port, workload) === undefined) redirect.problems.push(noTargetPort(workload, port));
+      else if (redirect.problems.length === 0 && !this.#podsByWorkload.get(workload)?.[0]?.host) {
+        // Its probes cannot run, so it is not known to be ready.
+        redirect.endpoints = redirect.endpoints.filter(({ podId }) => podId !== undefined);
+        redirect.problems.push(`the --endpoint of another port of pod ${quoted(workload.name)} does not resolve`);
+      }
+    }
+    return redirect;
+  }
+
+  /** A pod's own route and probes follow the first service that gives that port a protocol, or else sends to it. */
   #claimPorts({ name, ports: servicePorts }: Service): void {
     for (const { protocol, endpoints } of servicePorts) {
       for (const { podId = '', host, port } of endpoints) {
@@ -135,8 +149,9 @@ export class StateBuilder implements MoveContext {
         if (!ports) continue;
         const declared =
           ports.find(({ at }) => at?.host === host && at.port === port) ?? ports.find((other) => other.port === port);
-        if (declared) declared.service ??= { name, protocol };
-        else ports.push({ name: '', port, service: { name, protocol } });
+        if (!declared) ports.push({ name: '', port, service: { name, protocol } });
+        else if (!declared.service || (protocol.name && !declared.service.protocol.name))
+          declared.service = { name, protocol };
       }
     }
   }
@@ -163,7 +178,7 @@ export class StateBuilder implements MoveContext {
       })),
       ports: service.ports.flatMap((servicePort) => {
         const port = targetOf(servicePort, pod);
-        if (!port) problems.add(`pod ${quoted(pod.name)} has no port named ${quoted(`${servicePort.targetPort}`)}`);
+        if (!port) problems.add(noTargetPort(pod, servicePort));
         return port ? [{ name: servicePort.name, port, protocol: undefined }] : [];
       }),
     }));

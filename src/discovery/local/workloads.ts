@@ -1,5 +1,5 @@
 import { Multimap } from '../../base/multimap.js';
-import { keyOf } from '../../model/service.js';
+import { findPort, keyOf } from '../../model/service.js';
 import type { PodObject, ServiceObject, ServicePortObject } from '../manifests/objects.js';
 
 export function selectorTerms(selector: Record<string, string>): string[] {
@@ -9,6 +9,17 @@ export function selectorTerms(selector: Record<string, string>): string[] {
 /** The container port that a service's port leads to. */
 export function targetOf({ targetPort }: ServicePortObject, { ports }: PodObject): number | undefined {
   return typeof targetPort === 'number' ? targetPort : ports.find(({ name }) => name === targetPort)?.port;
+}
+
+/** The container port of that name or number. One that only a probe or a hook names counts too. */
+export function containerPortNamed(asked: string, { ports, containers }: PodObject): number | undefined {
+  const actions = containers.flatMap(({ probes, postStart, preStop }) => [
+    ...Object.values(probes).map(({ action }) => action),
+    postStart,
+    preStop,
+  ]);
+  const used = actions.flatMap((action) => (action && 'port' in action ? { name: '', port: action.port } : []));
+  return asked ? findPort([...ports, ...used], asked)?.port : undefined;
 }
 
 /** The pod manifests of one load, indexed so that joining stays linear in their number. */

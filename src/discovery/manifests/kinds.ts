@@ -33,7 +33,7 @@ const RBAC = 'rbac.authorization.k8s.io';
 const readTemplate: Kind['read'] = (raw, checker, { allowExec }) => readPod(raw, true, allowExec, checker);
 const readDaemonSet: Kind['read'] = (raw, checker, { allowExec }) => {
   const pod = readPod(raw, true, allowExec, checker);
-  return pod && { ...pod, yields: 'with a warning' };
+  return pod && { ...pod, givesWay: 'with a warning' };
 };
 
 /** Without a group in `apiVersion`, the first of a name counts. */

@@ -13,7 +13,7 @@ export interface Named {
 
 /** Of a kind that only ever gives warnings. If another object has its name, that one counts. */
 interface Yielding {
-  yields?: 'silently' | 'with a warning';
+  givesWay?: 'silently' | 'with a warning';
 }
 
 export interface ServicePortObject {

@@ -20,7 +20,8 @@ function asPodProbe(probe: Mapping, own: Port, checker: Checker, path: Path): Ma
   const handler = ['httpGet', 'grpc'].find((kind) => probe[kind] !== undefined) ?? 'tcpSocket';
   const action = checker.read(optional(mapping), probe[handler], [...path, handler]);
   // Knative stores a port that was left out as 0.
-  if (!['', '0', own.name, `${own.port}`].includes(`${action?.port ?? ''}`))
+  const allowed: unknown[] = ['', 0, '0', own.name, own.port, `${own.port}`];
+  if (!allowed.includes(action?.port ?? ''))
     checker.fail([...path, handler, 'port'], `may only probe containerPort ${showPort(own)}, or be left out`);
   return { ...probe, [handler]: { ...action, port: own.port } };
 }
@@ -59,7 +60,7 @@ export function readKnativeService(
   if (!service) return [];
   if (own.name === 'h2c') for (const port of service.ports) port.protocol = protocolNamed('h2c');
   return [
-    { ...pod, labels: { ...pod.labels, ...selector }, yields: 'with a warning' },
-    { ...service, yields: 'silently' },
+    { ...pod, labels: { ...pod.labels, ...selector }, givesWay: 'with a warning' },
+    { ...service, givesWay: 'silently' },
   ];
 }
