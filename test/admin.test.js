@@ -5,8 +5,8 @@ import { test } from 'node:test';
 import { WebSocket } from 'ws';
 import { EventLog } from '../dist/model/event-log.js';
 import { needing } from './support/programs.js';
-import { NS, P, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
-import { Backend, UPGRADE, until } from './support/wire.js';
+import { Driver, NS, P, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
+import { Backend, requestHead, UPGRADE, until } from './support/wire.js';
 
 const DRAIN = `/api/v1${NS}/pods/web-0/drain`;
 const objects = [service(), pod('web-0', 1)];
@@ -52,6 +52,15 @@ test('a page of another origin can neither drain a pod nor read the event stream
     );
   }
   deepEqual([(await g.admin(DRAIN)).code, await g.events('Draining')], [404, []]);
+});
+
+test('an upgrade that comes before the reply to an earlier request ends only its connection', async (t) => {
+  const g = await rig(t, { objects });
+  const client = new Driver(g.adminUrl).connect();
+  const head = (path, ...more) => requestHead('GET', path, ['Host: localhost', ...more]);
+  client.write(head('/metrics') + head('/healthz', 'Connection: Upgrade', 'Upgrade: h2c'));
+  await client.untilClosed();
+  equal((await fetch(`${g.adminUrl}/healthz`)).status, 200);
 });
 
 test('--admin-read-only refuses writes', async (t) => {

@@ -133,6 +133,38 @@ test("it outranks a manifest's own addresses, and a canary's service places the 
   equal((await g.send(`${P}/`)).status, 503);
 });
 
+test('it may name a port that only a probe uses, and that probe follows', async (t) => {
+  const [app, health] = await backends(t, 2);
+  const objects = [service(), homeless('web', { readinessProbe: { httpGet: { path: '/ready', port: 9000 } } })];
+  const g = await rig(t, { objects, endpoint: { 'web:http': app.address, 'web:9000': health.address } });
+  await g.untilStatus(`${P}/x`, 200);
+  deepEqual(
+    [app, health].map(({ seen }) => seen[0].target),
+    ['/x', '/ready'],
+  );
+});
+
+test('an address serves while any workload there is ready, and not while a probe cannot run', async (t) => {
+  const backend = await Backend.start(t, {
+    answer: (_, { target }) => response(target === '/no' ? '500 No' : '200 OK'),
+  });
+  const failing = homeless('a', { readinessProbe: { httpGet: { path: '/no' } } });
+  const g = await rig(t, { objects: [service(), failing, homeless('b')], endpoint: { web: backend.address } });
+  await g.untilStatus(`${P}/`, 200);
+
+  const objects = [service(), homeless('web', { readinessProbe: { httpGet: { port: 9000 } } })];
+  const endpoint = { 'web:http': backend.address, 'web:9000': 'gone.test:1' };
+  const lost = await rig(t, { objects, endpoint, lookup: async () => [] });
+  match((await lost.send(`${P}/`)).json().message, /another port of pod "web" does not resolve/);
+});
+
+test('two services of one workload put it at the addresses of both', async (t) => {
+  const [one, two] = await backends(t, 2);
+  const objects = [service(), service('other', { selector: { app: 'web' } }), homeless('web')];
+  await rig(t, { objects, endpoint: { web: one.address, other: two.address } });
+  for (const backend of [one, two]) equal((await backend.untilHit('/ready')).method, 'GET');
+});
+
 test("a pod without an address is probed where its slice has it, also under another port's number", async (t) => {
   const [one, two] = await backends(t, 2);
   two.answer = response('500 Oops');
@@ -162,7 +194,7 @@ for (const command of ['serve', 'proxy']) {
     const [cluster, [remote, local]] = [await FakeCluster.start(t), await backends(t, 2)];
     const annotations = { 'slashgate/health-path': '/chosen', 'slashgate/rate-limit': '2/h' };
     for (const name of ['web', 'cart', 'odd']) cluster.deploy(name, [remote.port], { namespace: 'shop', annotations });
-    const flags = ['-n', 'shop', '--endpoint', `web:80=${local.address}`, '--endpoint', `odd:grpc=${local.address}`];
+    const flags = ['-n', 'shop', ...['web:80', 'odd:grpc', 'wbe'].map((id) => `--endpoint=${id}=${local.address}`)];
     const g = await (command === 'proxy'
       ? cluster.proxy(t, flags)
       : serve(t, [...flags, '--cluster', '--kubeconfig', cluster.kubeconfig, '--via=auto']));
@@ -176,6 +208,7 @@ for (const command of ['serve', 'proxy']) {
     );
     await g.child.untilOutput(/Port http \(80\) is served by 127.0.0.1:\d+/);
     await g.child.untilOutput(/--endpoint: the service has no port \\"grpc/);
+    await g.child.untilOutput(/--endpoint: there is no service \\"shop\/wbe/);
   });
 }
 
@@ -203,6 +236,16 @@ test("a Knative probe has no port or the container's, and a core Service of its 
   equal((await g.send(`${NS}/services/web:80/proxy/`)).seen.get('x-a'), '1');
   const { out, err } = await check(t, [object, service('web', { type: 'ExternalName', externalName: 'localhost' })]);
   deepEqual([/localhost:80\n\nok: 1 service, 1 pod/.test(out), err], [true, '']);
+});
+
+test("a Knative Service without an address gives way to the cluster's service of its name", async (t) => {
+  const [cluster, backend] = await Promise.all([FakeCluster.start(t), Backend.start(t)]);
+  cluster.deploy('web', [backend.port]);
+  const object = knative({});
+  delete object.spec.template.metadata;
+  const g = await rig(t, { objects: [object], cluster: true, kubeconfig: cluster.kubeconfig, via: 'auto' });
+  await g.untilStatus(`${NS}/services/web/proxy/x`, 200);
+  equal(backend.hits('/x').length, 1);
 });
 
 test('a problem in a DaemonSet or a Knative Service is a warning, at the start and on a reload', async (t) => {

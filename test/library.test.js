@@ -1,11 +1,12 @@
 // What a program can do with either kind of gateway.
 import { deepEqual, equal, match, rejects } from 'node:assert/strict';
+import http from 'node:http';
 import { describe, test } from 'node:test';
 import { createGateway, startGateway } from 'slashgate';
 import { authority } from './support/certificates.js';
 import { mountedRig } from './support/mounted.js';
-import { NS, P, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
-import { Backend, response, until } from './support/wire.js';
+import { Driver, NS, P, pod, replaceFile, rig, service, tempFile } from './support/rig.js';
+import { Backend, listen, response, until } from './support/wire.js';
 
 const problemsOf = (promise) =>
   promise.then(
@@ -178,6 +179,23 @@ test('options take numbers, false and objects', async (t) => {
   match((await g.send(`${NS}/services/filed/proxy/hang`)).json().message, /within 50ms/);
   deepEqual(['x-a', 'x-b'].map(backend.seen.at(-1).get), ['1', '2']);
   equal(g.gateway.services().find(({ name }) => name === 'api').ports[0].total, 2);
+});
+
+test('what is off may be false or null, and settings may come before their service', async (t) => {
+  const backend = await Backend.start(t);
+  const set = { web: { 'request-headers': 'X-A: 1', 'health-path': false } };
+  const gateway = await createGateway({ services: false, domain: null, filename: false, set, logger: false });
+  t.after(() => gateway.close());
+  const g = new Driver(`http://127.0.0.1:${await listen(t, http.createServer(gateway.handle))}`);
+  await gateway.apply([service(), pod('web-0', backend.port)]);
+  equal((await g.send(`${P}/`)).status, 200);
+  equal((await g.send('/', { host: 'web.default.localhost' })).status, 404);
+  deepEqual(
+    backend.seen.map(({ get }) => get('x-a')),
+    ['1'],
+  );
+  await rejects(gateway.apply({ kind: 'List', items: {} }), /items: must be a list/);
+  await rejects(gateway.drain('other/default/web-0'), /not found/);
 });
 
 test('every wrong option is named, all at once', async () => {

@@ -74,8 +74,8 @@ for (const host of HTTP1_HOSTS) {
           for (const headers of [[], UPGRADE]) equal((await g.send(path, { headers })).body, 'the app', path);
         equal((await g.send('/', { host: 'web.default.localhost' })).body, 'the app');
         for (const headers of [[], UPGRADE]) {
-          const { kind, code } = (await g.send(`${base}${NS}/services/nope/proxy/`, { headers })).json();
-          deepEqual([kind, code], ['Status', 404]);
+          const { kind, code, message } = (await g.send(`${base}${NS}/services/nope/proxy/`, { headers })).json();
+          deepEqual([kind, code, message.includes('GET /')], ['Status', 404, false]);
         }
         deepEqual(g.backend.seen, []);
       });
@@ -107,6 +107,28 @@ for (const host of HTTP1_HOSTS) {
       const declined = await g.send(`${P}/`, { headers: UPGRADE, body, answer: response('403 No') });
       await declined.client.untilClosed();
       deepEqual([declined.status, g.backend.hits('/second')], [403, []]);
+    });
+
+    test('an upgrade that comes before the reply to an earlier request ends the connection, and nothing else', async (t) => {
+      const g = await mountedRig(t, host);
+      for (const path of [`${P}/`, '/own']) {
+        const client = g.connect();
+        const head = (target, ...more) => requestHead('GET', target, ['Host: localhost', ...more]);
+        client.write(head(`${P}/first`) + head(path, ...UPGRADE));
+        await client.untilClosed();
+      }
+      deepEqual([(await g.send(`${P}/`)).status, g.backend.seen.some(({ get }) => get('upgrade'))], [200, false]);
+    });
+
+    test('a request with so many headers that Node may have dropped its length is refused', async (t) => {
+      const g = await mountedRig(t, host);
+      const many = Array.from({ length: 1100 }, (_, i) => `x${i}:1`);
+      const body = requestHead('GET', `${P}/hidden`, ['Host: localhost']);
+      for (const first of [[], H2C, UPGRADE]) {
+        const headers = [...first, ...many, `Content-Length: ${body.length}`];
+        equal((await g.send(`${P}/`, { method: 'POST', headers, body })).status, 431, `${first}`);
+      }
+      deepEqual(g.backend.seen, []);
     });
 
     test('bytes beyond ASCII in a header, a reason and repeated headers arrive as they were', async (t) => {
@@ -242,6 +264,45 @@ test("Express: middleware's headers count both ways, and a mount path may have a
   ]);
   deepEqual(['set-cookie', 'x-frame-options', 'x-mine'].map(all), [['a=1', 'b=2'], ['DENY'], ['1']]);
   equal((await g.send(`/"><b${P}/`)).status, 400);
+});
+
+test("Express: an upgrade passes the app's middleware, and finds its mount path there", async (t) => {
+  const gateway = await createGateway({ services: { web: await echoServer(t) }, logger: false, shutdownTimeout: 0 });
+  t.after(() => gateway.close());
+  const app = express().use((request, reply, next) => (request.headers.cookie ? next() : reply.sendStatus(401)));
+  const server = http.createServer(app.use('/tools', gateway.handle)).on('upgrade', gateway.upgrade);
+  const url = `http://127.0.0.1:${await listen(t, server)}/tools${P}/`;
+  await rejects(echoed(t, url), /401/);
+  equal(await echoed(t, url, { headers: { cookie: 'a=1' } }), 'hello');
+});
+
+test('Express: a header that middleware has set and HTTP cannot carry is a 500 that names it', async (t) => {
+  const name = (request, _, next) => {
+    request.headers['x-user'] = '山田';
+    next();
+  };
+  const g = await mountedRig(t, 'Express', { prepare: (app) => app.use(name) });
+  for (const headers of [[], UPGRADE])
+    match((await g.send(`${P}/`, { headers })).json().message, /cannot be sent.*x-user/);
+});
+
+test('Fastify: options beside a gateway of your own, and hostnames that would pass by the hooks, are errors', async (t) => {
+  for (const [own, beside, pattern] of [
+    [{}, { authorize: () => false }, /authorize: has no effect beside gateway/],
+    [{ domain: 'apps.test' }, {}, /it has a domain/],
+  ]) {
+    const gateway = await createGateway({ logger: false, ...own });
+    t.after(() => gateway.close());
+    await rejects(async () => await Fastify().register(slashgate, { gateway, ...beside }), pattern);
+  }
+});
+
+test("Fastify: closing waits for a tunnel for longer than the app's pluginTimeout", async (t) => {
+  const app = Fastify({ pluginTimeout: 2000 });
+  await app.register(slashgate, { prefix: '/gw/', services: { web: await echoServer(t) }, shutdownTimeout: 2500 });
+  equal(await echoed(t, `${await app.listen({ port: 0, host: '127.0.0.1' })}/gw${P}/`), 'hello');
+  equal(app.slashgate.services()[0].ports[0].url, `/gw${P}/`);
+  await app.close();
 });
 
 for (const withWebsocket of [false, true]) {

@@ -84,6 +84,29 @@ test('a command that fails is an event and no restart, and a postStart that fail
   await g.untilEvent('BackOff');
 });
 
+test('after a command that fails, the pod stays out until its probe has passed', async (t) => {
+  const g = await start(t, 'exit 7');
+  await g.untilEvent('BackOff');
+  deepEqual(
+    g.reasons.slice(g.reasons.indexOf('Killing')).filter((reason) => reason === 'Ready'),
+    [],
+  );
+});
+
+test('in a backoff, an edited command runs at once, and a drain sends no second preStop', async (t) => {
+  const edited = await start(t, 'exit 7');
+  await edited.untilEvent('BackOff');
+  edited.object.metadata.annotations['slashgate/restart-command'] = `rm '${edited.broken}'`;
+  await edited.save([service(), edited.object]);
+  await edited.untilEvent('Started');
+  equal((await edited.events('FailedRestart'))[0].count, 1);
+
+  const drained = await start(t, 'exit 7');
+  await drained.untilEvent('BackOff');
+  await drained.gateway.drain('web-0');
+  equal(drained.backend.hits('/preStop').length, 2);
+});
+
 test('a restart goes on through an edit, and a drain lets its command finish and starts nothing after it', async (t) => {
   const waiting = 'touch begun; until [ -e go ]; do sleep 0.05; done; rm broken';
   for (const drains of [false, true]) {

@@ -62,7 +62,8 @@ function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
   const { statusCode = 500, message } = error;
   if (statusCode === 413) return bodyTooLarge();
   if (statusCode < 500) return new GatewayError('BadRequest', message);
-  logger.error({ err: error }, 'a request failed inside the gateway');
+  const hasClientLeft = error.code === 'ERR_STREAM_PREMATURE_CLOSE';
+  if (!hasClientLeft) logger.error({ err: error }, 'a request failed inside the gateway');
   return new GatewayError('InternalError', `the gateway failed: ${message}`);
 }
 

@@ -80,7 +80,9 @@ export function createSteps(options: StepOptions): Steps {
 
   function service(context: ProxyContext): Decision | Promise<Decision> {
     const { client, route, origin } = context;
-    context.destination ??= resolve(table, route);
+    // A mounted gateway has no index to point to.
+    const fix = client.mounted && 'check the name and the namespace';
+    context.destination ??= resolve(table, route, fix);
     if (isBarePrefix(client, route)) {
       return { status: 301, headers: ['Location', origin.base + route.prefix + normalizeTarget(route.rest)] };
     }
@@ -91,7 +93,7 @@ export function createSteps(options: StepOptions): Steps {
     if (!context.destination.settling) return undefined;
     // The port, or the whole service, may be replaced while the request waits.
     return context.destination.whenSettled(SETTLE_MS).then(() => {
-      context.destination = resolve(table, route);
+      context.destination = resolve(table, route, fix);
       return undefined;
     });
   }

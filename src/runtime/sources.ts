@@ -51,7 +51,8 @@ export async function serviceSourcesOf(
   const local = new LocalSource({
     ...common,
     ...loaderOptions(config),
-    onlySource: !config.cluster,
+    // A gateway that starts with nothing gets its services from `apply`.
+    onlySource: !config.cluster && config.filename.length + config.service.length > 0,
     publish: catalog.addSource(),
   });
   if (!api) return { catalog, local, cluster: undefined };

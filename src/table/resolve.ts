@@ -128,15 +128,15 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
   return destination;
 }
 
-/** @throws {GatewayError} if the service, pod or port does not exist. */
-export function resolve(table: Table, route: Route): Destination {
+/** @throws {GatewayError} if the service, pod or port does not exist. `fix` replaces the hint at a listing. */
+export function resolve(table: Table, route: Route, fix?: string): Destination {
   if (route.kind === 'pods') {
     const pod = table.pods.get(route.namespace, route.name);
-    if (!pod) throw notFound(table, route);
+    if (!pod) throw notFound(table, route, fix);
     return podDestination(table, pod, route);
   }
   const service = table.services.get(route.namespace, route.name);
-  if (!service) throw notFound(table, route);
+  if (!service) throw notFound(table, route, fix);
   const destination = findServicePort(service, route);
   if (!destination) throw noSuchServicePort(route, service);
   return destination;

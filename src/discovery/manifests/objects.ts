@@ -12,7 +12,7 @@ export interface Named {
 }
 
 /** Of a kind that only ever gives warnings. If another object has its name, that one counts. */
-interface Yielding {
+interface GivingWay {
   givesWay?: 'silently' | 'with a warning';
 }
 
@@ -23,7 +23,7 @@ export interface ServicePortObject {
   protocol: Protocol | undefined;
 }
 
-export interface ServiceObject extends Named, Yielding {
+export interface ServiceObject extends Named, GivingWay {
   kind: 'Service';
   ports: ServicePortObject[];
   selector: Record<string, string> | undefined;
@@ -52,7 +52,7 @@ export interface SliceObject extends Named {
   subsets: Subset[];
 }
 
-export interface PodObject extends Named, Yielding {
+export interface PodObject extends Named, GivingWay {
   kind: 'Pod';
   labels: Record<string, string>;
   /** IP addresses, DNS names and sockets. Each is a pod of its own. */
