@@ -4,10 +4,10 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: web
+  name: site
 spec:
   selector:
-    app: web
+    app: site
   ports:
     - name: http
       port: 80
@@ -16,9 +16,9 @@ spec:
 apiVersion: v1
 kind: Pod
 metadata:
-  name: web-0
+  name: site-0
   labels:
-    app: web
+    app: site
   annotations:
     slashgate/address: 127.0.0.1
 spec:

@@ -63,11 +63,29 @@ test("the manual's explain example is what explain prints", async (t) => {
   equal((await slashgate(t, ['explain', url])).out, output);
 });
 
-test('every link between pages leads somewhere', () => {
+test('check passes on every folder of examples', async (t) => {
+  const folders = readdirSync(`${ROOT}examples`, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  for (const folder of ['', ...folders.map(({ name }) => name)]) {
+    const { code, err } = await slashgate(t, ['check', '-f', join(ROOT, 'examples', folder)]);
+    equal(code, 0, err);
+  }
+});
+
+test('every link between pages leads somewhere, and to a heading that is there', () => {
+  const anchorsOf = (page) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
   const broken = PAGES.flatMap((page) =>
-    [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].flatMap(([, link]) =>
-      existsSync(join(ROOT, dirname(page), link)) ? [] : [`${page}: ${link}`],
-    ),
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].flatMap(([link, path, anchor]) => {
+      const target = path ? join(dirname(page), path) : page;
+      return existsSync(join(ROOT, target)) && (!anchor || anchorsOf(target).includes(anchor))
+        ? []
+        : `${page}: ${link}`;
+    }),
   );
   deepEqual(broken, []);
 });
