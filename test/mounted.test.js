@@ -10,8 +10,9 @@ import { createGateway, GatewayError } from 'slashgate';
 import slashgate from 'slashgate/fastify';
 import { WebSocket, WebSocketServer } from 'ws';
 import { authority } from './support/certificates.js';
+import { connectHttp2, request2 } from './support/http2.js';
 import { HTTP1_HOSTS, mountedRig } from './support/mounted.js';
-import { Driver, NS, P, tempFile } from './support/rig.js';
+import { Driver, NS, P, rig, tempFile } from './support/rig.js';
 import { Tab } from './support/tab.js';
 import { Backend, CHUNKED, chunk, KINDS, listen, requestHead, response, UPGRADE, until } from './support/wire.js';
 
@@ -275,6 +276,40 @@ test("Express: an upgrade passes the app's middleware, and finds its mount path 
   await rejects(echoed(t, url), /401/);
   equal(await echoed(t, url, { headers: { cookie: 'a=1' } }), 'hello');
 });
+
+test("Express: decoded text in a rewritten URL stays in the URL, and an upgrade's response closes", async (t) => {
+  let open = 0;
+  const rewrite = (request, reply, next) => {
+    open++;
+    reply.on('close', () => open--);
+    request.url = `${P}${decodeURIComponent(request.url)}`;
+    next();
+  };
+  const g = await mountedRig(t, 'Express', { prepare: (app) => app.use(rewrite) });
+  const target = '/%E2%82%AC%20HTTP/1.1%0D%0AHost:%20localhost%0D%0AX-User:%20admin%0D%0A%0D%0A';
+  for (const [, headers] of KINDS) {
+    const { seen, client } = await g.send(target, { headers });
+    deepEqual([seen.target, seen.get('x-user')], [target, undefined]);
+    client.socket.resetAndDestroy();
+  }
+  await until('both responses to close', () => open === 0);
+});
+
+for (const [name, start] of [
+  ['node:http2', (t) => mountedRig(t, 'node:http2')],
+  ["the gateway's own HTTP/2", rig],
+]) {
+  test(`${name}: repeated reply headers are joined, and a miscased method or unknown Expect is refused`, async (t) => {
+    const g = await start(t);
+    const repeats = ['X-Content-Type-Options: a', 'X-Content-Type-Options: b', 'Set-Cookie: a=1', 'Set-Cookie: b=2'];
+    g.backend.answer = response('200 OK', repeats);
+    const session = connectHttp2(t, g);
+    const { headers } = await request2(session, `${P}/`);
+    deepEqual([headers['x-content-type-options'], headers['set-cookie']], ['a, b', ['a=1', 'b=2']]);
+    equal((await request2(session, `${P}/`, { ':method': 'head' })).status, 400);
+    equal((await request2(session, `${P}/`, { expect: 'luck' })).status, 417);
+  });
+}
 
 test('Express: a header that middleware has set and HTTP cannot carry is a 500 that names it', async (t) => {
   const name = (request, _, next) => {

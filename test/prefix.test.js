@@ -79,6 +79,11 @@ for (const host of HTTP1_HOSTS) {
   });
 }
 
+test('under a mount path no browser is sent to a hostname, even with a domain', async (t) => {
+  const g = await mountedRig(t, 'Express', { mountPath: '/gw', domain: 'localhost', set: 'web:browse=hostname' });
+  equal(await outcome(g, `/gw${P}/`, { headers: NAVIGATION }), 200);
+});
+
 test('under "proxy" a stray URL goes to the app rather than the API, and browse=hostname holds', async (t) => {
   const cluster = await FakeCluster.start(t);
   const backend = await Backend.start(t);
@@ -121,6 +126,7 @@ test('browse=hostname sends navigations there, and leaves scripts, forms and cur
     [`${P}/`, { headers: ['Accept: text/html'] }],
     [`${P}/`, { headers: ['Sec-Fetch-Mode: cors', 'Upgrade-Insecure-Requests: 1'] }],
     [`${P}/`, { headers: NAVIGATION, method: 'POST' }],
+    [`${P}/`, { headers: ['Sec-Fetch-Mode: navigate', 'Sec-Fetch-Dest: iframe'] }],
     [`${NS}/pods/web-0/proxy/`, { headers: NAVIGATION }],
     ['/', { headers: NAVIGATION, host: 'web.default.localhost' }],
     // This visitor's localhost is another machine.
@@ -184,4 +190,22 @@ test("WebDAV's Destination follows the request's own URL", async (t) => {
     const behind = await rig(t, { set: `web:${set}`, externalUrl: 'https://gw.test/base' });
     equal(await moved(behind, `https://gw.test/base${P}/b`, `${P}/a`, 'gw.test'), expected, set);
   }
+  const direct = await rig(t, { externalUrl: 'https://gw.test/base' });
+  equal(await moved(direct, `http://${direct.host}${P}/b`), `http://${direct.host}/b`);
+});
+
+test("a link to the service's in-cluster name and its own port comes back under the prefix", async (t) => {
+  const backend = await Backend.start(t);
+  const g = await rig(t, { objects: [service(), pod('web-0', backend.port)], backend });
+  for (const [url, expected] of [
+    ['http://web.default.svc/a', `${P}/a`],
+    ['http://web:80/a', `${P}/a`],
+    ['http://web:81/a', 'http://web:81/a'],
+  ])
+    equal((await g.send(`${P}/`, { answer: response('302 Found', [`Location: ${url}`]) })).get('location'), expected);
+});
+
+test('the health routes need no token, also where a proxy in front leaves its path on', async (t) => {
+  const g = await rig(t, { externalUrl: 'https://gw.test/base', tokenAuthFile: tempFile(t, 'tokens', 'a-secret,a,1') });
+  deepEqual([await outcome(g, '/base/healthz'), await outcome(g, '/base/')], [200, 401]);
 });

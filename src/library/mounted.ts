@@ -1,7 +1,7 @@
 import type { Server as HttpServer, IncomingMessage } from 'node:http';
 import { Server } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { quoted } from '../base/text.js';
+import { escapeByte, quoted } from '../base/text.js';
 import type { RunningGateway } from '../gateway.js';
 import { GatewayError } from '../model/errors.js';
 import type { MountedTraffic } from '../runtime/mounted-traffic.js';
@@ -51,7 +51,8 @@ export class Mounted extends Controls implements MountedGateway {
     // A path with a parameter is partly the client's, and it goes into headers and pages.
     const isPlain = VALID_BASE.test(path);
     return {
-      url,
+      // Middleware may have put decoded text there, and an upgrade's head is written out again.
+      url: url.replace(/[^!-~]+/g, (text) => [...Buffer.from(text)].map(escapeByte).join('')),
       mounted,
       problem: isPlain ? undefined : new GatewayError('BadRequest', `${quoted(path)} cannot be a mount path`),
     };

@@ -23,7 +23,7 @@ export function accessSteps(gate: Gate, pages: SignInPages): Step[] {
 
   const identify: Step = (context) => {
     const { client, route, origin, url } = context;
-    if (isOpenRoute(client, route)) return undefined;
+    if (isOpenRoute(context, route)) return undefined;
     // An app's link to that page has been put under its prefix, like all its links.
     if (route?.prefix && route.rest === SIGN_OUT) return { status: 307, headers: ['Location', origin.base + SIGN_OUT] };
     if (!route && isSignIn(client, url)) {

@@ -20,9 +20,12 @@ export function hostFor({ client, destination }: ProxyContext): string {
 
 /** `Destination`. Servers refuse one whose scheme or host is not that of the request as they see it. */
 export function mapDestination(value: string, context: ProxyContext): string {
-  const { route, origin, destination } = context;
+  const { client, route, origin, destination } = context;
   const { settings } = destination.owner;
-  const rest = belowPrefix(value, { prefix: origin.base + route.prefix, host: origin.host });
+  // A client may come by the public URL, or straight to the gateway.
+  const rest =
+    belowPrefix(value, { prefix: origin.base + route.prefix, host: origin.host }) ??
+    belowPrefix(value, { prefix: route.prefix, host: client.host });
   if (rest === undefined || settings.rewrite === 'none') return value;
   const target = targetFor({ prefix: route.prefix, rest: escapeHighBytes(rest) }, origin.base, settings);
   const host = value.startsWith('/') ? '' : hostFor(context);

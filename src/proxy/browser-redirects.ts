@@ -1,4 +1,5 @@
 // The redirects that take a browser to where its app works: back under the prefix, or on to the service's hostname.
+import { isLink } from '../access/other-origins.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import type { Table } from '../table/table.js';
@@ -32,11 +33,14 @@ export function backUnderPrefix({ client, origin, url }: RequestContext): OwnRep
   return prefix ? redirectTo(origin.base + prefix + normalizeTarget(url)) : undefined;
 }
 
-/** Browsers send `Sec-Fetch-*` only over TLS and to localhost. Elsewhere a navigation shows by the other header. */
-function isNavigation({ method, upgrade, headers }: Caller): boolean {
-  if (method !== 'GET' || upgrade !== undefined) return false;
-  const mode = headers['sec-fetch-mode'];
-  return mode === undefined ? headers['upgrade-insecure-requests'] === '1' : mode === 'navigate';
+/**
+ * Of a whole tab, since a frame of another origin would be refused. Browsers send `Sec-Fetch-*` only over TLS and to
+ * localhost. Elsewhere a navigation shows by the other header.
+ */
+function isNavigation(caller: Caller): boolean {
+  const { method, upgrade, headers } = caller;
+  if (headers['sec-fetch-mode'] !== undefined) return isLink(caller);
+  return method === 'GET' && upgrade === undefined && headers['upgrade-insecure-requests'] === '1';
 }
 
 /** The same name as the index has, since an app's cookies and storage belong to it. */
@@ -53,7 +57,8 @@ export function toHostnameStep(table: Table, domain: string): Step {
     if (destination.owner.settings.browse !== 'hostname' || !route.prefix || !isNavigation(client)) return undefined;
     // A hostname can name neither a pod nor a scheme.
     const leadsThere = route.kind === 'services' && (!route.scheme || route.scheme === destination.protocol.scheme);
-    if (!leadsThere || !hostnamesWorkAt(origin.host, domain)) return undefined;
+    // Under a mount path, the app's router may never give the gateway a hostname's requests.
+    if (!leadsThere || client.mounted?.path || !hostnamesWorkAt(origin.host, domain)) return undefined;
     const port = /:\d+$/.exec(origin.host)?.[0] ?? '';
     return redirectTo(`${origin.scheme}://${hostnameFor(context, table, domain)}${port}${normalizeTarget(route.rest)}`);
   };

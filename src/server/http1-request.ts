@@ -6,9 +6,9 @@ import { escapeHighBytes, quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
 import { Framing } from '../wire/framing.js';
 import { HeadReader, TooLarge } from '../wire/head-reader.js';
-import { isNamed, type RawHeaders, tokensOf } from '../wire/headers.js';
+import { type RawHeaders, tokensOf } from '../wire/headers.js';
 import { REQUEST_HEADERS, WireError } from '../wire/llhttp.js';
-import { methodProblem } from '../wire/methods.js';
+import { expectProblem, methodProblem } from './unservable.js';
 
 const LF = 0x0a;
 const USUAL_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~]+ HTTP\/1\.[01]\r\n$/;
@@ -62,7 +62,7 @@ function headProblem(head: RequestHead): GatewayError | undefined {
   const { method, url, http11 } = head;
   const { host, expect } = head.framing;
   const miscased = methodProblem(method);
-  if (miscased) return badRequest(miscased);
+  if (miscased) return miscased;
   if (method === 'CONNECT')
     return new GatewayError('MethodNotAllowed', 'CONNECT is not supported: this is not a forward proxy');
   if (!url.startsWith('/') && (url !== '*' || method !== 'OPTIONS'))
@@ -71,9 +71,7 @@ function headProblem(head: RequestHead): GatewayError | undefined {
   if (!isValidHost(head.host)) return badRequest(`${quoted(head.host)} is not a valid Host`);
   if (host !== undefined && host !== head.host && !VALID_HOST.test(host))
     return badRequest(`${quoted(host)} is not a valid Host`);
-  const problem = framingProblem(head);
-  if (problem || !http11 || expect === undefined || isNamed(expect, '100-continue')) return problem;
-  return new GatewayError('ExpectationFailed', `Expect ${quoted(expect)} is not supported; only 100-continue is`);
+  return framingProblem(head) ?? (http11 ? expectProblem(expect) : undefined);
 }
 
 /** `line` is a request line that is known to be well-formed, with its CRLF. */

@@ -5,10 +5,10 @@ import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { SessionWatch } from '../wire/http2-watch.js';
-import { methodProblem } from '../wire/methods.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
 import { Http2Client } from './http2-client.js';
 import { headOverflowed, type ServerLimits } from './limits.js';
+import { expectProblem, methodProblem } from './unservable.js';
 
 /** A client with no open stream loses its connection if it takes longer to give a sign of life. */
 const PATIENCE_MS = 10_000;
@@ -38,8 +38,7 @@ function headProblem(
     return new GatewayError('MethodNotAllowed', 'CONNECT is not supported; open WebSockets over HTTP/1.1');
   if (headers.host !== undefined && headers.host !== host)
     return new GatewayError('BadRequest', 'Host and :authority differ');
-  const miscased = methodProblem(method);
-  return miscased ? new GatewayError('BadRequest', miscased) : undefined;
+  return methodProblem(method) ?? expectProblem(headers.expect);
 }
 
 /** Speaks HTTP/2 on the connections that it is given, and turns each stream into a `Client`. */

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
+import { type Duplex, finished } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ignoreError } from '../base/errors.js';
 import { withTimeout } from '../base/timeouts.js';
@@ -68,6 +68,8 @@ export class Mount {
     const offered = offeredUpgrades.get(request);
     if (offered) {
       (response as ServerResponse).detachSocket(offered.socket as Socket);
+      // Middleware that counts requests waits for this, which a response passes on only while it has the socket.
+      finished(offered.socket, { readable: false, writable: false }, () => response.emit('close'));
       this.upgrade(request as IncomingMessage, offered.socket, offered.rest, arrival);
       return;
     }

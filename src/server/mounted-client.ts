@@ -6,11 +6,12 @@ import type { Mounted } from '../model/caller.js';
 import type { Client, ClientConnection, ClientListener, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { byName, headerValue, isNamed, type RawHeaders } from '../wire/headers.js';
-import { endOnlyWhenWhole } from '../wire/http2-stream.js';
+import { endOnlyWhenWhole, fieldsOf } from '../wire/http2-stream.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
 import { VALID_REASON } from './http1-reply.js';
 import { headOf } from './http1-request.js';
 import { hasBody, headersOf, hostOf, type NodeRequest } from './mounted-request.js';
+import { methodProblem } from './unservable.js';
 
 export type NodeResponse = ServerResponse | Http2ServerResponse;
 
@@ -23,6 +24,13 @@ const BODY_TAKEN =
 
 function pairsOf(headers: RawHeaders): [string, string][] {
   return headers.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, headers[i + 1] as string]] : []));
+}
+
+/** Node's HTTP/2 throws, and only when it writes, if some names are repeated. */
+function withRepeatsJoined(headers: RawHeaders): RawHeaders {
+  return Object.entries(fieldsOf(headers, true)).flatMap(([name, values]) =>
+    [values].flat().flatMap((value) => [name, `${value}`]),
+  );
 }
 
 /** The adapter for a request and response of `node:http`, or of `node:http2`'s look-alikes. */
@@ -68,8 +76,9 @@ export class MountedClient implements Client, Batched {
     this.secure = 'encrypted' in request.socket;
     this.http2 = request.httpVersionMajor === 2;
     this.length = this.headers['content-length'] && `${Number(this.headers['content-length'])}`;
-    if (!this.http2)
-      this.problem ??= headOf(`${this.method} ${url} HTTP/${request.httpVersion}\r\n`, this.rawHeaders).problem;
+    this.problem ??= this.http2
+      ? methodProblem(this.method)
+      : headOf(`${this.method} ${url} HTTP/${request.httpVersion}\r\n`, this.rawHeaders).problem;
     if (hasBody(request, this.rawHeaders)) {
       if (request.readableDidRead) this.problem ??= new GatewayError('InternalError', BODY_TAKEN);
       else if (!request.readableEnded) this.body = request.pause();
@@ -118,7 +127,7 @@ export class MountedClient implements Client, Batched {
     const length = headerValue(headers, 'content-length');
     this.#replyHasBody = this.method !== 'HEAD' && status !== 204 && status !== 304;
     const mayHaveTrailers = this.#replyHasBody && length === undefined && this.#request.httpVersion !== '1.0';
-    const pairs = pairsOf(headers).filter(
+    const pairs = pairsOf(this.http2 ? withRepeatsJoined(headers) : headers).filter(
       ([name]) => !isNamed(name, 'content-length') && (mayHaveTrailers || !isNamed(name, 'trailer')),
     );
     for (const [name, value] of pairs) validateHeaderValue(name, value);
@@ -143,7 +152,13 @@ export class MountedClient implements Client, Batched {
   write(chunk: Buffer): boolean {
     if (!this.#replyHasBody || this.#isOver) return true;
     this.#headIsHeld = false;
-    return this.#response.write(chunk);
+    try {
+      return this.#response.write(chunk);
+    } catch {
+      // Node's HTTP/2 checks the head only now.
+      this.cut();
+      return true;
+    }
   }
 
   whenDrained(resume: () => void): void {
@@ -157,9 +172,13 @@ export class MountedClient implements Client, Batched {
     if (trailers || (chunk && !response.hasHeader('content-length'))) this.writeHeld();
     this.#headIsHeld = false;
     if (this.#isOver) return;
-    if (trailers) response.addTrailers(this.http2 ? byName(trailers) : pairsOf(trailers));
-    if (chunk && this.#replyHasBody) response.end(chunk);
-    else response.end();
+    try {
+      if (trailers) response.addTrailers(this.http2 ? fieldsOf(trailers, true) : pairsOf(trailers));
+      if (chunk && this.#replyHasBody) response.end(chunk);
+      else response.end();
+    } catch {
+      this.cut();
+    }
   }
 
   whenSent(then: () => void): void {

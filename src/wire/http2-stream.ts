@@ -41,7 +41,7 @@ export function withoutPseudoHeaders(raw: readonly string[]): RawHeaders {
   return raw.slice(start);
 }
 
-function fieldsOf(raw: RawHeaders, joinRepeats: boolean): OutgoingHttpHeaders {
+export function fieldsOf(raw: RawHeaders, joinRepeats: boolean): OutgoingHttpHeaders {
   const fields: Record<string, string | string[]> = Object.create(null);
   for (let i = 0; i < raw.length; i += 2) {
     const name = (raw[i] as string).toLowerCase();

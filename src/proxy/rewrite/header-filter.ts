@@ -15,7 +15,7 @@ const HEADER_MAPPERS: Record<string, (value: string, mount: Mount, context: Prox
 };
 const HOLDS_URLS = new NameSet(Object.keys(HEADER_MAPPERS));
 
-function backendHostsOf({ route, request, endpoint }: ProxyContext): string[] {
+function backendHostsOf({ route, request, destination, endpoint }: ProxyContext): string[] {
   const { spec, address, authority } = endpoint;
   const sent = request.host || authority;
   const inCluster = ['', `.${route.namespace}`, `.${route.namespace}.svc`, `.${route.namespace}.svc.cluster.local`].map(
@@ -27,7 +27,8 @@ function backendHostsOf({ route, request, endpoint }: ProxyContext): string[] {
     ...inCluster,
     ...(isLoopback(spec.host) ? ['localhost', '127.0.0.1', '::1', '0.0.0.0'] : []),
   ];
-  return [sent, address, authority, ...names.map((name) => joinHostPort(name, spec.port))];
+  const asService = inCluster.map((name) => joinHostPort(name, destination.port));
+  return [sent, address, authority, ...names.map((name) => joinHostPort(name, spec.port)), ...asService];
 }
 
 /** Where the endpoint appears to a request's client. */
