@@ -181,12 +181,56 @@ test("a pod without an address is probed where its slice has it, also under anot
   deepEqual([one.hits('/x').length, two.hits('/x').length, await g.events('ManifestWarning')], [4, 0, []]);
 });
 
+test("a second service's slice is not taken for the pod's only declared port", async (t) => {
+  const [app, metrics] = await backends(t, 2);
+  const of = (name, { port }) => {
+    const own = slice(port, ['127.0.0.1', 'a']);
+    own.metadata.labels['kubernetes.io/service-name'] = name;
+    return [service(name, { selector: null, ports: [{ name: 'http', port }] }), own];
+  };
+  const workload = pod('a', app.port, { readinessProbe: { httpGet: { path: '/ready' } } });
+  delete workload.metadata.annotations;
+  for (const endpoint of [{}, { web: app.address }]) {
+    const g = await rig(t, { objects: [...of('web', app), ...of('metrics', metrics), workload], endpoint });
+    await g.untilStatus(`${at('default', 'metrics')}/m`, 200);
+  }
+  deepEqual(
+    metrics.seen.map(({ target }) => target),
+    ['/m', '/m'],
+  );
+});
+
+test("a chart's test pod, which has the app's labels, does not make its address ready", async (t) => {
+  const backend = await Backend.start(t, { answer: response('500 Oops') });
+  const tester = homeless('web-test-connection', { ports: [] });
+  const objects = [service('web', { ports: [{ name: 'http', port: 8080 }] }), homeless('web'), tester];
+  const g = await rig(t, { objects, endpoint: { web: backend.address } });
+  await g.untilEvent('Unhealthy');
+  equal((await g.send(`${P}/`)).status, 503);
+  backend.answer = undefined;
+  await g.untilStatus(`${P}/`, 200);
+});
+
+test("a targetPort of 0, a handler set to null and a Knative list's bare items read as in Kubernetes", async (t) => {
+  const probe = { readinessProbe: { httpGet: null, tcpSocket: {} } };
+  const { kind, apiVersion, ...bare } = knative({}, { name: 'hello' });
+  const list = { kind: `${kind}List`, apiVersion, items: [bare] };
+  const { out, err } = await check(t, [
+    service('web', { ports: [{ port: 81, targetPort: 0 }] }),
+    pod('a', 81, probe),
+    list,
+  ]);
+  match(out, /web +81 +127.0.0.1:81\n.*hello +http:80 +127.0.0.1:8080\n/, err);
+});
+
 test('status.podIPs gives one pod, in the family that its service prefers', async (t) => {
   const dual = { ...homeless('web', {}), status: { podIPs: [{ ip: '127.0.0.1' }, { ip: '::1' }] } };
   const six = service('six', { selector: { app: 'web' }, ipFamilies: ['IPv6'] });
   const { out } = await check(t, [service(), six, dual]);
   match(out, /web +http:80 +127.0.0.1:8080\n.*six +http:80 +\[::1\]:8080\n\nok: 2 services, 1 pod/);
   equal((await check(t, [{ ...dual, status: { podIPs: 'odd' } }])).code, 0);
+  dual.status.podIPs.reverse();
+  match((await check(t, [service(), dual])).out, /web +http:80 +\[::1\]:8080/);
 });
 
 for (const command of ['serve', 'proxy']) {

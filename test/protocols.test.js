@@ -1,6 +1,8 @@
 // How a port is spoken to when its manifest does not say.
 import { deepEqual, equal, match } from 'node:assert/strict';
+import http from 'node:http';
 import http2 from 'node:http2';
+import net from 'node:net';
 import { test } from 'node:test';
 import grpc from '@grpc/grpc-js';
 import { service as HEALTH, HealthImplementation } from 'grpc-health-check';
@@ -73,7 +75,7 @@ test('app-protocol outranks appProtocol, which outranks the name', async (t) => 
   equal(await shown('h2c, 3=http', { protocolFromPortNames: true }), 'http/2 http/2 http');
   equal(
     await shown('h2c', { set: ['web:app-protocol=https=grpcs', 'web:app-protocol=2=https'] }),
-    'https/2 https https',
+    'https/2 https http/2',
   );
   for (const [value, pattern] of [
     ['tcp', /the protocols are http, /],
@@ -142,6 +144,32 @@ test("probes and hooks follow a port's h2c or grpcs, and keep HTTP/1.1 on a grpc
   const both = await Backend.start(t);
   await rig(t, { objects: [named('a', { appProtocol: 'grpc' }), pod('a', both.port, container)] });
   await both.untilHit('/ready');
+});
+
+test('on an h2c port that keeps HTTP/2 for gRPC, or has none, probes go on in HTTP/1.1', async (t) => {
+  const plain = http.createServer((_, reply) => reply.end());
+  const onlyGrpc = await listen(
+    t,
+    http2.createServer((_, reply) => reply.writeHead(415).end()),
+  );
+  const plainPort = await listen(t, plain);
+  const shared = net.createServer((socket) =>
+    socket
+      .on('error', () => {})
+      .once('data', (first) => {
+        const behind = net
+          .connect(`${first}`.startsWith('PRI') ? onlyGrpc : plainPort, '127.0.0.1')
+          .on('error', () => {});
+        behind.write(first);
+        socket.pipe(behind).pipe(socket);
+      }),
+  );
+  for (const port of [await listen(t, shared), plainPort]) {
+    const objects = [named('a', { appProtocol: 'h2c' }), pod('a', port, { readinessProbe: { httpGet: {} } })];
+    const g = await rig(t, { objects });
+    await g.untilPod('a', 'Ready');
+    deepEqual(await g.events('Unhealthy'), []);
+  }
 });
 
 test("proxy: a port's name counts under its hostname, the prefix stays the API server's, and the index's links work", async (t) => {

@@ -3,8 +3,10 @@ import { deepEqual, equal, ok, rejects } from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDiallable } from '../dist/discovery/cluster/cluster-guard.js';
 import { ClusterSource } from '../dist/discovery/cluster/cluster-source.js';
+import { Reflector } from '../dist/kube/reflector.js';
 import { Table } from '../dist/table/table.js';
 import { authority } from './support/certificates.js';
 import { clusterPod, clusterService, slice } from './support/control-plane.js';
@@ -88,6 +90,31 @@ test('paged lists, 429, bookmarks, 410 Gone, and a new list after each way to lo
   ]);
   await rejects(rig(t, { cluster: true, kubeconfig, context: 'nope' }), /no usable context "nope"; it has c$/);
   await rejects(rig(t, { cluster: true, kubeconfig, listen: ':0' }), /beyond loopback.*--allow-unauthenticated/);
+});
+
+test('a slow failure is followed by a pause, and a collection that may not be watched is listed again', async (t) => {
+  const follow = (api) => {
+    const reflector = new Reflector({ api, path: '/', watchTimeoutMs: 100, onObject() {}, onStateChange() {} });
+    t.after(() => reflector.stop());
+    void reflector.run();
+  };
+  const failure = (statusCode) => Object.assign(new Error('refused'), { statusCode });
+  const steps = [];
+  follow({
+    async get() {
+      steps.push('list');
+      await sleep(1000);
+      setTimeout(() => steps.push('pause'), 50);
+      throw failure(500);
+    },
+  });
+  let lists = 0;
+  follow({
+    get: async () => ({ metadata: { resourceVersion: `${++lists}` } }),
+    watch: () => Promise.reject(failure(403)),
+  });
+  await until('two lists of each', () => lists > 1 && steps.length > 2);
+  deepEqual(steps.slice(0, 3), ['list', 'pause', 'list']);
 });
 
 test('a large list is published in small batches, none of which names a pod that is not there', async (t) => {

@@ -145,10 +145,17 @@ test('headings in other words are skipped, and what a token file is unlikely to 
     'API key,Email,UID',
   ];
   const file = Buffer.from(
-    [...headings, 'secret,david,david', "'quoted','u','1'", 'long-enough,José,2'].join('\n'),
+    [
+      ...headings,
+      'secret,david,david',
+      "'quoted','u','1'",
+      'long-enough,José,2',
+      'static-token,al,al-uid',
+      'api-key,ci,ci-id,devs',
+    ].join('\n'),
     'latin1',
   );
   const { out, err } = await slashgate(t, ['check', '--token-auth-file', tempFile(t, 'tokens', file)]);
-  deepEqual([out, err.match(/as a heading/g).length], ['ok: 3 tokens\n', 5]);
+  deepEqual([out, err.match(/as a heading/g).length], ['ok: 5 tokens\n', 5]);
   match(err, /:6: the token is a common word.*\n.*:7: the single quotes.*\n.*:8: .*UTF-8/);
 });

@@ -1,3 +1,4 @@
+import { parseTokenFile, type TokenFile } from '../access/token-file.js';
 import { joinHostPort } from '../base/address.js';
 import { counted, printable, quoted } from '../base/text.js';
 import type { FlagOptions } from '../config/option-types.js';
@@ -7,7 +8,6 @@ import { bindingsWithoutRole } from '../discovery/local/grants.js';
 import { type Load, Loader } from '../discovery/local/loader.js';
 import { asWritten, NOTHING, problemsToReport } from '../discovery/local/local-state.js';
 import { planFor } from '../discovery/local/plan.js';
-import { parseTokenFile, type TokenFile } from '../discovery/local/token-file.js';
 import { ConfigError } from '../model/errors.js';
 import { keyOf } from '../model/service.js';
 import { readConfig } from '../runtime/read-config.js';

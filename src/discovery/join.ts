@@ -36,7 +36,7 @@ function joinPort(
 ): ServicePort {
   const endpoints = new Map<string, EndpointSpec>();
   const rank = ({ condition, host }: EndpointSpec): number =>
-    2 * RANK[condition] + ((isIP(host) === 6) === service.prefersIpv6 ? 0 : 1);
+    2 * RANK[condition] + ((isIP(host) === 6) === (service.family === 'IPv6') ? 0 : 1);
   let { protocol } = port;
   for (const subset of subsets) {
     const target = subset.ports.find(({ name }) => name === port.name);

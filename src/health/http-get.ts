@@ -11,6 +11,8 @@ export const HOOK_AGENT = 'kube-lifecycle/1.34';
 
 const REDIRECTS = [301, 302, 303, 307, 308];
 const MAX_REDIRECTS = 10;
+/** What a gRPC server answers to anything else. */
+const NOT_GRPC = 415;
 /** The transport writes these itself, whatever a manifest says. */
 const NOT_SENT = ['host', 'connection', 'content-length', 'transfer-encoding', 'keep-alive', 'upgrade', 'expect'];
 
@@ -23,6 +25,7 @@ export interface GetResult {
 interface Hop {
   peer: Peer;
   request: BackendRequest;
+  orHttp1?: boolean | undefined;
 }
 
 /** The one request builder, for probes and hooks alike. */
@@ -44,6 +47,7 @@ export function buildRequest(action: HttpGetAction, podHost: string, userAgent: 
   return {
     peer: { host, port: action.port, tls, http2: action.http2 },
     request: { method: 'GET', target: declaredTarget(action.path), host: authority, headers },
+    orHttp1: action.orHttp1,
   };
 }
 
@@ -86,8 +90,7 @@ export interface GetOptions {
   onSent?: () => void;
 }
 
-/** Sends the request and follows redirects on the same host name. Rejects if there is no whole reply. */
-export async function httpGet(first: Hop, options: GetOptions): Promise<GetResult> {
+async function getFollowing(first: Hop, options: GetOptions): Promise<GetResult> {
   let hop = first;
   for (let redirects = 1; ; redirects++) {
     const { status, headers } = await fetchReply(hop.peer, hop.request, options);
@@ -100,4 +103,16 @@ export async function httpGet(first: Hop, options: GetOptions): Promise<GetResul
     if (redirects === MAX_REDIRECTS) throw new Error(`stopped after ${MAX_REDIRECTS} redirects`);
     hop = next;
   }
+}
+
+/** Sends the request and follows redirects on the same host name. Rejects if there is no whole reply. */
+export async function httpGet(first: Hop, options: GetOptions): Promise<GetResult> {
+  const outcome = getFollowing(first, options);
+  if (!first.orHttp1) return outcome;
+  const isDeclined = await outcome.then(
+    ({ status }) => status === NOT_GRPC,
+    () => !options.signal.aborted,
+  );
+  if (!isDeclined) return outcome;
+  return getFollowing({ ...first, peer: { ...first.peer, http2: false } }, options).catch(() => outcome);
 }

@@ -1,4 +1,5 @@
 import { messageOf } from '../base/errors.js';
+import { Queue } from '../base/queue.js';
 import { formatDuration } from '../base/units.js';
 import type { Pod } from '../model/pod.js';
 import type { Action } from '../model/probe.js';
@@ -28,7 +29,7 @@ export class Restarter {
   count = 0;
   #backoffMs = 0;
   #lastAt = Number.NEGATIVE_INFINITY;
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #runs = new Queue();
 
   /** How long to wait before the next run. The first is at once. */
   nextBackoffMs(now = performance.now()): number {
@@ -40,7 +41,7 @@ export class Restarter {
 
   /** Resolves to the failure, if there was one. Only its own deadline stops it: half a restart leaves the app down. */
   run(command: string, pod: Pod, container: string, probed: Action): Promise<string | undefined> {
-    const outcome = this.#last.then(async () => {
+    return this.#runs.run(async () => {
       const deadline = AbortSignal.timeout(COMMAND_TIMEOUT_MS);
       try {
         await execute([command], deadline, { shell: true, env: variablesFor(pod, container, probed) });
@@ -52,7 +53,5 @@ export class Restarter {
           : messageOf(error);
       }
     });
-    this.#last = outcome;
-    return outcome;
   }
 }

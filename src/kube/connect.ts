@@ -2,12 +2,15 @@ import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import { codeOf, messageOf } from '../base/errors.js';
 import { formatDuration } from '../base/units.js';
-import { ApiServerError, type Attempt, type ClusterLink, statusOf } from '../model/cluster-link.js';
+import { ApiServerError, type ClusterLink, type DialLimits, statusOf } from '../model/cluster-link.js';
 
 const UNAUTHORIZED = 401;
 
 /** Runs `open` with a signal that aborts when the attempt is given up or out of time, and never after it has ended. */
-export async function within<T>({ timeoutMs, signal }: Attempt, open: (signal: AbortSignal) => Promise<T>): Promise<T> {
+export async function within<T>(
+  { timeoutMs, signal }: DialLimits,
+  open: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
   signal?.throwIfAborted();
   const stopper = new AbortController();
   const giveUp = (): void => stopper.abort(signal?.reason);

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { type Document, isMap, parseAllDocuments } from 'yaml';
+import { decodeText } from '../base/decode-text.js';
 import { quoted } from '../base/text.js';
 import { located } from '../model/errors.js';
 import { type Cluster, type Context, KUBECONFIG, type User } from './kubeconfig-schema.js';
@@ -15,16 +16,9 @@ export interface Kubeconfig {
   contexts: Map<string, Context>;
 }
 
-/** Windows PowerShell's `>` writes UTF-16. */
-function decode(bytes: Buffer): string {
-  const mark = bytes.toString('hex', 0, 2);
-  if (mark === 'feff') bytes.swap16();
-  return new TextDecoder(mark === 'fffe' || mark === 'feff' ? 'utf-16le' : 'utf-8').decode(bytes);
-}
-
 /** The file's first document, which is the only one that kubectl reads. */
 function readDocument(file: string): Document | undefined {
-  const [document] = parseAllDocuments(decode(readFileSync(file)), { merge: true, uniqueKeys: false });
+  const [document] = parseAllDocuments(decodeText(readFileSync(file)), { merge: true, uniqueKeys: false });
   const [error] = document?.errors ?? [];
   // The library's message quotes the text, which may be a credential.
   if (error) throw new Error(`line ${error.linePos?.[0].line} is not valid YAML (${error.code})`);

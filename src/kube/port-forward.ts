@@ -7,9 +7,9 @@ import { WebSocket } from 'ws';
 import { ignoreError } from '../base/errors.js';
 import {
   ApiServerError,
-  type Attempt,
   type ClusterLink,
   type ClusterStreams,
+  type DialLimits,
   type PodName,
 } from '../model/cluster-link.js';
 import { connectTo, credentialsOf, withCredentials, within } from './connect.js';
@@ -66,7 +66,7 @@ async function handshake(link: ClusterLink, path: string, credentials: string[],
  *
  * @throws {ApiServerError} if the API server refuses, or cannot be reached.
  */
-export function openPortForward(link: ClusterLink, pod: PodName, port: number, attempt: Attempt): Promise<Duplex> {
+export function openPortForward(link: ClusterLink, pod: PodName, port: number, attempt: DialLimits): Promise<Duplex> {
   const [namespace, name] = [pod.namespace, pod.name].map(encodeURIComponent);
   const path = `/api/v1/namespaces/${namespace}/pods/${name}/portforward?ports=${port}`;
   const open = (credentials: string[]): Promise<Duplex> =>

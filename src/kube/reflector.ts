@@ -13,6 +13,8 @@ const OVERDUE_MS = 3000;
 const EARLY_MS = 500;
 /** Forbidden and Too Many Requests: the server is there, and only does not serve this watch now. */
 const REFUSALS = [403, 429];
+/** While watches are refused, it lists again this often. */
+const STALE_MS = 30_000;
 const GONE = 410;
 /** "Too large resource version": the server's store is behind ours, as after a restore. */
 const BEHIND = 504;
@@ -57,6 +59,9 @@ export class Reflector {
   readonly #stopped = new AbortController();
   readonly #keys = new Set<string>();
   #version: string | undefined;
+  /** When it was last known to be in step. */
+  #freshAt = 0;
+  #openedAt: number | undefined;
   #watching: AbortController | undefined;
   #pause: AbortController | undefined;
 
@@ -67,7 +72,7 @@ export class Reflector {
   async run(): Promise<void> {
     const { signal } = this.#stopped;
     for (let backoffMs = 0; !signal.aborted; ) {
-      const startedAt = performance.now();
+      this.#openedAt = undefined;
       let retryAfterMs = 0;
       try {
         if (this.#version === undefined) await this.#list();
@@ -77,10 +82,14 @@ export class Reflector {
         retryAfterMs = Math.min(error.retryAfterMs ?? 0, 60_000);
         // A 504 to a list is not about versions: something in front of the server has timed out.
         const outdated = error.statusCode === GONE || (error.statusCode === BEHIND && this.#version !== undefined);
-        if (!REFUSALS.includes(error.statusCode ?? 0)) this.#version = undefined;
+        const isStale = performance.now() - this.#freshAt > Math.min(STALE_MS, this.#options.watchTimeoutMs);
+        if (isStale || !REFUSALS.includes(error.statusCode ?? 0)) this.#version = undefined;
         if (!outdated && !signal.aborted) this.#setFailure(error);
       }
-      backoffMs = performance.now() - startedAt > 900 ? 0 : Math.min(2 * backoffMs || FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
+      // Only a watch that has lasted shows a server that is well. A slow failure shows one that needs the rest.
+      const hasLasted = this.#openedAt !== undefined && performance.now() - this.#openedAt > 900;
+      if (hasLasted) this.#freshAt = performance.now();
+      backoffMs = hasLasted ? 0 : Math.min(2 * backoffMs || FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
       if (signal.aborted) return;
       this.#pause = new AbortController();
       const pauseMs = Math.max(retryAfterMs, backoffMs * (0.5 + Math.random() / 2));
@@ -120,6 +129,7 @@ export class Reflector {
     await store(page);
     await inSlices(each(this.#keys, (key) => listed.has(key) || this.#remove(key)));
     this.#version = page.metadata.resourceVersion;
+    this.#freshAt = performance.now();
     this.synced = true;
     this.#options.onStateChange();
   }
@@ -141,7 +151,10 @@ export class Reflector {
         { ...selectors, resourceVersion: this.#version ?? '', allowWatchBookmarks: true, timeoutSeconds },
         watching.signal,
         {
-          onOpen: () => this.#setFailure(undefined),
+          onOpen: () => {
+            this.#openedAt = performance.now();
+            this.#setFailure(undefined);
+          },
           onEvent: (type, object) => {
             const { metadata } = object as ApiObject;
             this.#version = metadata.resourceVersion;

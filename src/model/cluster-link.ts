@@ -46,7 +46,7 @@ export class ApiServerError extends Error {
 }
 
 /** The time and the signal of one attempt to connect. */
-export interface Attempt {
+export interface DialLimits {
   timeoutMs: number;
   signal?: AbortSignal | undefined;
 }
@@ -54,8 +54,8 @@ export interface Attempt {
 /** The connections that an API server can give. Both fail with an `ApiServerError` if it refuses or is away. */
 export interface ClusterStreams {
   link: ClusterLink;
-  toApiServer(attempt: Attempt): Promise<Duplex>;
-  toPod(pod: PodName, port: number, attempt: Attempt): Promise<Duplex>;
+  toApiServer(attempt: DialLimits): Promise<Duplex>;
+  toPod(pod: PodName, port: number, attempt: DialLimits): Promise<Duplex>;
 }
 
 /** Makes sure that the table has a namespace's services and pods, or says why it cannot. It is a promise only if it has to wait. */

@@ -15,6 +15,8 @@ export interface HttpGetAction {
   headers: string[];
   /** Set when the probe stands for a service port, which may want HTTP/2 or a client certificate. */
   http2?: boolean;
+  /** The port may keep HTTP/2 for gRPC alone, and expect the kubelet's HTTP/1.1. */
+  orHttp1?: boolean;
   tls?: TlsOptions | undefined;
 }
 

@@ -1,8 +1,8 @@
 import { createSecureContext } from 'node:tls';
+import { parseAuthority, parseClientSecret, parseSessionKeys } from '../access/key-files.js';
+import { parseTokenFile } from '../access/token-file.js';
 import type { TokenStore } from '../access/tokens.js';
 import type { Config } from '../config/options.js';
-import { parseAuthority, parseClientSecret, parseSessionKeys } from '../discovery/local/key-files.js';
-import { parseTokenFile } from '../discovery/local/token-file.js';
 import type { Change } from '../model/change.js';
 import { located } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';

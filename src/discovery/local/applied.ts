@@ -2,7 +2,7 @@
 import { forEachInSlices } from '../../base/pacer.js';
 import { ConfigError } from '../../model/errors.js';
 import { Checker, dig, type Finding, type Path, showPath } from '../manifests/fields.js';
-import { identityOf, readObject } from '../manifests/kinds.js';
+import { asItemOf, identityOf, readObject } from '../manifests/kinds.js';
 import { pemReader } from '../manifests/settings.js';
 import type { Applied, AppliedObject, LoaderOptions } from './loader.js';
 
@@ -20,10 +20,8 @@ function* unlisted(value: unknown, path: Path): Generator<Given> {
   const items = isList ? (dig(value, 'items') ?? []) : value;
   if (isList && !Array.isArray(items)) throw new ConfigError(`${showPath([...path, 'items'])}: must be a list`);
   if (!Array.isArray(items)) return yield { value, path };
-  // An API server's lists leave out the kind of their items.
-  const implied = isList && kind !== 'List' && { kind: kind.slice(0, -4), apiVersion: dig(value, 'apiVersion') };
   for (const [i, item] of items.entries())
-    yield* unlisted(implied ? { ...item, ...implied } : item, isList ? [...path, 'items', i] : [...path, i]);
+    yield* unlisted(asItemOf(value, item), isList ? [...path, 'items', i] : [...path, i]);
 }
 
 function read(value: unknown, place: string, options: Options): AppliedObject & { errors: string[] } {

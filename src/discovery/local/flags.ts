@@ -83,7 +83,6 @@ function addService(services: Map<string, FlagService>, flag: string, fallback: 
       ports: [],
       selector: undefined,
       externalName: undefined,
-      prefersIpv6: false,
       sticky: false,
       settings: {},
     },

@@ -85,7 +85,8 @@ export function containersOf(pod: Pod, settingsOf: (service: string) => Settings
     const { at, service } = followed.find(({ port }) => port === action.port) ?? {};
     const aimed = { ...action, ...(at && { port: at.port, host: at.host === pod.host ? undefined : at.host }) };
     const protocol = service?.protocol.name;
-    if (protocol === 'h2c' && action.kind === 'httpGet' && action.scheme === 'http') return { ...aimed, http2: true };
+    if (protocol === 'h2c' && action.kind === 'httpGet' && action.scheme === 'http')
+      return { ...aimed, http2: true, orHttp1: true };
     if (!service || protocol !== 'grpcs' || action.kind === 'tcpSocket') return aimed;
     const tls = { ...tlsOptionsFor(settingsOf(service.name), at?.hostname ?? pod.hostname), verify: false };
     return { ...aimed, tls, ...(action.kind === 'httpGet' && { scheme: 'https', http2: true }) };

@@ -11,7 +11,7 @@ import { withProtocols } from '../protocols.js';
 import { type Redirect, withRedirects } from '../redirects.js';
 import type { EndpointFlag } from './flags.js';
 import type { Declared } from './local-state.js';
-import { containerPortOf, type Move, type MoveContext, movesOf, workloadsOf } from './moves.js';
+import { containerPortOf, type Move, type MoveContext, movesOf, namedInSlices, workloadsOf } from './moves.js';
 import { containersOf, placeOf, placesAt, podsOf } from './pods.js';
 import { selectorTerms, targetOf, Workloads } from './workloads.js';
 
@@ -38,6 +38,7 @@ export class StateBuilder implements MoveContext {
   readonly workloads = new Workloads();
   /** A `--service` outranks a file's. */
   readonly services = new Map<string, ServiceObject>();
+  readonly namedBy = new Multimap<PodObject, ServiceObject>();
   readonly #declared: Declared;
   readonly #resolve: Resolve;
   readonly #slices = new Multimap<string, SliceObject>();
@@ -64,6 +65,10 @@ export class StateBuilder implements MoveContext {
       if (object.kind === 'Pod') this.workloads.add(object);
       else if ('subsets' in object) this.#slices.add(`${object.namespace}/${object.service}`, object);
       else if (object.kind === 'Service' && !this.services.has(keyOf(object))) this.services.set(keyOf(object), object);
+    }
+    for (const service of this.services.values()) {
+      yield;
+      for (const workload of namedInSlices(service, this)) this.namedBy.add(workload, service);
     }
     this.#moves = yield* movesOf(endpointFlags, this);
     for (const workload of this.workloads.byKey.values()) yield* this.#addPods(workload);
@@ -132,7 +137,11 @@ export class StateBuilder implements MoveContext {
     const redirect = this.redirectOf(flag, pods);
     for (const workload of workloads) {
       if (targetOf(port, workload) === undefined) redirect.problems.push(noTargetPort(workload, port));
-      else if (redirect.problems.length === 0 && !this.#podsByWorkload.get(workload)?.[0]?.host) {
+      else if (
+        redirect.problems.length === 0 &&
+        this.#moves.has(workload) &&
+        !this.#podsByWorkload.get(workload)?.[0]?.host
+      ) {
         // Its probes cannot run, so it is not known to be ready.
         redirect.endpoints = redirect.endpoints.filter(({ podId }) => podId !== undefined);
         redirect.problems.push(`the --endpoint of another port of pod ${quoted(workload.name)} does not resolve`);
@@ -171,11 +180,13 @@ export class StateBuilder implements MoveContext {
     yield JOIN_BYTES * service.ports.length * pods.length;
     return pods.map((pod) => ({
       // An empty address stands for wherever the workload has moved.
-      endpoints: (this.#moves.has(pod) ? [''] : pod.addresses.concat(pod.secondIp ?? [])).map((address) => ({
-        address,
-        condition: 'ready',
-        podName: pod.name,
-      })),
+      endpoints: (this.#moves.has(pod) ? [''] : pod.addresses.concat((service.family && pod.secondIp) || [])).map(
+        (address) => ({
+          address,
+          condition: 'ready',
+          podName: pod.name,
+        }),
+      ),
       ports: service.ports.flatMap((servicePort) => {
         const port = targetOf(servicePort, pod);
         if (!port) problems.add(noTargetPort(pod, servicePort));
@@ -189,7 +200,7 @@ export class StateBuilder implements MoveContext {
       const workload = this.workloads.named(service.namespace, podName);
       const pods = this.#podsByWorkload.get(workload) ?? [];
       if (workload && (address === '' || this.#moves.get(workload)?.byFlag)) {
-        const port = address === '' ? target.port : containerPortOf(workload, target, service);
+        const port = address === '' ? target.port : containerPortOf(workload, target, service, this);
         return pods.flatMap((pod) => {
           const place = placeOf(pod, port);
           if (!place) problems.add(`the address of pod ${quoted(pod.name)} does not resolve`);

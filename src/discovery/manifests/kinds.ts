@@ -100,3 +100,11 @@ export function readObject(value: unknown, kind: unknown, checker: Checker, opti
   for (const { path, message } of own.errors) checker.warn(path, `${message}; so this ${known.name} is passed over`);
   return own.errors.length > 0 ? [] : objects;
 }
+
+/** An API server's lists, such as a `PodList`, leave out the kind and version of their items. */
+export function asItemOf(list: unknown, item: unknown): unknown {
+  const kind = dig(list, 'kind');
+  const isBare = typeof item === 'object' && item !== null && !Array.isArray(item) && !dig(item, 'kind');
+  if (!isBare || typeof kind !== 'string' || kind === 'List') return item;
+  return { apiVersion: dig(list, 'apiVersion'), ...item, kind: kind.slice(0, -4) };
+}

@@ -1,24 +1,24 @@
 import { createHash } from 'node:crypto';
+import { decodeText } from '../../base/decode-text.js';
 import { ConfigError } from '../../model/errors.js';
-import { decodeText } from './decode.js';
 import { parseDocuments, type SourceDocument, splitDocuments } from './documents.js';
 import type { Entry, ParseJob } from './entries.js';
 import { Checker, dig, type Finding, type Path, showPath } from './fields.js';
-import { type ReadOptions, readObject } from './kinds.js';
+import { asItemOf, type ReadOptions, readObject } from './kinds.js';
 import { pemReader } from './settings.js';
 
 const MAX_LIST_DEPTH = 8;
 
 function entriesOf(document: SourceDocument, options: ParseJob & ReadOptions): Generator<Entry> {
-  function* visit(value: unknown, root: Path, impliedKind: string | undefined): Generator<Entry> {
+  function* visit(value: unknown, root: Path): Generator<Entry> {
     if (value === null) return;
-    const kind = dig(value, 'kind') ?? impliedKind;
+    const kind = dig(value, 'kind');
     const isList = typeof kind === 'string' && kind.endsWith('List');
     const items = Array.isArray(value) ? value : isList ? dig(value, 'items') : undefined;
     if (Array.isArray(items) && root.length < 2 * MAX_LIST_DEPTH) {
       yield { type: 'list' };
       const at = items === value ? root : [...root, 'items'];
-      for (const [i, item] of items.entries()) yield* visit(item, [...at, i], isList ? kind.slice(0, -4) : undefined);
+      for (const [i, item] of items.entries()) yield* visit(asItemOf(value, item), [...at, i]);
       return;
     }
     const checker = new Checker();
@@ -31,7 +31,7 @@ function entriesOf(document: SourceDocument, options: ParseJob & ReadOptions): G
     for (const warning of checker.warnings) yield { type: 'warning', text: show(warning) };
     for (const object of objects) yield { type: 'object', object, line: document.lineOf(root) };
   }
-  return visit(document.value, [], undefined);
+  return visit(document.value, []);
 }
 
 /** Reads a file's objects and everything that is wrong with them, with one document in memory at a time. */

@@ -30,7 +30,8 @@ export interface ServiceObject extends Named, GivingWay {
   externalName: string | undefined;
   /** An `ExternalName` that declares no port. It is given port 80. */
   anyPort?: true;
-  prefersIpv6: boolean;
+  /** The first of its `ipFamilies`. */
+  family?: string | undefined;
   sticky: boolean;
   settings: Settings;
 }

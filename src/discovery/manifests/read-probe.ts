@@ -43,7 +43,9 @@ function soleHandler<T extends string>(
   checker: Checker,
   path: Path,
 ): T | undefined {
-  const given = handlers.filter((handler) => raw[handler] !== undefined);
+  const written = handlers.filter((handler) => raw[handler] !== undefined);
+  // A chart's values take a handler away by setting it to null.
+  const given = written.length > 1 ? written.filter((handler) => raw[handler] !== null) : written;
   if (given.length === 1) return given[0];
   const has = given.length === 0 ? 'none' : given.join(' and ');
   return checker.fail(path, `needs exactly one handler (${handlers.join(', ')}), and has ${has}`);

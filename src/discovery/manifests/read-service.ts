@@ -36,7 +36,8 @@ const serviceSpec = z.object({
     z.object({
       name: optional(portName),
       port: portNumber,
-      targetPort: optional(portReference),
+      // Kubernetes takes 0 for left out.
+      targetPort: z.preprocess((given) => (`${given}` === '0' ? undefined : given), optional(portReference)),
       protocol: optional(transportProtocol),
       appProtocol: optional(text),
     }),
@@ -96,7 +97,7 @@ export function readService(
     selector: external || Object.keys(spec.selector).length === 0 ? undefined : spec.selector,
     externalName: external ? spec.externalName : undefined,
     ...(anyPort && { anyPort }),
-    prefersIpv6: spec.ipFamilies[0] === 'IPv6',
+    family: spec.ipFamilies[0],
     sticky: spec.sessionAffinity === 'ClientIP',
     settings,
   };

@@ -1,20 +1,19 @@
 import { parse } from 'csv-parse/sync';
-import { ConfigError } from '../../model/errors.js';
-import { AUTHENTICATED, type TokenEntry } from '../../model/identity.js';
-import { decodeText } from '../manifests/decode.js';
+import { decodeText } from '../base/decode-text.js';
+import { ConfigError } from '../model/errors.js';
+import { AUTHENTICATED, type TokenEntry } from '../model/identity.js';
 
 const FORM = 'a line is token,user,uid with an optional "group1,group2"';
 
 const TOKEN_TITLE = /^(?:(?:access|api|auth|bearer|static)[ _-]?)?(?:token|secret|password|key|credential)s?$/i;
+const USER_TITLE = /^(?:user|owner|login|account|e-?mail|(?:user|full)?[ _-]?name)s?$/i;
 const UID_TITLE = /(?:^|[ _-])(?:(?:u|uu|user)?id|no\.?|nr|number|#)$/i;
 
 /** Titles of columns, as a spreadsheet saves them. A real token may well belong to a user called "user". */
 function isHeading([token = '', user = '', uid = '', groups = '']: string[]): boolean {
   if (!UID_TITLE.test(uid)) return false;
-  if (TOKEN_TITLE.test(token)) return true;
-  return (
-    /^[a-z _-]{1,12}$/i.test(token) && /^(?:user|(?:user)?[ _-]?name|login)s?$/i.test(user) && /^groups?$/i.test(groups)
-  );
+  if (TOKEN_TITLE.test(token)) return USER_TITLE.test(user) || /^u?id$/i.test(uid);
+  return /^[a-z _-]{1,12}$/i.test(token) && USER_TITLE.test(user) && /^groups?$/i.test(groups);
 }
 
 /** What is taken as written, and is unlikely to be meant so. */

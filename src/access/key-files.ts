@@ -1,6 +1,7 @@
 // No message here quotes a file, since any part of one may be a secret.
-import { ConfigError } from '../../model/errors.js';
-import { decodeText } from '../manifests/decode.js';
+
+import { decodeText } from '../base/decode-text.js';
+import { ConfigError } from '../model/errors.js';
 
 const MIN_KEY_LENGTH = 32;
 const MAKE_ONE = 'make one with "openssl rand -base64 32"';
