@@ -175,5 +175,6 @@ test('every command has help with examples, and there is a version', async (t) =
   const commands = ['serve', 'demo', 'check', 'explain', 'get', 'describe'];
   for (const { out } of await Promise.all(commands.map((command) => slashgate(t, [command, '--help']))))
     match(out, /\nExamples:\n {2}\S/);
-  match((await slashgate(t, ['--version'])).out, /^\d+\.\d+\.\d+\n$/);
+  for (const args of [['--version'], ['serve', '--version'], ['get', 'pods', '-v']])
+    match((await slashgate(t, args)).out, /^\d+\.\d+\.\d+\n$/);
 });

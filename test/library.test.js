@@ -194,6 +194,8 @@ test('what is off may be false or null, and settings may come before their servi
     backend.seen.map(({ get }) => get('x-a')),
     ['1'],
   );
+  for (const name of ['rewrite', 'outlierDetection'])
+    match(`${await problemsOf(createGateway({ set: { web: { [name]: false } }, logger: false }))}`, new RegExp(name));
   await rejects(gateway.apply({ kind: 'List', items: {} }), /items: must be a list/);
   await rejects(gateway.drain('other/default/web-0'), /not found/);
 });

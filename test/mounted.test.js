@@ -198,6 +198,14 @@ for (const host of HTTP1_HOSTS) {
   });
 }
 
+test("under a mount path, a service's hostname finds the sign-in", async (t) => {
+  const tokenAuthFile = tempFile(t, 'tokens', 'a-secret,alice,1');
+  const g = await mountedRig(t, 'node:http', { mountPath: '/gw', domain: 'localhost', tokenAuthFile });
+  const url = `http://web.default.localhost:${g.port}/page`;
+  const page = await new Tab().signIn(url, { token: 'a-secret' });
+  deepEqual([page.url, page.body], [url, 'ok']);
+});
+
 test('without next, what is no route is a 404, and a domain turns hostnames on', async (t) => {
   const backend = await Backend.start(t);
   const gateway = await createGateway({ services: { web: backend.url }, domain: 'apps.test', logger: false });

@@ -122,6 +122,37 @@ test('a login that the user gives up says so, and can be tried again with its li
   equal((await g.tab.signIn(page.link, ALICE)).url, `${g.at('web')}deep`);
 });
 
+test("the provider's complaint about the client is an event, without the words that came with it", async (t) => {
+  const g = await oidcTeam(t, { oidcAuthParam: 'prompt=bogus' });
+  equal((await g.tab.go(g.root)).status, 401);
+  equal((await g.untilEvent('SignInFailed')).message, 'the provider answered invalid_request');
+});
+
+test("a login gets by with a clock that is ahead, a UserInfo that refuses, and a secret's plain punctuation", async (t) => {
+  const g = await oidcTeam(t);
+  g.provider.tamper = ({ nonce }) =>
+    g.provider.idToken('alice', { nonce, groups: undefined, iat: 1, nbf: Date.now() / 1000 + 55 });
+  g.provider.userInfo = (reply) => reply.writeHead(401, { 'www-authenticate': 'Bearer error="invalid_token"' }).end();
+  equal((await g.tab.signIn(g.root, ALICE)).status, 200);
+  await g.untilEvent('NoGroupsClaim');
+  match(atob(g.provider.authorization.slice('Basic '.length)), /-\._$/);
+});
+
+test('without a new ID token, a claim that UserInfo no longer has is gone', async (t) => {
+  const g = await oidcTeam(t, { sessionRefreshInterval: 200, oidcRequiredClaim: 'team=a' });
+  let claims = { sub: 'alice', email: 'alice@example.test', team: 'a', groups: ['devs'] };
+  g.provider.userInfo = (reply) => reply.setHeader('content-type', 'application/json').end(JSON.stringify(claims));
+  equal((await g.tab.signIn(g.under('web'), ALICE)).status, 200);
+  g.provider.omitsIdToken = true;
+  for (const [lost, status] of [
+    ['groups', 403],
+    ['team', 401],
+  ]) {
+    claims = { ...claims, [lost]: undefined };
+    await until(`a ${status}`, async () => (await g.tab.request(g.under('web'))).status === status);
+  }
+});
+
 test('claims become a user as in kube-apiserver', async (t) => {
   const provider = await TestProvider.start(t);
   const userOf = async (options, claims) => {

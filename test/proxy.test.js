@@ -7,6 +7,7 @@ import { test } from 'node:test';
 import { Client } from 'undici';
 import { launch, MAIN, slashgate } from './support/cli.js';
 import { FakeCluster, TOKEN } from './support/fake-cluster.js';
+import { needing } from './support/programs.js';
 import { P, rig, tempFolder } from './support/rig.js';
 import { Backend, KINDS, response, until } from './support/wire.js';
 
@@ -321,6 +322,18 @@ test('--www serves files, ranges and folders, and nothing outside its own', asyn
     [(await atRoot.send('/', { headers: BROWSER })).body, (await atRoot.send('/api/v1')).body],
     ['home', 'from the API server'],
   );
+});
+
+test('it ends with its terminal', {
+  ...needing('script'),
+  ...(process.platform !== 'linux' && { skip: true }),
+}, async (t) => {
+  const cluster = await FakeCluster.start(t);
+  const command = `echo pid $$; exec '${process.execPath}' '${MAIN}' proxy -p 0 --kubeconfig '${cluster.kubeconfig}'`;
+  const terminal = launch(t, ['script', '-qec', command, '/dev/null'], { env: { SHELL: '/bin/sh' } });
+  const [, pid] = await terminal.untilOutput(/pid (\d+).*Starting to serve/s);
+  process.kill(Number(pid), 'SIGHUP');
+  equal(await until('its end', () => terminal.exitCode), 129);
 });
 
 test('--unix-socket is for its owner alone, and takes the place of an old one', async (t) => {

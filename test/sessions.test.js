@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { test } from 'node:test';
 import { WebSocket } from 'ws';
 import { keyFrom, keyIdOf, seal } from '../dist/access/seals.js';
+import { WrongTokens } from '../dist/access/wrong-tokens.js';
 import { slashgate } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
 import { answerWith, PROTOCOLS } from './support/protocols.js';
@@ -345,6 +346,18 @@ test('guesses from one address are slowed, by every way in, while its users and 
   equal((await withToken('bob-secret', { client: g.connect({ localAddress: '127.0.0.2' }) })).status, 403);
   const checked = (await Promise.all(guesses)).filter(({ status }) => status === 401).length;
   ok(checked >= 10 && checked < 30, `${checked} guesses were checked`);
+});
+
+test('guesses that are checked at the same time are slowed too, and right ones are not', async () => {
+  const wrongTokens = new WrongTokens();
+  const burst = (verdict) =>
+    Promise.allSettled(
+      Array.from({ length: 100 }, (_, i) => wrongTokens.guard('127.0.0.1', `${i}`, async () => verdict)),
+    );
+  const answered = async (verdict) => (await burst(verdict)).filter(({ value }) => value).length;
+  equal(await answered({ name: 'alice' }), 100);
+  const checked = await answered({ denied: 'wrong' });
+  ok(checked >= 10 && checked < 30, `${checked} guesses were answered`);
 });
 
 test("a token file's heading is skipped with a warning, and check reads token files and bindings", async (t) => {

@@ -32,14 +32,21 @@ export class WrongTokens {
 
   /** @throws {GatewayError} a 429, if the wait would be too long. */
   guard<T extends object>(address: string, token: string, check: () => Soon<T | Denial>): Soon<T | Denial> {
-    const history = this.#histories.isEmpty ? undefined : this.#historyOf(address);
-    const turn = history && this.#turnOf(history, digestOf(token));
+    let history: History | undefined;
+    const takeTurn = (): Promise<void> | undefined => {
+      history = this.#histories.isEmpty ? undefined : this.#historyOf(address);
+      return history && this.#turnOf(history, digestOf(token));
+    };
     const note = (found: T | Denial): T | Denial => {
       if (isDenial(found)) this.#noteWrong(address, digestOf(token));
       else history?.tokens.set(digestOf(token), 0);
       return found;
     };
-    return andThen(turn, () => andThen(check(), note));
+    const turn = takeTurn();
+    if (turn) return turn.then(check).then(note);
+    const found = check();
+    // Any number of checks can begin before the first has proved wrong, so their verdicts take turns too.
+    return found instanceof Promise ? found.then((late) => andThen(takeTurn(), () => note(late))) : note(found);
   }
 
   #historyOf(address: string): History | undefined {

@@ -144,6 +144,10 @@ addServerFlags(program.command('describe'))
   .addHelpText('after', examples('slashgate describe pod web-0', 'slashgate describe service web -n shop'))
   .action(async (type, name, flags) => (await import('./describe.js')).describe(type, name, flags));
 
+// kubectl's commands keep `-v` for their own.
+for (const command of program.commands)
+  if (!command.options.some(({ short }) => short === '-v')) command.version(VERSION, '-v, --version');
+
 // As in `slashgate get pods | head -1`.
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
 

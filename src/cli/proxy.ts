@@ -1,9 +1,11 @@
+import { isatty } from 'node:tty';
 import type { Command } from 'commander';
 import { joinHostPort } from '../base/address.js';
 import { readKubectlOptions } from '../config/kubectl-options.js';
 import { namespaceName } from '../config/option-kinds.js';
-import { type ProxyMode, startWith } from '../gateway.js';
+import { type ProxyMode, type RunningGateway, startWith } from '../gateway.js';
 import { ConfigError, located } from '../model/errors.js';
+import type { Logger } from '../model/logger.js';
 import { kubectlFront } from '../runtime/kubectl-proxy.js';
 import { readConfig } from '../runtime/read-config.js';
 import { flagsOf } from './flags.js';
@@ -32,9 +34,10 @@ export async function proxy(command: Command): Promise<void> {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
     front: (parts) => kubectlFront(kubectl, { namespace, guessesProtocols }, parts),
   };
-  const { address, url, adminUrl } = await runInForeground(config.logLevel, (logger) =>
-    startWith(config, { logger, mode }),
-  );
+  // With the user's credentials, it must not outlive their terminal. Under nohup it has none.
+  const reloadsOnHangup = ![0, 1, 2].some(isatty);
+  const start = (logger: Logger): Promise<RunningGateway> => startWith(config, { logger, mode });
+  const { address, url, adminUrl } = await runInForeground(config.logLevel, start, { reloadsOnHangup });
   // Scripts read this line, so it is the only one on standard output.
   console.log(`Starting to serve on ${kubectl.unixSocket ?? (address && joinHostPort(address.host, address.port))}`);
   if (process.stderr.isTTY && !kubectl.unixSocket) console.error(`The cluster's services are listed at ${url}/`);

@@ -48,18 +48,19 @@ function obeySignals(starting: Promise<RunningGateway>, logger: StderrLogger, le
         .then(() => process.exit(0), ignoreError);
     });
   }
-  // A failed reload has already been logged as an event.
-  process.on('SIGHUP', () => void starting.then((gateway) => gateway.reload()).catch(ignoreError));
 }
 
 /** Starts a gateway that logs to stderr and obeys signals. */
 export async function runInForeground(
   level: keyof Logger,
   start: (logger: StderrLogger) => Promise<RunningGateway>,
+  { reloadsOnHangup = true } = {},
 ): Promise<RunningGateway> {
   const logger = stderrLogger();
   const starting = start(logger);
   obeySignals(starting, logger, level);
+  // A failed reload has already been logged as an event.
+  if (reloadsOnHangup) process.on('SIGHUP', () => void starting.then((gateway) => gateway.reload()).catch(ignoreError));
   // What was logged comes before the error that ends the process.
   const gateway = await starting.catch((error) => logger.flush().then(() => Promise.reject(error)));
   process.stdout.removeAllListeners('error').on('error', ignoreError);

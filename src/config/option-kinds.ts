@@ -100,13 +100,13 @@ export function addressesAfter(local: string): (name: string, value: Addresses) 
   };
 }
 
-/** The switches and the timeouts. Any other setting is off by being left out. */
-const TAKES_FALSE = /^(?:forward-bearer|identity-headers|keep-prefix|outlier-detection|tls-skip-verify|.*-timeout)$/;
+/** These settings are off by being left out. */
+const OFF_IF_ABSENT = /^(?:cors-origins|health-path|rate-limit|(?:request|response)-headers|tls-\w+-(?:file|name))$/;
 
 export function spellSettings(name: string, settings: ServiceSettings): string[] {
   if (!isByName(settings)) throw new Error(`${quoted(name)} must be an object, such as { 'health-path': '/healthz' }`);
   return Object.entries(settings as object).flatMap(([setting, value]) => {
-    if (value === undefined || (value === false && !TAKES_FALSE.test(setting))) return [];
+    if (value === undefined || (value === false && OFF_IF_ABSENT.test(setting))) return [];
     const isTime = setting.endsWith('-timeout') && typeof value !== 'string';
     const text = isTime ? `${Number(value)}ms` : [value].flat().join(setting.endsWith('-headers') ? '\n' : ',');
     return `${name}:${setting}=${text}`;

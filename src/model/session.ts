@@ -6,6 +6,8 @@ import type { Denial, User } from './identity.js';
 export interface Login {
   user: User;
   subject: string;
+  /** The claims that counted and came from UserInfo. If that no longer has one, it is gone. */
+  fromUserInfo?: string[] | undefined;
   refreshToken?: string | undefined;
   /** When the provider must be asked again. Without a refresh token, that is the end. */
   dueAt: number;

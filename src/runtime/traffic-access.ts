@@ -61,7 +61,7 @@ export function trafficAccessOf(
     router,
     steps: accessSteps(
       gate,
-      signInPagesOf(new SignIn({ gate, homeOf: hasHostnames ? homeFinder(hostRules) : () => undefined })),
+      signInPagesOf(new SignIn({ gate, homeOf: hasHostnames ? homeFinder(hostRules, mount?.path) : () => undefined })),
     ),
     apply(change) {
       if (change.kind === 'tokens') tokens.replace(change.entries);

@@ -9,7 +9,7 @@ import { tempFile } from './rig.js';
 import { listen } from './wire.js';
 
 export const CLIENT_ID = 'slashgate';
-export const CLIENT_SECRET = 'the client+secret/=';
+export const CLIENT_SECRET = 'the client+secret/=-._';
 const LOGIN_PAGE = '<!doctype html><form method="post"><input name="login" aria-label="Name"><button>Log in</button>';
 
 export function signingKey() {
@@ -40,6 +40,10 @@ export class TestProvider {
   /** True, or the one path that does not answer. */
   away = false;
   omitsIdToken = false;
+  /** If set, it answers UserInfo. */
+  userInfo = undefined;
+  /** The `Authorization` of the last call of the token endpoint. */
+  authorization = undefined;
   logins = 0;
   /** The `grant_type` of each call of the token endpoint, and every token that it has given. */
   grants = [];
@@ -67,6 +71,7 @@ export class TestProvider {
     const usual = provider.callback();
     server.on('request', (request, reply) => {
       if (self.away === true || self.away === request.url) request.socket.destroy();
+      else if (request.url === '/me' && self.userInfo) self.userInfo(reply);
       else if (request.url === '/jwks') reply.end(JSON.stringify({ keys: self.keys.map((key) => key.published) }));
       else if (request.url.startsWith('/interaction/'))
         self.#interact(provider, request, reply).catch(() => reply.destroy());
@@ -126,6 +131,7 @@ export class TestProvider {
     provider.use(async (ctx, next) => {
       await next();
       if (ctx.path !== '/token') return;
+      this.authorization = ctx.get('authorization');
       this.grants.push(ctx.oidc.params?.grant_type);
       const { id_token: idToken, access_token: access, refresh_token: refresh } = ctx.body;
       this.issued.push(...[idToken, access, refresh].filter(Boolean));

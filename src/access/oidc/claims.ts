@@ -35,6 +35,11 @@ export function groupsIn(claims: Claims, { groupsClaim, groupsPrefix = '' }: Cla
   return [...groups.map((group) => groupsPrefix + group), AUTHENTICATED];
 }
 
+export function unmetClaim(claims: Claims, requiredClaims: readonly string[]): Denial | undefined {
+  const unmet = requiredClaims.map(splitPair).find(([claim, value]) => claims[claim] !== value);
+  return unmet && { denied: `the token's claim ${quoted(unmet[0])} is not what --oidc-required-claim asks for` };
+}
+
 export function userIn(claims: Claims, rules: ClaimRules): User | Denial {
   const { usernameClaim } = rules;
   const name = claims[usernameClaim];
@@ -42,8 +47,6 @@ export function userIn(claims: Claims, rules: ClaimRules): User | Denial {
     return { denied: `the token has no claim ${quoted(usernameClaim)} to name the user (--oidc-username-claim)` };
   if (usernameClaim === 'email' && claims.email_verified !== undefined && claims.email_verified !== true)
     return { denied: 'the provider has not verified the email address' };
-  const unmet = rules.requiredClaims.map(splitPair).find(([claim, value]) => claims[claim] !== value);
-  if (unmet) return { denied: `the token's claim ${quoted(unmet[0])} is not what --oidc-required-claim asks for` };
-  const groups = groupsIn(claims, rules);
+  const groups = unmetClaim(claims, rules.requiredClaims) ?? groupsIn(claims, rules);
   return isDenial(groups) ? groups : { name: usernamePrefixOf(rules) + name, uid: '', groups };
 }

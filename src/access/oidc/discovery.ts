@@ -8,6 +8,8 @@ const KEYS_MAX_AGE_MS = 5 * 60_000;
 /** A token with an unknown key has the keys fetched again, but no more often than this. */
 const KEYS_COOLDOWN_MS = 1000;
 const RETRY_AFTER_MS = 1000;
+/** For a token from a provider whose clock is ahead. */
+export const CLOCK_TOLERANCE_SECONDS = 60;
 
 export type Fetch = (url: string, options: object) => Promise<Response>;
 
@@ -22,6 +24,12 @@ export interface DiscoveryOptions {
 export interface Discovered {
   config: client.Configuration;
   keys: JWTVerifyGetKey;
+}
+
+/** The library's own also escapes `-`, `.` and `_`, and some providers, such as Google, do not decode those. */
+function basicAuth(secret: string): client.ClientAuth {
+  return (_server, { client_id: id }, _body, headers) =>
+    headers.set('authorization', `Basic ${btoa(`${encodeURIComponent(id)}:${encodeURIComponent(secret)}`)}`);
 }
 
 /** What the provider publishes about itself. It is fetched when it is needed, so the gateway starts without it. */
@@ -53,14 +61,15 @@ export class Discovery {
   readonly #authenticate: client.ClientAuth = (server, ...rest) => {
     const secret = this.#options.clientSecret();
     const takesBasic = server.token_endpoint_auth_methods_supported?.includes('client_secret_basic') ?? true;
-    const method = takesBasic ? client.ClientSecretBasic : client.ClientSecretPost;
+    const method = takesBasic ? basicAuth : client.ClientSecretPost;
     return (secret === undefined ? client.None() : method(secret))(server, ...rest);
   };
 
   async #fetch(): Promise<Discovered> {
     const { issuer, clientId, fetch } = this.#options;
     const url = new URL(`${issuer.replace(/\/$/, '')}/.well-known/openid-configuration`);
-    const config = await client.discovery(url, clientId, undefined, this.#authenticate, {
+    const metadata = { [client.clockTolerance]: CLOCK_TOLERANCE_SECONDS };
+    const config = await client.discovery(url, clientId, metadata, this.#authenticate, {
       [client.customFetch]: fetch,
       timeout: TIMEOUT_MS / 1000,
       // The flag takes http:// only for loopback.

@@ -6,15 +6,15 @@ import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
 import { type Denial, isDenial, type User } from '../../model/identity.js';
 import type { Login, SignInService } from '../../model/session.js';
 import { EXPIRED } from '../users.js';
-import { type ClaimRules, type Claims, claimsNeeded, groupsIn, splitPair, userIn } from './claims.js';
-import { type Discovered, Discovery, type DiscoveryOptions } from './discovery.js';
+import { type ClaimRules, type Claims, claimsNeeded, groupsIn, splitPair, unmetClaim, userIn } from './claims.js';
+import { CLOCK_TOLERANCE_SECONDS, type Discovered, Discovery, type DiscoveryOptions } from './discovery.js';
 import { describe, markingFailures, whyUnavailable } from './failures.js';
 
 const METADATA_MAX_AGE_MS = 60 * 60_000;
 /** A browser is sent only to a provider that has answered within this time. Its own error page would not say why. */
 const SEEN_ALIVE_MS = 1000;
-/** For a token from a provider whose clock is ahead. */
-const CLOCK_TOLERANCE_SECONDS = 60;
+/** The errors of a sign-in that only the operator can mend. */
+const SETUP_ERRORS = ['invalid_request', 'invalid_scope', 'unauthorized_client', 'unsupported_response_type'];
 const USUAL_SCOPES = ['email', 'profile', 'groups', 'offline_access'];
 const STANDARD_CLAIM = /^(?:iss|aud|exp|iat|nbf|jti|sid|azp|nonce|auth_time|\w+_hash)$/;
 const NO_REFRESH_TOKEN =
@@ -32,6 +32,17 @@ export interface ProviderOptions extends DiscoveryOptions, ClaimRules {
 
 type Tokens = Pick<client.TokenEndpointResponse, 'access_token' | 'id_token' | 'refresh_token'>;
 type IdClaims = Claims & { sub: string; exp: number };
+
+/** Empty if the provider has none, or keeps it for other access tokens, as ADFS does. */
+async function userInfo(config: client.Configuration, tokens: Tokens, subject: string): Promise<Claims> {
+  if (!config.serverMetadata().userinfo_endpoint) return {};
+  try {
+    return await client.fetchUserInfo(config, tokens.access_token, subject);
+  } catch (error) {
+    if (error instanceof client.WWWAuthenticateChallengeError) return {};
+    throw error;
+  }
+}
 
 /** An OpenID provider, as this gateway's client sees it. A call rejects with a 503 if it cannot be asked. */
 export class Provider {
@@ -91,7 +102,10 @@ export class Provider {
     });
     if (isDenial(login)) {
       // Anybody can come back with an error of their own wording.
-      if (!new URLSearchParams(query).has('error')) report(warning(THE_GATEWAY, 'SignInFailed', login.denied));
+      const code = new URLSearchParams(query).get('error');
+      if (code === null) report(warning(THE_GATEWAY, 'SignInFailed', login.denied));
+      else if (SETUP_ERRORS.includes(code))
+        report(warning(THE_GATEWAY, 'SignInFailed', `the provider answered ${code}`));
       throw new GatewayError('Unauthorized', login.denied);
     }
     if (!login.refreshToken) report(warning(THE_GATEWAY, 'NoRefreshToken', NO_REFRESH_TOKEN));
@@ -104,7 +118,7 @@ export class Provider {
       const refreshToken = tokens.refresh_token ?? login.refreshToken;
       if (refreshToken && refreshToken !== login.refreshToken) onRotated(refreshToken);
       if (!tokens.id_token) {
-        const user = await this.#withFreshGroups(login, tokens, discovered);
+        const user = await this.#withFreshClaims(login, tokens, discovered);
         return isDenial(user) ? user : { ...login, user, refreshToken, dueAt: Date.now() + this.#options.refreshMs };
       }
       const renewed = await this.#loginFrom({ ...tokens, refresh_token: refreshToken as string }, discovered);
@@ -156,11 +170,16 @@ export class Provider {
   }
 
   /** For a refresh that brings no ID token, which OpenID Connect Core §12.2 allows. */
-  async #withFreshGroups({ user, subject }: Login, tokens: Tokens, { config }: Discovered): Promise<User | Denial> {
-    const { groupsClaim } = this.#options;
-    if (!groupsClaim || !config.serverMetadata().userinfo_endpoint) return user;
-    const claims = await client.fetchUserInfo(config, tokens.access_token, subject);
-    const groups = groupsClaim in claims ? groupsIn(claims, this.#options) : user.groups;
+  async #withFreshClaims(login: Login, tokens: Tokens, { config }: Discovered): Promise<User | Denial> {
+    const { groupsClaim, requiredClaims } = this.#options;
+    const { user, subject, fromUserInfo = [] } = login;
+    if (!groupsClaim && requiredClaims.length === 0) return user;
+    const claims = await userInfo(config, tokens, subject);
+    const isTold = (name: string): boolean => name in claims || fromUserInfo.includes(name);
+    const required = requiredClaims.filter((pair) => isTold(splitPair(pair)[0]));
+    const groups =
+      unmetClaim(claims, required) ??
+      (groupsClaim && isTold(groupsClaim) ? groupsIn(claims, this.#options) : user.groups);
     return isDenial(groups) ? groups : { ...user, groups };
   }
 
@@ -169,11 +188,8 @@ export class Provider {
     const expiresAt = claims.exp * 1000;
     if (expiresAt <= Date.now()) return EXPIRED;
     // In the code flow, many providers keep profile and groups out of the ID token.
-    const isThin = claimsNeeded(this.#options).some((name) => !(name in claims));
-    const more =
-      isThin && config.serverMetadata().userinfo_endpoint
-        ? await client.fetchUserInfo(config, tokens.access_token, claims.sub)
-        : {};
+    const fromUserInfo = claimsNeeded(this.#options).filter((name) => !(name in claims));
+    const more = fromUserInfo.length > 0 ? await userInfo(config, tokens, claims.sub) : {};
     const user = userIn({ ...more, ...claims }, this.#options);
     if (isDenial(user)) return user;
     const { groupsClaim, report } = this.#options;
@@ -188,6 +204,6 @@ export class Provider {
     }
     const { refresh_token: refreshToken } = tokens;
     const dueAt = refreshToken ? Math.min(expiresAt, Date.now() + this.#options.refreshMs) : expiresAt;
-    return { user, subject: claims.sub, refreshToken, dueAt };
+    return { user, subject: claims.sub, fromUserInfo, refreshToken, dueAt };
   }
 }

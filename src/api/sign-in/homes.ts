@@ -1,6 +1,7 @@
 import { isLoopback } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import { GatewayError } from '../../model/errors.js';
+import { withMountPath } from '../../proxy/client-origin.js';
 import { parseServiceHost } from '../../url/hostname.js';
 import { queryOf, rootOf, type Visit } from './visit.js';
 
@@ -28,7 +29,7 @@ export type HomeOf = (url: string) => Home | undefined;
  * Users sign in at one host, their home, which hands the session on to the gateway's other hosts. It is the external
  * URL, or else `--domain` itself.
  */
-export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: HomeOptions): HomeOf {
+export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: HomeOptions, mountPath = ''): HomeOf {
   const external = externalUrl === undefined ? undefined : new URL(externalUrl);
   // Behind a proxy, the user's localhost is another machine.
   const servesLocalhost = domain === 'localhost' || (isLoopback(boundTo) && trustedProxies.length === 0);
@@ -39,12 +40,12 @@ export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: Hom
     const isService = parseServiceHost(host, domain) !== undefined;
     if (external) {
       const isBeside = isService && protocol === external.protocol && port === external.port;
-      return isBeside ? { root: externalUrl as string, certain: true } : undefined;
+      return isBeside ? { root: withMountPath(externalUrl as string, mountPath), certain: true } : undefined;
     }
     const isLocal = servesLocalhost && (LOOPBACK_NAMES.includes(hostname) || parseServiceHost(host) !== undefined);
     if (!isService && !isLocal) return undefined;
     return {
-      root: `${protocol}//${domain}${port && `:${port}`}`,
+      root: `${protocol}//${domain}${port && `:${port}`}${mountPath}`,
       certain: domain === 'localhost' && protocol === 'http:',
     };
   };
