@@ -4,7 +4,7 @@ import { SessionKeeper } from './access/session-keeper.js';
 import { TokenStore } from './access/tokens.js';
 import { AdminListener } from './api/admin/listener.js';
 import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
-import { type HostPort, isUnspecified, joinHostPort } from './base/address.js';
+import { type HostPort, hostnameOf, isUnspecified, joinHostPort } from './base/address.js';
 import { ignoreError, messageOf } from './base/errors.js';
 import { listed, quoted } from './base/text.js';
 import { withTimeout } from './base/timeouts.js';
@@ -128,6 +128,11 @@ export class RunningGateway {
     const traffic: Traffic = this.#traffic ?? this.mounted ?? (await serveTraffic(config, replica, outputs, choices));
     this.#traffic = traffic;
     const adminTokens = new TokenStore();
+    const admin = {
+      tokens: adminTokens,
+      useCertificate: (cert: Buffer, key: Buffer) => this.#admin?.useCertificate(cert, key),
+    };
+    const secrets = secretsOf(config, { admin, oidc }, traffic.apply, report);
     if (config.adminListen) {
       this.#admin = new AdminListener({
         table: this.#replica.table,
@@ -138,19 +143,17 @@ export class RunningGateway {
         secure: config.adminTlsCertFile !== undefined,
         readOnly: config.adminReadOnly,
         reloads: local.reloads,
+        secrets,
         cluster,
         probes: this.#replica.probes,
         urlOptions: config,
-        site: () => this.#site(),
+        firstByteTimeoutMs: config.firstByteTimeout,
+        site: (visitedHost) => this.#site(visitedHost),
         traffic: traffic.report,
         whenPodIdle: traffic.whenPodIdle,
       });
     }
-    const admin = {
-      tokens: adminTokens,
-      useCertificate: (cert: Buffer, key: Buffer) => this.#admin?.useCertificate(cert, key),
-    };
-    this.#sources = [local, cluster ?? [], secretsOf(config, { admin, oidc }, traffic.apply, report)].flat();
+    this.#sources = [local, cluster ?? [], secrets].flat();
     for (const source of this.#sources) await source.prepare();
 
     const listening = await traffic.listen();
@@ -237,12 +240,15 @@ export class RunningGateway {
     throw new GatewayError('NotFound', `pods ${quoted(name)} not found in namespace ${quoted(namespace)}${there}`);
   }
 
-  #site(): Site {
+  /** A listener on every address is also at the one that the admin listener was visited under. */
+  #site(visitedHost?: string): Site {
     const { mount } = this.#parts;
     const domain = mount?.hostnames === false ? '' : this.#config.domain;
     const url = this.#config.externalUrl ?? this.url;
     if (!url) return { scheme: '', host: '', base: mount?.path ?? '', domain };
-    const { protocol, host, pathname } = new URL(url);
+    const { protocol, host: own, pathname } = new URL(url);
+    const everywhere = !this.#config.externalUrl && this.address && isUnspecified(this.address.host) && this.address;
+    const host = visitedHost && everywhere ? joinHostPort(hostnameOf(visitedHost), everywhere.port) : own;
     const base = withMountPath(pathname.replace(/\/$/, ''), mount?.path ?? '');
     return { scheme: protocol.slice(0, -1), host, base, domain };
   }

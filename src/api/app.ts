@@ -2,6 +2,7 @@ import Fastify, {
   type FastifyError,
   type FastifyInstance,
   type FastifyReply,
+  type FastifyRequest,
   type FastifyServerOptions,
 } from 'fastify';
 import { quoted } from '../base/text.js';
@@ -12,7 +13,7 @@ import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { splitQuery } from '../url/normalize.js';
 import type { Rendering } from './html.js';
-import { renderError } from './render-error.js';
+import { type PageExtras, renderError } from './render-error.js';
 import { VERSION } from './version.js';
 
 declare module 'fastify' {
@@ -40,16 +41,14 @@ export interface AppOptions {
   phase(): Phase;
   /** What a 404 tells the caller to try. */
   hint: string;
+  /** What error pages link to. */
+  indexUrlOf?(request: FastifyRequest): string | undefined;
 }
 
 export function send(reply: FastifyReply, { headers, body }: Rendering): FastifyReply {
   for (let i = 0; i < headers.length; i += 2) reply.header(headers[i] as string, headers[i + 1]);
   // As bytes, because Fastify would add a charset to the type of a string.
   return reply.send(Buffer.from(body));
-}
-
-function sendError(reply: FastifyReply, error: GatewayError): FastifyReply {
-  return send(reply.code(error.code), renderError(error, reply.request.visit ?? reply.request));
 }
 
 export function noSuchRoute(method: string, url: string, hint: string): GatewayError {
@@ -68,7 +67,15 @@ function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
 }
 
 /** What both listeners have: the health routes, `/version`, and `Status` errors. Bodies reach routes as text. */
-export function createApp({ logger, phase, hint }: AppOptions, server: FastifyServerOptions = {}): FastifyInstance {
+export function createApp(
+  { logger, phase, hint, indexUrlOf }: AppOptions,
+  server: FastifyServerOptions = {},
+): FastifyInstance {
+  const sendError = (reply: FastifyReply, error: GatewayError): FastifyReply => {
+    const { request } = reply;
+    const extras = (): PageExtras => ({ indexUrl: indexUrlOf?.(request) });
+    return send(reply.code(error.code), renderError(error, request.visit ?? request, extras));
+  };
   const app = Fastify({
     ...server,
     bodyLimit: MAX_BODY_BYTES,

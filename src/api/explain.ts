@@ -1,3 +1,5 @@
+import { isIP } from 'node:net';
+import { hostnameOf, VALID_HOST } from '../base/address.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { showPort } from '../model/service.js';
@@ -10,6 +12,7 @@ import { resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { checkedUrl } from '../url/route.js';
+import { rootUrlOf, type Site } from './links.js';
 
 const MAX_ENDPOINTS = 20;
 
@@ -25,18 +28,53 @@ export interface UrlOptions {
   externalUrl: string | undefined;
 }
 
-/** Reads a URL, a `HOST:PORT/PATH` or a path, as the gateway would get it. WHATWG `URL` would rewrite the path first. */
+/** A scheme and a host are empty where none was typed. */
+interface TypedUrl {
+  scheme: string;
+  host: string;
+  /** From its first slash on. */
+  rest: string;
+}
+
+/** Without a scheme, what comes before the first slash is a host if it has a port, or is one that could be the gateway's. */
+function isHost(text: string, { domain, externalUrl }: UrlOptions): boolean {
+  if (!VALID_HOST.test(text)) return false;
+  const name = hostnameOf(text);
+  const isOwn = ['localhost', domain].some((parent) => `.${name}`.endsWith(`.${parent}`));
+  return isOwn || /.:\d+$/.test(text) || isIP(name) !== 0 || (!!externalUrl && name === new URL(externalUrl).hostname);
+}
+
+/** Reads a URL, a `HOST:PORT/PATH` or a path. WHATWG `URL` would rewrite the path. */
+function split(input: string, options: UrlOptions): TypedUrl {
+  const [, kind, secure = '', first = '', after = ''] =
+    /^(?:(http|ws)(s?):\/\/)?([^/?#]*)(.*)$/is.exec(input.trim()) ?? [];
+  const host = kind || isHost(first, options) ? first : '';
+  const rest = host ? after : first + after;
+  return { scheme: kind ? `http${secure.toLowerCase()}` : '', host, rest: rest.startsWith('/') ? rest : `/${rest}` };
+}
+
+/** Where a browser has to go for it. Empty if that needs the gateway's host, and that is not known. */
+export function wholeUrlOf(input: string, options: UrlOptions, site: Site): string {
+  const { scheme, host, rest } = split(input, options);
+  if (host) return `${scheme || site.scheme || 'http'}://${host}${rest}`;
+  return site.host && rootUrlOf(site) + new ClientOrigins(undefined, [], site.base).stripBasePath({ url: rest });
+}
+
+function externalBase({ externalUrl }: UrlOptions): string {
+  return externalUrl ? new URL(externalUrl).pathname.replace(/\/+$/, '') : '';
+}
+
+/** Routes what a user typed, as the gateway would if it is published under the path `base`. */
 export function routeOf(
   input: string,
-  { domain, externalUrl }: UrlOptions,
-): { route: Route | undefined; path: string; base: string } {
-  const bytes = Buffer.from(input.trim().split('#', 1)[0] ?? '').toString('latin1');
-  const [, named, bare, rest = bytes] =
-    /^(?:(?:http|ws)s?:\/\/([^/?]*)|([\w.-]+:\d+|[\w.-]*localhost)(?=[/?]|$))(.*)$/is.exec(bytes) ?? [];
-  const url = rest.startsWith('/') ? rest : `/${rest}`;
-  const path = new ClientOrigins(externalUrl, []).stripBasePath({ url });
-  const route = new Router(domain, externalUrl, false).route({ method: 'GET', host: named ?? bare ?? '', url }, path);
-  return { route, path, base: externalUrl && route?.prefix ? new URL(externalUrl).pathname.replace(/\/$/, '') : '' };
+  options: UrlOptions,
+  base: string,
+): Omit<TypedUrl, 'rest'> & { route: Route | undefined; path: string } {
+  const { scheme, host, rest } = split(input, options);
+  const url = Buffer.from(rest.split('#', 1)[0] ?? '').toString('latin1');
+  const path = new ClientOrigins(undefined, [], base).stripBasePath({ url });
+  const route = new Router(options.domain, options.externalUrl, false).route({ method: 'GET', host, url }, path);
+  return { route, path, scheme, host };
 }
 
 function routeFacts({ action, kind, namespace, name, port, scheme, prefix }: Route): Explanation['facts'] {
@@ -53,10 +91,15 @@ function routeFacts({ action, kind, namespace, name, port, scheme, prefix }: Rou
 }
 
 /** Where a URL would go and what the backend would receive. With a table, also which endpoints. Nothing is sent. */
-export function explain(input: string, urlOptions: UrlOptions, table: Table | undefined): Explanation {
+export function explain(
+  input: string,
+  urlOptions: UrlOptions,
+  table: Table | undefined,
+  base: string = externalBase(urlOptions),
+): Explanation {
   const facts: Explanation['facts'] = [];
   try {
-    const { route, path, base } = routeOf(input, urlOptions);
+    const { route, path } = routeOf(input, urlOptions, base);
     if (!route) {
       facts.push(
         ['Route', "none: this names no service or pod. As a path after a service's prefix:"],
@@ -67,7 +110,10 @@ export function explain(input: string, urlOptions: UrlOptions, table: Table | un
     facts.push(...routeFacts(route));
     const destination = table && resolve(table, route);
     const settings = destination?.owner.settings ?? {};
-    facts.push(['Backend gets', `GET ${targetFor(route, base, route.action === 'proxy' ? settings : {})} HTTP/1.1`]);
+    facts.push([
+      'Backend gets',
+      `GET ${targetFor(route, route.prefix && base, route.action === 'proxy' ? settings : {})} HTTP/1.1`,
+    ]);
     if (route.action === 'proxy' && !route.rest.startsWith('/'))
       facts.push(['Note', 'a plain GET or HEAD is first redirected (301) to the same URL with a slash']);
     if (!destination) return { facts };

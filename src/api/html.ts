@@ -37,14 +37,18 @@ export function wantsHtml({ headers: { accept } }: Pick<Caller, 'headers'>): boo
 
 const STYLE = html`
 :root { color-scheme: light dark; --muted: light-dark(#59636e, #9aa4af); --line: light-dark(#d8dee4, #363d45) }
-body { font: 15px/1.55 system-ui, sans-serif; max-width: 64rem; margin: 3rem auto; padding: 0 1.25rem }
+body { font: 15px/1.55 system-ui, sans-serif; max-width: 76rem; margin: 3rem auto; padding: 0 1.25rem }
 h1 { font-size: 1.5rem; margin: 0 0 .5rem }
 p, td { overflow-wrap: anywhere }
 a { color: light-dark(#0b5cc4, #6cb0ff) }
-table { border-collapse: collapse; width: 100%; margin: 1.5rem 0 }
+table { border-collapse: collapse; table-layout: fixed; width: 100%; margin: 1.5rem 0 }
 th, td { text-align: left; padding: .55rem 1rem .55rem 0; border-bottom: 1px solid var(--line); vertical-align: top }
-td:nth-child(-n + 3) { white-space: nowrap }
-@media (min-width: 60rem) { td:nth-child(4) { overflow-wrap: normal } }
+th:nth-child(1) { width: 19% } th:nth-child(2) { width: 10% } th:nth-child(3) { width: 9.5rem } th:nth-child(4):not(:last-child) { width: 24% }
+@media (max-width: 56rem) {
+  body { margin-top: 1.5rem } thead { display: none } table, tbody { display: block }
+  tr { display: flex; flex-wrap: wrap; gap: .2rem 1rem; padding: .7rem 0; border-top: 1px solid var(--line) }
+  td { padding: 0; border: 0; min-width: 0 } td:first-child, td:nth-child(n + 4) { width: 100% }
+}
 th, .muted { color: var(--muted); font-weight: 400; font-size: .875rem }
 .good { color: light-dark(#17733a, #57d17c) } .partial { color: light-dark(#8a5a00, #e5b143) } .bad { color: light-dark(#c2202c, #ff8a84) }
 form { display: flex; gap: .5rem; align-items: center; margin: 1.5rem 0; flex-wrap: wrap }

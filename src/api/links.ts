@@ -1,3 +1,4 @@
+import { hostnameOf } from '../base/address.js';
 import { sortInSlices } from '../base/long-lists.js';
 import type { LiveService } from '../table/live-service.js';
 import { serviceHostname } from '../url/hostname.js';
@@ -18,7 +19,7 @@ export interface PortLinks {
   port: number;
   /** Under the prefix. */
   url: string;
-  /** Under the service's own hostname. Empty for a mounted gateway without `externalUrl` and `domain`. */
+  /** Under the service's own hostname. Empty if it has none, or none that leads here from where the visitor is. */
   hostnameUrl: string;
   ready: number;
   total: number;
@@ -28,6 +29,22 @@ export interface ServiceLinks {
   namespace: string;
   name: string;
   ports: PortLinks[];
+}
+
+/** Without a final slash. Empty if the host is not known. */
+export function rootUrlOf({ scheme, host, base }: Site): string {
+  return host && `${scheme}://${host}${base}`;
+}
+
+function isLocalName(hostname: string): boolean {
+  return `.${hostname}`.endsWith('.localhost');
+}
+
+/** A browser takes `*.localhost` for its own machine, so those names are only for a visitor who came that way. */
+export function forVisitor(site: Site): Site {
+  const hostname = hostnameOf(site.host);
+  const isHere = isLocalName(hostname) || hostname === '127.0.0.1' || hostname === '::1';
+  return isLocalName(site.domain) && !isHere ? { ...site, domain: '' } : site;
 }
 
 type Port = Pick<PortLinks, 'name' | 'port'>;

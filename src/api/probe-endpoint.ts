@@ -49,22 +49,10 @@ function asServicePort(
   return { kind: 'httpGet', path: given.path, headers: [...given.headers, ...host], scheme, port, tls, http2 };
 }
 
-/** The network as a probe of this endpoint needs it, so that a pod behind the API server is never dialled directly. */
-function networkFor({ spec: { host, via } }: Endpoint, action: Action, options: ProbeEndpointOptions): Network {
-  const { network } = options;
-  if (!via) return network;
-  if (!options.mayPortForward)
-    throw new GatewayError('NotImplemented', 'a probe goes over port-forward, which --via apiserver rules out');
-  if (action.kind === 'tcpSocket' && (action.host ?? host) === host)
-    throw new GatewayError(
-      'NotImplemented',
-      'a tcpSocket probe cannot go over port-forward, which never says that a pod accepted',
-    );
-  const routed = (peer: Peer): Peer => (peer.host === host ? { ...peer, via } : peer);
-  return {
-    dial: (peer, done) => network.dial(routed(peer), done),
-    open: (peer, use) => network.open(routed(peer), use),
-  };
+export function worstResult(outcomes: readonly ProbeOutcome[]): ProbeOutcome['result'] {
+  return (
+    (['failure', 'warning'] as const).find((worst) => outcomes.some(({ result }) => result === worst)) ?? 'success'
+  );
 }
 
 /** `GET …/probe/PATH` and `POST …/probe`. They change no readiness, and never show a backend's body. */
@@ -120,6 +108,46 @@ export class ProbeEndpoint {
     return this.#probeAll(route, destination, { actionFor, target, timeoutSeconds }, signal);
   }
 
+  /** Runs `probe` for each endpoint, a few at a time and within `--max-probe-rate`. */
+  async toEach<T>(
+    endpoints: readonly Endpoint[],
+    signal: AbortSignal,
+    probe: (endpoint: Endpoint) => Promise<T>,
+  ): Promise<T[]> {
+    if (endpoints.length > 0 && !this.#rate.take(endpoints.length)) {
+      throw new GatewayError(
+        'TooManyRequests',
+        `more than ${this.#rate.perSecond} probes a second were asked for (--max-probe-rate)`,
+      );
+    }
+    setMaxListeners(CONCURRENCY, signal);
+    const outcomes: T[] = [];
+    const queue = endpoints.entries();
+    const work = async (): Promise<void> => {
+      for (const [i, endpoint] of queue) outcomes[i] = await probe(endpoint);
+    };
+    await Promise.all(Array.from({ length: Math.min(CONCURRENCY, endpoints.length) }, work));
+    return outcomes;
+  }
+
+  /** The network as a probe of this endpoint needs it, so that a pod behind the API server is never dialled directly. */
+  networkFor({ spec: { host, via } }: Endpoint, action?: Action): Network {
+    const { network, mayPortForward } = this.#options;
+    if (!via) return network;
+    if (!mayPortForward)
+      throw new GatewayError('NotImplemented', 'a probe goes over port-forward, which --via apiserver rules out');
+    if (action?.kind === 'tcpSocket' && (action.host ?? host) === host)
+      throw new GatewayError(
+        'NotImplemented',
+        'a tcpSocket probe cannot go over port-forward, which never says that a pod accepted',
+      );
+    const routed = (peer: Peer): Peer => (peer.host === host ? { ...peer, via } : peer);
+    return {
+      dial: (peer, done) => network.dial(routed(peer), done),
+      open: (peer, use) => network.open(routed(peer), use),
+    };
+  }
+
   /** Callers may probe only the container's own port, as in Knative. An endpoint without a pod has only its slice's name for the port. */
   #checkPort({ port: asked, action }: PostedProbe, destination: Destination, { spec }: Endpoint): void {
     const declared = this.#options.table.podById(spec.podId)?.spec.ports.find(({ port }) => port === spec.port);
@@ -143,30 +171,15 @@ export class ProbeEndpoint {
     const { endpoints } = destination;
     if (endpoints.length === 0)
       return { result: 'failure', target, message: noEndpoints(table, route, destination).message, endpoints: [] };
-    if (!this.#rate.take(endpoints.length)) {
-      throw new GatewayError(
-        'TooManyRequests',
-        `more than ${this.#rate.perSecond} probes a second were asked for (--max-probe-rate)`,
-      );
-    }
-    setMaxListeners(CONCURRENCY, signal);
-    const outcomes: ProbeReport['endpoints'] = [];
-    const queue = endpoints.entries();
-    const work = async (): Promise<void> => {
-      for (const [i, endpoint] of queue) {
-        const action = actionFor(endpoint);
-        const network = networkFor(endpoint, action, this.#options);
-        const address = 'host' in action && action.host ? joinHostPort(action.host, action.port) : endpoint.address;
-        outcomes[i] = {
-          address,
-          ...(await runProbe(action, endpoint.spec.host, timeoutSeconds, { network, signal, samePortOnly: true })),
-        };
-      }
-    };
-    await Promise.all(Array.from({ length: Math.min(CONCURRENCY, endpoints.length) }, work));
-    const result = (['failure', 'warning'] as const).find((worst) =>
-      outcomes.some((outcome) => outcome.result === worst),
-    );
-    return { result: result ?? 'success', target, endpoints: outcomes };
+    const outcomes = await this.toEach(endpoints, signal, async (endpoint) => {
+      const action = actionFor(endpoint);
+      const network = this.networkFor(endpoint, action);
+      const address = 'host' in action && action.host ? joinHostPort(action.host, action.port) : endpoint.address;
+      return {
+        address,
+        ...(await runProbe(action, endpoint.spec.host, timeoutSeconds, { network, signal, samePortOnly: true })),
+      };
+    });
+    return { result: worstResult(outcomes), target, endpoints: outcomes };
   }
 }

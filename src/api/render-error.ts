@@ -5,11 +5,18 @@ import type { GatewayError } from '../model/errors.js';
 import { grpcErrorHeaders, isGrpcCall } from './grpc-error.js';
 import { html, type Markup, page, type Rendering, wantsHtml } from './html.js';
 
-function errorPage({ code, message }: GatewayError, who: Markup | undefined): Rendering {
+/** What a page has beside the error. */
+export interface PageExtras {
+  /** Says who the user is. */
+  who?: Markup;
+  indexUrl?: string | undefined;
+}
+
+function errorPage({ code, message }: GatewayError, { who, indexUrl }: PageExtras = {}): Rendering {
   const title = `${code} ${STATUS_CODES[code]}`;
   return page(
     title,
-    html`${who}<h1>${title}</h1><p>${message}</p><p class="muted">This error comes from the slashgate gateway, not from the service.</p>`,
+    html`${who}<h1>${title}</h1><p>${message}</p>${indexUrl && html`<p><a href="${indexUrl}">All services</a></p>`}<p class="muted">This error comes from the slashgate gateway, not from the service.</p>`,
   );
 }
 
@@ -17,12 +24,11 @@ function errorPage({ code, message }: GatewayError, who: Markup | undefined): Re
 export function renderError(
   error: GatewayError,
   caller: Pick<Caller, 'method' | 'url' | 'headers'>,
-  /** Says who the user is, on a page. */
-  who?: () => Markup,
+  extras?: () => PageExtras,
 ): Rendering & OwnReply {
   if (isGrpcCall(caller)) return { status: 200, headers: grpcErrorHeaders(error), body: '' };
   const { headers, body } = wantsHtml(caller)
-    ? errorPage(error, who?.())
+    ? errorPage(error, extras?.())
     : { headers: ['Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
   headers.push('Cache-Control', 'no-store', 'X-Content-Type-Options', 'nosniff');
   if (error.code === 401) headers.push('WWW-Authenticate', 'Bearer realm="slashgate"');

@@ -11,11 +11,19 @@ export interface Reply {
   trailers: RawHeaders;
 }
 
+export interface FetchOptions {
+  network: Network;
+  signal: AbortSignal;
+  onSent?: () => void;
+  /** The reply has its status and headers. */
+  onHead?: (reply: Reply) => void;
+}
+
 /** One request on a connection of its own, which is closed after the reply or its first 10 KiB. */
 export function fetchReply(
   peer: Peer,
   request: BackendRequest,
-  { network, signal, onSent }: { network: Network; signal: AbortSignal; onSent?: () => void },
+  { network, signal, onSent, onHead }: FetchOptions,
 ): Promise<Reply> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
@@ -36,7 +44,10 @@ export function fetchReply(
         onUploaded() {},
         onInterim() {},
         onUpgrade: (_, socket) => socket.destroy(),
-        onHead: (status, _, headers) => Object.assign(reply, { status, headers }),
+        onHead(status, _, headers) {
+          Object.assign(reply, { status, headers });
+          onHead?.(reply);
+        },
         onData(chunk) {
           reply.body = Buffer.concat([reply.body, chunk]);
           if (reply.body.length >= MAX_BODY_BYTES) settle();

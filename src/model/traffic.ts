@@ -1,3 +1,5 @@
+import { mergeResults, type ResultsByPlace } from './last-results.js';
+
 /** Upper bounds of the duration histograms, in seconds. */
 export const DURATION_BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
 
@@ -22,6 +24,8 @@ export function observe(histogram: Histogram, seconds: number): void {
 export interface Tally {
   /** Finished requests by status. */
   codes: Record<string, number>;
+  /** Those with a 5xx, and those whose reply the backend cut off or never gave. */
+  failed: number;
   durations: Histogram;
   receivedBytes: number;
   sentBytes: number;
@@ -33,12 +37,15 @@ export interface Tally {
   passOvers: number;
   /** The same for failed requests, where `passOvers` is for failures to connect. */
   outliers: number;
+  /** The one field that is no count. */
+  results: ResultsByPlace;
 }
 
 export function emptyTally(): Tally {
   const durations = emptyHistogram();
   return {
     codes: {},
+    failed: 0,
     durations,
     receivedBytes: 0,
     sentBytes: 0,
@@ -48,6 +55,7 @@ export function emptyTally(): Tally {
     retries: 0,
     passOvers: 0,
     outliers: 0,
+    results: {},
   };
 }
 
@@ -117,13 +125,14 @@ export function copyTally(source: Tally, target: Tally): void {
   copyInto(target as unknown as Counts, source as unknown as Counts);
 }
 
-/** Tallies and totals are numbers all the way down, so those of the workers add up field by field. */
+/** Counts are numbers all the way down, so those of the workers add up field by field. */
 function sum<T>(zero: T, parts: readonly T[]): T {
   return (parts as readonly Counts[]).reduce(addInto, zero as Counts) as T;
 }
 
 export function sumTallies(tallies: readonly Tally[]): Tally {
-  return sum(emptyTally(), tallies);
+  const counts = tallies.map((tally) => ({ ...tally, results: {} }));
+  return Object.assign(sum(emptyTally(), counts), { results: mergeResults(tallies.map(({ results }) => results)) });
 }
 
 export function sumTotals(totals: readonly TrafficTotals[]): TrafficTotals {

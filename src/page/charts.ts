@@ -1,11 +1,12 @@
-import { element, show } from './dom.js';
-import { figure, type Rate } from './rates.js';
+import { element } from './dom.js';
+import { figure, type Rate, type Totals } from './rates.js';
+import { show } from './show.js';
 
 const SVG = 'http://www.w3.org/2000/svg';
 /** The line stretches over the whole width until it has this many points. */
 const MIN_STEPS = 15;
 
-function chart(title: string, values: number[], unit = '', tone = ''): HTMLElement {
+function chart(title: string, values: number[], { unit = '', tone = '', total = '' } = {}): HTMLElement {
   const [now = 0, peak] = [values.at(-1), Math.max(0, ...values)];
   const steps = Math.max(values.length - 1, MIN_STEPS);
   const points = values.map(
@@ -26,15 +27,28 @@ function chart(title: string, values: number[], unit = '', tone = ''): HTMLEleme
     `${figure(now)}${unit} `,
     element('span', { class: 'muted' }, `peak ${figure(peak)}${unit}`),
   );
-  return element('figure', { class: now > 0 ? tone : '' }, element('figcaption', {}, title), reading, svg);
+  return element(
+    'figure',
+    { class: now > 0 ? tone : '' },
+    element('figcaption', {}, title),
+    reading,
+    total && element('p', { class: 'muted' }, total),
+    svg,
+  );
 }
 
-export function showCharts(history: Rate[], scope: string): void {
+export function showCharts(history: Rate[], totals: Totals, scope: string, startedAt: string): void {
   const of = (field: keyof Rate): number[] => history.map((rate) => rate[field]);
+  const since = new Date(startedAt).toLocaleString([], {
+    month: 'short',
+    day: 'numeric',
+    hour: 'numeric',
+    minute: '2-digit',
+  });
   show('charts', [
-    chart(`Requests a second · ${scope}`, of('requests')),
-    chart('5xx a second', of('errors'), '', 'bad'),
-    chart('Latency: 95% within', of('p95Ms'), ' ms'),
+    chart(`Requests a second · ${scope}`, of('requests'), { total: `${figure(totals.requests)} since ${since}` }),
+    chart('Failures a second', of('failures'), { tone: 'bad', total: `${figure(totals.failures)} in all` }),
+    chart('Latency: 95% within', of('p95Ms'), { unit: ' ms' }),
     chart('Open tunnels', of('tunnels')),
   ]);
 }

@@ -1,7 +1,8 @@
-import type { EndpointView, PodView, ProbeView, ServiceView } from '../api/admin/views.js';
-import { badge, element, getJson } from './dom.js';
-
-const MAX_ENDPOINTS = 12;
+import type { Details, EndpointDetails, PortDetails } from '../api/admin/details.js';
+import type { ProbeView } from '../api/admin/views.js';
+import { badge, byId, type Child, element, newTabLink, reasonOf, TONES } from './dom.js';
+import { getJson } from './requests.js';
+import { show } from './show.js';
 
 function probeLine({
   type,
@@ -33,48 +34,78 @@ function probeLine({
   );
 }
 
-async function endpointEntry(namespace: string, { address, pod, ready, reason }: EndpointView): Promise<HTMLElement> {
-  const view = pod
-    ? await getJson<PodView>(`api/v1/namespaces/${namespace}/pods/${pod}`).catch(() => undefined)
-    : undefined;
+function endpointEntry(endpoint: EndpointDetails): HTMLElement {
+  const { port, address, state, pod } = endpoint;
   return element(
     'article',
-    {},
-    badge(ready ? 'good' : 'bad', address),
-    view && ` ${pod} · ${view.state} · ${view.inFlight} in flight`,
-    reason && element('p', {}, reason),
-    ...(view?.containers.flatMap(({ probes }) => probes.map(probeLine)) ?? []),
+    { 'data-key': `${port} ${address} ${pod?.metadata.name}` },
+    badge(TONES[state], address),
+    pod && ` ${pod.metadata.name}`,
+    pod && ` · ${pod.state} · ${pod.inFlight} in flight`,
+    element('p', {}, ...reasonOf(endpoint)),
+    ...(pod?.containers.flatMap(({ probes }) => probes.map(probeLine)) ?? []),
   );
 }
 
-/** A service's ports, endpoints and probes, with the endpoints that get no traffic first. */
-export async function detailOf(key: string): Promise<HTMLElement[]> {
-  const [namespace = '', name = ''] = key.split('/');
-  const service = await getJson<ServiceView>(`api/v1/namespaces/${namespace}/services/${name}`);
-  const settings = Object.entries(service.settings).map(([setting, value]) => ` · ${setting}=${value}`);
-  const ports = service.ports.map(async ({ name: portName, port, url, hostnameUrl, endpoints }) => {
-    const shown = endpoints.toSorted((a, b) => Number(a.ready) - Number(b.ready)).slice(0, MAX_ENDPOINTS);
-    const link = (href: string, text: string): HTMLElement =>
-      element('a', { href, target: '_blank', rel: 'noreferrer' }, text);
-    return [
-      element(
-        'p',
-        {},
-        element('strong', {}, `Port ${portName} ${port}`),
-        ' · ',
-        link(hostnameUrl, 'by hostname'),
-        ' · ',
-        link(url, 'under the prefix'),
-      ),
-      ...(await Promise.all(shown.map((endpoint) => endpointEntry(namespace, endpoint)))),
-      ...(endpoints.length > shown.length
-        ? [element('p', { class: 'muted' }, `and ${endpoints.length - shown.length} more`)]
-        : []),
-    ];
-  });
+function portEntry({ label, url, hostnameUrl, total, why }: PortDetails, all: EndpointDetails[]): HTMLElement {
+  const endpoints = all.filter(({ port }) => port === label);
+  const links = [hostnameUrl && newTabLink(hostnameUrl, 'by hostname'), url && newTabLink(url, 'under the prefix')];
+  return element(
+    'div',
+    { class: 'port', 'data-key': label },
+    element('p', {}, element('strong', {}, `Port ${label}`), ...links.flatMap((link) => (link ? [' · ', link] : []))),
+    why && element('p', {}, badge('bad', why)),
+    ...endpoints.map(endpointEntry),
+    total > endpoints.length && element('button', {}, `Show all ${total} endpoints`),
+  );
+}
+
+function contentOf({ source, settings, problems, ports, endpoints }: Details): Child[] {
+  const set = Object.entries(settings).map(([setting, value]) => ` · ${setting}=${value}`);
+  const unsaid = problems.filter((problem) => !ports.some(({ why }) => why.includes(problem)));
   return [
-    element('p', { class: 'muted' }, `From a ${service.source}`, ...settings),
-    ...service.problems.map((problem) => element('p', { class: 'bad' }, problem)),
-    ...(await Promise.all(ports)).flat(),
+    element('p', { class: 'muted' }, `From a ${source}`, ...set),
+    ...unsaid.map((problem) => element('p', { class: 'bad' }, problem)),
+    ...ports.map((port) => portEntry(port, endpoints)),
   ];
+}
+
+/** One service's ports, endpoints and probes. They are never shown under another's name. */
+export class DetailPanel {
+  #query = { service: '', pod: '', all: 'false' };
+  /** The query whose answer is on its way. */
+  #asked: object | undefined;
+
+  constructor() {
+    byId('detail').addEventListener('click', ({ target }) => {
+      if (!(target instanceof HTMLButtonElement)) return;
+      this.#query = { ...this.#query, all: 'true' };
+      void this.refresh();
+    });
+  }
+
+  /** With `pod`, that one comes first. */
+  choose(service = '', pod = ''): void {
+    const before = this.#query;
+    if (service === before.service && pod === before.pod) return;
+    this.#query = { service, pod, all: 'false' };
+    if (service !== before.service) {
+      show('detail-title', [service || 'Details']);
+      show('detail', []);
+    }
+    byId('detail').scrollTop = 0;
+    void this.refresh();
+  }
+
+  async refresh(): Promise<void> {
+    const query = this.#query;
+    if (!query.service || this.#asked === query) return;
+    this.#asked = query;
+    const content = await getJson<Details>('page/details', query).then(contentOf, (error: Error) => [
+      element('p', { class: 'bad' }, error.message),
+    ]);
+    if (query !== this.#query) return;
+    this.#asked = undefined;
+    show('detail', content);
+  }
 }

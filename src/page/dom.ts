@@ -1,10 +1,16 @@
-type Child = Node | string | false | undefined;
+import type { State, Verdict } from '../api/admin/verdict.js';
+
+export type Child = Node | string | false | undefined;
+export type Tone = 'good' | 'partial' | 'bad' | 'unknown';
+
+const MARKS: Record<Tone, string> = { good: '●', partial: '◐', bad: '✕', unknown: '○' };
+export const TONES: Record<State, Tone> = { ok: 'good', degraded: 'partial', failing: 'bad', unchecked: 'unknown' };
 
 /** Children are nodes or text. Nothing on this page is ever parsed as HTML, so names and messages stay text. */
 export function element(tag: string, attributes: Record<string, string>, ...children: Child[]): HTMLElement {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.filter((child) => child !== false && child !== undefined));
+  made.append(...children.filter((child): child is Node | string => Boolean(child)));
   return made;
 }
 
@@ -12,29 +18,28 @@ export function byId<T extends HTMLElement = HTMLElement>(id: string): T {
   return document.getElementById(id) as T;
 }
 
-/** Replaces what is shown if it differs, and keeps the keyboard's focus on the same link. */
-export function show(id: string, children: readonly HTMLElement[]): void {
-  const parent = byId(id);
-  if (
-    children.length === parent.children.length &&
-    children.every((child, i) => child.isEqualNode(parent.children[i] ?? null))
-  )
-    return;
-  const focused = parent.contains(document.activeElement) && document.activeElement?.getAttribute('href');
-  parent.replaceChildren(...children);
-  if (focused)
-    [...parent.querySelectorAll('a')]
-      .find((link) => link.getAttribute('href') === focused)
-      ?.focus({ preventScroll: true });
-}
-
 /** A mark as well as a colour, for those who cannot tell the colours apart. */
-export function badge(tone: 'good' | 'partial' | 'bad', text: string): HTMLElement {
-  return element('span', { class: tone }, `${{ good: '●', partial: '◐', bad: '✕' }[tone]} ${text}`);
+export function badge(tone: Tone, text: string): HTMLElement {
+  return element('span', { class: tone }, `${MARKS[tone]} ${text}`);
 }
 
-export async function getJson<T>(path: string): Promise<T> {
-  const reply = await fetch(path, { cache: 'no-store', signal: AbortSignal.timeout(10_000) });
-  if (!reply.ok) throw new Error((await reply.json()).message, { cause: reply.status });
-  return reply.json();
+export function newTabLink(href: string, text: string): HTMLElement {
+  return element('a', { href, target: '_blank', rel: 'noreferrer' }, text);
+}
+
+function ago(ms: number): string {
+  const seconds = Math.floor(ms / 1000);
+  if (seconds < 1) return 'just now';
+  if (seconds < 120) return `${seconds} s ago`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min ago` : `${Math.floor(seconds / 3600)} h ago`;
+}
+
+/** The age is apart from the reason, so that the reason's text stays as it is, and can be selected. */
+export function reasonOf({ state, why, ageMs }: Verdict): Child[] {
+  const isTrouble = state === 'failing' || state === 'degraded';
+  return [
+    why && element('span', { class: isTrouble ? '' : 'muted' }, why),
+    ageMs !== undefined && ' ',
+    ageMs !== undefined && element('span', { class: 'muted age' }, `· ${ago(ageMs)}`),
+  ];
 }

@@ -1,5 +1,7 @@
 import type { GatewayEvent } from '../model/event-log.js';
-import { badge, byId, element, getJson, show } from './dom.js';
+import { badge, element } from './dom.js';
+import { getJson } from './requests.js';
+import { show } from './show.js';
 
 const MAX_KEPT = 1000;
 const MAX_SHOWN = 100;
@@ -15,7 +17,7 @@ function entry(event: GatewayEvent): HTMLElement {
   const about = ` ${objectOf(event)} · ${new Date(lastTimestamp).toLocaleTimeString()}${count > 1 ? ` · ${count} times` : ''}`;
   return element(
     'li',
-    {},
+    { 'data-key': event.metadata.name },
     badge(type === 'Warning' ? 'partial' : 'good', reason),
     element('span', { class: 'muted' }, about),
     element('p', {}, message),
@@ -26,6 +28,7 @@ function entry(event: GatewayEvent): HTMLElement {
 export class EventFeed {
   /** Oldest first. */
   #events = new Map<string, GatewayEvent>();
+  #socket: WebSocket | undefined;
   #redraw: number | undefined;
   readonly #matches: (text: string) => boolean;
 
@@ -34,25 +37,40 @@ export class EventFeed {
   }
 
   connect(): void {
-    const socket = new WebSocket(new URL('api/v1/events', location.href.replace(/^http/, 'ws')));
+    const socket = new WebSocket(new URL('api/v1/events', location.href.replace(/^http/, 'ws').split('#')[0]));
+    this.#socket = socket;
+    /** Those that come while the stored ones are being read. */
+    let early: GatewayEvent[] | undefined = [];
     socket.onopen = async () => {
-      byId('feed').textContent = 'live';
+      const stored = await getJson<{ items: GatewayEvent[] }>('api/v1/events').catch(() => undefined);
+      if (socket !== this.#socket) return;
+      if (!stored) return this.reconnect();
       this.#events.clear();
-      const { items } = await getJson<{ items: GatewayEvent[] }>('api/v1/events');
-      const streamed = [...this.#events.values()];
-      for (const event of [...items, ...streamed]) this.#add(event);
+      for (const event of [...stored.items, ...(early ?? [])]) this.#add(event);
+      early = undefined;
+      this.draw();
+      show('feed', ['live']);
     };
-    socket.onmessage = ({ data }) => this.#add(JSON.parse(data));
-    socket.onclose = () => {
-      byId('feed').textContent = 'reconnecting…';
-      setTimeout(() => this.connect(), RECONNECT_MS);
-    };
+    socket.onmessage = ({ data }) => (early ? early.push(JSON.parse(data)) : this.#add(JSON.parse(data)));
+    socket.onclose = () => this.reconnect();
   }
 
-  /** The latest message about each service whose backends failed. */
-  failures(): Map<string, string> {
-    const failed = [...this.#events.values()].filter(({ reason }) => reason === 'BackendFailed');
-    return new Map(failed.map(({ involvedObject: { namespace, name }, message }) => [`${namespace}/${name}`, message]));
+  /** Also for a socket that may only look open, since the gateway does not answer. */
+  reconnect(): void {
+    const socket = this.#socket;
+    if (!socket) return;
+    this.#socket = undefined;
+    socket.onopen = socket.onmessage = socket.onclose = null;
+    socket.close();
+    show('feed', ['reconnecting…']);
+    setTimeout(() => this.connect(), RECONNECT_MS);
+  }
+
+  /** The gateway is another one now, and has had none of these events. */
+  restart(): void {
+    this.#events.clear();
+    this.draw();
+    this.reconnect();
   }
 
   draw(): void {

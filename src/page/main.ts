@@ -1,103 +1,104 @@
 // The status page's script. It runs in the browser, and imports only types from the rest of the source.
 import type { Overview } from '../api/admin/overview.js';
 import { showCharts } from './charts.js';
-import { detailOf } from './detail.js';
-import { byId, element, getJson, show } from './dom.js';
+import { DetailPanel } from './detail.js';
+import { byId } from './dom.js';
 import { EventFeed } from './events.js';
+import { showNoOverview, showOverview } from './headline.js';
 import { Rates } from './rates.js';
-import { showServices, showVerdict, worstFirst } from './services.js';
+import { getJson, Refusal } from './requests.js';
+import { Search } from './search.js';
+import { showServices } from './services.js';
 import { enableTryBox } from './try-box.js';
 
 const POLL_MS = 1000;
 
-const search = byId<HTMLInputElement>('search');
-const matches = (text: string): boolean =>
-  search.value
-    .toLowerCase()
-    .split(' ')
-    .every((word) => text.toLowerCase().includes(word));
+const searchBox = byId<HTMLInputElement>('search');
+const search = new Search(searchBox);
 const rates = new Rates();
-const feed = new EventFeed(matches);
+const feed = new EventFeed(search.matches);
+const panel = new DetailPanel();
 let overview: Overview | undefined;
-let drawings = 0;
+let lastHeard: Date | undefined;
 
-function showAlerts(alerts: string[]): void {
-  show(
-    'alerts',
-    alerts.map((alert) => element('p', {}, alert)),
-  );
-}
-
-function showUser({ user }: Overview): void {
-  byId('who').hidden = !user;
-  byId('user').textContent = user?.name ?? '';
-  byId('sign-out').hidden = !user?.canSignOut;
-}
-
-/** Until a service is chosen, the details are those of the worst one and the charts those of all. */
-async function draw(): Promise<void> {
+/** Until a service is chosen, the details are those of the first one and the charts those of all. */
+function draw(): void {
   if (!overview) return;
-  const failures = feed.failures();
-  const rows = overview.services.map((service) => {
-    const recent = rates.recent(service.key);
-    return {
-      ...service,
-      ...recent,
-      why: service.why || (recent.errors > 0 ? (failures.get(service.key) ?? 'it answers with 5xx') : ''),
-    };
-  });
-  const found = worstFirst(rows.filter(({ key, why }) => matches(`${key} ${why}`)));
-  const chosen = rows.find(({ key }) => `#${key}` === location.hash)?.key;
-  const detailed = chosen ?? found[0]?.key;
-  showVerdict(rows);
-  showServices(found, detailed);
-  showCharts(rates.history(chosen), chosen ?? 'all services');
+  const found = search.among(overview.services);
+  const chosen = location.hash.slice(1) || undefined;
+  const detailed = chosen ?? found[0]?.service.key;
+  showServices(found, detailed, rates, search);
+  showCharts(rates.history(chosen), rates.totals(chosen), chosen ?? 'all services', overview.startedAt);
+  panel.choose(detailed, found.find(({ service }) => service.key === detailed)?.pod);
+}
 
-  const drawing = ++drawings;
-  const detail = detailed
-    ? await detailOf(detailed).catch((error: Error) => [element('p', { class: 'bad' }, error.message)])
-    : [];
-  if (drawing !== drawings) return;
-  byId('detail-title').textContent = detailed ?? 'Details';
-  show('detail', detail);
+/** If it fails, so does the next poll, which says why. */
+function findPods(): Promise<void> {
+  return search.findPods().then(draw, () => undefined);
 }
 
 async function poll(): Promise<void> {
   try {
-    overview = await getJson<Overview>('page/overview');
+    const next = await getJson<Overview>('page/overview');
+    if (overview && overview.startedAt !== next.startedAt) feed.restart();
+    [overview, lastHeard] = [next, new Date()];
     rates.add(overview);
-    showAlerts(overview.alerts);
-    byId('about').textContent = `${overview.url} · version ${overview.version}`;
-    showUser(overview);
-    await draw();
+    showOverview(overview);
+    draw();
+    void panel.refresh();
+    if (search.text) void findPods();
   } catch (error) {
-    // The session is over, and the same URL now gives the sign-in page.
-    if (overview && (error as Error).cause === 401) return location.reload();
-    showAlerts([`The gateway does not answer, so what is shown here is old: ${(error as Error).message}`]);
+    // The session is over, and the same URL now gives the sign-in page. At the first poll, that could go round for ever.
+    if (overview && error instanceof Refusal && error.status === 401) location.reload();
+    showNoOverview(error as Error, lastHeard);
+    feed.reconnect();
   }
   setTimeout(poll, POLL_MS);
 }
 
+/** A new search is for another service than the chosen one. */
+function onSearch(): void {
+  if (location.hash) history.pushState(null, '', location.pathname + location.search);
+  byId('list').scrollTop = 0;
+  feed.draw();
+  draw();
+  void findPods();
+}
+
+async function chooseFirst(): Promise<void> {
+  const { text } = search;
+  if (!search.isComplete) await findPods();
+  const [first] = search.among(overview?.services ?? []);
+  if (first && text === search.text) location.hash = first.service.key;
+}
+
+function onChoice(): void {
+  draw();
+  const isBelow = byId('details').offsetTop > byId('list').offsetTop;
+  if (location.hash && isBelow) byId('details').scrollIntoView({ block: 'nearest' });
+}
+
 /** `/` searches, the arrows walk the services, Enter chooses one, and Escape starts over. */
 function onKey(event: KeyboardEvent): void {
-  const links = [search, ...byId('services').querySelectorAll('a')];
+  const links = [searchBox, ...byId('services').querySelectorAll('a')];
   const at = links.indexOf(document.activeElement as HTMLAnchorElement);
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (event.key === '/' && !(event.target instanceof HTMLInputElement)) search.focus();
-  else if (step && at >= 0) links[at + step]?.focus();
+  if (event.key === '/' && !(event.target instanceof HTMLInputElement)) {
+    searchBox.focus();
+    searchBox.select();
+  } else if (step && at >= 0) links[at + step]?.focus();
+  else if (event.key === 'Enter' && event.target === searchBox) void chooseFirst();
   else if (event.key === 'Escape') {
-    search.value = location.hash = '';
-    search.dispatchEvent(new Event('input'));
+    searchBox.value = '';
+    onSearch();
   } else return;
   event.preventDefault();
 }
 
-search.addEventListener('input', () => {
-  feed.draw();
-  void draw();
-});
-window.addEventListener('hashchange', draw);
+searchBox.addEventListener('input', onSearch);
+window.addEventListener('hashchange', onChoice);
 window.addEventListener('keydown', onKey);
-enableTryBox(() => overview?.url ?? '');
+byId('alerts').addEventListener('click', ({ target }) => target === byId('sign-in') && location.reload());
+enableTryBox();
 feed.connect();
 void poll();

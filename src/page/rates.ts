@@ -1,38 +1,53 @@
-import type { Overview } from '../api/admin/overview.js';
-import type { Tally } from '../model/traffic.js';
+import type { Counts, Overview } from '../api/admin/overview.js';
 
 const MAX_SAMPLES = 120;
+/** After a longer time without a poll, a line would join what does not belong together. */
+const MAX_GAP_MS = 15_000;
 
 export interface Rate {
   requests: number;
-  errors: number;
+  failures: number;
   /** The upper bound of the bucket that holds the 95th percentile. */
   p95Ms: number;
   tunnels: number;
 }
 
-interface Interval extends Omit<Rate, 'p95Ms'> {
+/** Since the gateway started, but for `tunnels`, which are those open now. */
+export type Totals = Omit<Rate, 'p95Ms'>;
+
+interface Interval extends Totals {
   buckets: number[];
 }
 
-function between(before: Tally | undefined, now: Tally, seconds: number): Interval {
-  const grown = Object.entries(now.codes).map(
-    ([code, count]) => [Number(code), Math.max(0, count - (before?.codes[code] ?? 0)) / seconds] as const,
-  );
-  const from = (least: number): number => grown.reduce((sum, [code, rate]) => sum + (code >= least ? rate : 0), 0);
+function totalsOf(tallies: readonly (Counts | undefined)[]): Totals {
+  const totals = { requests: 0, failures: 0, tunnels: 0 };
+  for (const tally of tallies) {
+    for (const count of Object.values(tally?.codes ?? {})) totals.requests += count;
+    totals.failures += tally?.failed ?? 0;
+    totals.tunnels += tally?.openTunnels ?? 0;
+  }
+  return totals;
+}
+
+function between(before: Counts | undefined, now: Counts, seconds: number): Interval {
+  const [from, to] = [totalsOf([before]), totalsOf([now])];
+  const rate = (field: keyof Totals): number => Math.max(0, to[field] - from[field]) / seconds;
   const buckets = now.durations.buckets.map((count, i) => Math.max(0, count - (before?.durations.buckets[i] ?? 0)));
-  return { requests: from(0), errors: from(500), tunnels: now.openTunnels, buckets };
+  return { requests: rate('requests'), failures: rate('failures'), tunnels: to.tunnels, buckets };
 }
 
 /** Turns the gateway's running totals into rates, and keeps those of the last polls. */
 export class Rates {
   readonly #samples: Map<string, Interval>[] = [];
-  #last: { tallies: Overview['tallies']; time: number } | undefined;
+  #last: (Pick<Overview, 'tallies' | 'startedAt'> & { time: number }) | undefined;
   #bounds: number[] = [];
 
-  add({ tallies, buckets }: Overview): void {
-    const [last, time] = [this.#last, performance.now()];
-    this.#last = { tallies, time };
+  add({ tallies, buckets, startedAt }: Overview): void {
+    const time = performance.now();
+    const follows = this.#last?.startedAt === startedAt && time - this.#last.time < MAX_GAP_MS;
+    const last = follows ? this.#last : undefined;
+    if (!last) this.#samples.length = 0;
+    this.#last = { tallies, startedAt, time };
     this.#bounds = buckets;
     const seconds = last ? (time - last.time) / 1000 : 1;
     const intervals = Object.entries(tallies).map(
@@ -52,11 +67,15 @@ export class Rates {
   }
 
   /** The mean of the last few polls, so that a row does not flicker. */
-  recent(key: string): Omit<Rate, 'p95Ms'> {
-    const last = this.#samples.slice(-5).map((sample) => sample.get(key));
-    const mean = (field: 'requests' | 'errors'): number =>
-      last.reduce((sum, interval) => sum + (interval?.[field] ?? 0), 0) / (last.length || 1);
-    return { requests: mean('requests'), errors: mean('errors'), tunnels: last.at(-1)?.tunnels ?? 0 };
+  requestsPerSecond(key: string): number {
+    const last = this.#samples.slice(-5);
+    return last.reduce((sum, sample) => sum + (sample.get(key)?.requests ?? 0), 0) / (last.length || 1);
+  }
+
+  /** For one service, or for all together. */
+  totals(key?: string): Totals {
+    const tallies = this.#last?.tallies ?? {};
+    return totalsOf(key === undefined ? Object.values(tallies) : [tallies[key]]);
   }
 
   #combine(intervals: Interval[]): Rate {
@@ -74,7 +93,7 @@ export class Rates {
     const p95Ms = index < 0 ? 0 : 1000 * (this.#bounds[index] ?? this.#bounds.at(-1) ?? 0);
     return {
       requests: sum(({ requests }) => requests),
-      errors: sum(({ errors }) => errors),
+      failures: sum(({ failures }) => failures),
       tunnels: sum(({ tunnels }) => tunnels),
       p95Ms,
     };

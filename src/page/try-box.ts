@@ -1,41 +1,68 @@
-import type { Explanation } from '../api/explain.js';
-import type { ProbeReport } from '../api/probe-endpoint.js';
-import { badge, byId, element, getJson, show } from './dom.js';
+import type { PageExplanation } from '../api/admin/status-routes.js';
+import type { Trial } from '../api/admin/trial.js';
+import { badge, byId, type Child, element, newTabLink } from './dom.js';
+import { getJson } from './requests.js';
+import { show } from './show.js';
 
-type Fact = [label: string, value: string | HTMLElement];
+type Fact = [label: string, ...value: Child[]];
 
-async function explanation(query: string): Promise<Fact[]> {
-  const { facts, refusal } = await getJson<Explanation>(`page/explain?${query}`);
+const TONES = { success: 'good', warning: 'partial', failure: 'bad' } as const;
+
+function factsOf({ facts, refusal }: PageExplanation): Fact[] {
   return refusal ? [...facts, ['Refused', badge('bad', refusal)]] : facts;
 }
 
-async function probe(query: string): Promise<Fact[]> {
-  const report: Partial<ProbeReport> = await (await fetch(`page/probe?${query}`, { method: 'POST' })).json();
-  if (!report.endpoints?.length) throw new Error(report.message);
-  const outcomes = report.endpoints.map(
-    ({ address, result, statusCode, message, durationMs }): Fact => [
-      address,
-      badge(result === 'failure' ? 'bad' : 'good', `${message || statusCode} in ${durationMs} ms`),
-    ],
-  );
-  return [['Sent', `GET ${report.target} HTTP/1.1`], ...outcomes];
+async function explain(url: string): Promise<Fact[]> {
+  return factsOf(await getJson<PageExplanation>('page/explain', { url }));
 }
 
-/** This page is another origin than the traffic listener and cannot read its replies, so Open uses a new tab. */
-export function enableTryBox(trafficUrl: () => string): void {
+/** This page is another origin than the traffic listener and cannot read its replies, so it takes a new tab. */
+async function open(url: string, signal: AbortSignal): Promise<Fact[]> {
+  const explanation = await getJson<PageExplanation>('page/explain', { url });
+  signal.throwIfAborted();
+  if (!explanation.url) throw new Error('the gateway does not know its own address, so give a whole URL');
+  window.open(explanation.url, '_blank', 'noreferrer');
+  return [['Opens', newTabLink(explanation.url, explanation.url)], ...factsOf(explanation)];
+}
+
+async function probe(url: string, signal: AbortSignal): Promise<Fact[]> {
+  const reply = await fetch(`page/probe?${new URLSearchParams({ url })}`, { method: 'POST', signal });
+  const { target, message, notes = [], endpoints = [] }: Partial<Trial> = await reply.json();
+  if (endpoints.length + notes.length === 0) throw new Error(message);
+  const outcomes = endpoints.map(
+    ({ address, result, statusCode, message: finding, durationMs, unready }): Fact => [
+      address,
+      badge(TONES[result], `${finding || statusCode}`),
+      element('span', { class: 'muted' }, ` · ${durationMs} ms`, unready && ` · gets no traffic: ${unready}`),
+    ],
+  );
+  return [
+    ...notes.map((note): Fact => ['A client gets', badge(note.startsWith('5') ? 'bad' : 'partial', note)]),
+    ...(outcomes.length > 0 ? [['Sent', `GET ${target} HTTP/1.1`] satisfies Fact] : []),
+    ...outcomes,
+  ];
+}
+
+function showFacts(facts: Fact[]): void {
+  show(
+    'answer',
+    facts.flatMap(([label, ...value]) => [element('dt', {}, label), element('dd', {}, ...value)]),
+  );
+}
+
+/** Each try calls off the one before. */
+export function enableTryBox(): void {
+  let latest: AbortController | undefined;
   byId('try').addEventListener('submit', async (event) => {
     event.preventDefault();
+    latest?.abort();
+    latest = new AbortController();
+    const { signal } = latest;
     const url = byId<HTMLInputElement>('url').value.trim();
     const action = (event.submitter as HTMLButtonElement | null)?.value;
-    if (action === 'open')
-      window.open(/^https?:\/\//.test(url) ? url : `${trafficUrl()}/${url.replace(/^\//, '')}`, '_blank', 'noreferrer');
-    const ask = action === 'probe' ? probe : explanation;
-    const facts = await ask(`${new URLSearchParams({ url })}`).catch((error: Error): Fact[] => [
-      ['Failed', badge('bad', error.message)],
-    ]);
-    show(
-      'answer',
-      facts.flatMap(([label, value]) => [element('dt', {}, label), element('dd', {}, value)]),
-    );
+    const ask = action === 'probe' ? probe : action === 'open' ? open : explain;
+    showFacts([['Waiting for', url]]);
+    const facts = await ask(url, signal).catch((error: Error): Fact[] => [['Failed', badge('bad', error.message)]]);
+    if (!signal.aborted) showFacts(facts);
   });
 }

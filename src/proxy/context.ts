@@ -62,6 +62,10 @@ export class RequestContext implements BodyWriter, ClientListener {
   /** Of the backend's body, before any rewriting. */
   sentBytes = 0;
 
+  /** The gateway's own error, if that was the answer. */
+  error: GatewayError | undefined;
+  /** The backend let it down, which the status need not show. */
+  failed = false;
   /** The idle timeout has ended it. */
   wasIdle = false;
   ended = false;
@@ -106,6 +110,7 @@ export class RequestContext implements BodyWriter, ClientListener {
     }
     this.task?.abort();
     const failed = answer instanceof GatewayError;
+    if (failed) this.error = answer;
     const { status, headers, body = '' } = failed ? this.#options.renderError(answer, this) : answer;
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
     if (status !== 204 && headerValue(headers, 'content-length') === undefined)

@@ -21,9 +21,14 @@ import { type EndpointJudge, grpcServerError, isServerError } from './endpoint-j
 import { Failover, type NextAttempt } from './failover.js';
 import { needsPrivatePool, privatePool } from './private-pools.js';
 import { applyFilters, type ReplyFilter } from './reply-filters.js';
+import { backendOf, noteAbandoned, noteFailedAttempt, noteFailure, noteStillOwed, noteSuccess } from './results.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 
 const AFTER_SENDING: Fault[] = ['unanswered', 'timeout', 'reply'];
+/** A reply that has gone on for this long without a fault is a stream that works. */
+const STREAMING_MS = 2000;
+/** In the place of a time: the client is not reading, so the backend cannot send. */
+const PAUSED = -1;
 
 export interface ExchangeOptions extends TunnelLimits {
   network: Network;
@@ -44,6 +49,8 @@ export class Exchange implements ReplySink, Work {
   #active = false;
   /** A good reply has begun, and the endpoint has done nothing wrong since. */
   #goingWell = false;
+  /** When a piece of either body last passed, in whole milliseconds. */
+  #movedAt = 0;
   #protocol: Protocol | undefined;
   #call: Call | undefined;
   #failover: Failover | undefined;
@@ -70,11 +77,23 @@ export class Exchange implements ReplySink, Work {
   /** Lets go of the backend. It does nothing once the backend's part is over. */
   abort(): void {
     if (!this.#active) return;
+    const context = this.#context;
+    const owedSince = context.ended ? this.#owedSince() : undefined;
+    if (owedSince !== undefined) noteAbandoned(context, owedSince);
+    else if (this.#goingWell && !context.failed) noteSuccess(context);
     this.#active = false;
     this.#call?.abort();
     this.#addInFlight(-1);
-    if (this.#goingWell) noteSucceeded(this.#context.endpoint);
-    this.#context.endpoint.leave(this, 1);
+    if (this.#goingWell) noteSucceeded(context.endpoint);
+    context.endpoint.leave(this, 1);
+  }
+
+  review(): void {
+    const context = this.#context;
+    const owedSince = this.#owedSince();
+    if (owedSince !== undefined) noteStillOwed(context, owedSince);
+    const quietSince = Math.min(owedSince ?? Number.POSITIVE_INFINITY, performance.now());
+    if (this.#goingWell && !context.failed && quietSince - context.headAt > STREAMING_MS) noteSuccess(context);
   }
 
   evict(reason: string): void {
@@ -90,6 +109,7 @@ export class Exchange implements ReplySink, Work {
 
   onUploaded(bytes: number): void {
     this.#owner.tally.receivedBytes += bytes;
+    if (this.#movedAt !== PAUSED) this.#noteMove();
     this.#context.touch();
   }
 
@@ -103,23 +123,24 @@ export class Exchange implements ReplySink, Work {
     const head = { status, reason, headers };
     this.#replyHeaders = headers;
     this.#judgeHead(status, headers);
-    // Only the access log shows this time, and it is what gives a request its id.
-    if (context.requestId) context.headAt = performance.now();
     context.touch();
     try {
       const body = applyFilters(this.#options.replyFilters, head, context);
       context.sendHead(head);
       context.replyBody = body;
     } catch (error) {
-      this.evict(`its reply cannot be passed on: ${messageOf(error)}`);
+      this.#reject(`its reply cannot be passed on: ${messageOf(error)}`);
     }
   }
 
   onData(chunk: Buffer): boolean {
     const { replyBody } = this.#context;
     this.#countSent(chunk);
+    this.#noteMove();
     if (replyBody.write(chunk)) return true;
+    this.#movedAt = PAUSED;
     this.#resume ??= () => {
+      this.#noteMove();
       this.#context.touch();
       this.#call?.resume();
     };
@@ -139,7 +160,7 @@ export class Exchange implements ReplySink, Work {
     const [protocol, offered] = [headerValue(raw, 'upgrade') ?? '', client.upgrade ?? ''];
     if (!client.switchProtocols || !wasOffered(protocol, offered)) {
       backend.destroy();
-      this.evict(`${endpoint.address} switched to ${quoted(protocol)}, but the client asked for ${quoted(offered)}`);
+      this.#reject(`${endpoint.address} switched to ${quoted(protocol)}, but the client asked for ${quoted(offered)}`);
       return;
     }
     this.#judgeHead(101, raw);
@@ -174,13 +195,36 @@ export class Exchange implements ReplySink, Work {
     if (fault === 'unsent' && !isBlameless) judge.couldNotConnect(context, description);
     else if (AFTER_SENDING.includes(fault) && !counted) judge.failed(context, description);
     this.#failover ??= new Failover(context, this.#owner.settings['connect-timeout'] ?? this.#options.connectTimeoutMs);
-    const next = (isBlameless && ways ? undefined : this.#failover.next(fault)) ?? this.#fallBack(fault, cause);
+    const retry = isBlameless && ways ? undefined : this.#failover.next(fault);
+    if (retry && retry.endpoint !== endpoint && (fault === 'unsent' || fault === 'unanswered'))
+      noteFailedAttempt(context, description);
+    const next = retry ?? this.#fallBack(fault, cause);
     if (next) {
       this.#retry(next);
       return;
     }
     judge.gaveUp(context, description);
+    noteFailure(context, description);
     context.answer(unreachable(description, fault === 'timeout' || codeOf(cause) === 'ETIMEDOUT'));
+  }
+
+  #reject(description: string): void {
+    noteFailure(this.#context, description);
+    this.evict(description);
+  }
+
+  #noteMove(): void {
+    this.#movedAt = Math.floor(performance.now());
+  }
+
+  /** Since when it has been the backend's turn. A reply without a length may be quiet for as long as it likes. */
+  #owedSince(): number | undefined {
+    const { client, sentAt, headAt } = this.#context;
+    const { body } = client;
+    const isUploading = body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded;
+    if (isUploading || this.#movedAt === PAUSED) return undefined;
+    if (headAt > 0 && headerValue(this.#replyHeaders ?? [], 'content-length') === undefined) return undefined;
+    return Math.max(sentAt, headAt, this.#movedAt);
   }
 
   #passedOn(trailers: RawHeaders): RawHeaders {
@@ -228,17 +272,22 @@ export class Exchange implements ReplySink, Work {
   }
 
   #judgeHead(status: number, headers: RawHeaders): void {
-    if (this.#context.endpoint.spec.via) this.#options.judge.connected(this.#context);
-    if (isServerError(status)) this.#options.judge.failed(this.#context, `it answered ${status}`);
+    const context = this.#context;
+    context.headAt = performance.now();
+    if (context.endpoint.spec.via) this.#options.judge.connected(context);
+    if (status >= 500) noteFailure(context, `${backendOf(context)} answered ${status}`);
+    if (isServerError(status)) this.#options.judge.failed(context, `it answered ${status}`);
     else this.#goingWell = !this.#judgeGrpcStatus(headers);
-    if (this.#goingWell) noteAnswered(this.#context.endpoint);
+    if (this.#goingWell) noteAnswered(context.endpoint);
   }
 
   /** Returns whether it is an error. */
   #judgeGrpcStatus(fields: RawHeaders): boolean {
     const code = this.#protocol?.http2 ? grpcServerError(fields) : undefined;
-    if (code !== undefined) this.#options.judge.failed(this.#context, `it answered with gRPC status ${code}`);
-    return code !== undefined;
+    if (code === undefined) return false;
+    noteFailure(this.#context, `${backendOf(this.#context)} answered with gRPC status ${code}`);
+    this.#options.judge.failed(this.#context, `it answered with gRPC status ${code}`);
+    return true;
   }
 
   #addInFlight(change: number): void {

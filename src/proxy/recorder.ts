@@ -3,8 +3,9 @@ import type { Logger } from '../model/logger.js';
 import { observe } from '../model/traffic.js';
 import { splitQuery } from '../url/normalize.js';
 import type { ClientOrigins } from './client-origin.js';
-import type { RequestContext } from './context.js';
+import type { ProxyContext, RequestContext } from './context.js';
 import { newRequestId, requestIdOf } from './request-id.js';
+import { noteUnsendable } from './results.js';
 
 function rounded(ms: number): number {
   return Math.round(ms * 100) / 100;
@@ -34,7 +35,10 @@ export class Recorder {
     if (destination) {
       const { tally } = destination.owner;
       count(tally.codes, status);
+      if (status >= 500 || context.failed) tally.failed++;
       if (attempts > 0) observe(tally.durations, durationMs / 1000);
+      else if (status >= 500 && context.endpoint && context.error)
+        noteUnsendable(context as ProxyContext, context.error.message);
     } else {
       const refused = !context.servedOwnPage || (status >= 400 && status < 500);
       count(refused ? this.refusals : this.ownReplies, status);

@@ -1,5 +1,6 @@
 import { renderError } from '../api/render-error.js';
 import { whoIs } from '../api/sign-in/pages.js';
+import { indexUrlFinder } from '../api/traffic/index-url.js';
 import { createOwnRoutes } from '../api/traffic/own-routes.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
@@ -83,12 +84,15 @@ export async function trafficCoreOf(
   const { via } = config;
   const api = replica.cluster?.api;
   const ways = api && via !== 'direct' ? new Ways({ via, apiServer: new ApiServer(api.server), report }) : undefined;
+  table.apiEndpoint = ways?.apiServer.endpoint;
   const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, front?.basePath);
   const access = trafficAccessOf(config, replica, outputs.signIn, mount);
   const mayUse = authorize && askingWith(authorize, table, logger);
   const { gate, router } = access;
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
   const rateLimits = new RateLimits(outputs.shareSpending);
+  const { domain } = config;
+  const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
   const usual = createSteps({
     ways,
     apiClientPaths: config.apiClientPaths,
@@ -100,7 +104,7 @@ export async function trafficCoreOf(
     router,
     judge: new EndpointJudge(report, onPassOver),
     access: mayUse ? [...access.steps, authorizeStep(mayUse)] : access.steps,
-    serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, mayUse, domain: config.domain }),
+    serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, mayUse, domain, indexUrlOf }),
     replyFilters: [
       dropHopByHop,
       applyReplySettings,
@@ -123,7 +127,11 @@ export async function trafficCoreOf(
     steps,
     recorder,
     logger,
-    renderError: (error, { client, admission, origin }) => renderError(error, client, () => whoIs(admission, origin)),
+    renderError: (error, context) =>
+      renderError(error, context.client, () => ({
+        who: whoIs(context.admission, context.origin),
+        indexUrl: indexUrlOf(context),
+      })),
     idleTimeoutMs: config.idleTimeout,
   });
   // Loading it takes 20 ms, which neither the start nor the first page should add to its own.

@@ -8,6 +8,8 @@ export const MAX_SECRET_BYTES = 32 * 1024 * 1024;
 
 /** Files of secrets that are read at start and again when they change. If they go bad, the last good content stays. */
 export class WatchedFiles implements Source {
+  /** Set for as long as what is on disk is not what is in use. */
+  problem: string | undefined;
   readonly #paths: readonly string[];
   readonly #use: (contents: Buffer[]) => void | Promise<void>;
   readonly #report: Report;
@@ -32,16 +34,13 @@ export class WatchedFiles implements Source {
   async reload(): Promise<void> {
     try {
       await this.#read();
+      this.problem = undefined;
       this.#report(notice(THE_GATEWAY, 'Reloaded', `${this.#paths.join(' and ')} reloaded`));
     } catch (error) {
       this.#watch.retryIfTemporary(error);
-      this.#report(
-        warning(
-          THE_GATEWAY,
-          'ReloadFailed',
-          `The last good content is kept: ${messageOf(error).replaceAll('\n', '; ')}`,
-        ),
-      );
+      const cause = messageOf(error).replaceAll('\n', '; ');
+      this.problem = `${this.#paths.join(' and ')} could not be reloaded, so the last good content is in use, and what was removed from it still works: ${cause}`;
+      this.#report(warning(THE_GATEWAY, 'ReloadFailed', `The last good content is kept: ${cause}`));
       throw error;
     }
   }

@@ -1,4 +1,5 @@
 import type { Subject } from '../model/event.js';
+import type { LastResults } from '../model/last-results.js';
 import type { Protocol } from '../model/protocol.js';
 import type { Settings } from '../model/settings.js';
 import type { SourceName } from '../model/source.js';
@@ -19,6 +20,9 @@ export interface Owner {
   readonly gauge: { inFlight: number };
   /** Why an endpoint is not among those that serve. A pod's own route always serves, and so has no need of this. */
   whyNotServing?(endpoint: Endpoint): string;
+  /** Only a service keeps these. `asked` is the port as a route names it. */
+  resultsAt?(address: string): LastResults;
+  resultsOfPort?(asked: string): LastResults | undefined;
 }
 
 export interface EndpointReadiness {

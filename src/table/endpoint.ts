@@ -12,6 +12,8 @@ export interface Work {
   slot: number;
   /** Ends it now, because the endpoint must not be used any longer. */
   evict(reason: string): void;
+  /** Puts how it is going into its endpoint's last results, which otherwise hear only of its end. */
+  review?(): void;
 }
 
 /** How an endpoint's requests have gone lately. `outliers.ts` keeps it. */

@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Subject, subjectOf } from '../model/event.js';
+import { type LastResults, noResults, portKey } from '../model/last-results.js';
 import { DEFAULT_GRACE_MS } from '../model/pod.js';
 import { protocolSetFor, UNDECLARED } from '../model/protocol.js';
-import type { EndpointSpec, Service } from '../model/service.js';
+import { type EndpointSpec, findPort, type Service } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
 import type { SourceName } from '../model/source.js';
 import { emptyTally, type Tally } from '../model/traffic.js';
@@ -104,6 +105,7 @@ export class LiveService implements Owner {
       gone.setServing([], false);
     }
     for (const [key, endpoint] of before) if (!after.has(key)) this.#retire(endpoint);
+    this.#forgetOldResults();
   }
 
   /** Only for a service with `anyPort`. */
@@ -141,6 +143,24 @@ export class LiveService implements Owner {
     const pod = this.#findPod(spec.podId);
     if (pod && pod.health.state !== 'Ready') return pod.health.reason;
     return spec.condition === 'terminating' ? 'it is terminating' : 'its EndpointSlice or Endpoints marks it not ready';
+  }
+
+  resultsAt(place: string): LastResults {
+    const { results } = this.tally;
+    results[place] ??= noResults();
+    return results[place];
+  }
+
+  resultsOfPort(asked: string): LastResults | undefined {
+    const port = findPort(this.destinations, asked);
+    return port && this.resultsAt(portKey(port));
+  }
+
+  #forgetOldResults(): void {
+    const results = this.usedTally?.results;
+    if (!results) return;
+    const places = new Set([...this.endpoints.map(({ address }) => address), ...this.destinations.map(portKey)]);
+    for (const place in results) if (!places.has(place)) delete results[place];
   }
 
   #retire(endpoint: Endpoint): void {

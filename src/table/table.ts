@@ -4,6 +4,7 @@ import type { Pod, PodPort } from '../model/pod.js';
 import { keyOf, type Service } from '../model/service.js';
 import { byRank } from '../model/source.js';
 import { emptyTally, type PassOver, type Tally } from '../model/traffic.js';
+import type { Endpoint } from './endpoint.js';
 import { LivePod } from './live-pod.js';
 import { type FindPod, LiveService } from './live-service.js';
 
@@ -46,6 +47,8 @@ export class Table {
   readonly podTallies = new Map<string, Tally>();
   /** How many services have these settings, so that a gateway where none has does not look for them. */
   readonly usersOf = { 'cors-origins': 0, 'identity-headers': 0 };
+  /** With `--via`: where the requests of any service are that go through the API server's proxy. */
+  apiEndpoint: Endpoint | undefined;
   /** The pods whose name a pod of a higher rank has taken, by key. */
   readonly #hiddenPods = new Multimap<string, LivePod>();
   readonly #podsById = new Map<string, LivePod>();
@@ -91,6 +94,10 @@ export class Table {
         for (const { spec } of service.endpoints) if (spec.podId === id) pod.servicesByPort.set(spec.port, service);
     }
     return pod.servicesByPort.get(at?.port ?? port);
+  }
+
+  servicesOf({ spec }: LivePod): LiveService[] {
+    return [...this.#servicesByPod.get(spec.id)];
   }
 
   podTally(namespace: string): Tally {

@@ -1,9 +1,22 @@
+import { forgetWaiting } from '../model/last-results.js';
 import { keyOf } from '../model/service.js';
 import type { Tallies, TrafficReport } from '../model/traffic.js';
 import type { Table } from './table.js';
 
+/** Requests that hang or stream have not ended, and so have to be asked how they are going. */
+function reviewWork(table: Table): void {
+  const busy = table.apiEndpoint ? [table.apiEndpoint] : [];
+  for (const service of table.services.all()) {
+    if (!service.usedTally) continue;
+    forgetWaiting(service.usedTally.results);
+    if (service.usedTally.inFlight > 0) busy.push(...service.endpoints);
+  }
+  for (const endpoint of busy) for (const work of endpoint.work) work.review?.();
+}
+
 /** They are the live ones, and not copies. */
 export function talliesOf(table: Table): Tallies {
+  reviewWork(table);
   return {
     *[Symbol.iterator]() {
       for (const { spec, usedTally } of table.services.all()) if (usedTally) yield [keyOf(spec), usedTally];

@@ -109,7 +109,7 @@ test('the status page shows which service is failing and why', needs(), async (t
   await page.getByRole('button', { name: 'Explain' }).click();
   await page.locator('#answer', { hasText: /under the prefix.*GET \/healthz HTTP\/1.1/ }).waitFor();
   await page.getByRole('button', { name: 'Probe' }).click();
-  await page.locator('#answer', { hasText: /200 in.*statuscode: 500/ }).waitFor();
+  await page.locator('#answer', { hasText: /● 200 .*✕ 500 / }).waitFor();
   for (const colorScheme of ['light', 'dark']) {
     await page.emulateMedia({ colorScheme });
     await screenshot(page, `status-${colorScheme}`);

@@ -5,7 +5,7 @@ import { chromium } from 'playwright-core';
 import { needing, program } from './programs.js';
 
 /** Only turns a hang into a message, so it allows for a slow and busy machine. */
-export const PATIENCE_MS = 120_000;
+export const PATIENCE_MS = 25_000;
 
 const CHROMIUM = process.env.CHROMIUM || 'chromium';
 const SCREENSHOTS = fileURLToPath(new URL('../browser/screenshots', import.meta.url));

@@ -21,9 +21,13 @@ export interface AdminContext {
   secure: boolean;
   readOnly: boolean;
   reloads: { success: number; failure: number; lastFailed: boolean };
+  /** The files of tokens, keys and certificates. */
+  secrets: readonly { readonly problem: string | undefined }[];
   probes: ProbeEndpoint;
   urlOptions: UrlOptions;
-  site(): Site;
+  firstByteTimeoutMs: number;
+  /** With the `Host` of a request to this listener, as that visitor reaches it. */
+  site(visitedHost?: string): Site;
   /** Summed over the workers. */
   traffic(): Promise<TrafficReport>;
   /** Resolves once a drained pod has no work in any worker, or its grace period is over. */

@@ -2,66 +2,81 @@ import type { Admission } from '../../model/caller.js';
 import { keyOf } from '../../model/service.js';
 import { DURATION_BUCKETS, type Tally } from '../../model/traffic.js';
 import type { LiveService } from '../../table/live-service.js';
+import type { Table } from '../../table/table.js';
 import { jsonArray, jsonObject, jsonRecord } from '../json-pieces.js';
+import { rootUrlOf, type Site } from '../links.js';
 import { VERSION } from '../version.js';
 import type { AdminContext } from './admin-context.js';
+import { judgeService, type Verdict } from './verdict.js';
 
-export interface ServiceRow {
+export interface ServiceRow extends Verdict {
   key: string;
   ready: number;
   total: number;
-  /** The first reason that an endpoint gets no traffic. */
-  why: string;
 }
+
+export type Counts = Omit<Tally, 'results'>;
 
 /** What the status page polls. It is the page's own, and not part of the admin API. */
 export interface Overview {
   version: string;
+  /** Empty for a mounted gateway that does not know its own. */
   url: string;
+  /** The totals count from here. */
+  startedAt: string;
   user: { name: string; canSignOut: boolean } | null;
   /** What is wrong with the gateway itself. */
   alerts: string[];
   services: ServiceRow[];
   /** Only for services that have had a request. */
-  tallies: Record<string, Tally>;
+  tallies: Record<string, Counts>;
   buckets: number[];
 }
 
-function rowOf({ spec, destinations }: LiveService): ServiceRow {
-  const row = { key: keyOf(spec), ready: 0, total: 0, why: '' };
-  for (const destination of destinations) {
-    const { ready, total, endpoints } = destination.readiness();
-    const unready = endpoints.find(({ reason }) => reason);
-    row.ready += ready;
-    row.total += total;
-    // A pod's reason names its probe. Without a pod, only the address says which endpoint is meant.
-    if (unready) row.why ||= (unready.endpoint.spec.podId ? '' : `${unready.endpoint.address}: `) + unready.reason;
-  }
-  row.why ||= spec.problems[0] ?? '';
-  return row;
+/** One poll of the page. */
+export interface Poll {
+  tallies: ReadonlyMap<string, Tally>;
+  admission: Admission | undefined;
+  site: Site;
+  startedAt: string;
 }
 
-/** An `Overview`, as pieces of JSON. */
-export async function overviewOf(
-  { table, reloads, cluster, site, traffic }: AdminContext,
-  admission: Admission | undefined,
-): Promise<AsyncIterable<string>> {
-  const tallies = await (await traffic()).readTallies();
-  const { scheme, host, base } = site();
-  const alerts = [
+function rowOf(service: LiveService, tallies: Poll['tallies'], table: Table): ServiceRow {
+  const key = keyOf(service.spec);
+  const { ports, ...verdict } = judgeService(service, table, tallies.get(key)?.results);
+  const endpoints = ports.flatMap((port) => port.endpoints);
+  return { key, ready: endpoints.filter(({ ready }) => ready).length, total: endpoints.length, ...verdict };
+}
+
+function* countsOf(tallies: Poll['tallies']): Generator<[string, Counts]> {
+  for (const [key, { results: _, ...counts }] of tallies) yield [key, counts];
+}
+
+function alertsOf({ table, reloads, secrets, cluster }: AdminContext): string[] {
+  return [
     table.phase !== 'ready' && `The gateway is not ready: it is ${table.phase}.`,
     reloads.lastFailed &&
       'The manifests on disk could not be loaded, so the last good ones are in use. See the events.',
+    ...secrets.map(({ problem }) => problem),
     cluster?.connected === false &&
       'The cluster is not being followed, so its last known state is in use. See the events.',
-  ].filter((alert) => alert !== false);
+  ].filter((alert) => typeof alert === 'string');
+}
+
+/** An `Overview`, as pieces of JSON. */
+export function overviewOf(
+  context: AdminContext,
+  { tallies, admission, site, startedAt }: Poll,
+): AsyncIterable<string> {
+  const { table } = context;
   return jsonObject<Overview>({
     version: VERSION,
-    url: `${scheme}://${host}${base}`,
+    url: rootUrlOf(site),
+    startedAt,
     user: admission ? { name: admission.user.name, canSignOut: admission.byCookie } : null,
-    alerts,
-    services: jsonArray(table.services.all(), rowOf),
-    tallies: jsonRecord(tallies),
+    alerts: alertsOf(context),
+    services: jsonArray(table.services.all(), (service) => rowOf(service, tallies, table)),
+    tallies: jsonRecord(countsOf(tallies)),
     buckets: DURATION_BUCKETS,
   });
 }

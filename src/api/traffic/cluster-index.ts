@@ -12,12 +12,12 @@ import type { Destination } from '../../table/destination.js';
 import type { Table } from '../../table/table.js';
 import { hostRoute } from '../../url/hostname.js';
 import { html, type Markup, wantsHtml } from '../html.js';
-import { byName, linksTo, type Site, urlsOf } from '../links.js';
+import { byName, forVisitor, linksTo, type Site, urlsOf } from '../links.js';
 import { INDEX_HEADERS, type IndexEntry, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
 
 const FORBIDDEN = 403;
-const WHY_HOSTNAMES = html`Open a service under its own hostname. Under the prefix its pages share this origin, and can call the cluster's API as you.`;
+const PREFIX_RISK = html`Under the prefix its pages share this origin, and can call the cluster's API as you.`;
 
 export interface ClusterIndexOptions {
   table: Table;
@@ -35,14 +35,21 @@ interface Listing {
   note: Markup;
 }
 
-async function firstListing({ namespaces, list, domain }: ClusterIndexOptions, signal: AbortSignal): Promise<Listing> {
-  const others = html`Any service is at PORT.NAME.NAMESPACE.${domain} on this port.`;
+async function firstListing(
+  { namespaces, list }: ClusterIndexOptions,
+  { domain }: Site,
+  signal: AbortSignal,
+): Promise<Listing> {
+  const others = domain && html`Any service is at PORT.NAME.NAMESPACE.${domain} on this port.`;
+  const advice = domain
+    ? 'Open a service under its own hostname.'
+    : 'A service has a hostname of its own only at localhost, or with --domain.';
   for (const namespace of namespaces) {
     try {
       const services = await list(namespace, signal);
       return {
         services,
-        note: html`${WHY_HOSTNAMES} ${namespace && html`These are the services of namespace ${namespace}. ${others}`}`,
+        note: html`${advice} ${PREFIX_RISK} ${namespace && html`These are the services of namespace ${namespace}. ${others}`}`,
       };
     } catch (error) {
       if (statusOf(error) !== FORBIDDEN)
@@ -81,11 +88,15 @@ async function* entriesOf(
 async function answer(context: RequestContext, options: ClusterIndexOptions): Promise<OwnReply | undefined> {
   const task = new AbortController();
   context.task = task;
-  const { services, note } = await firstListing(options, task.signal);
   const { scheme, host, base } = context.origin as NonNullable<RequestContext['origin']>;
-  const site = { scheme, host, base: `${base}/api/v1`, domain: options.domain };
+  const site = forVisitor({ scheme, host, base: `${base}/api/v1`, domain: options.domain });
+  const { services, note } = await firstListing(options, site, task.signal);
   const headers = [...INDEX_HEADERS, 'Cache-Control', 'no-store', 'Vary', 'Accept'];
-  return answerAtLength(context, headers, indexPage(entriesOf(services, site, options), { note }));
+  return answerAtLength(
+    context,
+    headers,
+    indexPage(entriesOf(services, site, options), { note, hostnames: site.domain !== '' }),
+  );
 }
 
 /** The index of `slashgate proxy`, if a browser asks for `/`. It is listed anew each time, and starts no watch. */

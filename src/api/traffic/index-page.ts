@@ -16,25 +16,34 @@ function row({ namespace, name }: IndexEntry, port: IndexPort): Markup {
 <td><span class="muted">${namespace}/</span><strong>${name}</strong></td>
 <td>${port.name} <span class="muted">${port.port}</span></td>
 <td>${health(port)}</td>
-<td><a href="${port.hostnameUrl}">${port.hostnameUrl.split('/')[2]}</a></td>
+${port.hostnameUrl && html`<td><a href="${port.hostnameUrl}">${port.hostnameUrl.split('/')[2]}</a></td>`}
 <td><a href="${port.url}">/${port.url.split('/').slice(3).join('/')}</a></td>
 </tr>`;
 }
 
 const TITLE = 'Services · slashgate';
 const USUAL_NOTE = html`Web apps work best under their own hostname, where URLs built by scripts need no prefix.`;
+const NO_HOSTNAMES_NOTE = html`Web apps work best under their own hostname. From here, that needs the gateway's --domain.`;
+
+export interface IndexOptions {
+  /** In the place of the usual one. */
+  note?: Markup;
+  who?: Markup;
+  /** The ports have a `hostnameUrl`. */
+  hostnames?: boolean;
+}
 
 export const INDEX_HEADERS = page(TITLE, html``).headers;
 
 /** What `/` shows a browser, a row at a time. */
 export async function* indexPage(
   services: AsyncIterable<IndexEntry>,
-  { note = USUAL_NOTE, who = html`` } = {},
+  { note, who, hostnames = true }: IndexOptions = {},
 ): AsyncGenerator<string> {
   const [beforeRows, afterRows] = page(
     TITLE,
-    html`${who}<h1>Services</h1><p class="muted">${note}</p><table>
-<thead><tr><th>Service</th><th>Port</th><th>Health</th><th>Under its own hostname</th><th>Under the prefix</th></tr></thead>
+    html`${who}<h1>Services</h1><p class="muted">${note ?? (hostnames ? USUAL_NOTE : NO_HOSTNAMES_NOTE)}</p><table>
+<thead><tr><th>Service</th><th>Port</th><th>Health</th>${hostnames && html`<th>Under its own hostname</th>`}<th>Under the prefix</th></tr></thead>
 <tbody></tbody>
 </table>`,
   ).body.split(/(?<=<tbody>)/) as [string, string];
@@ -42,7 +51,6 @@ export async function* indexPage(
   for await (const service of services) {
     for (const port of service.ports) yield (rows++ === 0 ? beforeRows : '') + row(service, port).text;
   }
-  const none =
-    note === USUAL_NOTE ? html`<p>There are none that you can reach.</p>` : html`<p>None is listed. ${note}</p>`;
+  const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;
   yield rows > 0 ? afterRows : page(TITLE, html`${who}<h1>Services</h1>${none}`).body;
 }

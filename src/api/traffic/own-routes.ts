@@ -14,7 +14,7 @@ import { createApp, noSuchRoute } from '../app.js';
 import { isGrpcCall } from '../grpc-error.js';
 import { wantsHtml } from '../html.js';
 import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
-import { sortedByName } from '../links.js';
+import { forVisitor, sortedByName } from '../links.js';
 import type { ProbeEndpoint } from '../probe-endpoint.js';
 import { sendProbeReport } from '../probe-reply.js';
 import { whoIs } from '../sign-in/pages.js';
@@ -37,6 +37,7 @@ export interface OwnRoutesOptions {
   gate: Gate;
   mayUse: MayUse | undefined;
   logger: Logger;
+  indexUrlOf(context: RequestContext): string | undefined;
 }
 
 /** The list of services. It does not pass through Fastify, whose replies are held whole. */
@@ -45,11 +46,12 @@ async function serveIndex(
   { table, origins, domain, gate, mayUse }: OwnRoutesOptions,
 ): Promise<OwnReply | undefined> {
   const { client, admission } = context;
-  const site = { ...origins.of(client, false), domain };
+  const origin = origins.of(client, false);
+  const site = forVisitor({ ...origin, domain });
   const visible = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
   const services = mayUse ? allowedBy((route) => mayUse(context, route), visible) : visible;
   const [headers, pieces] = wantsHtml(client)
-    ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, site) })]
+    ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, origin), hostnames: site.domain !== '' })]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
   return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);
 }
@@ -74,8 +76,13 @@ function addRoutes(app: FastifyInstance, { probes }: OwnRoutesOptions): void {
 
 /** The traffic listener's routes that are not proxied. The pipeline has checked access before they are reached. */
 export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOptions['serveOwnPage']> {
-  const { table, logger } = options;
-  const app = createApp({ logger, phase: () => table.phase, hint: HINT });
+  const { table, logger, indexUrlOf } = options;
+  const app = createApp({
+    logger,
+    phase: () => table.phase,
+    hint: HINT,
+    indexUrlOf: (request) => indexUrlOf(visitOf(request).context),
+  });
   app.decorateRequest('visit', {
     getter() {
       return visitOf(this).context.client;

@@ -1,4 +1,5 @@
 import { forEachInSlices } from '../../base/pacer.js';
+import { forgetWaiting } from '../../model/last-results.js';
 import {
   emptyTally,
   sumTallies,
@@ -82,6 +83,7 @@ export class MergedReport {
     const dead = this.#deadTallies;
     for (const { tallies } of newlyDead) {
       await forEachInSlices(tallies, ([key, tally]) => {
+        forgetWaiting(tally.results);
         dead.set(key, sumTallies([dead.get(key) ?? emptyTally(), { ...tally, inFlight: 0, openTunnels: 0 }]));
       });
     }

@@ -1,0 +1,122 @@
+// "Probe" on the status page. Unlike a kubelet's probe, it is to show what a client would get.
+import { messageOf } from '../../base/errors.js';
+import { withDeadline } from '../../health/deadline.js';
+import { fetchReply, type Reply } from '../../health/fetch-reply.js';
+import { GatewayError } from '../../model/errors.js';
+import { plainName } from '../../model/own-headers.js';
+import type { Route } from '../../model/route.js';
+import type { Settings } from '../../model/settings.js';
+import type { BackendRequest, Network, Peer } from '../../model/transport.js';
+import { targetFor } from '../../proxy/backend-request.js';
+import { noEndpoints, resolve } from '../../table/resolve.js';
+import { normalizeTarget, splitQuery } from '../../url/normalize.js';
+import { headerValue, type RawHeaders, withoutHeaders } from '../../wire/headers.js';
+import { routeOf } from '../explain.js';
+import type { Site } from '../links.js';
+import { type ProbeReport, worstResult } from '../probe-endpoint.js';
+import type { AdminContext } from './admin-context.js';
+
+/** Where traffic has no first-byte timeout. */
+const LONGEST_WAIT_MS = 300_000;
+/** A stream never ends, so its head has to do. */
+const BODY_WAIT_MS = 2000;
+
+type Outcome = ProbeReport['endpoints'][number];
+
+export interface Trial extends ProbeReport {
+  /** What the gateway itself would answer a client first, or in the place of an endpoint. */
+  notes: string[];
+  endpoints: (Outcome & { unready?: string })[];
+}
+
+function headersFor({ prefix, rest }: Route, { scheme, host, base }: Site, settings: Settings): RawHeaders {
+  const edits = settings['request-headers'];
+  const usual = ['User-Agent', 'slashgate', 'Accept', '*/*'];
+  return [
+    ...withoutHeaders(usual, (name) => edits?.replaced.includes(plainName(name)) === true),
+    ...(edits?.added ?? []),
+    ...(host ? ['X-Forwarded-Host', host, 'X-Forwarded-Proto', scheme] : []),
+    ...(prefix ? ['X-Forwarded-Prefix', base + prefix] : []),
+    'X-Forwarded-Uri',
+    base + prefix + splitQuery(rest)[0],
+  ];
+}
+
+function findingOf({ status, headers }: Reply, remark = ''): Omit<Outcome, 'address' | 'durationMs'> {
+  const location = status >= 300 && status < 400 ? headerValue(headers, 'location') : undefined;
+  // The query is left out, since it may hold a credential.
+  const redirect = location === undefined ? '' : `, a redirect to ${splitQuery(location)[0]}`;
+  const result = status >= 400 ? 'failure' : status >= 300 || remark ? 'warning' : 'success';
+  return { result, statusCode: status, message: `${status}${redirect}${remark}` };
+}
+
+async function send(
+  peer: Peer,
+  request: BackendRequest,
+  { network, signal, timeoutMs }: { network: Network; signal: AbortSignal; timeoutMs: number },
+): Promise<Omit<Outcome, 'address'>> {
+  const startedAt = performance.now();
+  let head: Reply | undefined;
+  let bodyTimer: NodeJS.Timeout | undefined;
+  const finding = await withDeadline(
+    timeoutMs,
+    signal,
+    (deadline) =>
+      new Promise<ReturnType<typeof findingOf>>((done, fail) => {
+        const stop = new AbortController();
+        deadline.addEventListener('abort', () => stop.abort(deadline.reason));
+        const onHead = (reply: Reply): void => {
+          head = reply;
+          bodyTimer = setTimeout(() => {
+            done(findingOf(reply, ', and its body has not ended'));
+            stop.abort();
+          }, BODY_WAIT_MS);
+        };
+        fetchReply(peer, request, { network, signal: stop.signal, onHead }).then(
+          (reply) => done(findingOf(reply)),
+          fail,
+        );
+      }),
+  ).catch((error) => ({
+    result: 'failure' as const,
+    message: `${head ? `${head.status}, but the reply broke off: ` : ''}${messageOf(error).trim()}`,
+  }));
+  clearTimeout(bodyTimer);
+  return { ...finding, durationMs: Math.round((performance.now() - startedAt) * 100) / 100 };
+}
+
+/** Sends each endpoint the GET that a client's would become, waits as long as traffic does, and follows no redirect. */
+export async function tryUrl(context: AdminContext, url: string, visited: Site, signal: AbortSignal): Promise<Trial> {
+  const { table, probes, urlOptions, firstByteTimeoutMs } = context;
+  const { route, host, scheme } = routeOf(url, urlOptions, visited.base);
+  if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
+  if (route.action === 'probe') return { ...(await probes.get(route, signal)), notes: [] };
+
+  const site = {
+    ...visited,
+    host: host || visited.host,
+    scheme: scheme || visited.scheme,
+    base: route.prefix && visited.base,
+  };
+  const destination = resolve(table, route);
+  const { protocol, owner } = destination;
+  const { settings } = owner;
+  const { host: hostSetting = 'client' } = settings;
+  const authority = hostSetting === 'client' ? site.host : hostSetting === 'backend' ? '' : hostSetting;
+  const target = targetFor(route, site.base, settings);
+  const headers = headersFor(route, site, settings);
+  const timeoutMs = (settings['first-byte-timeout'] ?? firstByteTimeoutMs) || LONGEST_WAIT_MS;
+  const reasons = new Map(destination.readiness().endpoints.map(({ endpoint, reason }) => [endpoint, reason]));
+  const notes = [
+    !route.rest.startsWith('/') && `301, a redirect to ${site.base}${route.prefix}${normalizeTarget(route.rest)}`,
+    destination.serving.length === 0 && `503, ${noEndpoints(table, route, destination).message}`,
+  ].filter((note) => note !== false);
+
+  const endpoints = await probes.toEach(destination.endpoints, signal, async (endpoint) => {
+    const peer = endpoint.peer(route.scheme ?? protocol.scheme, protocol.http2, settings);
+    const request = { method: 'GET', target, host: authority || endpoint.authority, headers };
+    const outcome = await send(peer, request, { network: probes.networkFor(endpoint), signal, timeoutMs });
+    return { address: endpoint.address, ...outcome, unready: reasons.get(endpoint) ?? '' };
+  });
+  return { result: endpoints.length > 0 ? worstResult(endpoints) : 'failure', target, notes, endpoints };
+}

@@ -1,0 +1,49 @@
+/** How requests last went at one endpoint. Times are by `machineTime`, and 0 is never. */
+export interface LastResults {
+  /** When the latest good reply began. */
+  succeededAt: number;
+  failedAt: number;
+  /** What went wrong then. */
+  failure: string;
+  /** Since when clients have been leaving without a reply. */
+  unansweredSince: number;
+  /** Since when a request in flight has been waiting, if none has succeeded meanwhile. */
+  waitingSince: number;
+}
+
+/** A service's, by endpoint address. What no one endpoint is known to have had is under `portKey`. */
+export type ResultsByPlace = Record<string, LastResults>;
+
+export function portKey({ name }: { name: string }): string {
+  return `port ${name}`;
+}
+
+export function noResults(): LastResults {
+  return { succeededAt: 0, failedAt: 0, failure: '', unansweredSince: 0, waitingSince: 0 };
+}
+
+/** What several observers know together. */
+export function latestOf(parts: readonly (LastResults | undefined)[]): LastResults {
+  const known = parts.filter((part) => part !== undefined);
+  const latest = noResults();
+  for (const { succeededAt, failedAt, failure } of known) {
+    latest.succeededAt = Math.max(latest.succeededAt, succeededAt);
+    if (failedAt > latest.failedAt) Object.assign(latest, { failedAt, failure });
+  }
+  for (const { waitingSince } of known) noteWaiting(latest, waitingSince);
+  return latest;
+}
+
+export function noteWaiting(results: LastResults, since: number): void {
+  if (since > results.succeededAt) results.waitingSince = Math.min(results.waitingSince || since, since);
+}
+
+export function mergeResults(parts: readonly ResultsByPlace[]): ResultsByPlace {
+  const merged: ResultsByPlace = {};
+  for (const part of parts) for (const place in part) merged[place] ??= latestOf(parts.map((each) => each[place]));
+  return merged;
+}
+
+export function forgetWaiting(results: ResultsByPlace): void {
+  for (const place in results) (results[place] as LastResults).waitingSince = 0;
+}
