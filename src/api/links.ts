@@ -1,7 +1,6 @@
-import { hostnameOf } from '../base/address.js';
 import { sortInSlices } from '../base/long-lists.js';
 import type { LiveService } from '../table/live-service.js';
-import { serviceHostname } from '../url/hostname.js';
+import { hostnamesWorkAt, serviceHostname } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';
 
 /** Where the traffic listener is, as seen by whoever the links are for. */
@@ -19,7 +18,7 @@ export interface PortLinks {
   port: number;
   /** Under the prefix. */
   url: string;
-  /** Under the service's own hostname. Empty if it has none, or none that leads here from where the visitor is. */
+  /** Under the service's own hostname. Empty for a mounted gateway without `externalUrl` and `domain`. */
   hostnameUrl: string;
   ready: number;
   total: number;
@@ -36,15 +35,9 @@ export function rootUrlOf({ scheme, host, base }: Site): string {
   return host && `${scheme}://${host}${base}`;
 }
 
-function isLocalName(hostname: string): boolean {
-  return `.${hostname}`.endsWith('.localhost');
-}
-
-/** A browser takes `*.localhost` for its own machine, so those names are only for a visitor who came that way. */
+/** The site without hostnames, if they would not lead a browser here from where it is. */
 export function forVisitor(site: Site): Site {
-  const hostname = hostnameOf(site.host);
-  const isHere = isLocalName(hostname) || hostname === '127.0.0.1' || hostname === '::1';
-  return isLocalName(site.domain) && !isHere ? { ...site, domain: '' } : site;
+  return hostnamesWorkAt(site.host, site.domain) ? site : { ...site, domain: '' };
 }
 
 type Port = Pick<PortLinks, 'name' | 'port'>;

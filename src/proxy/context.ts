@@ -56,8 +56,9 @@ export class RequestContext implements BodyWriter, ClientListener {
   /** 0 until there is a reply. */
   status = 0;
   attempts = 0;
-  /** When the first endpoint was chosen and when the reply's head came, on the `performance.now()` clock. */
+  /** When the first endpoint was chosen, on the `performance.now()` clock. */
   sentAt = 0;
+  /** When the reply's head came. Without the access log, it is when a body in pieces began, and otherwise stays 0. */
   headAt = 0;
   /** Of the backend's body, before any rewriting. */
   sentBytes = 0;
@@ -66,6 +67,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   error: GatewayError | undefined;
   /** The backend let it down, which the status need not show. */
   failed = false;
+  /** The backend did its part. */
+  succeeded = false;
   /** The idle timeout has ended it. */
   wasIdle = false;
   ended = false;

@@ -49,7 +49,7 @@ export class Exchange implements ReplySink, Work {
   #active = false;
   /** A good reply has begun, and the endpoint has done nothing wrong since. */
   #goingWell = false;
-  /** When a piece of either body last passed, in whole milliseconds. */
+  /** When a piece of either body last passed. A body that comes whole does not count. */
   #movedAt = 0;
   #protocol: Protocol | undefined;
   #call: Call | undefined;
@@ -79,8 +79,8 @@ export class Exchange implements ReplySink, Work {
     if (!this.#active) return;
     const context = this.#context;
     const owedSince = context.ended ? this.#owedSince() : undefined;
-    if (owedSince !== undefined) noteAbandoned(context, owedSince);
-    else if (this.#goingWell && !context.failed) noteSuccess(context);
+    if (owedSince !== undefined) noteAbandoned(context, owedSince, this.#replyHeaders !== undefined);
+    context.succeeded = this.#goingWell && !context.failed;
     this.#active = false;
     this.#call?.abort();
     this.#addInFlight(-1);
@@ -92,8 +92,9 @@ export class Exchange implements ReplySink, Work {
     const context = this.#context;
     const owedSince = this.#owedSince();
     if (owedSince !== undefined) noteStillOwed(context, owedSince);
-    const quietSince = Math.min(owedSince ?? Number.POSITIVE_INFINITY, performance.now());
-    if (this.#goingWell && !context.failed && quietSince - context.headAt > STREAMING_MS) noteSuccess(context);
+    const beganAt = context.headAt || context.sentAt;
+    const isStream = (owedSince ?? performance.now()) - beganAt > STREAMING_MS;
+    if (isStream && this.#goingWell && !context.failed) noteSuccess(context, beganAt);
   }
 
   evict(reason: string): void {
@@ -109,7 +110,7 @@ export class Exchange implements ReplySink, Work {
 
   onUploaded(bytes: number): void {
     this.#owner.tally.receivedBytes += bytes;
-    if (this.#movedAt !== PAUSED) this.#noteMove();
+    if (this.#movedAt !== PAUSED && !Buffer.isBuffer(this.#context.client.body)) this.#noteMove();
     this.#context.touch();
   }
 
@@ -121,8 +122,9 @@ export class Exchange implements ReplySink, Work {
   onHead(status: number, reason: string, headers: RawHeaders): void {
     const context = this.#context;
     const head = { status, reason, headers };
-    this.#replyHeaders = headers;
     this.#judgeHead(status, headers);
+    // Only the access log needs this time exactly, and it is what gives a request its id.
+    if (context.requestId) context.headAt = performance.now();
     context.touch();
     try {
       const body = applyFilters(this.#options.replyFilters, head, context);
@@ -137,6 +139,7 @@ export class Exchange implements ReplySink, Work {
     const { replyBody } = this.#context;
     this.#countSent(chunk);
     this.#noteMove();
+    this.#context.headAt ||= this.#movedAt;
     if (replyBody.write(chunk)) return true;
     this.#movedAt = PAUSED;
     this.#resume ??= () => {
@@ -214,7 +217,7 @@ export class Exchange implements ReplySink, Work {
   }
 
   #noteMove(): void {
-    this.#movedAt = Math.floor(performance.now());
+    this.#movedAt = performance.now();
   }
 
   /** Since when it has been the backend's turn. A reply without a length may be quiet for as long as it likes. */
@@ -223,7 +226,7 @@ export class Exchange implements ReplySink, Work {
     const { body } = client;
     const isUploading = body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded;
     if (isUploading || this.#movedAt === PAUSED) return undefined;
-    if (headAt > 0 && headerValue(this.#replyHeaders ?? [], 'content-length') === undefined) return undefined;
+    if (this.#replyHeaders && headerValue(this.#replyHeaders, 'content-length') === undefined) return undefined;
     return Math.max(sentAt, headAt, this.#movedAt);
   }
 
@@ -273,7 +276,7 @@ export class Exchange implements ReplySink, Work {
 
   #judgeHead(status: number, headers: RawHeaders): void {
     const context = this.#context;
-    context.headAt = performance.now();
+    this.#replyHeaders = headers;
     if (context.endpoint.spec.via) this.#options.judge.connected(context);
     if (status >= 500) noteFailure(context, `${backendOf(context)} answered ${status}`);
     if (isServerError(status)) this.#options.judge.failed(context, `it answered ${status}`);

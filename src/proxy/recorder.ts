@@ -5,7 +5,7 @@ import { splitQuery } from '../url/normalize.js';
 import type { ClientOrigins } from './client-origin.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import { newRequestId, requestIdOf } from './request-id.js';
-import { noteUnsendable } from './results.js';
+import { noteSuccess, noteUnsendable } from './results.js';
 
 function rounded(ms: number): number {
   return Math.round(ms * 100) / 100;
@@ -37,7 +37,10 @@ export class Recorder {
       count(tally.codes, status);
       if (status >= 500 || context.failed) tally.failed++;
       if (attempts > 0) observe(tally.durations, durationMs / 1000);
-      else if (status >= 500 && context.endpoint && context.error)
+      // A reply that came whole began when it ended, which saves reading the clock for it.
+      if (context.succeeded)
+        noteSuccess(context as ProxyContext, context.headAt || context.sentAt + (complete ? durationMs : 0));
+      else if (attempts === 0 && status >= 500 && context.endpoint && context.error)
         noteUnsendable(context as ProxyContext, context.error.message);
     } else {
       const refused = !context.servedOwnPage || (status >= 400 && status < 500);

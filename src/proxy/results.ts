@@ -17,11 +17,11 @@ function writeFailure(results: LastResults | undefined, description: string): vo
   results.failure = description;
 }
 
-/** It counts from the reply's head, so the end of an old stream does not hide a newer failure. */
-export function noteSuccess(context: ProxyContext): void {
+/** `beganAt` is when the reply began, so that the end of an old stream does not hide a newer failure. */
+export function noteSuccess(context: ProxyContext, beganAt: number): void {
   const results = resultsOf(context);
   if (!results) return;
-  results.succeededAt = Math.max(results.succeededAt, machineTime(context.headAt));
+  results.succeededAt = Math.max(results.succeededAt, machineTime(beganAt));
   results.unansweredSince = 0;
 }
 
@@ -46,18 +46,15 @@ export function backendOf({ endpoint, apiPrefix }: ProxyContext): string {
 }
 
 /** The request has ended while the backend had owed it bytes since `owedSince`, on the `performance.now()` clock. */
-export function noteAbandoned(context: ProxyContext, owedSince: number): void {
+export function noteAbandoned(context: ProxyContext, owedSince: number, hasHead: boolean): void {
   const results = resultsOf(context);
   if (!results || context.failed) return;
   const silentMs = performance.now() - owedSince;
-  if (context.headAt > 0 && silentMs < SILENCE_MS) {
-    noteSuccess(context);
-    return;
-  }
+  if (hasHead && silentMs < SILENCE_MS) return;
   results.unansweredSince ||= Math.max(results.succeededAt, machineTime(owedSince));
   if (machineTime() - results.unansweredSince < SILENCE_MS) return;
   const silence = `${(silentMs / 1000).toFixed(1)} s`;
-  const what = context.headAt > 0 ? `sent no more of its reply for ${silence}` : `gave no reply in ${silence}`;
+  const what = hasHead ? `sent no more of its reply for ${silence}` : `gave no reply in ${silence}`;
   const end = context.wasIdle ? 'the idle timeout ended the request' : 'the client left';
   noteFailure(context, `${backendOf(context)} ${what}, and ${end}`);
 }

@@ -7,7 +7,7 @@ import { plainName } from '../../model/own-headers.js';
 import type { Route } from '../../model/route.js';
 import type { Settings } from '../../model/settings.js';
 import type { BackendRequest, Network, Peer } from '../../model/transport.js';
-import { targetFor } from '../../proxy/backend-request.js';
+import { targetFor } from '../../proxy/backend-url.js';
 import { noEndpoints, resolve } from '../../table/resolve.js';
 import { normalizeTarget, splitQuery } from '../../url/normalize.js';
 import { headerValue, type RawHeaders, withoutHeaders } from '../../wire/headers.js';

@@ -47,10 +47,11 @@ async function serveIndex(
 ): Promise<OwnReply | undefined> {
   const { client, admission } = context;
   const origin = origins.of(client, false);
-  const site = forVisitor({ ...origin, domain });
+  const isPage = wantsHtml(client);
+  const site = isPage ? forVisitor({ ...origin, domain }) : { ...origin, domain };
   const visible = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
   const services = mayUse ? allowedBy((route) => mayUse(context, route), visible) : visible;
-  const [headers, pieces] = wantsHtml(client)
+  const [headers, pieces] = isPage
     ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, origin), hostnames: site.domain !== '' })]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
   return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);
