@@ -43,7 +43,8 @@ p, td { overflow-wrap: anywhere }
 a { color: light-dark(#0b5cc4, #6cb0ff) }
 table { border-collapse: collapse; table-layout: fixed; width: 100%; margin: 1.5rem 0 }
 th, td { text-align: left; padding: .55rem 1rem .55rem 0; border-bottom: 1px solid var(--line); vertical-align: top }
-th:nth-child(1) { width: 19% } th:nth-child(2) { width: 10% } th:nth-child(3) { width: 9.5rem } th:nth-child(4):not(:last-child) { width: 24% }
+th { box-sizing: border-box } th:nth-child(1) { width: 17% } th:nth-child(2) { width: 10% } th:nth-child(3) { width: 9.5rem }
+th:nth-child(4):not(:last-child) { width: 24% } td:last-child { padding-right: 0 }
 @media (max-width: 56rem) {
   body { margin-top: 1.5rem } thead { display: none } table, tbody { display: block }
   tr { display: flex; flex-wrap: wrap; gap: .2rem 1rem; padding: .7rem 0; border-top: 1px solid var(--line) }

@@ -6,11 +6,17 @@ const SVG = 'http://www.w3.org/2000/svg';
 /** The line stretches over the whole width until it has this many points. */
 const MIN_STEPS = 15;
 
-function chart(title: string, values: number[], { unit = '', tone = '', total = '' } = {}): HTMLElement {
+function latency(ms: number): string {
+  if (ms === 0) return '–';
+  return Number.isFinite(ms) ? `${figure(ms)} ms` : 'off the scale';
+}
+
+function chart(title: string, values: number[], { format = figure, tone = '', total = '' } = {}): HTMLElement {
   const [now = 0, peak] = [values.at(-1), Math.max(0, ...values)];
   const steps = Math.max(values.length - 1, MIN_STEPS);
+  const top = Math.max(0, ...values.filter(Number.isFinite)) || 1;
   const points = values.map(
-    (value, i) => `${100 - ((values.length - 1 - i) * 100) / steps},${10 - (10 * value) / (peak || 1)}`,
+    (value, i) => `${100 - ((values.length - 1 - i) * 100) / steps},${10 - 10 * Math.min(1, value / top)}`,
   );
   const [svg, line] = [document.createElementNS(SVG, 'svg'), document.createElementNS(SVG, 'polyline')];
   for (const [name, value] of Object.entries({
@@ -24,8 +30,8 @@ function chart(title: string, values: number[], { unit = '', tone = '', total = 
   const reading = element(
     'strong',
     {},
-    `${figure(now)}${unit} `,
-    element('span', { class: 'muted' }, `peak ${figure(peak)}${unit}`),
+    `${format(now)} `,
+    peak > 0 && element('span', { class: 'muted' }, `peak ${format(peak)}`),
   );
   return element(
     'figure',
@@ -48,7 +54,7 @@ export function showCharts(history: Rate[], totals: Totals, scope: string, start
   show('charts', [
     chart(`Requests a second · ${scope}`, of('requests'), { total: `${figure(totals.requests)} since ${since}` }),
     chart('Failures a second', of('failures'), { tone: 'bad', total: `${figure(totals.failures)} in all` }),
-    chart('Latency: 95% within', of('p95Ms'), { unit: ' ms' }),
+    chart('Latency: 95% within', of('p95Ms'), { format: latency }),
     chart('Open tunnels', of('tunnels')),
   ]);
 }

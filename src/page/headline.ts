@@ -39,6 +39,13 @@ export function showOverview({ services, alerts, url, version, user }: Overview)
   document.body.classList.remove('stale');
 }
 
+/** A gateway that hangs refuses nothing, and its poll fails only much later. */
+export function showLateOverview(): void {
+  if (document.body.classList.contains('stale')) return;
+  document.body.classList.add('stale');
+  showHeadline('unknown', 'Waiting for the gateway', 'Waiting');
+}
+
 /** `lastHeard` is when the last poll succeeded. */
 export function showNoOverview(error: Error, lastHeard: Date | undefined): void {
   const old = lastHeard ? ` What is shown here is from ${lastHeard.toLocaleTimeString()}.` : '';

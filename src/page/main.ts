@@ -4,7 +4,7 @@ import { showCharts } from './charts.js';
 import { DetailPanel } from './detail.js';
 import { byId } from './dom.js';
 import { EventFeed } from './events.js';
-import { showNoOverview, showOverview } from './headline.js';
+import { showLateOverview, showNoOverview, showOverview } from './headline.js';
 import { Rates } from './rates.js';
 import { getJson, Refusal } from './requests.js';
 import { Search } from './search.js';
@@ -12,6 +12,7 @@ import { showServices } from './services.js';
 import { enableTryBox } from './try-box.js';
 
 const POLL_MS = 1000;
+const LATE_MS = 3000;
 
 const searchBox = byId<HTMLInputElement>('search');
 const search = new Search(searchBox);
@@ -38,6 +39,7 @@ function findPods(): Promise<void> {
 }
 
 async function poll(): Promise<void> {
+  const late = setTimeout(showLateOverview, LATE_MS);
   try {
     const next = await getJson<Overview>('page/overview');
     if (overview && overview.startedAt !== next.startedAt) feed.restart();
@@ -53,6 +55,7 @@ async function poll(): Promise<void> {
     showNoOverview(error as Error, lastHeard);
     feed.reconnect();
   }
+  clearTimeout(late);
   setTimeout(poll, POLL_MS);
 }
 

@@ -7,7 +7,7 @@ const MAX_GAP_MS = 15_000;
 export interface Rate {
   requests: number;
   failures: number;
-  /** The upper bound of the bucket that holds the 95th percentile. */
+  /** The upper bound of the bucket that holds the 95th percentile. It is 0 without requests, and infinite past the last bucket. */
   p95Ms: number;
   tunnels: number;
 }
@@ -90,7 +90,7 @@ export class Rates {
             left -= count;
             return left <= 0;
           });
-    const p95Ms = index < 0 ? 0 : 1000 * (this.#bounds[index] ?? this.#bounds.at(-1) ?? 0);
+    const p95Ms = index < 0 ? 0 : 1000 * (this.#bounds[index] ?? Number.POSITIVE_INFINITY);
     return {
       requests: sum(({ requests }) => requests),
       failures: sum(({ failures }) => failures),

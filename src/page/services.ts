@@ -6,8 +6,8 @@ import { show } from './show.js';
 const MAX_ROWS = 200;
 const MAX_LONE_PODS = 5;
 
-function number(value: number, unit: string, tone = ''): HTMLElement {
-  return element('td', { class: `number ${value > 0 ? tone : 'muted'}`, 'data-unit': unit }, figure(value));
+function number(value: number, label: string, tone = ''): HTMLElement {
+  return element('td', { class: `number ${value > 0 ? tone : 'muted'}`, 'data-label': label }, figure(value));
 }
 
 function rowFor({ service, pod }: Match, rates: Rates, isSelected: boolean): HTMLElement {
@@ -20,10 +20,10 @@ function rowFor({ service, pod }: Match, rates: Rates, isSelected: boolean): HTM
     element('td', {}, link, pod && element('p', { class: 'muted' }, `pod ${pod}`)),
     element('td', {}, badge(TONES[state], state)),
     element('td', {}, `${ready}/${total} ready`),
-    number(rates.requestsPerSecond(key), 'a second'),
-    number(totals.requests, 'in all'),
+    number(rates.requestsPerSecond(key), 'req/s'),
+    number(totals.requests, 'requests'),
     number(totals.failures, 'failed', 'bad'),
-    number(totals.tunnels, 'in tunnels'),
+    number(totals.tunnels, 'tunnels'),
     element('td', { class: 'why' }, ...reasonOf(service)),
   );
 }

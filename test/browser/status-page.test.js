@@ -2,7 +2,16 @@ import { deepEqual, equal } from 'node:assert/strict';
 import { test } from 'node:test';
 import { needs } from '../support/browser.js';
 import { pod, rig, service, tempFile } from '../support/rig.js';
-import { at, fromFakeCluster, fromFiles, openPage, signIn, untilRow, untilText } from '../support/status-page.js';
+import {
+  at,
+  fromFakeCluster,
+  fromFiles,
+  openPage,
+  signIn,
+  untilRow,
+  untilText,
+  untilTitle,
+} from '../support/status-page.js';
 import { statusPageTests } from '../support/status-suite.js';
 
 statusPageTests('files', fromFiles());
@@ -43,4 +52,16 @@ test('a chosen service that is removed, and a pod without a service, are called 
   await page.getByRole('searchbox').fill('lone-0');
   await untilText(page, '#more', 'The pod default/lone-0 belongs to no service');
   deepEqual(await page.locator('#services tr').count(), 0);
+});
+
+test('the headline is not green while the gateway hangs', needs(), async (t) => {
+  const g = await rig(t);
+  await g.send(at('web'));
+  const page = await openPage(t, g.adminUrl);
+  await untilText(page, '#verdict .good', 'none failing');
+  await page.route(/page\/overview/, () => {});
+  await untilTitle(page, 'Waiting · slashgate');
+  equal(await page.locator('#verdict .good').count(), 0);
+  await page.unroute(/page\/overview/);
+  await untilText(page, '#verdict .good', 'none failing');
 });

@@ -4,6 +4,7 @@ import { openBrowser } from './browser.js';
 import { clusterPod, clusterService, slice } from './control-plane.js';
 import { FakeCluster } from './fake-cluster.js';
 import { NS, pod, rig, service } from './rig.js';
+import { until } from './wire.js';
 
 export const at = (name) => `${NS}/services/${name}/proxy/`;
 
@@ -96,6 +97,8 @@ export const rowOf = (page, name) =>
 export const untilRow = (page, name, text) => rowOf(page, name).filter({ hasText: text }).waitFor();
 
 export const untilText = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
+
+export const untilTitle = (page, title) => until(`the title ${title}`, async () => (await page.title()) === title);
 
 /** Resolves once the page has drawn the answers to this many further polls. */
 export async function afterPolls(page, count) {

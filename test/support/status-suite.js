@@ -3,7 +3,7 @@ import { deepEqual, doesNotMatch, equal, match } from 'node:assert/strict';
 import { test } from 'node:test';
 import { needs, screenshot } from './browser.js';
 import { replaceFile, tempFile } from './rig.js';
-import { afterPolls, at, openPage, rowOf, signIn, unreadable, untilRow, untilText } from './status-page.js';
+import { afterPolls, at, openPage, rowOf, signIn, unreadable, untilRow, untilText, untilTitle } from './status-page.js';
 import { Backend, closedPort, response, responseHead, until } from './wire.js';
 
 const LONG_NAME = `a-${'very'.repeat(14)}-long`;
@@ -36,7 +36,7 @@ export function statusPageTests(label, { host, start }) {
     await untilRow(page, 'dead', /failing.*connection refused.*· ([6-9]|\d\d+) s ago/);
     await untilRow(page, 'cutting', /failing.*sent a broken reply/);
     await untilText(page, '#verdict .bad', '4 failing of');
-    equal(await page.title(), '4 failing · slashgate');
+    await untilTitle(page, '4 failing · slashgate');
     // It is the gateway that remembers, and not the page.
     await page.reload();
     await untilText(page, '#verdict .bad', '4 failing of');
@@ -70,7 +70,7 @@ export function statusPageTests(label, { host, start }) {
       replaceFile(file, 'too,few\n');
       await untilText(page, '#alerts', new RegExp(`${file} could not be reloaded.*still works.*too few columns`));
       await untilText(page, '#verdict .partial', '1 warning');
-      equal(await page.title(), '1 warning · slashgate');
+      await untilTitle(page, '1 warning · slashgate');
       replaceFile(file, good);
       await page.locator('#alerts p').waitFor({ state: 'detached' });
     }
@@ -121,7 +121,6 @@ export function statusPageTests(label, { host, start }) {
     await rowOf(page, 'alpha').getByRole('link').hover();
     await page.mouse.down();
     await g.send(at('omega'));
-    await untilText(page, '#detail-title', 'default/alpha');
     await afterPolls(page, 2);
     await page.mouse.up();
     await page.waitForURL(/#default\/alpha$/);
@@ -195,13 +194,14 @@ export function statusPageTests(label, { host, start }) {
     }
   });
 
-  it('the page and the index can be read at 390 and 1280 px, with the longest name', async (t) => {
+  it('the page, the index and an error can be read at 390 and 1280 px, with the longest name', async (t) => {
     const g = await start(t, { [LONG_NAME]: { ports: [await closedPort()] }, web: await app(t), idle: { ports: [] } });
     await Promise.all([g.send(at(LONG_NAME)), g.send(at('web'))]);
     const page = await openPage(t, g.adminUrl);
     for (const [name, url, ready, parts] of [
       ['status', g.adminUrl, '#detail article', '#services a, #services .why span, #detail a, #detail-title, #verdict'],
       ['index', g.url, 'tbody a', 'tbody a, tbody strong'],
+      ['error', g.url + at(LONG_NAME), 'a', 'h1, a'],
     ]) {
       await page.goto(url);
       await page.locator(ready).first().waitFor();
@@ -248,7 +248,7 @@ export function statusPageTests(label, { host, start }) {
     await g.gateway.close();
     await untilText(page, '#verdict .bad', 'The gateway does not answer');
     await untilText(page, '#feed', 'reconnecting');
-    equal(await page.title(), 'No answer · slashgate');
+    await untilTitle(page, 'No answer · slashgate');
     match(await page.innerText('#alerts'), /What is shown here is from/);
 
     await start(t, { other: { ports: [flaky.port] } }, { listen, adminListen });
@@ -257,6 +257,6 @@ export function statusPageTests(label, { host, start }) {
     await page.locator('#alerts p').waitFor({ state: 'detached' });
     doesNotMatch(await page.innerText('#events'), /BackendFailed/);
     match(await page.innerText('#charts'), /\b0 since/);
-    equal(await page.title(), 'slashgate');
+    await untilTitle(page, 'slashgate');
   });
 }

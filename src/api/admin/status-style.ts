@@ -34,7 +34,7 @@ a { color: var(--link) } :focus-visible { outline: 2px solid var(--link); outlin
 th, dt, figcaption, .muted { color: var(--muted); font-weight: 400; font-size: .85rem }
 .good { color: var(--good) } .partial { color: var(--partial) } .bad { color: var(--bad) } .unknown { color: var(--muted) }
 ol { padding: 0; list-style: none } li, article { border-top: 1px solid var(--line); padding: .35rem 0 }
-body { overflow-wrap: anywhere } .port { margin-top: .5rem }
+body { overflow-wrap: anywhere } .port { margin-top: .5rem } .port > p { margin-bottom: .35rem }
 .probe { margin: .25rem 0 0 1.1rem } .results { letter-spacing: 1px }
 dl { display: grid; grid-template-columns: fit-content(40%) minmax(0, 1fr); gap: .15rem 1rem; margin: 0 }
 @media (max-width: 74rem) { main { grid-template-columns: minmax(0, 1fr) } }
@@ -43,6 +43,6 @@ dl { display: grid; grid-template-columns: fit-content(40%) minmax(0, 1fr); gap:
   main > section:not(#charts), figure { padding: .6rem .7rem } figure strong { font-size: 1.15rem } svg { height: 1.5rem }
   thead { position: absolute; clip-path: inset(50%); width: 1px; overflow: hidden }
   tr { display: flex; flex-wrap: wrap; gap: 0 .75rem } td:first-child, td.why { width: 100% }
-  td[data-unit]::after { content: " " attr(data-unit) } td.number.muted { display: none }
+  td[data-label]::before { content: attr(data-label) " " } td.number.muted { display: none }
 }
 `;

@@ -43,7 +43,7 @@ export async function* indexPage(
   const [beforeRows, afterRows] = page(
     TITLE,
     html`${who}<h1>Services</h1><p class="muted">${note ?? (hostnames ? USUAL_NOTE : NO_HOSTNAMES_NOTE)}</p><table>
-<thead><tr><th>Service</th><th>Port</th><th>Health</th>${hostnames && html`<th>Under its own hostname</th>`}<th>Under the prefix</th></tr></thead>
+<thead><tr><th>Service</th><th>Port</th><th>Endpoints</th>${hostnames && html`<th>Under its own hostname</th>`}<th>Under the prefix</th></tr></thead>
 <tbody></tbody>
 </table>`,
   ).body.split(/(?<=<tbody>)/) as [string, string];
