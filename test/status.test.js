@@ -1,0 +1,115 @@
+// What the status page is told of each service. The page itself is in browser/status-page.test.js.
+import { deepEqual, doesNotMatch, equal, match } from 'node:assert/strict';
+import { test } from 'node:test';
+import { mountedRig } from './support/mounted.js';
+import { NS, P, pod, rig, service } from './support/rig.js';
+import { Backend, CHUNKED, chunk, response, responseHead, SWITCH, UPGRADE, until } from './support/wire.js';
+
+const OOPS = response('500 Oops');
+const STREAM = responseHead('200 OK', [CHUNKED]) + chunk('first');
+const PAGE = { headers: ['Accept: text/html'] };
+
+async function verdictOf(g) {
+  const [{ state, why }] = (await g.admin('/page/overview')).services;
+  return `${state}: ${why}`;
+}
+
+const untilVerdict = (g, pattern) => until(`a verdict like ${pattern}`, async () => pattern.test(await verdictOf(g)));
+
+/** Returns both ends of a request that the backend has got, and has answered with `answer` so far. */
+async function begin(g, path, answer = () => {}, headers = []) {
+  const client = g.open(P + path, { answer, headers });
+  const { peer } = await g.backend.untilHit(path);
+  if (typeof answer === 'string') await until('the head of the reply', () => client.reply());
+  return { client, peer };
+}
+
+for (const accessLog of [false, true]) {
+  test(`the end of an older stream does not hide a failure, with accessLog ${accessLog}`, async (t) => {
+    const g = await rig(t, { accessLog });
+    const { peer } = await begin(g, '/stream', STREAM);
+    await g.send(`${P}/`, { answer: OOPS });
+    peer.write(chunk(''));
+    await g.untilNothingInFlight();
+    await untilVerdict(g, /^failing: .* answered 500$/);
+  });
+
+  test(`a slow request that succeeds ends a failure that came meanwhile, with accessLog ${accessLog}`, async (t) => {
+    const g = await rig(t, { accessLog });
+    const { peer } = await begin(g, '/slow');
+    await g.send(`${P}/`, { answer: OOPS });
+    match(await verdictOf(g), /^failing/);
+    peer.write(response('404 Not Found'));
+    await untilVerdict(g, /^ok: not probed; its last request succeeded$/);
+  });
+}
+
+test('a stream and a tunnel count as successes while they are open', async (t) => {
+  for (const [answer, headers] of [[STREAM], [SWITCH, UPGRADE]]) {
+    const g = await rig(t);
+    match(await verdictOf(g), /^unchecked/);
+    await begin(g, '/open', answer, headers);
+    await untilVerdict(g, /^ok/);
+  }
+});
+
+test('a client that leaves a stream, or in the middle of its upload, is no failure of the service', async (t) => {
+  const g = await rig(t);
+  const stream = await begin(g, '/stream', STREAM);
+  const upload = g.open(`${P}/upload`, { method: 'POST', headers: ['Content-Length: 9'], body: 'a', answer: () => {} });
+  await untilVerdict(g, /^ok/);
+  for (const { socket } of [stream.client, upload]) socket.destroy();
+  await g.untilNothingInFlight();
+  match(await verdictOf(g), /^ok/);
+  equal((await g.admin('/page/overview')).tallies['default/web'].failed, 0);
+});
+
+test('a reply that stops short of its length is a failure once the client has left', async (t) => {
+  const g = await rig(t);
+  const { client } = await begin(g, '/stalled', `${responseHead('200 OK', ['Content-Length: 9'])}half`);
+  await untilVerdict(g, /^degraded/);
+  client.socket.destroy();
+  await untilVerdict(g, /^failing: .* sent no more of its reply for .*, and the client left$/);
+});
+
+test('a passing probe does not hide failing requests, and one bad endpoint of two only degrades', async (t) => {
+  const [first, second] = [await Backend.start(t, { answer: OOPS }), await Backend.start(t, { answer: OOPS })];
+  const probe = { readinessProbe: { tcpSocket: {}, periodSeconds: 1 } };
+  const g = await rig(t, { objects: [service(), pod('a', first.port, probe), pod('b', second.port, probe)] });
+  await untilVerdict(g, /^ok: $/);
+  await g.untilStatus(`${P}/`, 500);
+  match(await verdictOf(g), /^failing: .* answered 500$/);
+  await until('the first to fail', async () => (await g.send(`${P}/`)) && first.seen.length > 0);
+  second.answer = undefined;
+  await g.untilStatus(`${P}/`, 200);
+  await untilVerdict(g, new RegExp(`^degraded: 127.0.0.1:${first.port} answered 500$`));
+});
+
+test('an endpoint that is replaced takes its failure with it', async (t) => {
+  const [bad, good] = [await Backend.start(t, { answer: OOPS }), await Backend.start(t)];
+  const g = await rig(t, { objects: [service(), pod('a', bad.port)] });
+  await g.send(`${P}/`);
+  match(await verdictOf(g), /^failing/);
+  await g.save([service(), pod('b', good.port)]);
+  await untilVerdict(g, /^unchecked/);
+});
+
+test('an error page links to the index where it is published, and a mounted gateway has none', async (t) => {
+  const absent = `${NS}/services/absent/proxy/`;
+  const g = await rig(t, { externalUrl: 'http://gate.test/gw' });
+  const linkAt = async (target, host) => /href="(.*?)">All/.exec((await g.send(target, { ...PAGE, host })).body)?.[1];
+  deepEqual(
+    [await linkAt(`/gw${absent}`, 'gate.test'), await linkAt('/', 'absent.default.localhost')],
+    ['/gw/', 'http://gate.test/gw/'],
+  );
+  const { body } = await (await mountedRig(t, 'node:http')).send(absent, PAGE);
+  match(body, /<h1>404/);
+  doesNotMatch(body, /<a /);
+});
+
+test("the index's JSON has hostnames also for a visitor whose page has none", async (t) => {
+  const g = await rig(t, { acceptHosts: '^gate\\.test$' });
+  const host = 'gate.test';
+  doesNotMatch((await g.send('/', { ...PAGE, host })).body, /localhost/);
+  equal((await g.send('/', { host })).json().services[0].ports[0].hostnameUrl, 'http://web.default.localhost/');
+});
