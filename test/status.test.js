@@ -1,6 +1,7 @@
 // What the status page is told of each service. The page itself is in browser/status-page.test.js.
 import { deepEqual, doesNotMatch, equal, match } from 'node:assert/strict';
 import { test } from 'node:test';
+import { FakeCluster } from './support/fake-cluster.js';
 import { mountedRig } from './support/mounted.js';
 import { NS, P, pod, rig, service } from './support/rig.js';
 import { Backend, CHUNKED, chunk, response, responseHead, SWITCH, UPGRADE, until } from './support/wire.js';
@@ -92,6 +93,22 @@ test('an endpoint that is replaced takes its failure with it', async (t) => {
   match(await verdictOf(g), /^failing/);
   await g.save([service(), pod('b', good.port)]);
   await untilVerdict(g, /^unchecked/);
+});
+
+test("requests through the API server's proxy count too, and slashgate proxy's errors link to its index", async (t) => {
+  const cluster = await FakeCluster.start(t);
+  cluster.deploy('web', [1]);
+  const g = await cluster.proxy(t, ['--via', 'apiserver', '--admin-listen', '127.0.0.1:0']);
+  cluster.answer = (_, reply) => reply.writeHead(503).end();
+  await g.send(`${P}/`);
+  match(await verdictOf(g), /^failing: the API server's proxy answered 503$/);
+  cluster.answer = (_, reply) => reply.end();
+  await g.send(`${P}/`);
+  await untilVerdict(g, /^ok/);
+  cluster.answer = () => {};
+  g.open(`${P}/`);
+  await untilVerdict(g, /^degraded: .* has not answered/);
+  match((await g.send(`${NS}/services/absent/proxy/`, PAGE)).body, /href="\/">All services/);
 });
 
 test('an error page links to the index where it is published, and a mounted gateway has none', async (t) => {
