@@ -250,7 +250,7 @@ export class RunningGateway {
     const everywhere = !this.#config.externalUrl && this.address && isUnspecified(this.address.host) && this.address;
     const host = visitedHost && everywhere ? joinHostPort(hostnameOf(visitedHost), everywhere.port) : own;
     const base = withMountPath(pathname.replace(/\/$/, ''), mount?.path ?? '');
-    return { scheme: protocol.slice(0, -1), host, base, domain };
+    return { scheme: protocol.slice(0, -1), host, base, domain, oneLabelHostnames: this.#config.oneLabelHostnames };
   }
 
   async #enter(phase: Phase): Promise<void> {

@@ -141,6 +141,25 @@ test('browse=hostname sends navigations there, and leaves scripts, forms and cur
   await rejects(rig(t, { set: 'web:browse=host' }), /prefix.*hostname/);
 });
 
+test('links to hostnames fit a wildcard certificate if asked to, and a forwarded port', async (t) => {
+  const long = 'a'.repeat(55);
+  const services = { web: 1, 'a--b': 1, [long]: 1 };
+  const options = { services, domain: 'apps.test', set: 'web:browse=hostname' };
+  const g = await rig(t, { ...options, oneLabelHostnames: true, externalUrl: 'https://apps.test' });
+  const origins = ['a--b.default', `${long}.default`, 'web--default'].map((name) => `https://${name}.apps.test/`);
+  for (const listed of [g.gateway.services(), (await g.send('/')).json().services])
+    deepEqual(
+      listed.map(({ ports }) => ports[0].hostnameUrl),
+      origins,
+    );
+  equal(await outcome(g, `${P}/`, { headers: NAVIGATION }), origins[2]);
+
+  const forwarded = await rig(t, options);
+  const visit = { headers: NAVIGATION, host: '127.0.0.1:9' };
+  equal(await outcome(forwarded, `${P}/`, visit), 'http://web.default.localhost:9/');
+  match((await forwarded.send('/', visit)).body, /href="http:\/\/web\.default\.localhost:9\/"/);
+});
+
 test("a service worker's scope cannot reach beyond the prefix", async (t) => {
   const g = await rig(t);
   const scope = async (value, target = `${P}/js/sw.js`, host = g.host) => {

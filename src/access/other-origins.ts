@@ -27,7 +27,7 @@ export function isLink({ method, upgrade, headers }: Caller): boolean {
   return method === 'GET' && upgrade === undefined && headers['sec-fetch-dest'] === 'document';
 }
 
-function isFromOwnOrigin({ host, headers: { origin, 'sec-fetch-site': site } }: Caller): boolean {
+function isFromThisHost({ host, headers: { origin, 'sec-fetch-site': site } }: Caller): boolean {
   if (site !== undefined && site !== 'same-origin' && site !== 'none') return false;
   // A page with `Referrer-Policy: no-referrer` posts its own forms with the origin "null".
   return origin === undefined || hostIn(origin) === host.toLowerCase() || (origin === 'null' && site !== undefined);
@@ -38,7 +38,7 @@ function isFromOwnOrigin({ host, headers: { origin, 'sec-fetch-site': site } }: 
  * Following a link is let through, and so is a call from one service's hostname to another's.
  */
 export function refuseOtherOrigins(caller: Caller, isServiceHost: (host: string) => boolean): GatewayError | undefined {
-  if (isFromOwnOrigin(caller) || isTopLevelNavigation(caller)) return undefined;
+  if (isFromThisHost(caller) || isTopLevelNavigation(caller)) return undefined;
   const { host, headers } = caller;
   // An image or a script is asked for without an `Origin`. No page can set a `Referer` of another origin than its own.
   const from = hostIn(headers.origin ?? headers.referer);

@@ -1,16 +1,13 @@
 import { sortInSlices } from '../base/long-lists.js';
 import type { LiveService } from '../table/live-service.js';
-import { hostnamesWorkAt, serviceHostname } from '../url/hostname.js';
+import { type HostnameStyle, serviceOrigin } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';
 
 /** Where the traffic listener is, as seen by whoever the links are for. */
-export interface Site {
-  scheme: string;
+export interface Site extends HostnameStyle {
   /** With its port, if it has one. Empty if it is not known, and links are then paths. */
   host: string;
   base: string;
-  /** Empty if services have no hostnames. */
-  domain: string;
 }
 
 export interface PortLinks {
@@ -35,11 +32,6 @@ export function rootUrlOf({ scheme, host, base }: Site): string {
   return host && `${scheme}://${host}${base}`;
 }
 
-/** The site without hostnames, if they would not lead a browser here from where it is. */
-export function forVisitor(site: Site): Site {
-  return hostnamesWorkAt(site.host, site.domain) ? site : { ...site, domain: '' };
-}
-
 type Port = Pick<PortLinks, 'name' | 'port'>;
 
 /** Where one of a service's ports is reached. With `secure`, the prefix asks for TLS itself. */
@@ -51,11 +43,11 @@ export function urlsOf(
   secure = false,
 ): Pick<PortLinks, 'url' | 'hostnameUrl'> {
   const label = port.name || `${port.port}`;
-  const hostname = serviceHostname({ namespace, name, port: ports.length > 1 ? label : '' }, site.domain);
+  const origin = serviceOrigin({ namespace, name, port: ports.length > 1 ? label : '' }, site);
   const prefix = proxyPrefix('services', namespace, `${secure ? 'https:' : ''}${name}:${label}`);
   return {
     url: `${site.host && `${site.scheme}://${site.host}`}${site.base}${prefix}/`,
-    hostnameUrl: site.host && site.domain && `${site.scheme}://${hostname}${/:\d+$/.exec(site.host) ?? ''}/`,
+    hostnameUrl: site.host && site.domain && `${origin}/`,
   };
 }
 

@@ -97,6 +97,8 @@ export interface CommonFlags {
   logLevel?: 'info' | 'warn' | 'error';
   /** The domain of the services' own hostnames. Default `'localhost'`, but none when mounted. */
   domain?: string;
+  /** Links to `NAME--NS.DOMAIN`, which one wildcard certificate covers, and not to `NAME.NS.DOMAIN`. */
+  oneLabelHostnames?: boolean;
   /** Reads `%2F` as a slash in a one-segment path under `/api/v1`, as Kubernetes' official clients mean it. */
   apiClientPaths?: boolean;
   /** Regular expressions for further hosts to accept. Beyond loopback, and when mounted, for the only ones. */

@@ -100,6 +100,9 @@ export const OPTIONS = {
   accessLog: toggle('log a line for each request'),
   logLevel: choice(['info', 'warn', 'error'], 'the least that is logged; the access log is written at any level'),
   domain: single('NAME', 'localhost', domainName, "the domain of the services' own hostnames"),
+  oneLabelHostnames: toggle(
+    'link to NAME--NS.DOMAIN, which one wildcard certificate covers, and not to NAME.NS.DOMAIN',
+  ),
   apiClientPaths: toggle(
     "read %2F as a slash in a one-segment path under /api/v1, as Kubernetes' official clients mean it",
   ),

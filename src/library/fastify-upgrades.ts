@@ -1,7 +1,7 @@
 import type { IncomingMessage, Server } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { FastifyInstance } from 'fastify';
-import { admitUpgrade, lastResponseOn } from '../server/offered-upgrade.js';
+import { lastResponseOn, prepareUpgrade } from '../server/offered-upgrade.js';
 
 type Wants = (request: IncomingMessage) => boolean;
 
@@ -20,7 +20,7 @@ export function routeUpgrades(app: FastifyInstance, wants: Wants): void {
   registrations.set(server, all);
   server.prependListener('upgrade', (request: IncomingMessage, socket: Duplex, rest: Buffer) => {
     const isOurs = all.some((wanted) => wanted(request));
-    if (!admitUpgrade(server, request, { socket, rest }, isOurs)) return;
+    if (!prepareUpgrade(server, request, { socket, rest }, isOurs)) return;
     // That plugin leads every upgrade through the router itself.
     if (!app.hasPlugin('@fastify/websocket')) app.routing(request, lastResponseOn(socket, request));
   });

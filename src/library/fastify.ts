@@ -8,7 +8,7 @@ import { offeredUpgrades } from '../server/offered-upgrade.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { routeUpgrades } from './fastify-upgrades.js';
 import { createGateway } from './gateways.js';
-import { Mounted } from './mounted.js';
+import { GatewayInApp } from './mounted.js';
 import type { MountedGateway, MountOptions } from './types.js';
 
 type OwnOptions = Omit<MountOptions<FastifyRequest>, 'mountPath' | 'domain'>;
@@ -36,7 +36,7 @@ const URLS = ['', '/api/v1']
   )
   .flatMap((url) => [url, `${url}/*`]);
 
-function addRoutes(scope: FastifyInstance, gateway: Mounted): void {
+function addRoutes(scope: FastifyInstance, gateway: GatewayInApp): void {
   // The prefix may have parameters, so it is found in a URL by its number of segments.
   const prefix = new RegExp(`^(?:/[^/?]*){${scope.prefix.split('/').filter(Boolean).length}}`);
   const arrivalOf = (raw: NodeRequest, own?: FastifyRequest): Arrival | undefined => {
@@ -72,8 +72,8 @@ function addRoutes(scope: FastifyInstance, gateway: Mounted): void {
   routeUpgrades(scope, (raw) => arrivalOf(raw) !== undefined);
 }
 
-function checked(gateway: MountedGateway, others: string[]): Mounted {
-  if (!(gateway instanceof Mounted)) throw new ConfigError('gateway: must be what createGateway has resolved to');
+function checked(gateway: MountedGateway, others: string[]): GatewayInApp {
+  if (!(gateway instanceof GatewayInApp)) throw new ConfigError('gateway: must be what createGateway has resolved to');
   const problems = others.map((name) => `${name}: has no effect beside gateway; give it to createGateway`);
   if (gateway.traffic.hasHostnames)
     problems.push("gateway: it has a domain, and a service's hostname would lead past the hooks that go by the URL");
@@ -81,7 +81,7 @@ function checked(gateway: MountedGateway, others: string[]): Mounted {
   return gateway;
 }
 
-async function gatewayFor(app: FastifyInstance, given: SlashgatePluginOptions): Promise<Mounted> {
+async function gatewayFor(app: FastifyInstance, given: SlashgatePluginOptions): Promise<GatewayInApp> {
   const { prefix = '', gateway: own, ...options } = given;
   if (own !== undefined) return checked(own, Object.keys(options));
   const stray = ['mountPath', 'domain'].find((name) => name in options);
@@ -91,7 +91,7 @@ async function gatewayFor(app: FastifyInstance, given: SlashgatePluginOptions): 
   // It begins before the server waits for the tunnels. Awaited there, it would run into Fastify's `pluginTimeout`.
   app.addHook('preClose', async () => void gateway.close().catch(ignoreError));
   app.addHook('onClose', () => gateway.close());
-  return gateway as Mounted;
+  return gateway as GatewayInApp;
 }
 
 /**

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { startWith } from '../gateway.js';
 import { Controls } from './controls.js';
-import { Mounted } from './mounted.js';
+import { GatewayInApp } from './mounted.js';
 import { readLibraryOptions, withOptionNames } from './read-options.js';
 import type { Gateway, GatewayOptions, MountedGateway, MountOptions } from './types.js';
 
@@ -39,7 +39,7 @@ export async function createGateway<Request = IncomingMessage>(
 ): Promise<MountedGateway> {
   try {
     const { config, parts } = readLibraryOptions(options, true);
-    return new Mounted(await startWith(config, parts), parts.mount?.path ?? '');
+    return new GatewayInApp(await startWith(config, parts), parts.mount?.path ?? '');
   } catch (error) {
     return withOptionNames(error);
   }

@@ -8,7 +8,7 @@ import type { MountedTraffic } from '../runtime/mounted-traffic.js';
 import type { Arrival } from '../server/mount.js';
 import type { NodeResponse } from '../server/mounted-client.js';
 import { hostOf, type NodeRequest } from '../server/mounted-request.js';
-import { admitUpgrade, closeIfPipelined, lastResponseOn } from '../server/offered-upgrade.js';
+import { closeIfPipelined, lastResponseOn, prepareUpgrade } from '../server/offered-upgrade.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { splitQuery } from '../url/normalize.js';
 import { Controls } from './controls.js';
@@ -19,7 +19,7 @@ function notARoute(url: string, mountPath: string): GatewayError {
   return new GatewayError('NotFound', `nothing is at ${quoted(splitQuery(url)[0])}; ${hint}`);
 }
 
-export class Mounted extends Controls implements MountedGateway {
+export class GatewayInApp extends Controls implements MountedGateway {
   readonly traffic: MountedTraffic;
   readonly mountPath: string;
   readonly upgrade: MountedGateway['upgrade'];
@@ -66,7 +66,7 @@ export class Mounted extends Controls implements MountedGateway {
   #upgrade(server: HttpServer | undefined, request: IncomingMessage, socket: Duplex, rest: Buffer): boolean {
     const arrival = this.arrivalOf(request, ...this.#locate(request), request);
     if (server?.listenerCount('request')) {
-      if (admitUpgrade(server, request, { socket, rest }, arrival !== undefined))
+      if (prepareUpgrade(server, request, { socket, rest }, arrival !== undefined))
         server.emit('request', request, lastResponseOn(socket, request));
     } else if (arrival && !closeIfPipelined(request, socket)) {
       this.traffic.mount.upgrade(request, socket, rest, arrival);

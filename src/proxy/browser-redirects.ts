@@ -3,7 +3,7 @@ import { isLink } from '../access/other-origins.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import type { Table } from '../table/table.js';
-import { hostnamesWorkAt, serviceHostname } from '../url/hostname.js';
+import { forVisitor, serviceOrigin } from '../url/hostname.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { prefixOf } from '../url/route.js';
 import type { ProxyContext, RequestContext } from './context.js';
@@ -43,23 +43,25 @@ function isNavigation(caller: Caller): boolean {
   return method === 'GET' && upgrade === undefined && headers['upgrade-insecure-requests'] === '1';
 }
 
-/** The same name as the index has, since an app's cookies and storage belong to it. */
-function hostnameFor({ route, destination }: ProxyContext, table: Table, domain: string): string {
+/** As in the index: a service's only port is left out, and another goes by its name. */
+function portLabel({ route, destination }: ProxyContext, table: Table): string {
   const ports = table.services.get(route.namespace, route.name)?.destinations ?? [];
-  const label = ports.length > 1 ? destination.name || `${destination.port}` : '';
-  return serviceHostname({ ...route, port: ports.includes(destination) ? label : route.port }, domain);
+  if (!ports.includes(destination)) return route.port;
+  return ports.length > 1 ? destination.name || `${destination.port}` : '';
 }
 
 /** The step for `browse=hostname`. */
-export function toHostnameStep(table: Table, domain: string): Step {
+export function toHostnameStep(table: Table, domain: string, oneLabelHostnames: boolean): Step {
   return (context) => {
     const { client, route, origin, destination } = context;
     if (destination.owner.settings.browse !== 'hostname' || !route.prefix || !isNavigation(client)) return undefined;
     // A hostname can name neither a pod nor a scheme.
     const leadsThere = route.kind === 'services' && (!route.scheme || route.scheme === destination.protocol.scheme);
+    const style = forVisitor({ ...origin, domain, oneLabelHostnames });
     // Under a mount path, the app's router may never give the gateway a hostname's requests.
-    if (!leadsThere || client.mounted?.path || !hostnamesWorkAt(origin.host, domain)) return undefined;
-    const port = /:\d+$/.exec(origin.host)?.[0] ?? '';
-    return redirectTo(`${origin.scheme}://${hostnameFor(context, table, domain)}${port}${normalizeTarget(route.rest)}`);
+    if (!leadsThere || !style.domain || client.mounted?.path) return undefined;
+    return redirectTo(
+      serviceOrigin({ ...route, port: portLabel(context, table) }, style) + normalizeTarget(route.rest),
+    );
   };
 }

@@ -24,6 +24,7 @@ export interface StepOptions extends ExchangeOptions, HeaderOptions, PolicyOptio
   router: Router;
   access: Step[];
   apiClientPaths: boolean;
+  oneLabelHostnames: boolean;
   /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
   serveOwnPage(context: RequestContext): Promise<OwnReply | undefined>;
 }
@@ -119,7 +120,10 @@ export function createSteps(options: StepOptions): Steps {
     cors: [corsStep(options)],
     access: options.access,
     ownPages: [ownPages],
-    service: router.domain === undefined ? [service] : [service, toHostnameStep(table, router.domain)],
+    service:
+      router.domain === undefined
+        ? [service]
+        : [service, toHostnameStep(table, router.domain, options.oneLabelHostnames)],
     policy: [limitsStep(options)],
     endpoint: [endpoint],
     headers: [headers],

@@ -1,13 +1,13 @@
 import type { Config } from '../config/options.js';
 import { SIGN_IN_PATH } from '../model/caller.js';
-import { type Claim, Mount } from '../server/mount.js';
+import { type Claim, MountedListener } from '../server/mount.js';
 import { looksLikeRoute } from '../url/route.js';
 import type { Replica } from './replica.js';
 import type { Traffic } from './traffic.js';
 import { type TrafficChoices, type TrafficOutputs, trafficCoreOf } from './traffic-core.js';
 
 export interface MountedTraffic extends Traffic {
-  mount: Mount;
+  mount: MountedListener;
   /** It has sign-in pages of its own. */
   signsIn: boolean;
   hasHostnames: boolean;
@@ -23,7 +23,7 @@ export async function mountTraffic(
   choices: TrafficChoices,
 ): Promise<MountedTraffic> {
   const core = await trafficCoreOf(config, replica, outputs, choices);
-  const mount = new Mount(
+  const mount = new MountedListener(
     { maxHeaderBytes: config.maxHeaderSize, headerTimeoutMs: config.headerTimeout },
     core.pipeline,
   );

@@ -91,11 +91,12 @@ export async function trafficCoreOf(
   const { gate, router } = access;
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
   const rateLimits = new RateLimits(outputs.shareSpending);
-  const { domain } = config;
+  const { domain, oneLabelHostnames } = config;
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
   const usual = createSteps({
     ways,
     apiClientPaths: config.apiClientPaths,
+    oneLabelHostnames,
     isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
     table,
     rateLimits,
@@ -104,7 +105,17 @@ export async function trafficCoreOf(
     router,
     judge: new EndpointJudge(report, onPassOver),
     access: mayUse ? [...access.steps, authorizeStep(mayUse)] : access.steps,
-    serveOwnPage: await createOwnRoutes({ table, origins, probes, logger, gate, mayUse, domain, indexUrlOf }),
+    serveOwnPage: await createOwnRoutes({
+      table,
+      origins,
+      probes,
+      logger,
+      gate,
+      mayUse,
+      domain,
+      oneLabelHostnames,
+      indexUrlOf,
+    }),
     replyFilters: [
       dropHopByHop,
       applyReplySettings,

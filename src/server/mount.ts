@@ -45,7 +45,7 @@ class SharedConnection implements ClientConnection {
 }
 
 /** Takes the place of the listener, for a gateway inside another server. It closes none of that one's other connections. */
-export class Mount {
+export class MountedListener {
   readonly #handler: RequestHandler;
   readonly #limits: ServerLimits;
   readonly #shared = new WeakMap<EventEmitter, SharedConnection>();

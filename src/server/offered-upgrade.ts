@@ -77,7 +77,7 @@ export function serveAsPlain(server: Server, request: IncomingMessage, socket: D
  * Prepares an upgrade for the server's request handler, and says whether the caller is to pass it on to that.
  * `isOurs` is whether it is known to be for the gateway. Any other is left to the other listeners, if there are any.
  */
-export function admitUpgrade(
+export function prepareUpgrade(
   server: Server,
   request: IncomingMessage,
   { socket, rest }: { socket: Duplex; rest: Buffer },

@@ -5,6 +5,8 @@ import { checkedUrl } from './route.js';
 /** A base path is written into headers and pages as it is, so only plain segments pass. */
 export const VALID_BASE = /^(?:\/(?!\.\.?(?:\/|$))[\w.~%:@+-]+)*$/;
 
+const MAX_LABEL_LENGTH = 63;
+
 export type ServiceHost = Pick<Route, 'namespace' | 'name' | 'port'>;
 
 /**
@@ -35,12 +37,32 @@ export function hostRoute({ namespace, name, port }: ServiceHost, rawUrl: string
   };
 }
 
-export function serviceHostname({ namespace, name, port }: ServiceHost, domain: string): string {
-  return [port, name, namespace, domain].filter(Boolean).join('.');
+/** How services' hostnames are written for a visitor who came by `scheme` and `host`. */
+export interface HostnameStyle {
+  scheme: string;
+  host: string;
+  /** Empty if services have no hostnames. */
+  domain: string;
+  oneLabelHostnames?: boolean | undefined;
 }
 
-/** Whether services' hostnames lead here for a visitor who came by `host`. Those under `localhost` are their own machine's. */
-export function hostnamesWorkAt(host: string, domain: string): boolean {
+/** The origin of a service's own hostname. Every link has this spelling, since an app's cookies and storage belong to it. */
+export function serviceOrigin({ namespace, name, port }: ServiceHost, style: HostnameStyle): string {
+  const { scheme, host, domain, oneLabelHostnames } = style;
+  const parts = [port, name, namespace].filter(Boolean);
+  const label = parts.join('--');
+  const fits = label.length <= MAX_LABEL_LENGTH && label.split('--').length === parts.length;
+  return `${scheme}://${oneLabelHostnames && fits ? label : parts.join('.')}.${domain}${/:\d+$/.exec(host) ?? ''}`;
+}
+
+/**
+ * The same with a domain that leads the visitor here, or with none. Names under `localhost` are their own machine's: of
+ * no use from another, and the only sure ones through a forwarded port. Over TLS, though, the certificate decides.
+ */
+export function forVisitor<Style extends HostnameStyle>(style: Style): Style {
+  const { scheme, host, domain } = style;
   const isLocal = (name: string): boolean => isLoopback(name) || name.endsWith('.localhost');
-  return host !== '' && (!isLocal(domain) || isLocal(hostnameOf(host)));
+  if (host === '' || domain === '') return { ...style, domain: '' };
+  if (isLocal(domain)) return isLocal(hostnameOf(host)) ? style : { ...style, domain: '' };
+  return scheme === 'http' && isLocal(hostnameOf(host)) ? { ...style, domain: 'localhost' } : style;
 }

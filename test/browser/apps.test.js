@@ -72,7 +72,7 @@ const ONLINE_FEATURES = {
   '@jupyterlab/extensionmanager-extension': true,
 };
 
-function startJupyter(t, port, flags) {
+async function startJupyter(t, port, flags) {
   const args = [
     '--no-browser',
     '--allow-root',
@@ -100,7 +100,10 @@ function startJupyter(t, port, flags) {
     };
     return { args, env };
   };
-  return startServer(t, 'jupyter-lab', prepare, /is running at/);
+  await startServer(t, 'jupyter-lab', prepare, /is running at/);
+  // It says so a moment before it listens.
+  const answers = () => fetch(`http://127.0.0.1:${port}/`, { redirect: 'manual' }).catch(() => false);
+  await until('Jupyter to answer', answers, PATIENCE_MS);
 }
 
 for (const [way, baseOf, options, flags] of [

@@ -91,6 +91,6 @@ test('with browse=hostname a link to the prefix opens the hostname, and fetch st
     equal(await page.evaluate(async (url) => (await fetch(url)).url, prefixed), prefixed);
     await page.goto(`${prefixed}?a=1#part`);
     await page.getByText(`7 ${UPLOAD_BYTES} lazy`).waitFor();
-    deepEqual(page.url(), `http://web.default.apps.test:${g.port}/?a=1#part`);
+    deepEqual(page.url(), `http://web.default.${host}:${g.port}/?a=1#part`);
   }
 });

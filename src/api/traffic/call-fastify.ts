@@ -7,20 +7,20 @@ import { endToEnd } from '../../wire/hop-by-hop.js';
 import { bodyTooLarge, MAX_BODY_BYTES } from '../app.js';
 
 /** What a route knows of the request that it answers. */
-export interface Visit {
+export interface FastifyCall {
   context: RequestContext;
   /** Aborts when the request ends. */
   signal: AbortSignal;
 }
 
-const visits = new WeakMap<IncomingMessage, Visit>();
+const calls = new WeakMap<IncomingMessage, FastifyCall>();
 
-export function visitOf({ raw }: FastifyRequest): Visit {
-  return visits.get(raw) as Visit;
+export function callOf({ raw }: FastifyRequest): FastifyCall {
+  return calls.get(raw) as FastifyCall;
 }
 
 /** Resolves to undefined if the request ends first. The stream is left open, so that the client can still be answered. */
-export function readBody({ context, signal }: Visit): Promise<Buffer | undefined> {
+export function readBody({ context, signal }: FastifyCall): Promise<Buffer | undefined> {
   const { client } = context;
   const { body } = client;
   return new Promise((resolve, reject) => {
@@ -60,7 +60,7 @@ export async function callFastify(
   const headers = payload ? { 'content-type': 'application/octet-stream' } : {};
   const reply = await inject(
     (request, response) => {
-      visits.set(request, visit);
+      calls.set(request, visit);
       // Set here, since `inject` would put the method in capitals, resolve dots and read a leading `//` as a host.
       Object.assign(request, { method, url });
       app.routing(request, response);

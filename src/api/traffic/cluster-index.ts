@@ -10,9 +10,9 @@ import type { Route } from '../../model/route.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { Destination } from '../../table/destination.js';
 import type { Table } from '../../table/table.js';
-import { hostRoute } from '../../url/hostname.js';
+import { forVisitor, hostRoute } from '../../url/hostname.js';
 import { html, type Markup, wantsHtml } from '../html.js';
-import { byName, forVisitor, linksTo, type Site, urlsOf } from '../links.js';
+import { byName, linksTo, type Site, urlsOf } from '../links.js';
 import { INDEX_HEADERS, type IndexEntry, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
 

@@ -10,15 +10,16 @@ import type { ClientOrigins } from '../../proxy/client-origin.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { StepOptions } from '../../proxy/steps.js';
 import type { Table } from '../../table/table.js';
+import { forVisitor } from '../../url/hostname.js';
 import { createApp, noSuchRoute } from '../app.js';
 import { isGrpcCall } from '../grpc-error.js';
 import { wantsHtml } from '../html.js';
 import { JSON_TYPE, jsonArray, jsonObject } from '../json-pieces.js';
-import { forVisitor, sortedByName } from '../links.js';
+import { sortedByName } from '../links.js';
 import type { ProbeEndpoint } from '../probe-endpoint.js';
 import { sendProbeReport } from '../probe-reply.js';
 import { whoIs } from '../sign-in/pages.js';
-import { callFastify, visitOf } from './call-fastify.js';
+import { callFastify, callOf } from './call-fastify.js';
 import { INDEX_HEADERS, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
 import { allowedBy, visibleTo } from './visible.js';
@@ -34,6 +35,7 @@ export interface OwnRoutesOptions {
   origins: ClientOrigins;
   probes: ProbeEndpoint;
   domain: string;
+  oneLabelHostnames: boolean;
   gate: Gate;
   mayUse: MayUse | undefined;
   logger: Logger;
@@ -43,12 +45,13 @@ export interface OwnRoutesOptions {
 /** The list of services. It does not pass through Fastify, whose replies are held whole. */
 async function serveIndex(
   context: RequestContext,
-  { table, origins, domain, gate, mayUse }: OwnRoutesOptions,
+  { table, origins, domain, oneLabelHostnames, gate, mayUse }: OwnRoutesOptions,
 ): Promise<OwnReply | undefined> {
   const { client, admission } = context;
   const origin = origins.of(client, false);
   const isPage = wantsHtml(client);
-  const site = isPage ? forVisitor({ ...origin, domain }) : { ...origin, domain };
+  const asConfigured = { ...origin, domain, oneLabelHostnames };
+  const site = isPage ? forVisitor(asConfigured) : asConfigured;
   const visible = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
   const services = mayUse ? allowedBy((route) => mayUse(context, route), visible) : visible;
   const [headers, pieces] = isPage
@@ -62,7 +65,7 @@ function addRoutes(app: FastifyInstance, { probes }: OwnRoutesOptions): void {
     method: ['GET', 'POST'],
     url: PROBE_PATH,
     handler: async (request, reply) => {
-      const { context, signal } = visitOf(request);
+      const { context, signal } = callOf(request);
       const { route } = context;
       if (!route) {
         reply.callNotFound();
@@ -82,11 +85,11 @@ export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOp
     logger,
     phase: () => table.phase,
     hint: HINT,
-    indexUrlOf: (request) => indexUrlOf(visitOf(request).context),
+    indexUrlOf: (request) => indexUrlOf(callOf(request).context),
   });
   app.decorateRequest('visit', {
     getter() {
-      return visitOf(this).context.client;
+      return callOf(this).context.client;
     },
   });
   addRoutes(app, options);
