@@ -1,6 +1,7 @@
 // What the status page is told of each service. The page itself is in browser/status-page.test.js.
 import { deepEqual, doesNotMatch, equal, match } from 'node:assert/strict';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { FakeCluster } from './support/fake-cluster.js';
 import { mountedRig } from './support/mounted.js';
 import { NS, P, pod, rig, service } from './support/rig.js';
@@ -8,6 +9,8 @@ import { Backend, CHUNKED, chunk, response, responseHead, SWITCH, UPGRADE, until
 
 const OOPS = response('500 Oops');
 const STREAM = responseHead('200 OK', [CHUNKED]) + chunk('first');
+/** How long a backend may be silent before a client that leaves counts against it. */
+const SILENCE_MS = 900;
 const PAGE = { headers: ['Accept: text/html'] };
 
 async function verdictOf(g) {
@@ -71,6 +74,55 @@ test('a reply that stops short of its length is a failure once the client has le
   await untilVerdict(g, /^degraded/);
   client.socket.destroy();
   await untilVerdict(g, /^failing: .* sent no more of its reply for .*, and the client left$/);
+});
+
+test('clients that leave at once are no failure of the service, however far apart they come', async (t) => {
+  const g = await rig(t);
+  await g.send(`${P}/`);
+  const leaveAtOnce = async () => {
+    const startedAt = performance.now();
+    const client = g.open(`${P}/`, { answer: () => void client.socket.resetAndDestroy() });
+    await client.untilClosed();
+    await g.untilNothingInFlight();
+    return performance.now() - startedAt;
+  };
+  const firstMs = await leaveAtOnce();
+  await sleep(SILENCE_MS);
+  if (firstMs + (await leaveAtOnce()) >= SILENCE_MS)
+    return t.skip('the machine was too slow for them to leave at once');
+  match(await verdictOf(g), /^ok/);
+});
+
+test('impatient clients add up to a failure, also while an older stream is open', async (t) => {
+  const g = await rig(t);
+  await begin(g, '/stream', STREAM);
+  await untilVerdict(g, /^ok/);
+  for (const path of ['/1', '/2', '/3', '/4']) {
+    const { client, peer } = await begin(g, path);
+    await sleep(SILENCE_MS / 3);
+    client.socket.resetAndDestroy();
+    await peer.untilClosed();
+    await verdictOf(g);
+  }
+  match(await verdictOf(g), /^failing: .* gave no reply/);
+});
+
+test('an older long poll does not hide that newer requests hang', async (t) => {
+  const g = await rig(t);
+  await begin(g, '/poll');
+  await g.send(`${P}/`, { answer: OOPS });
+  await begin(g, '/hung');
+  await untilVerdict(g, /^failing: .* has not answered/);
+});
+
+test('a backend that stops reading an upload is hung', async (t) => {
+  const g = await rig(t);
+  await g.send(`${P}/`);
+  const [{ socket }] = g.backend.peers;
+  socket.pause();
+  const body = 'x'.repeat(32 * 1024 * 1024);
+  g.open(`${P}/upload`, { method: 'POST', headers: [`Content-Length: ${body.length}`], body });
+  await untilVerdict(g, /^degraded: .* has not answered/).finally(() => socket.destroy());
 });
 
 test('a passing probe does not hide failing requests, and one bad endpoint of two only degrades', async (t) => {

@@ -5,9 +5,10 @@ export interface LastResults {
   failedAt: number;
   /** What went wrong then. */
   failure: string;
-  /** Since when clients have been leaving without a reply. */
-  unansweredSince: number;
-  /** Since when a request in flight has been waiting, if none has succeeded meanwhile. */
+  /** How long clients have waited in vain since the last success, and when the last of them left. Neither is merged. */
+  unansweredMs: number;
+  abandonedAt: number;
+  /** Of the requests in flight that have waited too long, since when the newest has. */
   waitingSince: number;
 }
 
@@ -19,23 +20,19 @@ export function portKey({ name }: { name: string }): string {
 }
 
 export function noResults(): LastResults {
-  return { succeededAt: 0, failedAt: 0, failure: '', unansweredSince: 0, waitingSince: 0 };
+  return { succeededAt: 0, failedAt: 0, failure: '', unansweredMs: 0, abandonedAt: 0, waitingSince: 0 };
 }
 
 /** What several observers know together. */
 export function latestOf(parts: readonly (LastResults | undefined)[]): LastResults {
   const known = parts.filter((part) => part !== undefined);
   const latest = noResults();
-  for (const { succeededAt, failedAt, failure } of known) {
+  for (const { succeededAt, failedAt, failure, waitingSince } of known) {
+    latest.waitingSince = Math.max(latest.waitingSince, waitingSince);
     latest.succeededAt = Math.max(latest.succeededAt, succeededAt);
     if (failedAt > latest.failedAt) Object.assign(latest, { failedAt, failure });
   }
-  for (const { waitingSince } of known) noteWaiting(latest, waitingSince);
   return latest;
-}
-
-export function noteWaiting(results: LastResults, since: number): void {
-  if (since > results.succeededAt) results.waitingSince = Math.min(results.waitingSince || since, since);
 }
 
 export function mergeResults(parts: readonly ResultsByPlace[]): ResultsByPlace {

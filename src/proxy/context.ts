@@ -60,6 +60,10 @@ export class RequestContext implements BodyWriter, ClientListener {
   sentAt = 0;
   /** When the reply's head came. Without the access log, it is when a body in pieces began, and otherwise stays 0. */
   headAt = 0;
+  /** When a piece of either body last passed, as `progress.ts` keeps it. A body that comes whole does not count. */
+  movedAt = 0;
+  /** The backend's, before any filter. */
+  replyHeaders: RawHeaders | undefined;
   /** Of the backend's body, before any rewriting. */
   sentBytes = 0;
 

@@ -20,15 +20,12 @@ import type { ProxyContext } from './context.js';
 import { type EndpointJudge, grpcServerError, isServerError } from './endpoint-judge.js';
 import { Failover, type NextAttempt } from './failover.js';
 import { needsPrivatePool, privatePool } from './private-pools.js';
+import { noteReplyMoved, noteReplyPaused, noteUploadMoved, reviewAbandoned, reviewInFlight } from './progress.js';
 import { applyFilters, type ReplyFilter } from './reply-filters.js';
-import { backendOf, noteAbandoned, noteFailedAttempt, noteFailure, noteStillOwed, noteSuccess } from './results.js';
+import { backendOf, noteFailedAttempt, noteFailure } from './results.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 
 const AFTER_SENDING: Fault[] = ['unanswered', 'timeout', 'reply'];
-/** A reply that has gone on for this long without a fault is a stream that works. */
-const STREAMING_MS = 2000;
-/** In the place of a time: the client is not reading, so the backend cannot send. */
-const PAUSED = -1;
 
 export interface ExchangeOptions extends TunnelLimits {
   network: Network;
@@ -49,12 +46,9 @@ export class Exchange implements ReplySink, Work {
   #active = false;
   /** A good reply has begun, and the endpoint has done nothing wrong since. */
   #goingWell = false;
-  /** When a piece of either body last passed. A body that comes whole does not count. */
-  #movedAt = 0;
   #protocol: Protocol | undefined;
   #call: Call | undefined;
   #failover: Failover | undefined;
-  #replyHeaders: RawHeaders | undefined;
   #resume: (() => void) | undefined;
 
   constructor(context: ProxyContext, options: ExchangeOptions) {
@@ -78,8 +72,7 @@ export class Exchange implements ReplySink, Work {
   abort(): void {
     if (!this.#active) return;
     const context = this.#context;
-    const owedSince = context.ended ? this.#owedSince() : undefined;
-    if (owedSince !== undefined) noteAbandoned(context, owedSince, this.#replyHeaders !== undefined);
+    if (context.ended) reviewAbandoned(context);
     context.succeeded = this.#goingWell && !context.failed;
     this.#active = false;
     this.#call?.abort();
@@ -89,12 +82,7 @@ export class Exchange implements ReplySink, Work {
   }
 
   review(): void {
-    const context = this.#context;
-    const owedSince = this.#owedSince();
-    if (owedSince !== undefined) noteStillOwed(context, owedSince);
-    const beganAt = context.headAt || context.sentAt;
-    const isStream = (owedSince ?? performance.now()) - beganAt > STREAMING_MS;
-    if (isStream && this.#goingWell && !context.failed) noteSuccess(context, beganAt);
+    reviewInFlight(this.#context, this.#goingWell);
   }
 
   evict(reason: string): void {
@@ -110,7 +98,7 @@ export class Exchange implements ReplySink, Work {
 
   onUploaded(bytes: number): void {
     this.#owner.tally.receivedBytes += bytes;
-    if (this.#movedAt !== PAUSED && !Buffer.isBuffer(this.#context.client.body)) this.#noteMove();
+    noteUploadMoved(this.#context);
     this.#context.touch();
   }
 
@@ -138,12 +126,11 @@ export class Exchange implements ReplySink, Work {
   onData(chunk: Buffer): boolean {
     const { replyBody } = this.#context;
     this.#countSent(chunk);
-    this.#noteMove();
-    this.#context.headAt ||= this.#movedAt;
+    noteReplyMoved(this.#context);
     if (replyBody.write(chunk)) return true;
-    this.#movedAt = PAUSED;
+    noteReplyPaused(this.#context);
     this.#resume ??= () => {
-      this.#noteMove();
+      noteReplyMoved(this.#context);
       this.#context.touch();
       this.#call?.resume();
     };
@@ -216,23 +203,9 @@ export class Exchange implements ReplySink, Work {
     this.evict(description);
   }
 
-  #noteMove(): void {
-    this.#movedAt = performance.now();
-  }
-
-  /** Since when it has been the backend's turn. A reply without a length may be quiet for as long as it likes. */
-  #owedSince(): number | undefined {
-    const { client, sentAt, headAt } = this.#context;
-    const { body } = client;
-    const isUploading = body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded;
-    if (isUploading || this.#movedAt === PAUSED) return undefined;
-    if (this.#replyHeaders && headerValue(this.#replyHeaders, 'content-length') === undefined) return undefined;
-    return Math.max(sentAt, headAt, this.#movedAt);
-  }
-
   #passedOn(trailers: RawHeaders): RawHeaders {
     return withoutEdited(
-      endToEndTrailers(trailers, this.#replyHeaders ?? []),
+      endToEndTrailers(trailers, this.#context.replyHeaders ?? []),
       this.#owner.settings['response-headers'],
     );
   }
@@ -276,7 +249,7 @@ export class Exchange implements ReplySink, Work {
 
   #judgeHead(status: number, headers: RawHeaders): void {
     const context = this.#context;
-    this.#replyHeaders = headers;
+    context.replyHeaders = headers;
     if (context.endpoint.spec.via) this.#options.judge.connected(context);
     if (status >= 500) noteFailure(context, `${backendOf(context)} answered ${status}`);
     if (isServerError(status)) this.#options.judge.failed(context, `it answered ${status}`);

@@ -11,8 +11,6 @@ import type { Table } from '../../table/table.js';
 /** Among requests that go both ways, the very last one is chance. These keep a row from flickering. */
 const RECENT_SUCCESS_MS = 2000;
 const RECENT_FAILURE_MS = 5000;
-/** A request that has waited this long is worth a warning. */
-const SLOW_MS = 5000;
 
 /** Worst first. Nothing speaks for or against one that is `unchecked`. */
 const STATES = ['failing', 'degraded', 'unchecked', 'ok'] as const;
@@ -52,7 +50,7 @@ function troubleIn(
   const ageMs = Math.round(now - failedAt);
   const failedLast = failedAt > succeededAt;
   const isFailing = failedLast && (succeededAt === 0 || now - succeededAt > RECENT_SUCCESS_MS);
-  if (waitingSince > failedAt && now - waitingSince > SLOW_MS) {
+  if (waitingSince > Math.max(failedAt, succeededAt)) {
     const why = `${address} has not answered a request, nor any other since`;
     return { state: isFailing ? 'failing' : 'degraded', why, ageMs: Math.round(now - waitingSince) };
   }
