@@ -163,6 +163,45 @@ test("requests through the API server's proxy count too, and slashgate proxy's e
   match((await g.send(`${NS}/services/absent/proxy/`, PAGE)).body, /href="\/">All services/);
 });
 
+async function probe(g, url) {
+  const { endpoints } = await g.admin(`/page/probe?${new URLSearchParams({ url })}`, { method: 'POST' });
+  return `${endpoints[0].result}: ${endpoints[0].message}`;
+}
+
+test('"Probe" sees that a long reply is cut off', async (t) => {
+  const g = await rig(t);
+  const half = responseHead('200 OK', ['Content-Length: 100000']) + 'x'.repeat(50_000);
+  g.backend.answer = (peer) => void peer.socket.end(half);
+  match(await probe(g, `${P}/`), /^failure: 200, but the reply broke off/);
+});
+
+test('"Probe" does not hold the first-byte timeout against a stream', async (t) => {
+  const g = await rig(t, { firstByteTimeout: '1500ms' });
+  g.backend.answer = STREAM;
+  equal(await probe(g, `${P}/`), 'warning: 200, and its body has not ended');
+  g.backend.answer = () => {};
+  match(await probe(g, `${P}/`), /^failure: timed out after/);
+});
+
+test('"Probe" shows no credential of a redirect', async (t) => {
+  const g = await rig(t);
+  for (const [location, shown] of [
+    ['http://user:secret@app.test/a@b#token=secret', 'http://app.test/a@b'],
+    ['//user:secret@app.test?token=secret', '//app.test'],
+  ]) {
+    g.backend.answer = response('302 Found', [`Location: ${location}`]);
+    equal(await probe(g, `${P}/`), `warning: 302, a redirect to ${shown}`);
+  }
+});
+
+test('"Probe" sends nothing for another origin, or with adminReadOnly', async (t) => {
+  for (const [options, headers] of [[{}, { origin: 'http://other.test' }], [{ adminReadOnly: true }]]) {
+    const g = await rig(t, options);
+    equal((await g.admin(`/page/probe?url=${P}/`, { method: 'POST', headers })).code, 403);
+    deepEqual(g.backend.seen, []);
+  }
+});
+
 test('an error page links to the index where it is published, and a mounted gateway has none', async (t) => {
   const absent = `${NS}/services/absent/proxy/`;
   const g = await rig(t, { externalUrl: 'http://gate.test/gw' });

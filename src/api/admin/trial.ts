@@ -1,25 +1,20 @@
 // "Probe" on the status page. Unlike a kubelet's probe, it is to show what a client would get.
-import { messageOf } from '../../base/errors.js';
-import { withDeadline } from '../../health/deadline.js';
-import { fetchReply, type Reply } from '../../health/fetch-reply.js';
 import { GatewayError } from '../../model/errors.js';
 import { plainName } from '../../model/own-headers.js';
 import type { Route } from '../../model/route.js';
 import type { Settings } from '../../model/settings.js';
-import type { BackendRequest, Network, Peer } from '../../model/transport.js';
 import { targetFor } from '../../proxy/backend-url.js';
 import { noEndpoints, resolve } from '../../table/resolve.js';
 import { normalizeTarget, splitQuery } from '../../url/normalize.js';
-import { headerValue, type RawHeaders, withoutHeaders } from '../../wire/headers.js';
+import { type RawHeaders, withoutHeaders } from '../../wire/headers.js';
 import { routeOf } from '../explain.js';
 import type { Site } from '../links.js';
 import { type ProbeReport, worstResult } from '../probe-endpoint.js';
 import type { AdminContext } from './admin-context.js';
+import { sendTrial } from './trial-request.js';
 
 /** Where traffic has no first-byte timeout. */
 const LONGEST_WAIT_MS = 300_000;
-/** A stream never ends, so its head has to do. */
-const BODY_WAIT_MS = 2000;
 
 type Outcome = ProbeReport['endpoints'][number];
 
@@ -40,49 +35,6 @@ function headersFor({ prefix, rest }: Route, { scheme, host, base }: Site, setti
     'X-Forwarded-Uri',
     base + prefix + splitQuery(rest)[0],
   ];
-}
-
-function findingOf({ status, headers }: Reply, remark = ''): Omit<Outcome, 'address' | 'durationMs'> {
-  const location = status >= 300 && status < 400 ? headerValue(headers, 'location') : undefined;
-  // The query is left out, since it may hold a credential.
-  const redirect = location === undefined ? '' : `, a redirect to ${splitQuery(location)[0]}`;
-  const result = status >= 400 ? 'failure' : status >= 300 || remark ? 'warning' : 'success';
-  return { result, statusCode: status, message: `${status}${redirect}${remark}` };
-}
-
-async function send(
-  peer: Peer,
-  request: BackendRequest,
-  { network, signal, timeoutMs }: { network: Network; signal: AbortSignal; timeoutMs: number },
-): Promise<Omit<Outcome, 'address'>> {
-  const startedAt = performance.now();
-  let head: Reply | undefined;
-  let bodyTimer: NodeJS.Timeout | undefined;
-  const finding = await withDeadline(
-    timeoutMs,
-    signal,
-    (deadline) =>
-      new Promise<ReturnType<typeof findingOf>>((done, fail) => {
-        const stop = new AbortController();
-        deadline.addEventListener('abort', () => stop.abort(deadline.reason));
-        const onHead = (reply: Reply): void => {
-          head = reply;
-          bodyTimer = setTimeout(() => {
-            done(findingOf(reply, ', and its body has not ended'));
-            stop.abort();
-          }, BODY_WAIT_MS);
-        };
-        fetchReply(peer, request, { network, signal: stop.signal, onHead }).then(
-          (reply) => done(findingOf(reply)),
-          fail,
-        );
-      }),
-  ).catch((error) => ({
-    result: 'failure' as const,
-    message: `${head ? `${head.status}, but the reply broke off: ` : ''}${messageOf(error).trim()}`,
-  }));
-  clearTimeout(bodyTimer);
-  return { ...finding, durationMs: Math.round((performance.now() - startedAt) * 100) / 100 };
 }
 
 /** Sends each endpoint the GET that a client's would become, waits as long as traffic does, and follows no redirect. */
@@ -115,7 +67,8 @@ export async function tryUrl(context: AdminContext, url: string, visited: Site, 
   const endpoints = await probes.toEach(destination.endpoints, signal, async (endpoint) => {
     const peer = endpoint.peer(route.scheme ?? protocol.scheme, protocol.http2, settings);
     const request = { method: 'GET', target, host: authority || endpoint.authority, headers };
-    const outcome = await send(peer, request, { network: probes.networkFor(endpoint), signal, timeoutMs });
+    const network = probes.networkFor(endpoint);
+    const outcome = await sendTrial(peer, request, { network, signal, firstByteTimeoutMs: timeoutMs });
     return { address: endpoint.address, ...outcome, unready: reasons.get(endpoint) ?? '' };
   });
   return { result: endpoints.length > 0 ? worstResult(endpoints) : 'failure', target, notes, endpoints };
