@@ -138,6 +138,17 @@ test('a passing probe does not hide failing requests, and one bad endpoint of tw
   await untilVerdict(g, new RegExp(`^degraded: 127.0.0.1:${first.port} answered 500$`));
 });
 
+test('an endpoint that is passed over, but serves well as the last one, only degrades', async (t) => {
+  const [flaky, good] = [await Backend.start(t, { answer: OOPS }), await Backend.start(t)];
+  const g = await rig(t, { objects: [service(), pod('a', flaky.port), pod('b', good.port)] });
+  await until('a pass-over', async () => (await g.send(`${P}/`)) && (await g.events('OutlierEjected')).length > 0);
+  await g.save([service(), pod('a', flaky.port)]);
+  match(await verdictOf(g), /^failing/);
+  flaky.answer = undefined;
+  equal((await g.send(`${P}/`)).status, 200);
+  match(await verdictOf(g), /^(degraded|ok)/);
+});
+
 test('an endpoint that is replaced takes its failure with it', async (t) => {
   const [bad, good] = [await Backend.start(t, { answer: OOPS }), await Backend.start(t)];
   const g = await rig(t, { objects: [service(), pod('a', bad.port)] });

@@ -81,7 +81,7 @@ function judgeEndpoint(readiness: EndpointReadiness, results: LastResults, table
   return { ...readiness, state: 'failing', why };
 }
 
-/** It fails if it has no ready endpoint, or if some of those fail and no request has succeeded at the others. */
+/** It fails if no endpoint serves, or if ready ones fail and no request has succeeded at the others. */
 function judgePort(service: LiveService, destination: Destination, results: ResultsByPlace, table: Table): PortVerdict {
   const resultsOf = ({ endpoint }: EndpointReadiness): LastResults =>
     latestOf([results[endpoint.address], results[portKey(destination)]]);
@@ -89,7 +89,12 @@ function judgePort(service: LiveService, destination: Destination, results: Resu
   const ready = endpoints.filter((each) => each.ready);
   const failing = ready.filter(({ state }) => state === 'failing');
   const succeeds = ready.some((each) => each.state !== 'failing' && resultsOf(each).succeededAt > 0);
-  const isFailing = ready.length === 0 || (failing.length > 0 && !succeeds);
+  // One that is passed over still gets the requests if no other is ready.
+  const isLastResort = (each: EndpointReadiness): boolean => {
+    const { succeededAt, failedAt } = resultsOf(each);
+    return each.endpoint.passedOver && succeededAt > failedAt && destination.serving.includes(each.endpoint);
+  };
+  const isFailing = ready.length === 0 ? !endpoints.some(isLastResort) : failing.length > 0 && !succeeds;
   const worst = worstOf(failing) ?? worstOf(endpoints);
   if (!worst) {
     const why = service.spec.problems[0] ?? 'no pod or EndpointSlice gives it an address';
