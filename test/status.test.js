@@ -18,7 +18,11 @@ async function verdictOf(g) {
   return `${state}: ${why}`;
 }
 
-const untilVerdict = (g, pattern) => until(`a verdict like ${pattern}`, async () => pattern.test(await verdictOf(g)));
+/** Some verdicts take 5 s by design. The pause keeps the polls from starving a busy machine. */
+function untilVerdict(g, pattern) {
+  const check = async () => pattern.test(await verdictOf(g)) || sleep(50, false);
+  return until(`a verdict like ${pattern}`, check, 30_000);
+}
 
 /** Returns both ends of a request that the backend has got, and has answered with `answer` so far. */
 async function begin(g, path, answer = () => {}, headers = []) {
@@ -61,6 +65,7 @@ test('a client that leaves a stream, or in the middle of its upload, is no failu
   const g = await rig(t);
   const stream = await begin(g, '/stream', STREAM);
   const upload = g.open(`${P}/upload`, { method: 'POST', headers: ['Content-Length: 9'], body: 'a', answer: () => {} });
+  await until('the upload to begin', () => g.backend.peers.some(({ text }) => text.endsWith('\r\n\r\na')));
   await untilVerdict(g, /^ok/);
   for (const { socket } of [stream.client, upload]) socket.destroy();
   await g.untilNothingInFlight();
@@ -127,7 +132,7 @@ test('a backend that stops reading an upload is hung', async (t) => {
 
 test('a passing probe does not hide failing requests, and one bad endpoint of two only degrades', async (t) => {
   const [first, second] = [await Backend.start(t, { answer: OOPS }), await Backend.start(t, { answer: OOPS })];
-  const probe = { readinessProbe: { tcpSocket: {}, periodSeconds: 1 } };
+  const probe = { readinessProbe: { tcpSocket: {}, periodSeconds: 1, timeoutSeconds: 30 } };
   const g = await rig(t, { objects: [service(), pod('a', first.port, probe), pod('b', second.port, probe)] });
   await untilVerdict(g, /^ok: $/);
   await g.untilStatus(`${P}/`, 500);

@@ -2,16 +2,7 @@ import { deepEqual, equal } from 'node:assert/strict';
 import { test } from 'node:test';
 import { needs } from '../support/browser.js';
 import { pod, rig, service, tempFile } from '../support/rig.js';
-import {
-  at,
-  fromFakeCluster,
-  fromFiles,
-  openPage,
-  signIn,
-  untilRow,
-  untilText,
-  untilTitle,
-} from '../support/status-page.js';
+import { at, fromFakeCluster, fromFiles, openPage, signIn, untilRow, untilText } from '../support/status-page.js';
 import { statusPageTests } from '../support/status-suite.js';
 
 statusPageTests('files', fromFiles());
@@ -59,9 +50,15 @@ test('the headline is not green while the gateway hangs', needs(), async (t) => 
   await g.send(at('web'));
   const page = await openPage(t, g.adminUrl);
   await untilText(page, '#verdict .good', 'none failing');
+  // The title moves on once the poll times out, so it is the page that watches for it.
+  await page.evaluate(() => {
+    new MutationObserver(() => {
+      if (document.title === 'Waiting · slashgate')
+        window.toneWhileWaiting = document.querySelector('#verdict span').className;
+    }).observe(document.head, { childList: true, subtree: true });
+  });
   await page.route(/page\/overview/, () => {});
-  await untilTitle(page, 'Waiting · slashgate');
-  equal(await page.locator('#verdict .good').count(), 0);
+  equal(await (await page.waitForFunction(() => window.toneWhileWaiting)).jsonValue(), 'unknown');
   await page.unroute(/page\/overview/);
   await untilText(page, '#verdict .good', 'none failing');
 });

@@ -1,6 +1,6 @@
 // The status page in a browser, and the sources of services that its tests run with.
 import { deepEqual } from 'node:assert/strict';
-import { openBrowser } from './browser.js';
+import { openBrowser, PATIENCE_MS } from './browser.js';
 import { clusterPod, clusterService, slice } from './control-plane.js';
 import { FakeCluster } from './fake-cluster.js';
 import { NS, pod, rig, service } from './rig.js';
@@ -98,7 +98,8 @@ export const untilRow = (page, name, text) => rowOf(page, name).filter({ hasText
 
 export const untilText = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
 
-export const untilTitle = (page, title) => until(`the title ${title}`, async () => (await page.title()) === title);
+export const untilTitle = (page, title) =>
+  until(`the title ${title}`, async () => (await page.title()) === title, PATIENCE_MS);
 
 /** Resolves once the page has drawn the answers to this many further polls. */
 export async function afterPolls(page, count) {
