@@ -79,7 +79,7 @@ test('the demo has an echo, a WebSocket echo, a page, and a pod that fails and r
   await g.child.untilOutput(/Ctrl-C/);
   equal((await g.send(`${NS}/services/echo:http/proxy//hello?x=1`)).json().target, '/hello?x=1');
   match((await g.send(`${NS}/services/page/proxy/`)).body, /Hello through slashgate/);
-  const socket = new WebSocket(/wscat --connect (\S+)/.exec(g.child.out)[1]);
+  const socket = new WebSocket(/node 'examples\/websocket.js' (\S+)/.exec(g.child.out)[1]);
   socket.on('open', () => socket.send('hi'));
   equal(`${(await once(socket, 'message'))[0]}`, 'hi');
   socket.terminate();

@@ -125,6 +125,20 @@ test('the index is a page with both links and the health for a browser, and JSON
   );
 });
 
+test('the index is green only for what something probes', async (t) => {
+  const backend = await Backend.start(t);
+  const services = { bare: backend.url, web: backend.url };
+  const g = await rig(t, { services, set: 'web:health-path=/', workers: 2 });
+  await g.untilStatus(`${P}/`, 200);
+  const { body } = await g.send('/', { headers: BROWSER });
+  deepEqual(
+    Buffer.from(body, 'latin1')
+      .toString()
+      .match(/"\w+">. 1 of 1[^<]*/g),
+    ['"muted">○ 1 of 1 ready, not probed', '"good">● 1 of 1 ready'],
+  );
+});
+
 test('in the index, text stays text', async () => {
   const pageOf = async (services) => (await Readable.from(indexPage(services)).toArray()).join('');
   const text = '"><script>';

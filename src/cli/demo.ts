@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import type { FlagOptions } from '../config/option-types.js';
 import { OPTIONS } from '../config/options.js';
 import type { RunningGateway } from '../gateway.js';
@@ -31,19 +32,21 @@ spec:
 `;
 }
 
+const WEBSOCKET_EXAMPLE = fileURLToPath(new URL('../../examples/websocket.js', import.meta.url));
+
 function thingsToTry({ url, adminUrl }: RunningGateway): string {
   const at = (kind: 'services' | 'pods', id: string): string => url + proxyPrefix(kind, 'default', id);
   return `
 Try these in another terminal:
 
   curl '${at('services', 'echo:http')}/hello?x=1'
-  npx wscat --connect ${at('services', 'ws:http').replace('http', 'ws')}/chat
+  node '${relative('.', WEBSOCKET_EXAMPLE)}' ${at('services', 'ws:http').replace('http', 'ws')}/chat hello
   curl ${url}/namespaces/default/services/echo:http/probe/healthz
 
 Make a pod fail its probes, see what the gateway says, and let it recover:
 
   curl -X POST ${at('pods', 'flaky-0')}/fail
-  curl ${at('services', 'flaky:http')}/
+  sleep 3; curl ${at('services', 'flaky:http')}/
 ${adminUrl ? `  npx slashgate describe pod flaky-0 --server ${adminUrl}\n` : ''}  curl -X POST ${at('pods', 'flaky-0')}/recover
 
 Ctrl-C stops the demo.`;

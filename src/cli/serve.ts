@@ -41,7 +41,10 @@ function obeySignals(starting: Promise<RunningGateway>, logger: StderrLogger, le
     process.on(signal, () => {
       if (stopping) process.exit(128 + number);
       stopping = true;
-      atLevel(logger, level).info({ signal }, 'stopping; a second signal ends it at once');
+      atLevel(logger, level).info(
+        { signal },
+        'stopping once open requests and WebSockets have ended or timed out; a second signal ends it at once',
+      );
       starting
         .then((gateway) => gateway.close())
         .then(logger.flush)

@@ -15,15 +15,13 @@ export interface FetchOptions {
   network: Network;
   signal: AbortSignal;
   onSent?: () => void;
-  /** The reply has its status and headers. */
-  onHead?: (reply: Reply) => void;
 }
 
 /** One request on a connection of its own, which is closed after the reply or its first 10 KiB. */
 export function fetchReply(
   peer: Peer,
   request: BackendRequest,
-  { network, signal, onSent, onHead }: FetchOptions,
+  { network, signal, onSent }: FetchOptions,
 ): Promise<Reply> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
@@ -46,7 +44,6 @@ export function fetchReply(
         onUpgrade: (_, socket) => socket.destroy(),
         onHead(status, _, headers) {
           Object.assign(reply, { status, headers });
-          onHead?.(reply);
         },
         onData(chunk) {
           reply.body = Buffer.concat([reply.body, chunk]);

@@ -83,11 +83,16 @@ function parseServer(server: string): URL {
 
 /** kubectl would go on to try localhost:8080, which is this gateway. */
 function whyNoServer({ files, contexts }: Kubeconfig, context: string | undefined): string {
-  if (files.length > 0) {
-    const cluster = context && contexts.get(context)?.cluster;
+  if (files.length > 0 && !context) {
+    const fix =
+      contexts.size > 0 ? `choose one of ${namesOf(contexts)} with --context` : 'give another with --kubeconfig';
+    return `the kubeconfig ${files.join(', ')} has no current context; ${fix}`;
+  }
+  if (files.length > 0 && context) {
+    const cluster = contexts.get(context)?.cluster;
     return cluster
       ? `the kubeconfig has no server for the cluster ${quoted(cluster)} of context ${quoted(context)}`
-      : `--context: the kubeconfig has no usable context ${quoted(context ?? '')}; it has ${namesOf(contexts)}`;
+      : `--context: the kubeconfig has no usable context ${quoted(context)}; it has ${namesOf(contexts)}`;
   }
   const { KUBECONFIG, KUBERNETES_SERVICE_HOST } = process.env;
   if (KUBECONFIG) return `no file of KUBECONFIG exists: ${quoted(KUBECONFIG)}`;

@@ -19,6 +19,11 @@ export class LivePod {
 
   constructor(public spec: Pod) {}
 
+  /** By the gateway. A startup probe alone says nothing about now. */
+  get isProbed(): boolean {
+    return this.spec.containers.some(({ probes }) => probes.Readiness ?? probes.Liveness);
+  }
+
   /** Exchanges and tunnels, by any route. */
   get workCount(): number {
     let count = 0;

@@ -83,7 +83,10 @@ compareWithKubectl(
     ...noProxyRows(byName, ['cluster.test', '.CLUSTER.test', '*.test', 'api.cluster.test:PORT'], false),
     ...noProxyRows(byName, ['luster.test,.api.cluster.test,api.cluster.test:1,0.0.0.0/0,.'], true),
 
-    'an empty kubeconfig': () => ({ files: { '.kube/config': '' }, fails: /no usable context ""; it has none/ }),
+    'an empty kubeconfig': () => ({
+      files: { '.kube/config': '' },
+      fails: /config has no current context; give another/,
+    }),
     'no current-context': ({ config }) => ({
       files: { '.kube/config': { ...config(), 'current-context': '' } },
       fails: /it has main$/,

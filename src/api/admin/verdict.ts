@@ -60,9 +60,9 @@ function troubleIn(
   return undefined;
 }
 
-/** For an endpoint with nothing against it. A startup probe alone says nothing about now. */
+/** For an endpoint with nothing against it. */
 function evidenceFor(pod: LivePod | undefined, { succeededAt }: LastResults): Verdict {
-  if (pod?.spec.containers.some(({ probes }) => probes.Readiness ?? probes.Liveness)) return { state: 'ok', why: '' };
+  if (pod?.isProbed) return { state: 'ok', why: '' };
   const isClusters = pod !== undefined && SOURCE_RULES[pod.spec.source].probedElsewhere;
   const lack = isClusters ? 'not probed by the gateway' : 'not probed';
   if (succeededAt > 0)

@@ -5,17 +5,18 @@ import type { PortLinks, ServiceLinks } from '../links.js';
 type IndexPort = Omit<PortLinks, 'ready' | 'total'> & Partial<PortLinks>;
 export type IndexEntry = Omit<ServiceLinks, 'ports'> & { ports: IndexPort[] };
 
-function health({ ready, total }: IndexPort): Markup {
+function health({ ready, total }: IndexPort, isProbed: boolean): Markup {
   if (ready === undefined || total === undefined) return html`<span class="muted">not checked yet</span>`;
+  if (ready > 0 && !isProbed) return html`<span class="muted">○ ${ready} of ${total} ready, not probed</span>`;
   const [tone, mark] = ready === 0 ? ['bad', '✕'] : ready < total ? ['partial', '◐'] : ['good', '●'];
   return html`<span class="${tone}">${mark} ${total === 0 ? 'no endpoints' : `${ready} of ${total} ready`}</span>`;
 }
 
-function row({ namespace, name }: IndexEntry, port: IndexPort): Markup {
+function row({ namespace, name }: IndexEntry, port: IndexPort, isProbed: boolean): Markup {
   return html`<tr>
 <td><span class="muted">${namespace}/</span><strong>${name}</strong></td>
 <td>${port.name} <span class="muted">${port.port}</span></td>
-<td>${health(port)}</td>
+<td>${health(port, isProbed)}</td>
 ${port.hostnameUrl && html`<td><a href="${port.hostnameUrl}">${port.hostnameUrl.split('/')[2]}</a></td>`}
 <td><a href="${port.url}">/${port.url.split('/').slice(3).join('/')}</a></td>
 </tr>`;
@@ -31,6 +32,8 @@ export interface IndexOptions {
   who?: Markup;
   /** The ports have a `hostnameUrl`. */
   hostnames?: boolean;
+  /** Whether anything checks that a port's ready endpoints answer. */
+  isProbed?: (service: IndexEntry, port: IndexPort) => boolean;
 }
 
 export const INDEX_HEADERS = page(TITLE, html``).headers;
@@ -38,7 +41,7 @@ export const INDEX_HEADERS = page(TITLE, html``).headers;
 /** What `/` shows a browser, a row at a time. */
 export async function* indexPage(
   services: AsyncIterable<IndexEntry>,
-  { note, who, hostnames = true }: IndexOptions = {},
+  { note, who, hostnames = true, isProbed = () => true }: IndexOptions = {},
 ): AsyncGenerator<string> {
   const [beforeRows, afterRows] = page(
     TITLE,
@@ -49,7 +52,8 @@ export async function* indexPage(
   ).body.split(/(?<=<tbody>)/) as [string, string];
   let rows = 0;
   for await (const service of services) {
-    for (const port of service.ports) yield (rows++ === 0 ? beforeRows : '') + row(service, port).text;
+    for (const port of service.ports)
+      yield (rows++ === 0 ? beforeRows : '') + row(service, port, isProbed(service, port)).text;
   }
   const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;
   yield rows > 0 ? afterRows : page(TITLE, html`${who}<h1>Services</h1>${none}`).body;

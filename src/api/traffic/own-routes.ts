@@ -4,6 +4,7 @@ import { isOpenRoute } from '../../access/hosts.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
+import { SOURCE_RULES } from '../../model/source.js';
 import type { MayUse } from '../../proxy/authorize-step.js';
 import { backUnderPrefix } from '../../proxy/browser-redirects.js';
 import type { ClientOrigins } from '../../proxy/client-origin.js';
@@ -20,7 +21,7 @@ import type { ProbeEndpoint } from '../probe-endpoint.js';
 import { sendProbeReport } from '../probe-reply.js';
 import { whoIs } from '../sign-in/pages.js';
 import { callFastify, callOf } from './call-fastify.js';
-import { INDEX_HEADERS, indexPage } from './index-page.js';
+import { INDEX_HEADERS, type IndexOptions, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
 import { allowedBy, visibleTo } from './visible.js';
 
@@ -54,8 +55,13 @@ async function serveIndex(
   const site = isPage ? forVisitor(asConfigured) : asConfigured;
   const visible = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
   const services = mayUse ? allowedBy((route) => mayUse(context, route), visible) : visible;
+  const isProbed: IndexOptions['isProbed'] = ({ namespace, name }, port) => {
+    const destination = table.services.get(namespace, name)?.destinations.find((each) => each.name === port.name);
+    const pods = destination?.serving.map(({ spec }) => table.podById(spec.podId)) ?? [];
+    return pods.every((pod) => pod && (pod.isProbed || SOURCE_RULES[pod.spec.source].probedElsewhere));
+  };
   const [headers, pieces] = isPage
-    ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, origin), hostnames: site.domain !== '' })]
+    ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, origin), hostnames: site.domain !== '', isProbed })]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
   return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);
 }
