@@ -7,7 +7,7 @@ export function nginxCommand(name, http) {
     (kind) => `${kind}_temp_path ${scratch}/${name}-${kind};`,
   );
   const config = `daemon off; master_process off; pid ${scratch}/${name}.pid; error_log stderr crit;
-events { worker_connections 16000; }
+events { worker_connections 19000; }
 http { access_log off; keepalive_requests 100000000; ${folders.join(' ')} ${http} }`;
   return [installed('nginx'), '-e', 'stderr', '-c', scratchFile(`${name}.conf`, config)];
 }

@@ -45,7 +45,7 @@ async function openTunnels(port, count) {
   const open = async () => {
     const socket = net.connect(port, '127.0.0.1');
     socket.write(handshake);
-    const [reply] = await once(socket, 'data');
+    const [reply = 'it was closed'] = await Promise.race([once(socket, 'data'), once(socket, 'end')]);
     if (!`${reply}`.startsWith('HTTP/1.1 101')) throw new Error(`no tunnel: ${reply}`);
     return socket.on('error', () => {});
   };
