@@ -14,10 +14,15 @@ const MAX_BATCH_MS = 250;
 export interface Watched {
   /** Gives the refusal if access has been lost. Rejects if that cannot be told. */
   recheck(): Soon<GatewayError | undefined>;
+  /** The watch's own. A request that becomes a tunnel keeps it. */
+  watchEntry: WatchEntry | undefined;
 }
 
-interface Entry {
+export interface WatchEntry {
+  readonly watched: Watched;
   end(refusal: GatewayError): void;
+  /** In the watch's list, or -1. */
+  index: number;
   asking: boolean;
   /** On the `performance.now()` clock. */
   unknownSince: number | undefined;
@@ -25,53 +30,59 @@ interface Entry {
 
 /** Looks again and again at the requests and tunnels that are open, and ends those whose user would now be refused. */
 export class AccessWatch {
-  readonly #entries = new Map<Watched, Entry>();
+  /** Not a Map, whose outgrown tables keep ended requests alive until a full collection. */
+  readonly #entries: WatchEntry[] = [];
   #sweeping = false;
 
-  add(watched: Watched, end: Entry['end']): void {
-    this.#entries.set(watched, { end, asking: false, unknownSince: undefined });
+  add(watched: Watched, end: WatchEntry['end']): void {
+    watched.watchEntry ??= { watched, end, index: -1, asking: false, unknownSince: undefined };
+    const entry = watched.watchEntry;
+    entry.end = end;
+    if (entry.index < 0) entry.index = this.#entries.push(entry) - 1;
     if (!this.#sweeping) void this.#keepSweeping();
   }
 
-  delete(watched: Watched): void {
-    this.#entries.delete(watched);
+  delete({ watchEntry: entry }: Watched): void {
+    if (!entry || entry.index < 0) return;
+    const last = this.#entries.pop() as WatchEntry;
+    if (last !== entry) this.#entries[entry.index] = last;
+    last.index = entry.index;
+    entry.index = -1;
   }
 
   async #keepSweeping(): Promise<void> {
     this.#sweeping = true;
-    while (this.#entries.size > 0) {
+    while (this.#entries.length > 0) {
       await sleep(SWEEP_MS, undefined, { ref: false });
       const batch: Promise<void>[] = [];
-      for (const [watched, entry] of [...this.#entries]) {
+      for (const entry of [...this.#entries]) {
         if (sliceIsOver()) await nextSlice();
-        if (entry.asking || !this.#entries.has(watched)) continue;
-        const verdict = watched.recheck();
-        if (verdict instanceof Promise) batch.push(this.#await(watched, entry, verdict));
-        else this.#settle(watched, entry, verdict);
+        if (entry.asking || entry.index < 0) continue;
+        const verdict = entry.watched.recheck();
+        if (verdict instanceof Promise) batch.push(this.#await(entry, verdict));
+        else this.#settle(entry, verdict);
         if (batch.length === BATCH) await withTimeout(Promise.all(batch.splice(0)), MAX_BATCH_MS);
       }
     }
     this.#sweeping = false;
   }
 
-  async #await(watched: Watched, entry: Entry, verdict: Promise<GatewayError | undefined>): Promise<void> {
+  async #await(entry: WatchEntry, verdict: Promise<GatewayError | undefined>): Promise<void> {
     entry.asking = true;
     try {
-      this.#settle(watched, entry, await verdict);
+      this.#settle(entry, await verdict);
     } catch {
       entry.unknownSince ??= performance.now();
       if (performance.now() - entry.unknownSince > PATIENCE_MS)
-        this.#settle(watched, entry, new GatewayError('ServiceUnavailable', 'access can no longer be checked'));
+        this.#settle(entry, new GatewayError('ServiceUnavailable', 'access can no longer be checked'));
     }
     entry.asking = false;
   }
 
-  #settle(watched: Watched, entry: Entry, refusal: GatewayError | undefined): void {
+  #settle(entry: WatchEntry, refusal: GatewayError | undefined): void {
     entry.unknownSince = undefined;
-    if (!refusal) return;
-    // A request may have become a tunnel meanwhile, and have another entry.
-    const end = this.#entries.get(watched)?.end;
-    this.#entries.delete(watched);
-    end?.(refusal);
+    if (!refusal || entry.index < 0) return;
+    this.delete(entry.watched);
+    entry.end(refusal);
   }
 }

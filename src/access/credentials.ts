@@ -35,7 +35,8 @@ export function cookiesIn(caller: Caller, origin: ClientOrigin, plainName: strin
   const cookies = ownCookies(caller.headers.cookie);
   if (cookies.length === 0 || !(isSameOrigin(caller, origin) || isLink(caller))) return [];
   const found: Credential[] = [];
-  for (const name of [cookieName(plainName, true), isBrowserOverTls(caller, origin) ? [] : plainName].flat()) {
+  const prefixed = cookieName(plainName, true);
+  for (const name of isBrowserOverTls(caller, origin) ? [prefixed] : [prefixed, plainName]) {
     const value = readCookie(cookies, name);
     // A value without the dots of a sealed one is a token in base64url.
     if (value) found.push(value.includes('.') ? { name, sealed: value } : { token: decode(value), byCookie: true });

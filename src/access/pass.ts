@@ -5,7 +5,7 @@ import { GatewayError } from '../model/errors.js';
 import { type AccessRequest, type Authorizer, type Denial, isDenial, type User } from '../model/identity.js';
 import type { Session } from '../model/session.js';
 import type { RawHeaders } from '../wire/headers.js';
-import type { AccessWatch, Watched } from './access-watch.js';
+import type { AccessWatch, WatchEntry, Watched } from './access-watch.js';
 import type { Sessions } from './sessions.js';
 import type { Users } from './users.js';
 
@@ -44,6 +44,7 @@ export class Pass implements Admission, Watched {
   renewal: RawHeaders | undefined;
   /** Of the key that seals its cookie. Removing that key ends it. */
   keyId: string | undefined;
+  watchEntry: WatchEntry | undefined;
   readonly #parts: PassParts;
   #wanted: { request: AccessRequest; id: string; method: string } | undefined;
 
