@@ -43,7 +43,7 @@ function obeySignals(starting: Promise<RunningGateway>, logger: StderrLogger, le
       stopping = true;
       atLevel(logger, level).info(
         { signal },
-        'stopping once open requests and WebSockets have ended or timed out; a second signal ends it at once',
+        'stopping; it waits for open requests and WebSockets, and a second signal ends it at once',
       );
       starting
         .then((gateway) => gateway.close())
