@@ -84,8 +84,7 @@ function parseServer(server: string): URL {
 /** kubectl would go on to try localhost:8080, which is this gateway. */
 function whyNoServer({ files, contexts }: Kubeconfig, context: string | undefined): string {
   if (files.length > 0 && !context) {
-    const fix =
-      contexts.size > 0 ? `choose one of ${namesOf(contexts)} with --context` : 'give another with --kubeconfig';
+    const fix = contexts.size > 0 ? `give --context; it has ${namesOf(contexts)}` : 'give another with --kubeconfig';
     return `the kubeconfig ${files.join(', ')} has no current context; ${fix}`;
   }
   if (files.length > 0 && context) {
