@@ -229,17 +229,20 @@ test('Chromium opens an app and its WebSocket from the index, and neither that a
   await page.getByText('saved').waitFor();
   await page.getByText('hello').waitFor();
 
-  const createFrom = (name) =>
+  const createFrom = (name, referrerPolicy = '') =>
     page.evaluate(
-      ([url, body]) => fetch(url, { method: 'POST', mode: 'no-cors', body: new Blob([body]) }).then(() => {}),
-      [`http://localhost:${g.port}${API}/configmaps`, JSON.stringify({ metadata: { name } })],
+      ([url, body, referrerPolicy]) =>
+        fetch(url, { method: 'POST', mode: 'no-cors', referrerPolicy, body: new Blob([body]) }).then(() => {}),
+      [`http://localhost:${g.port}${API}/configmaps`, JSON.stringify({ metadata: { name } }), referrerPolicy],
     );
   await createFrom('by-an-app');
   const other = createServer((_, reply) => reply.end('another site'));
   await page.goto(`http://127.0.0.1:${await listen(t, other)}/`);
   await createFrom('by-another-site');
   await page.goto(`http://localhost:${g.port}${WEB}/`);
-  await createFrom('under-the-prefix');
+  // A stray URL goes back to the app, but that is no guard against a page that hides where it is.
+  await createFrom('by-a-stray-url');
+  await createFrom('under-the-prefix', 'no-referrer');
   const names = (await namespace.get('configmaps')).items.map(({ metadata }) => metadata.name);
   deepEqual(
     names.filter((name) => /^(by|under)-/.test(name)),
