@@ -180,7 +180,7 @@ test('a request that may be for a page offers only codings that can be read', as
     ['zstd', ['Accept: */*'], 'identity'],
     [all, ['Accept: application/json'], all],
     [all, ['Accept: */*', 'Sec-Fetch-Dest: script'], all],
-    [all, ['Range: bytes=0-1'], all],
+    [all, ['Range: bytes=0-1'], 'gzip, deflate, br'],
   ]) {
     const { seen } = await g.send(`${P}/`, { headers: [`Accept-Encoding: ${offer}`, ...headers] });
     equal(seen.get('accept-encoding'), wanted, `${headers}`);
@@ -221,7 +221,6 @@ test('a corrupt or truncated gzip page is cut, and does not pass for whole', asy
 test('what must not or cannot be rewritten passes with its length and its tag', async (t) => {
   const g = await rig(t);
   for (const [status, sent, headers] of [
-    ['206 Partial Content', [HTML, `Content-Range: bytes 0-${PAGE.length - 1}/99`], ['Range: bytes=0-']],
     ['200 OK', [HTML, 'Content-Encoding: zstd']],
     ['200 OK', [HTML, 'Content-Encoding: gzip, br']],
     ['200 OK', [HTML, 'Cache-Control: public, No-Transform']],

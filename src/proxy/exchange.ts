@@ -5,7 +5,7 @@ import { quoted } from '../base/text.js';
 import type { ReplyHead } from '../model/client.js';
 import { ApiServerError } from '../model/cluster-link.js';
 import type { Protocol } from '../model/protocol.js';
-import type { Call, Fault, Network, ReplySink } from '../model/transport.js';
+import type { BackendRequest, Call, Fault, Network, ReplySink } from '../model/transport.js';
 import { withoutEdited } from '../policy/header-edits.js';
 import type { Owner } from '../table/destination.js';
 import type { Work } from '../table/endpoint.js';
@@ -23,6 +23,7 @@ import { needsPrivatePool, privatePool } from './private-pools.js';
 import { noteReplyMoved, noteReplyPaused, noteUploadMoved, reviewAbandoned, reviewInFlight } from './progress.js';
 import { applyFilters, type ReplyFilter } from './reply-filters.js';
 import { backendOf, noteFailedAttempt, noteFailure } from './results.js';
+import { answersRange, RangeCheck } from './rewrite/page-ranges.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 
 const AFTER_SENDING: Fault[] = ['unanswered', 'timeout', 'reply'];
@@ -49,6 +50,7 @@ export class Exchange implements ReplySink, Work {
   #protocol: Protocol | undefined;
   #call: Call | undefined;
   #failover: Failover | undefined;
+  #rangeCheck: RangeCheck | undefined;
   #resume: (() => void) | undefined;
 
   constructor(context: ProxyContext, options: ExchangeOptions) {
@@ -116,6 +118,12 @@ export class Exchange implements ReplySink, Work {
     context.touch();
     try {
       const body = applyFilters(this.#options.replyFilters, head, context);
+      if (answersRange(status)) this.#rangeCheck ??= new RangeCheck(context);
+      const next = this.#rangeCheck?.nextRequest(head);
+      if (next) {
+        this.#askAgain(next);
+        return;
+      }
       context.sendHead(head);
       context.replyBody = body;
     } catch (error) {
@@ -230,6 +238,14 @@ export class Exchange implements ReplySink, Work {
       endpoint.enter(this, 1);
     }
     this.#send(fresh);
+  }
+
+  /** Drops the reply that has begun, of which the client has seen nothing. */
+  #askAgain(request: BackendRequest): void {
+    this.#call?.abort();
+    this.#goingWell = false;
+    this.#context.request = request;
+    this.#send(false);
   }
 
   #send(fresh: boolean): void {

@@ -7,7 +7,8 @@ import { RequestMount } from './header-filter.js';
 import { HtmlRewriter } from './html-rewriter.js';
 import { CodedPageWriter, PageWriter } from './page-writer.js';
 
-const HTML = /^(?:text\/html|application\/(xhtml)\+xml)\s*(?:;|$)/i;
+const HTML = /^(?:text\/html|application\/xhtml\+xml)\s*(?:;|$)/i;
+const XHTML = /^application/i;
 const NEVER_A_PAGE = /^(script|style|image|font|audio|video|worker|manifest)$/;
 /** True of the backend's bytes, and false of the rewritten ones. */
 const STALE_AFTER_REWRITE = [
@@ -19,7 +20,7 @@ const STALE_AFTER_REWRITE = [
   'repr-digest',
 ];
 
-function rewritesPages({ route, origin, destination, apiPrefix }: ProxyContext): boolean {
+export function rewritesPages({ route, origin, destination, apiPrefix }: ProxyContext): boolean {
   if (apiPrefix) return true;
   return (destination.owner.settings.rewrite ?? 'all') === 'all' && (route.prefix !== '' || origin.base !== '');
 }
@@ -33,14 +34,33 @@ function dropLengthAndDigests(headers: RawHeaders): void {
 /** Whether the reply may be a page to rewrite, and so has to come in a coding that can be read here. */
 export function mayAskForPage(context: ProxyContext): boolean {
   const { rawHeaders } = context.client;
-  if (!rewritesPages(context) || headerValue(rawHeaders, 'range') !== undefined) return false;
+  if (!rewritesPages(context)) return false;
   if (NEVER_A_PAGE.test(headerValue(rawHeaders, 'sec-fetch-dest') ?? '')) return false;
   return /html|\*\/\*|text\/\*/i.test(headerValue(rawHeaders, 'accept') ?? '*/*');
 }
 
-/** The reply filter that maps the URLs in HTML back under the prefix. */
-export function rewritePage({ status, headers }: ReplyHead, context: ProxyContext): BodyFilter | undefined {
-  if (status < 200 || status === 204 || status === 206 || !rewritesPages(context)) return undefined;
+/** Some apps page through lists with a 206 and a unit of their own. Each such reply is a whole document. */
+export function isByteRange({ status, headers }: ReplyHead): boolean {
+  return status === 206 && /^bytes\b/i.test(headerValue(headers, 'content-range') ?? '');
+}
+
+/** Whether a body with these headers is HTML that can and may be changed. */
+export function isRewrittenPage({ headers }: ReplyHead, { client, apiPrefix }: ProxyContext): boolean {
+  const type = lastValue(headers, 'content-type') ?? '';
+  if (!HTML.test(type)) return false;
+  const [coding = 'identity', ...stacked] = tokensOf(headerValue(headers, 'content-encoding'));
+  if (stacked.length > 0 || !(CODINGS.has(coding) || coding === 'identity')) return false;
+  // The API server changes `text/html` whatever its headers say, and what it has put in must come out again.
+  if (apiPrefix && !XHTML.test(type)) return true;
+  const directives = [headers, client.rawHeaders].flatMap((side) => tokensOf(headerValue(side, 'cache-control')));
+  const isDownload = /^\s*attachment/i.test(headerValue(headers, 'content-disposition') ?? '');
+  return !directives.includes('no-transform') && !isDownload;
+}
+
+/** The reply filter that maps the URLs in HTML back under the prefix. `page-ranges.ts` keeps parts of pages away. */
+export function rewritePage(head: ReplyHead, context: ProxyContext): BodyFilter | undefined {
+  const { status, headers } = head;
+  if (status < 200 || status === 204 || !rewritesPages(context)) return undefined;
   const { client } = context;
   if (status === 304) {
     // The client's copy was rewritten if it holds the tag in its weak form.
@@ -48,21 +68,11 @@ export function rewritePage({ status, headers }: ReplyHead, context: ProxyContex
     if (tag && headerValue(client.rawHeaders, 'if-none-match')?.includes(`W/${tag}`)) dropLengthAndDigests(headers);
     return undefined;
   }
-  const html = HTML.exec(lastValue(headers, 'content-type') ?? '');
-  if (!html) return undefined;
-
-  const [name = 'identity', ...stacked] = tokensOf(headerValue(headers, 'content-encoding'));
-  const coding = CODINGS.get(name);
-  const directives = [headers, client.rawHeaders].flatMap((side) => tokensOf(headerValue(side, 'cache-control')));
-  const download = /^\s*attachment/i.test(headerValue(headers, 'content-disposition') ?? '');
-  const readable = (coding !== undefined || name === 'identity') && stacked.length === 0;
-  const isXhtml = html[1] !== undefined;
-  // The API server heeds neither in `text/html`, and what it has put in must come out again.
-  const keepsBytes = (directives.includes('no-transform') || download) && (isXhtml || !context.apiPrefix);
-  if (!readable || keepsBytes) return undefined;
+  if (isByteRange(head) || !isRewrittenPage(head, context)) return undefined;
 
   dropLengthAndDigests(headers);
   if (client.method === 'HEAD') return undefined;
-  const rewriter = new HtmlRewriter(new RequestMount(context), isXhtml);
+  const coding = CODINGS.get(tokensOf(headerValue(headers, 'content-encoding'))[0] ?? '');
+  const rewriter = new HtmlRewriter(new RequestMount(context), XHTML.test(lastValue(headers, 'content-type') ?? ''));
   return (next) => (coding ? new CodedPageWriter(next, rewriter, coding) : new PageWriter(next, rewriter));
 }
