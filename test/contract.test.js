@@ -90,6 +90,21 @@ const CONTRACT = {
     deepEqual([reply.whole, bodyOf(reply).equals(bytes), reply.trailers['x-sum']], [true, true, '7']);
   },
 
+  async 'announced trailers pass beside a length, where the sender speaks HTTP/2'({ open, next, speaksHttp2 }) {
+    for (const body of ['hello', '']) {
+      const headers = (side) => ({ trailer: 'x-sum', ...(speaksHttp2[side] && { 'content-length': body.length }) });
+      const call = open('POST', '/', headers('client'));
+      call.upload.write(body);
+      call.finish({ 'x-sum': '7' });
+      const [request, response] = await next();
+      deepEqual([`${await request.toArray()}`, request.trailers['x-sum']], [body, '7']);
+      response.writeHead(200, headers('backend')).addTrailers({ 'x-sum': '8' });
+      response.end(body);
+      const reply = await ended(call);
+      deepEqual([reply.whole, `${bodyOf(reply)}`, reply.trailers?.['x-sum']], [true, body, '8']);
+    }
+  },
+
   async 'a small body is counted, and a HEAD keeps its length'({ open, next, g }) {
     open('PUT', '/', { 'content-length': 5 }).upload.end('hello');
     const [request, response] = await next();
@@ -132,7 +147,8 @@ for (const [client, start, connect] of CLIENTS) {
           const seen = [];
           const server = createServer().on('request', (...pair) => seen.push(pair));
           const g = await start(t, { service: `web=${scheme}://127.0.0.1:${await listen(t, server)}` });
-          await check({ g, open: connect(t, g), next: () => until('a request', () => seen.shift()) });
+          const speaksHttp2 = { client: connect === overHttp2, backend: !scheme.startsWith('http') };
+          await check({ g, speaksHttp2, open: connect(t, g), next: () => until('a request', () => seen.shift()) });
         });
       }
     });

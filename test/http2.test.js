@@ -85,6 +85,33 @@ test('gRPC streams both ways at once through a hostname, past a dead endpoint', 
   deepEqual([error.code, error.details], [grpc.status.NOT_FOUND, 'no such']);
 });
 
+test('a body that gives up its length for its trailers is still held to that length', async (t) => {
+  const backend = await http2Backend(t, (stream) => {
+    stream.respond({ 'content-length': 9, trailer: 'x-sum' }, { waitForTrailers: true });
+    stream.on('wantTrailers', () => stream.sendTrailers({ 'x-sum': '7' })).end('short');
+  });
+  const g = await rig(t, { service: `web=${backend.url}` });
+  const reply = await g.send(`${P}/`);
+  ok(!reply.complete || reply.status === 503);
+});
+
+test('a length stays where no trailers can follow: from HTTP/1.1, to HTTP/1.0, and for HEAD', async (t) => {
+  const plain = await rig(t);
+  const sized = await plain.send(`${P}/`, { answer: response('200 OK', ['Trailer: X-Sum'], 'ok') });
+  deepEqual([sized.get('content-length'), sized.get('trailer')], ['2', undefined]);
+
+  const backend = await http2Backend(t, (stream, headers) => {
+    stream.respond({ 'content-length': 2, trailer: 'x-sum' });
+    if (headers[':method'] === 'GET') stream.end('ok');
+  });
+  const g = await rig(t, { service: `web=${backend.url}` });
+  equal((await g.send(`${P}/`, { method: 'HEAD' })).get('content-length'), '2');
+  const old = g.connect();
+  old.write(`GET ${P}/ HTTP/1.0\r\n\r\n`);
+  await old.untilClosed();
+  deepEqual([old.reply().get('content-length'), old.reply().body], ['2', 'ok']);
+});
+
 test('trailers pass both ways, and an HTTP/1.1 client reaches an HTTP/2 backend', async (t) => {
   const backend = await http2Backend(
     t,

@@ -43,8 +43,8 @@ const RULES: Record<string, Rule> = {
   host: leaveOut,
   'content-length': leaveOut,
   expect: leaveOut,
-  // Only a body in chunks can have trailers.
-  trailer: (value, { client }) => (client.body !== undefined && client.length === undefined ? value : undefined),
+  // In HTTP/1.1, only a body in chunks can have trailers.
+  trailer: (value, { client }) => (client.body && (client.http2 || client.length === undefined) ? value : undefined),
   forwarded: (value, { origin }) => (origin.trusted ? value : undefined),
   'max-forwards': (value, { client }) => {
     const left = forwardsLeft(client);

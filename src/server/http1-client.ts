@@ -126,19 +126,23 @@ export class Http1Client implements Client, Batched {
 
   sendHead({ status, reason, headers, upgrade }: ReplyHead): void {
     let text = statusLine(status, reason);
-    let [sized, dated] = [false, false];
+    let dated = false;
     let announced = '';
+    let lengthLine = '';
     for (let i = 0; i < headers.length; i += 2) {
       const line = `${headers[i]}: ${headers[i + 1]}\r\n`;
       const name = LOOKED_FOR.find(headers[i] as string);
       if (name === 'trailer') announced += line;
       else text += line;
-      sized ||= name === 'content-length';
+      if (name === 'content-length') lengthLine = line;
       dated ||= name === 'date';
     }
     if (!dated) text += dateLine();
     if (this.method === 'HEAD' || status === 204 || status === 304) this.#replyFraming = 'none';
-    else this.#replyFraming = sized ? 'length' : this.#http11 ? 'chunks' : 'close';
+    else if (this.#http11) this.#replyFraming = lengthLine && !announced ? 'length' : 'chunks';
+    else this.#replyFraming = lengthLine ? 'length' : 'close';
+    // HTTP/2 can have trailers beside a length. Here they need chunks, which rule the length out.
+    if (this.#replyFraming === 'chunks' && lengthLine) text = text.replace(`\n${lengthLine}`, '\n');
     if (this.#replyFraming === 'chunks') text += `${announced}Transfer-Encoding: chunked\r\n`;
     if (upgrade !== undefined) text += `Upgrade: ${upgrade}\r\nConnection: Upgrade\r\n`;
     // A client that was never invited may send its body or not, so nobody knows where its next request begins.

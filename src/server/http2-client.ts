@@ -61,8 +61,8 @@ export class Http2Client implements Client, Batched {
       removeHeader(this.rawHeaders, 'cookie');
       this.rawHeaders.push('cookie', headers.cookie);
     }
-    if ((flags & constants.NGHTTP2_FLAG_END_STREAM) === 0 && headers['content-length'] !== '0')
-      this.body = bodyOf(stream);
+    const isEmpty = headers['content-length'] === '0' && headers.trailer === undefined;
+    if ((flags & constants.NGHTTP2_FLAG_END_STREAM) === 0 && !isEmpty) this.body = bodyOf(stream);
     // After a reset without an error code, Node would keep the stream until its unread body has been read.
     stream.on('aborted', () => process.nextTick(() => stream.destroy()));
     stream.on('error', ignoreError).on('drain', () => {

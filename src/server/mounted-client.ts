@@ -124,9 +124,11 @@ export class MountedClient implements Client, Batched {
     const response = this.#response;
     if (this.gone || response.headersSent) return;
     if (this.http2 && status > 599) throw new Error(`HTTP/2 cannot carry the status ${status}`);
-    const length = headerValue(headers, 'content-length');
     this.#replyHasBody = this.method !== 'HEAD' && status !== 204 && status !== 304;
-    const mayHaveTrailers = this.#replyHasBody && length === undefined && this.#request.httpVersion !== '1.0';
+    const mayHaveTrailers = this.#replyHasBody && this.#request.httpVersion !== '1.0';
+    // HTTP/2 can have trailers beside a length. In HTTP/1.1 they need chunks, which rule the length out.
+    const needsChunks = mayHaveTrailers && !this.http2 && headerValue(headers, 'trailer') !== undefined;
+    const length = needsChunks ? undefined : headerValue(headers, 'content-length');
     const pairs = pairsOf(this.http2 ? withRepeatsJoined(headers) : headers).filter(
       ([name]) => !isNamed(name, 'content-length') && (mayHaveTrailers || !isNamed(name, 'trailer')),
     );

@@ -58,7 +58,8 @@ export function headersOf(request: NodeRequest): { headers: RawHeaders; problem:
 }
 
 export function hasBody(request: NodeRequest, headers: RawHeaders): boolean {
-  const { coding, length } = new Framing(headers);
-  if (length !== undefined) return Number(length) > 0;
+  const { coding, length, announcesTrailers } = new Framing(headers);
+  // In HTTP/2, even an empty body may end in trailers.
+  if (length !== undefined && !('stream' in request && announcesTrailers)) return Number(length) > 0;
   return 'stream' in request ? !request.stream.endAfterHeaders : coding !== undefined;
 }

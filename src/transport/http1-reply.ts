@@ -39,6 +39,8 @@ export class BackendReply {
     // The chunks decide: https://www.rfc-editor.org/rfc/rfc9112#section-6.3
     if (coding !== undefined && length !== undefined) removeHeader(headers, 'content-length');
     else if (length?.startsWith('0')) editHeader(headers, 'content-length', () => `${Number(length)}`);
+    // No trailers can follow a body of stated length, and to announce them would cost the client that length.
+    if (framing.announcesTrailers && coding === undefined) removeHeader(headers, 'trailer');
 
     const statesBody = coding !== undefined || Number(length) > 0;
     const sloppy =

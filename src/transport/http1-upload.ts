@@ -1,6 +1,7 @@
 import type { Duplex, Readable } from 'node:stream';
 import type { BackendRequest } from '../model/transport.js';
 import { MAX_KEPT_BYTES } from '../model/transport.js';
+import { headerValue } from '../wire/headers.js';
 import { chunkStart, fieldLines, hasRoom, lastChunk, writeFramed } from '../wire/writing.js';
 import { KeptBody } from './kept-body.js';
 
@@ -10,10 +11,17 @@ const REFUSAL_DUE_MS = 500;
 /** Servers expect a body with these, and some refuse one of them that states no length. */
 export const TAKES_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY', 'PROPFIND', 'PROPPATCH']);
 
-function framingLine({ method, body, length }: BackendRequest): string {
+/** HTTP/2 can have trailers beside a length. Here they need chunks, which rule the length out. */
+function goesInChunks({ body, length, headers }: BackendRequest): boolean {
+  if (body === undefined || Buffer.isBuffer(body)) return false;
+  return length === undefined || headerValue(headers, 'trailer') !== undefined;
+}
+
+function framingLine(request: BackendRequest): string {
+  const { method, body, length } = request;
+  if (goesInChunks(request)) return 'Transfer-Encoding: chunked\r\n';
   if (length !== undefined) return `Content-Length: ${length}\r\n`;
   if (Buffer.isBuffer(body)) return `Content-Length: ${body.length}\r\n`;
-  if (body !== undefined) return 'Transfer-Encoding: chunked\r\n';
   return TAKES_BODY.has(method) ? 'Content-Length: 0\r\n' : '';
 }
 
@@ -35,6 +43,7 @@ export class Http1Upload {
   /** Only on a connection that may still turn out to have been refused. */
   readonly kept: KeptBody | undefined;
   readonly #request: BackendRequest;
+  readonly #chunked: boolean;
   readonly #source: Readable;
   readonly #stream: Duplex;
   readonly #listener: UploadListener;
@@ -49,6 +58,7 @@ export class Http1Upload {
     mayBeRefused: boolean,
   ) {
     this.#request = request;
+    this.#chunked = goesInChunks(request);
     this.#source = source;
     this.#stream = stream;
     this.#listener = listener;
@@ -85,7 +95,7 @@ export class Http1Upload {
 
   #write(chunk: Buffer): void {
     if (chunk.length === 0) return;
-    const chunked = this.#request.length === undefined;
+    const chunked = this.#chunked;
     writeFramed(this.#stream, chunked ? chunkStart(chunk) : '', chunk, chunked ? '\r\n' : '');
   }
 
@@ -99,8 +109,7 @@ export class Http1Upload {
   readonly #onDrain = (): void => void (this.#isHeldBack ? this.#source.pause() : this.#source.resume());
 
   readonly #onEnd = (): void => {
-    const { length, trailers } = this.#request;
-    if (length === undefined) writeFramed(this.#stream, lastChunk(trailers?.()), undefined, '');
+    if (this.#chunked) writeFramed(this.#stream, lastChunk(this.#request.trailers?.()), undefined, '');
     this.stop();
     this.#listener.onUploadEnd();
   };

@@ -8,6 +8,7 @@ const ABOUT_THE_CONNECTION = new NameSet([
   'keep-alive',
   'upgrade',
   'expect',
+  'trailer',
 ]);
 
 function joined(earlier: string | undefined, value: string): string {
@@ -24,6 +25,7 @@ export class Framing {
   keepAlive: string | undefined;
   upgrade: string | undefined;
   expect: string | undefined;
+  announcesTrailers = false;
 
   constructor(headers: RawHeaders) {
     for (let i = 0; i < headers.length; i += 2) {
@@ -36,6 +38,7 @@ export class Framing {
       else if (name === 'transfer-encoding') this.coding = joined(this.coding, value);
       else if (name === 'keep-alive') this.keepAlive = joined(this.keepAlive, value);
       else if (name === 'upgrade') this.upgrade = joined(this.upgrade, value);
+      else if (name === 'trailer') this.announcesTrailers = true;
       else this.expect = joined(this.expect, value);
     }
   }
