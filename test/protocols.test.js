@@ -70,9 +70,9 @@ test('app-protocol outranks appProtocol, which outranks the name', async (t) => 
       .map(({ scheme, http2: two }) => scheme + (two ? '/2' : ''))
       .join(' ');
   };
-  equal(await shown(), 'http http https');
-  equal(await shown(undefined, { protocolFromPortNames: true }), 'https http https');
-  equal(await shown('h2c, 3=http', { protocolFromPortNames: true }), 'http/2 http/2 http');
+  equal(await shown(undefined, { protocolFromPortNames: false }), 'http http https');
+  equal(await shown(), 'https http https');
+  equal(await shown('h2c, 3=http'), 'http/2 http/2 http');
   equal(
     await shown('h2c', { set: ['web:app-protocol=https=grpcs', 'web:app-protocol=2=https'] }),
     'https/2 https http/2',
@@ -172,7 +172,7 @@ test('on an h2c port that keeps HTTP/2 for gRPC, or has none, probes go on in HT
   }
 });
 
-test("proxy: a port's name counts under its hostname, the prefix stays the API server's, and the index's links work", async (t) => {
+test("proxy: a port's name counts under its hostname and its prefix, and the index's links work", async (t) => {
   const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t, { secure: certificate })];
   cluster.deploy('web', [backend.port], { port: { name: 'https-web' } });
   const statuses = async (g) => [
@@ -184,9 +184,11 @@ test("proxy: a port's name counts under its hostname, the prefix stays the API s
   equal(links.length, 2);
   for (const { host, pathname } of links.map((link) => new URL(link)))
     equal((await g.send(pathname, { host })).body, 'ok');
-  deepEqual(await statuses(g), [200, 503]);
-  deepEqual(await statuses(await cluster.proxy(t, ['--protocol-from-port-names'])), [200, 200]);
+  deepEqual(await statuses(g), [200, 200]);
   deepEqual(await statuses(await cluster.proxy(t, ['--protocol-from-port-names=false'])), [503, 503]);
   await (await cluster.proxy(t, ['--via=apiserver'])).send('/', { host: 'web.default.localhost' });
   match((await until('the request', () => cluster.seen[0])).url, /services\/https:web:https-web\/proxy/);
+  cluster.forbidden.add('services');
+  await (await cluster.proxy(t)).send('/', { host: 'https-web.web.default.localhost' });
+  match(cluster.seen[1].url, /services\/https:web:https-web\/proxy/);
 });

@@ -400,7 +400,7 @@ test('a wrong flag of proxy is named', async (t) => {
   }
 });
 
-test("--api-client-paths reads the official clients' paths. It is on for proxy, and serve says when it would help", async (t) => {
+test("the official clients' paths are read as they mean them, unless --api-client-paths=false", async (t) => {
   const { cluster, backend, g } = await start(t);
   const cases = [
     [`${API}/%2Fapi%2Fhealth?q=%2F`, '/api/health?q=%2F'],
@@ -411,19 +411,13 @@ test("--api-client-paths reads the official clients' paths. It is on for proxy, 
     [`${API}/projects/a%2Fb`, '/projects/a%2Fb'],
     [`${P}/a%2Fb`, '/a%2Fb'],
   ];
-  const serving = await rig(t, { apiClientPaths: true });
+  const serving = await rig(t);
   for (const driver of [g, serving])
     for (const [, headers] of KINDS)
       for (const [target, expected] of cases) equal((await driver.send(target, { headers })).seen.target, expected);
   equal((await g.send('/a%2Fb', { host: 'web.default.localhost' })).seen.target, '/a%2Fb');
 
-  const plain = await rig(t);
+  const plain = await rig(t, { apiClientPaths: false });
   for (const driver of [plain, await cluster.proxy(t, ['--api-client-paths=false'], backend)])
     equal((await driver.send(`${API}/%2Fa`)).seen.target, '/%2Fa');
-  const notFound = { answer: response('404 Not Found') };
-  await plain.send(`${API}/a`, notFound);
-  deepEqual(await plain.events('EscapedClientPath'), []);
-  for (let i = 0; i < 2; i++) await plain.send(`${API}/%2Fa`, notFound);
-  const [event] = await plain.events('EscapedClientPath');
-  deepEqual([event.count, event.message.includes('--api-client-paths')], [1, true]);
 });

@@ -33,7 +33,6 @@ spec:
           args:
             - serve
             - --cluster
-            - --api-client-paths
             - --authorization-mode=Cluster
             - --listen=:8080
             - --admin-listen=:8081

@@ -34,17 +34,16 @@ export function rootUrlOf({ scheme, host, base }: Site): string {
 
 type Port = Pick<PortLinks, 'name' | 'port'>;
 
-/** Where one of a service's ports is reached. With `secure`, the prefix asks for TLS itself. */
+/** Where one of a service's ports is reached. */
 export function urlsOf(
   { namespace, name }: Named,
   ports: readonly Port[],
   port: Port,
   site: Site,
-  secure = false,
 ): Pick<PortLinks, 'url' | 'hostnameUrl'> {
   const label = port.name || `${port.port}`;
   const origin = serviceOrigin({ namespace, name, port: ports.length > 1 ? label : '' }, site);
-  const prefix = proxyPrefix('services', namespace, `${secure ? 'https:' : ''}${name}:${label}`);
+  const prefix = proxyPrefix('services', namespace, `${name}:${label}`);
   return {
     url: `${site.host && `${site.scheme}://${site.host}`}${site.base}${prefix}/`,
     hostnameUrl: site.host && site.domain && `${origin}/`,

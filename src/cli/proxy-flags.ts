@@ -33,17 +33,13 @@ export const PROXY_FLAGS: readonly OptionName[] = [
 /** Where their defaults differ. Ctrl-C should not wait for a client's watch, which never ends. */
 export const PROXY_DEFAULTS = {
   via: 'auto',
-  apiClientPaths: true,
   adminListen: 'off',
   connectTimeout: '10s',
   shutdownTimeout: '1s',
 } as const satisfies FlagOptions;
 
-const DESCRIBED_OTHERWISE: Partial<Record<OptionName, { placeholder: string } | { description: string }>> = {
+const DESCRIBED_OTHERWISE: Partial<Record<OptionName, { placeholder: string }>> = {
   via: { placeholder: 'auto|port-forward|apiserver' },
-  protocolFromPortNames: {
-    description: "let a port's name say its protocol under the prefix too; with =false, not under hostnames either",
-  },
 };
 
 export function addProxyFlags(command: Command): Command {

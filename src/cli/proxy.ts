@@ -29,10 +29,9 @@ export async function proxy(command: Command): Promise<void> {
     throw new ConfigError(
       '--via direct is for "slashgate serve --cluster": from here, a pod\'s IP may be another machine\'s',
     );
-  const guessesProtocols = !chosen.some(([name]) => name === 'protocolFromPortNames');
   const mode: ProxyMode = {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
-    front: (parts) => kubectlFront(kubectl, { namespace, guessesProtocols }, parts),
+    front: (parts) => kubectlFront(kubectl, { namespace, protocolFromPortNames: config.protocolFromPortNames }, parts),
   };
   // With the user's credentials, it must not outlive their terminal. Under nohup it has none.
   const reloadsOnHangup = ![0, 1, 2].some(isatty);

@@ -101,7 +101,8 @@ export function addressesAfter(local: string): (name: string, value: Addresses) 
 }
 
 /** These settings are off by being left out. */
-const OFF_IF_ABSENT = /^(?:cors-origins|health-path|rate-limit|(?:request|response)-headers|tls-\w+-(?:file|name))$/;
+const OFF_IF_ABSENT =
+  /^(?:cors-origins|forward-cookies|health-path|rate-limit|(?:request|response)-headers|tls-\w+-(?:file|name))$/;
 
 export function spellSettings(name: string, settings: ServiceSettings): string[] {
   if (!isByName(settings)) throw new Error(`${quoted(name)} must be an object, such as { 'health-path': '/healthz' }`);
@@ -113,13 +114,13 @@ export function spellSettings(name: string, settings: ServiceSettings): string[]
   });
 }
 
-export function toggle(description: string): Option<boolean, boolean> {
+export function toggle(description: string, { on = false } = {}): Option<boolean, boolean> {
   return {
     placeholder: undefined,
     description,
-    fallback: undefined,
+    fallback: on ? 'true' : undefined,
     repeatable: false,
-    read: (input = false) => parseBoolean(`${input}`),
+    read: (input = on) => parseBoolean(`${input}`),
   };
 }
 

@@ -15,14 +15,16 @@ export type Addresses = string | number | readonly (string | number)[];
 export interface ServiceSettings {
   /** `PROTOCOL` for every port, or `PORT=PROTOCOL` for one: http, https, h2c, grpc or grpcs. */
   'app-protocol'?: Texts;
-  /** With `'hostname'`, a browser that opens the prefix is sent to the service's own hostname. */
+  /** Where a browser runs its pages. `'prefix'` trusts them with the gateway's origin, which a mounted one shares with your app. */
   browse?: 'prefix' | 'hostname';
   'connect-timeout'?: Duration;
   /** Origins whose pages may call the service. */
   'cors-origins'?: Texts;
   'first-byte-timeout'?: Duration | false;
-  /** Passes a bearer `Authorization` on to a cluster's pods. */
+  /** Passes `Authorization` on from a mounted gateway, and a bearer one to a cluster's pods. */
   'forward-bearer'?: boolean;
+  /** The names of the cookies that the backend gets and may set, or `'*'`. Default all, but none when mounted. */
+  'forward-cookies'?: Texts;
   /** Probed for readiness on endpoints that have no pod. */
   'health-path'?: string;
   /** The `Host` that the backend gets: `'client'`, `'backend'` or a name. */
@@ -61,7 +63,7 @@ export interface CommonFlags {
   service?: Texts | Readonly<Record<string, Addresses>>;
   /** Settings by service: `{ web: { 'health-path': '/healthz' } }`, or the flag's text. */
   set?: Texts | Readonly<Record<string, ServiceSettings>>;
-  /** Lets a port named `https`, `grpc`, `h2c` or `http2`, with any `-suffix`, speak that protocol. */
+  /** Lets a port named `https`, `grpc`, `h2c` or `http2`, with any `-suffix`, speak that protocol. Default true. */
   protocolFromPortNames?: boolean;
 
   /** Follows a live Kubernetes cluster. */
@@ -99,7 +101,7 @@ export interface CommonFlags {
   domain?: string;
   /** Links to `NAME--NS.DOMAIN`, which one wildcard certificate covers, and not to `NAME.NS.DOMAIN`. */
   oneLabelHostnames?: boolean;
-  /** Reads `%2F` as a slash in a one-segment path under `/api/v1`, as Kubernetes' official clients mean it. */
+  /** Reads `%2F` as a slash in a one-segment path under `/api/v1`, as Kubernetes' official clients mean it. Default true. */
   apiClientPaths?: boolean;
   /** Regular expressions for further hosts to accept. Beyond loopback, and when mounted, for the only ones. */
   acceptHosts?: Texts;

@@ -58,7 +58,9 @@ export const OPTIONS = {
     'a service without a manifest',
   ),
   set: byName('[NS/]NAME:SETTING=VALUE', spellSettings, "one of a service's settings"),
-  protocolFromPortNames: toggle('let a port named https, grpc, h2c or http2, with any -suffix, speak that protocol'),
+  protocolFromPortNames: toggle('let a port named https, grpc, h2c or http2, with any -suffix, speak that protocol', {
+    on: true,
+  }),
 
   cluster: toggle('follow a live Kubernetes cluster'),
   kubeconfig: optional(
@@ -105,6 +107,7 @@ export const OPTIONS = {
   ),
   apiClientPaths: toggle(
     "read %2F as a slash in a one-segment path under /api/v1, as Kubernetes' official clients mean it",
+    { on: true },
   ),
   acceptHosts: repeatable(
     'REGEXP[,REGEXP…]',

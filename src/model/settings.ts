@@ -31,6 +31,8 @@ export interface Settings extends Partial<Limits> {
   /** Origins as browsers write them, or `*`. */
   'cors-origins'?: string[];
   'forward-bearer'?: boolean;
+  /** Cookies' names, or `*`. */
+  'forward-cookies'?: string[];
   'health-path'?: string;
   /** `client`, `backend`, or the name to send. */
   host?: string;

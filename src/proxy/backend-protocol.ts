@@ -9,13 +9,11 @@ export function isGrpc({ rawHeaders }: Client): boolean {
 }
 
 /** The port's own. Where nothing declares one, a gRPC call stays HTTP/2, since nothing else could answer it. */
-export function protocolFor({ client, destination: { protocol }, guessedProtocol }: ProxyContext): Protocol {
+export function protocolFor({ client, destination: { protocol } }: ProxyContext): Protocol {
   if (protocol.name !== undefined) return protocol;
-  const likely = guessedProtocol ?? protocol;
-  return client.http2 && isGrpc(client) ? { scheme: likely.scheme, http2: true } : likely;
+  return client.http2 && isGrpc(client) ? { scheme: protocol.scheme, http2: true } : protocol;
 }
 
-/** In a namespace that cannot be listed, the destination is the API server, and a guess is all there is. */
-export function schemeOf({ route, guessedProtocol, destination }: ProxyContext): string {
-  return route.scheme ?? (guessedProtocol ?? destination.protocol).scheme;
+export function schemeOf({ route, destination }: ProxyContext): string {
+  return route.scheme ?? destination.protocol.scheme;
 }

@@ -1,7 +1,6 @@
 import type { Admission, ClientOrigin } from '../model/caller.js';
 import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
-import type { Protocol } from '../model/protocol.js';
 import type { Route } from '../model/route.js';
 import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../table/destination.js';
@@ -35,8 +34,6 @@ export class RequestContext implements BodyWriter, ClientListener {
   /** The user of a sign-in page, which admits nobody. */
   signedInOrOut: string | undefined;
   destination: Destination | undefined;
-  /** What the port's name suggests, where that counts for some routes only. */
-  guessedProtocol: Protocol | undefined;
   /** The one that is being tried, or was tried last. */
   endpoint: Endpoint | undefined;
   /** Its `host` is empty if each endpoint is to get its own. */

@@ -65,12 +65,11 @@ function warningsAbout({ www, disableFilter, unixSocket, appendServerPath }: Kub
 export interface KubectlChoices {
   /** The one given with `-n`. */
   namespace: string | undefined;
-  /** `--protocol-from-port-names` was left alone, and so holds for hostnames. */
-  guessesProtocols: boolean;
+  protocolFromPortNames: boolean;
 }
 
 export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, parts: KubectlParts): Front {
-  const { namespace, guessesProtocols } = choices;
+  const { namespace, protocolFromPortNames } = choices;
   const { replica, catalog, source, domain, logger, applied } = parts;
   const { table } = replica;
   const { api } = replica.cluster as ClusterClient;
@@ -90,7 +89,7 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
         checkNamespace: onDemand.check,
         overridesFor: catalog.overridesFor,
         isRedirected: catalog.isRedirected,
-        guessesProtocols,
+        protocolFromPortNames,
         apiPrefix: config.apiPrefix,
         appendServerPath: config.appendServerPath,
         files: www
@@ -103,7 +102,6 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
           serveClusterIndex(context, {
             table,
             domain,
-            guessesProtocols,
             namespaces: namespace ? [namespace] : [undefined, api.namespace],
             list: (where, signal) => listServices(api, where, signal),
             isOpen: (route) => !filter || !checkPaths(filter, apiSpellingsOf(table, route)),

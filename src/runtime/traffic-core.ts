@@ -15,7 +15,6 @@ import { RateLimits } from '../policy/rate-limits.js';
 import { protectSignIn } from '../proxy/access-steps.js';
 import { askingWith, authorizeStep } from '../proxy/authorize-step.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
-import { hintAtClientPaths } from '../proxy/client-path-hint.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
 import { Ways } from '../proxy/cluster/ways.js';
 import { EndpointJudge } from '../proxy/endpoint-judge.js';
@@ -124,7 +123,6 @@ export async function trafficCoreOf(
       rewritePage,
       ways?.learn ?? [],
       hintAtWithheldBearer(report),
-      config.apiClientPaths ? [] : hintAtClientPaths(report),
     ].flat(),
     sendRequestId: config.accessLog,
     forwardBearer: config.forwardBearerTokens,

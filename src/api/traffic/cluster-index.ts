@@ -5,7 +5,6 @@ import type { ServiceObject, ServicePortObject } from '../../discovery/manifests
 import type { OwnReply } from '../../model/client.js';
 import { statusOf } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
-import { protocolOfPortName } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { Destination } from '../../table/destination.js';
@@ -22,7 +21,6 @@ const PREFIX_RISK = html`Under the prefix its pages share this origin, and can c
 export interface ClusterIndexOptions {
   table: Table;
   domain: string;
-  guessesProtocols: boolean;
   /** Where to look, in turn, until one may be listed. Undefined is all namespaces. */
   namespaces: readonly (string | undefined)[];
   list(namespace: string | undefined, signal: AbortSignal): Promise<ServiceObject[]>;
@@ -73,11 +71,12 @@ async function* entriesOf(
     const live = options.table.services.get(namespace, name);
     const all: readonly (Destination | ServicePortObject)[] = live?.destinations ?? service.ports;
     const counts = live ? linksTo(live, site) : [];
-    const ports = all.map((port, i) => {
-      const isGuessed = options.guessesProtocols && port.protocol?.name === undefined;
-      const secure = isGuessed && protocolOfPortName(port.name)?.scheme === 'https';
-      return { name: port.name, port: port.port, ...counts[i], ...urlsOf(service, all, port, site, secure) };
-    });
+    const ports = all.map((port, i) => ({
+      name: port.name,
+      port: port.port,
+      ...counts[i],
+      ...urlsOf(service, all, port, site),
+    }));
     const open = ports.filter((port) =>
       options.isOpen(hostRoute({ namespace, name, port: port.name || `${port.port}` }, '/')),
     );

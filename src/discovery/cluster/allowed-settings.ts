@@ -4,6 +4,7 @@ import { type Limits, limitName, type Settings, showSettings } from '../../model
 const FOR_THE_OPERATOR = [
   'cors-origins',
   'forward-bearer',
+  'forward-cookies',
   'identity-headers',
   'request-headers',
   'response-headers',
@@ -14,6 +15,8 @@ export function dropForbidden(settings: Settings, flags: Limits): Map<keyof Sett
   const dropped = new Map<keyof Settings, string>();
   for (const name of FOR_THE_OPERATOR)
     if (name in settings) dropped.set(name, "a cluster's objects may not set this; give it with --set");
+  if (settings.browse === 'prefix')
+    dropped.set('browse', "a cluster's objects may not trust an app with the gateway's origin; give it with --set");
   for (const name of Object.keys(flags) as (keyof Limits)[]) {
     const value = settings[name];
     if (value === undefined || (value || Infinity) <= (flags[name] || Infinity)) continue;

@@ -50,6 +50,11 @@ function parseOrigin(text: string): string {
   return `${url.protocol}//${url.host}`;
 }
 
+function parseCookieName(text: string): string {
+  if (!/^(?:\*|[^\p{Cc};=*]+)$/u.test(text)) throw new Error(`${quoted(text)} is neither a cookie's name nor *`);
+  return text;
+}
+
 /** `PROTOCOL` for every port, `PORT=PROTOCOL` for one, or several of those with commas. */
 function parseAppProtocols(text: string): AppProtocols {
   const entries = text.split(',').map((part) => {
@@ -70,6 +75,7 @@ const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) =>
   'cors-origins': (text) => (text.trim().match(/[^\s,]+/g) ?? ['']).map(parseOrigin),
   'first-byte-timeout': parseDurationMs,
   'forward-bearer': parseBoolean,
+  'forward-cookies': (text) => (text.match(/[^\s,]+/g) ?? ['']).map(parseCookieName),
   'health-path': (text) => {
     if (text === '' || /^https?:\/\//i.test(text)) throw new Error(`${quoted(text)} is not a path such as /healthz`);
     return text;

@@ -5,7 +5,6 @@ import { quoted } from '../../base/text.js';
 import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
-import { THE_GATEWAY } from '../../model/event.js';
 import { protocolOfPortName } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
 import { DNS_LABEL } from '../../model/service.js';
@@ -39,8 +38,7 @@ export interface KubectlOptions {
   overridesFor(namespace: string, name: string): Settings | undefined;
   /** Whether `--endpoint` names a service. */
   isRedirected(namespace: string, name: string): boolean;
-  /** Under a service's hostname, a port's name may say its protocol. The prefix stays as the API server reads it. */
-  guessesProtocols: boolean;
+  protocolFromPortNames: boolean;
   /** Undefined with `--disable-filter`. */
   filter: FilterRules | undefined;
   /** With a final slash, as is `files.prefix`. */
@@ -112,6 +110,8 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
         `--endpoint needs the service's ports, which cannot be listed: ${failure.message}`,
       );
     const settings = route.kind === 'services' && options.overridesFor(route.namespace, route.name);
+    // Of such a port, only the name in the URL is known.
+    if (options.protocolFromPortNames && protocolOfPortName(route.port)?.scheme === 'https') route.scheme ??= 'https';
     context.destination = settings ? apiServer.ownDestination(tally, settings) : unlisted;
     return undefined;
   }
@@ -171,20 +171,12 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     };
   }
 
-  function guessProtocol(context: ProxyContext): undefined {
-    const { route, destination } = context;
-    if (route.prefix !== '' || destination === theApi) return;
-    if (destination.owner.subject === THE_GATEWAY) context.guessedProtocol = protocolOfPortName(route.port);
-    else if (destination.protocol.name === undefined) context.guessedProtocol = protocolOfPortName(destination.name);
-  }
-
   return {
     ...usual,
     // A service's settings are known only once its namespace is followed.
     cors: [],
     access: [guard, outsideApi, namespace, paths, untidyPath, exists, ...usual.cors],
     ownPages: [toApi, ...usual.ownPages],
-    service: options.guessesProtocols ? [...usual.service, guessProtocol] : usual.service,
     way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
   };
 }
