@@ -13,7 +13,8 @@ RUN find node_modules dist -type f \( -name '*.map' -o -name '*.tsbuildinfo' -o 
 FROM node:22-alpine
 WORKDIR /app
 # A published port does not reach a container's loopback. The admin listener stays there unless it is asked for.
-ENV NODE_ENV=production SLASHGATE_LISTEN=0.0.0.0:8080
+# The port is usually published on the host's loopback, which a web page could reach by DNS rebinding.
+ENV NODE_ENV=production SLASHGATE_LISTEN=0.0.0.0:8080 SLASHGATE_HOST_CHECK=true
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY package.json LICENSE ./

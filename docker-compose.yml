@@ -31,8 +31,6 @@ services:
       - --listen=0.0.0.0:8080
       - --admin-listen=0.0.0.0:8081
       - --admin-read-only
-      # The name that other containers call it by. localhost and loopback addresses are always accepted.
-      - --accept-hosts=^gateway$$
       - --service=web=http://web:3000
       - --set=web:health-path=/healthz
       - --service=chat=http://chat:3000

@@ -22,8 +22,10 @@ import type { Pod } from './model/pod.js';
 import type { Source } from './model/source.js';
 import { withMountPath } from './proxy/client-origin.js';
 import { adminGateOf } from './runtime/admin-gate.js';
+import { announcingRules, requireLimitOnAccounts } from './runtime/authorization.js';
 import { bind } from './runtime/bind.js';
 import type { KubectlParts } from './runtime/kubectl-proxy.js';
+import { localUsersOf } from './runtime/local-users.js';
 import { atLevel, logEvent } from './runtime/log.js';
 import { type MountedTraffic, mountTraffic } from './runtime/mounted-traffic.js';
 import type { OidcClient } from './runtime/oidc.js';
@@ -96,6 +98,7 @@ export class RunningGateway {
     const config = this.#config;
     const { report } = this.#events;
     const [replica, logger] = [this.#replica, this.#logger];
+    const localUsers = await localUsersOf(config, report, mount !== undefined);
     const oidc = config.oidcIssuerUrl ? new (await import('./runtime/oidc.js')).OidcClient(config, report) : undefined;
     this.#oidc = oidc;
     const signIn: SessionKeeper = new SessionKeeper({
@@ -116,7 +119,7 @@ export class RunningGateway {
     const { catalog, local, cluster } = await serviceSourcesOf(config, {
       lookup,
       report,
-      publish: supervisor.accept,
+      publish: announcingRules(config, report, supervisor.accept),
       api: replica.cluster?.api,
       onDemand: mode !== undefined,
     });
@@ -138,6 +141,7 @@ export class RunningGateway {
         table: this.#replica.table,
         supervisor,
         gate: adminGateOf(config, config.adminListen.host, adminTokens),
+        localUsers: localUsers.admin,
         events: this.#events,
         logger: this.#logger,
         secure: config.adminTlsCertFile !== undefined,
@@ -155,6 +159,7 @@ export class RunningGateway {
     }
     this.#sources = [local, cluster ?? [], secrets].flat();
     for (const source of this.#sources) await source.prepare();
+    requireLimitOnAccounts(config, local.hasRules);
 
     const listening = await traffic.listen();
     const addresses = listening ? [listening] : [];

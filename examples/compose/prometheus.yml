@@ -1,4 +1,4 @@
-# For the Prometheus of docker-compose.yml. The gateway's --accept-hosts must match the target's name.
+# For the Prometheus of docker-compose.yml.
 global:
   scrape_interval: 5s
 

@@ -34,6 +34,8 @@ spec:
             - serve
             - --cluster
             - --authorization-mode=Cluster
+            # The image accepts IP addresses, slashgate and slashgate.slashgate.svc by itself. Add an Ingress's host here.
+            - --accept-hosts=^slashgate\.slashgate$
             - --listen=:8080
             - --admin-listen=:8081
             - --admin-read-only

@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { hostnameOf, isLoopback } from '../base/address.js';
 import { rememberLast } from '../base/remember-last.js';
 import { quoted } from '../base/text.js';
@@ -6,6 +7,12 @@ import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 
 const OPEN_ROUTE = /^\/(healthz|livez|readyz|version)\/?(\?|$)/;
+
+/**
+ * One label, as Compose's names are, or a top-level name that nobody can register: those kept for private use, and
+ * `svc`, in which Kubernetes' NAME.NS.svc ends.
+ */
+const PRIVATE_NAME = /^[^.]+$|\.(?:local|internal|test|home\.arpa|svc)$/;
 
 /** The routes that load balancers and kubelets call, without a credential and by IP address. */
 export function isOpenRoute({ url }: Pick<Caller, 'url'>, route: Route | undefined): boolean {
@@ -19,21 +26,24 @@ export interface HostRules {
   externalUrl: string | undefined;
   /** Regular expressions, as `kubectl proxy` takes them. */
   acceptHosts: readonly string[];
+  /** For a listener that is on every interface and yet meant to be private, as in a container. */
+  hostCheck: boolean;
 }
 
 /**
  * Guards against DNS rebinding, where a site points its own name at 127.0.0.1 and a browser then lets it read
- * what is there. A listener beyond loopback accepts every host, unless `--accept-hosts` says which.
+ * what is there. A listener beyond loopback accepts every host, unless `--accept-hosts` or `--host-check` is given.
  */
-export function hostGuard({ boundTo, domain, externalUrl, acceptHosts }: HostRules): HostGuard {
+export function hostGuard({ boundTo, domain, externalUrl, acceptHosts, hostCheck }: HostRules): HostGuard {
   const local = isLoopback(boundTo);
-  if (!local && acceptHosts.length === 0) return () => undefined;
+  if (!local && !hostCheck && acceptHosts.length === 0) return () => undefined;
   const patterns = acceptHosts.map((pattern) => new RegExp(pattern, 'i'));
   const external = externalUrl && hostnameOf(new URL(externalUrl).host);
   const accepts = rememberLast((host) => {
     const name = hostnameOf(host);
     if (name === '' || name === external || ['localhost', domain].some((parent) => `.${name}`.endsWith(`.${parent}`)))
       return true;
+    if (hostCheck && (isIP(name) !== 0 || PRIVATE_NAME.test(name))) return true;
     return isLoopback(name) || patterns.some((pattern) => pattern.test(name) || pattern.test(`[${name}]`));
   });
   return (caller, route) => {

@@ -88,6 +88,11 @@ addKubeFlags(program.command('port-forward'))
   .argument('<TYPE/NAME>', 'a pod, service or workload; a name alone is a pod')
   .argument('[ports...]', 'numbers or names; :REMOTE takes a free local port')
   .option('--address <ADDRESSES>', 'IP addresses to listen on, with commas (default localhost)', collect)
+  .option(
+    '--allow-local-users <USERS>',
+    'users of this machine, by name or id or * for all, who may connect on loopback beside you and root',
+    collect,
+  )
   .option('--pod-running-timeout <DURATION>', 'how long to wait for a pod, at the start and for each connection', '1m')
   .addHelpText(
     'after',

@@ -15,6 +15,7 @@ export const PROXY_FLAGS: readonly OptionName[] = [
   'protocolFromPortNames',
   'domain',
   'apiClientPaths',
+  'allowLocalUsers',
   'accessLog',
   'logLevel',
   'adminListen',

@@ -213,6 +213,17 @@ export function domainName(text: string): string {
   return name;
 }
 
+export function emailDomain(text: string): string {
+  const name = text.toLowerCase().replace(/^@|\.$/g, '');
+  if (!isDnsName(name)) throw new Error(`${quoted(text)} is not a domain such as example.com; name each one in full`);
+  return name;
+}
+
+export function localUser(text: string): string {
+  if (!/^(?:\*|[^\s:*-][^\s:*]*)$/.test(text)) throw new Error(`${quoted(text)} is not a user's name or id, or *`);
+  return text;
+}
+
 export function pattern(text: string): string {
   new RegExp(text);
   return text;

@@ -80,6 +80,8 @@ export interface CommonFlags {
   allowEndpointCidrs?: Texts;
   /** Passes a bearer `Authorization` on to a cluster's pods. */
   forwardBearerTokens?: boolean;
+  /** Users of this machine, by name or id or `'*'` for all, who may use a loopback port that is otherwise only yours and root's. */
+  allowLocalUsers?: Texts;
   /** How often watches are renewed. Default 30 s. */
   watchTimeout?: Duration;
 
@@ -105,6 +107,8 @@ export interface CommonFlags {
   apiClientPaths?: boolean;
   /** Regular expressions for further hosts to accept. Beyond loopback, and when mounted, for the only ones. */
   acceptHosts?: Texts;
+  /** Checks the host beyond loopback too, and also accepts IP addresses and names that public DNS cannot hold. */
+  hostCheck?: boolean;
   /** The public base URL, behind another proxy. */
   externalUrl?: string | false;
   /** CIDRs of the peers whose `X-Forwarded-*` and `Forwarded` headers count. */
@@ -112,7 +116,10 @@ export interface CommonFlags {
 
   /** Users' tokens, in kube-apiserver's CSV format. */
   tokenAuthFile?: File;
-  /** Who decides what a user may reach: nobody, the manifests, or the cluster. */
+  /**
+   * Who decides what a user may reach: nobody, the manifests, or the cluster. With sign-in, the default is `'Cluster'`
+   * with `cluster`, and else `'RBAC'` once the manifests have rules.
+   */
   authorizationMode?: 'AlwaysAllow' | 'RBAC' | 'Cluster';
   /** The OpenID Connect provider that users sign in with. */
   oidcIssuerUrl?: string | false;
@@ -132,6 +139,8 @@ export interface CommonFlags {
   oidcGroupsPrefix?: string | false;
   /** `'CLAIM=VALUE'` that every user must have. */
   oidcRequiredClaim?: Texts;
+  /** Lets in only users with a verified email address at one of these domains. */
+  oidcEmailDomains?: Texts;
   /** The signatures to accept, if not all that have a public key. */
   oidcSigningAlgs?: Texts;
   /** Asked for beside `openid`. */

@@ -11,9 +11,11 @@ import {
   domainName,
   duration,
   durationOrZero,
+  emailDomain,
   hostName,
   issuerUrl,
   listenAddress,
+  localUser,
   nameAndValue,
   namespaceName,
   nonEmpty,
@@ -32,6 +34,8 @@ import {
 import type { FlagOptions } from './option-types.js';
 
 const whole = (text: string): string[] => [nonEmpty(text)];
+
+const AUTHORIZATION_MODES = ['AlwaysAllow', 'RBAC', 'Cluster'] as const;
 
 /** Those with a public key. A token signed with the client's secret could have been made by any holder of that. */
 export const SIGNING_ALGORITHMS = [
@@ -81,6 +85,11 @@ export const OPTIONS = {
   ),
   forwardBearerTokens: toggle("pass a bearer Authorization on to a cluster's pods"),
   allowUnauthenticated: toggle('let --cluster listen beyond loopback with no authentication'),
+  allowLocalUsers: repeatable(
+    'USER[,USER…]',
+    commaSeparated(localUser),
+    "users of this machine, by name or id or * for all, who may use a loopback port that is otherwise only yours and root's",
+  ),
   watchTimeout: duration('30s', 'how often watches are renewed, and so how soon a dead one is noticed'),
 
   listen: single<HostPort, string | number>('ADDRESS', '127.0.0.1:8080', listenAddress, 'where traffic is accepted'),
@@ -114,6 +123,9 @@ export const OPTIONS = {
     commaSeparated(pattern),
     'further hosts to accept; beyond loopback, the only ones',
   ),
+  hostCheck: toggle(
+    'check the host beyond loopback too, and also accept IP addresses and names that public DNS cannot hold',
+  ),
   externalUrl: optional('URL', publicUrl, 'the public base URL, behind another proxy'),
   trustedProxies: repeatable(
     'CIDR[,CIDR…]',
@@ -124,9 +136,10 @@ export const OPTIONS = {
   tlsCertFile: optional('FILE', nonEmpty, "the traffic listener's certificate chain, in PEM"),
   tlsPrivateKeyFile: optional('FILE', nonEmpty, 'its private key'),
   tokenAuthFile: optional('FILE', nonEmpty, "tokens for the traffic listener, in kube-apiserver's CSV format"),
-  authorizationMode: choice(
-    ['AlwaysAllow', 'RBAC', 'Cluster'],
-    'who decides what a user may reach: nobody, the manifests, or the cluster',
+  authorizationMode: optional(
+    AUTHORIZATION_MODES.join('|'),
+    (text) => parseChoice(text, AUTHORIZATION_MODES),
+    'who decides what a user may reach: nobody, the manifests, or the cluster; with sign-in, Cluster with --cluster, and else RBAC once the manifests have rules',
   ),
   oidcIssuerUrl: optional('URL', issuerUrl, 'the OpenID Connect provider that users sign in with'),
   oidcClientId: optional('ID', nonEmpty, "the gateway's client there, which is the audience of ID tokens"),
@@ -141,6 +154,11 @@ export const OPTIONS = {
   oidcGroupsClaim: optional('CLAIM', String, "the claim that lists the user's groups"),
   oidcGroupsPrefix: optional('PREFIX', String, 'put before group names'),
   oidcRequiredClaim: repeatable('CLAIM=VALUE', nameAndValue, 'a claim that every user must have'),
+  oidcEmailDomains: repeatable(
+    'DOMAIN[,DOMAIN…]',
+    commaSeparated(emailDomain),
+    'let in only users with a verified email address at one of these',
+  ),
   oidcSigningAlgs: repeatable(
     'ALG[,ALG…]',
     commaSeparated((text) => parseChoice(text, SIGNING_ALGORITHMS)),
@@ -197,6 +215,11 @@ export type OptionName = keyof Options;
 export type Config = { [Name in OptionName]: ReturnType<Options[Name]['read']> };
 
 export const OPTION_ENTRIES = Object.entries(OPTIONS) as [OptionName, Option<unknown, unknown>][];
+
+/** Whether the traffic listener asks who its callers are. */
+export function hasSignIn({ tokenAuthFile, oidcIssuerUrl, authorizationMode }: Config): boolean {
+  return Boolean(tokenAuthFile ?? oidcIssuerUrl) || authorizationMode === 'Cluster';
+}
 
 export function flagOf(name: string): string {
   return `--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;

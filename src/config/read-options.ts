@@ -2,7 +2,7 @@ import { isLoopback, joinHostPort } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { FlagOptions } from './option-types.js';
-import { type Config, flagOf, OPTION_ENTRIES, OPTIONS } from './options.js';
+import { type Config, flagOf, hasSignIn, OPTION_ENTRIES, OPTIONS } from './options.js';
 
 function* oidcProblems(config: Config, given: FlagOptions): Generator<string> {
   if (!config.oidcIssuerUrl) {
@@ -23,14 +23,15 @@ function* problemsTogether(config: Config): Generator<string> {
     if (config.via !== 'direct') yield `--via ${config.via} needs --cluster`;
     if (mode === 'Cluster') yield '--authorization-mode Cluster needs --cluster';
   }
-  const hasUsers = Boolean(tokenAuthFile ?? config.oidcIssuerUrl);
-  if (mode === 'RBAC' && !hasUsers)
+  if (mode === 'RBAC' && !tokenAuthFile && !config.oidcIssuerUrl)
     yield '--authorization-mode RBAC needs --token-auth-file or --oidc-issuer-url, which name the users';
   if (!config.tlsCertFile !== !config.tlsPrivateKeyFile) yield '--tls-cert-file and --tls-private-key-file go together';
   if (!config.adminTlsCertFile !== !config.adminTlsPrivateKeyFile)
     yield '--admin-tls-cert-file and --admin-tls-private-key-file go together';
-  if (cluster && !isLoopback(config.listen.host) && mode !== 'Cluster' && !hasUsers && !config.allowUnauthenticated)
+  if (cluster && !isLoopback(config.listen.host) && !hasSignIn(config) && !config.allowUnauthenticated)
     yield '--cluster beyond loopback would open every service to anyone; add --authorization-mode Cluster, --oidc-issuer-url, --token-auth-file or --allow-unauthenticated';
+  if (config.allowLocalUsers.length > 0 && !cluster && !hasSignIn(config))
+    yield '--allow-local-users would keep nobody out: without --cluster or sign-in, every user of this machine may connect';
   if (adminListen && !isLoopback(adminListen.host) && !config.adminTokenFile && !config.adminReadOnly) {
     const address = joinHostPort(adminListen.host, adminListen.port);
     yield `--admin-listen ${address} is beyond loopback, where anyone could drain pods; add --admin-token-file or --admin-read-only`;
@@ -53,6 +54,8 @@ export function tryOptions(given: FlagOptions): { config: Config; problems: stri
     }
   });
   const config = Object.fromEntries(entries) as Config;
+  // Without a cluster the mode stays unset, and the manifests decide it: see `Rbac`.
+  if (config.cluster && hasSignIn(config)) config.authorizationMode ??= 'Cluster';
   for (const problem of [...oidcProblems(config, given), ...problemsTogether(config)]) {
     // A wrong option would otherwise be called missing as well.
     if (!problem.match(/--[a-z-]+/g)?.some((flag) => wrong.includes(flag))) problems.push(problem);

@@ -1,5 +1,6 @@
 import type { AddressInfo, Server, Socket } from 'node:net';
-import { messageOf } from '../base/errors.js';
+import { isLoopback } from '../base/address.js';
+import { ignoreError, messageOf } from '../base/errors.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import { ConfigError } from '../model/errors.js';
 import type { ForwardSpec, ListenAddress } from './arguments.js';
@@ -17,6 +18,8 @@ export interface ForwarderOptions {
   namespace: string;
   addresses: readonly ListenAddress[];
   podTimeoutMs: number;
+  /** Asked about each connection to a loopback address. */
+  admits?: ((client: Socket) => Promise<boolean>) | undefined;
   onConnection(localPort: number): void;
   /** A wait, or a connection that failed. The text may come from the cluster. */
   onNotice(text: string): void;
@@ -60,7 +63,11 @@ export class Forwarder {
     });
     const listening: Listening[] = [];
     for (const { forward, localPort, podPort } of await Promise.all(checks)) {
-      for (const server of await listenOnAll(addresses, localPort, (client) => this.#accept(forward, client))) {
+      for (const server of await listenOnAll(
+        addresses,
+        localPort,
+        (client, host) => void this.#screen(forward, client, host),
+      )) {
         this.#servers.push(server.on('error', (error) => onNotice(`cannot accept: ${messageOf(error)}`)));
         listening.push({ address: addressOf(server), podPort });
       }
@@ -99,6 +106,15 @@ export class Forwarder {
     await this.#options.api.get(path, this.#closed.signal).catch((error) => {
       if (isDenied(error)) throw error;
     });
+  }
+
+  /** The pod hears nothing of a client that is refused. */
+  async #screen(forward: Forward, client: Socket, host: string): Promise<void> {
+    const { admits } = this.#options;
+    client.on('error', ignoreError);
+    const isRefused = admits && isLoopback(host) && !(await admits(client));
+    if (!isRefused && !this.#closed.signal.aborted) this.#accept(forward, client);
+    else if (!client.destroyed) client.resetAndDestroy();
   }
 
   #accept(forward: Forward, client: Socket): void {

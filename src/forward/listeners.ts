@@ -25,14 +25,15 @@ export function addressOf(server: Server): AddressInfo {
 export async function listenOnAll(
   addresses: readonly ListenAddress[],
   port: number,
-  onConnection: (client: Socket) => void,
+  onConnection: (client: Socket, host: string) => void,
   triesLeft: number = FREE_PORT_TRIES,
 ): Promise<Server[]> {
   const servers: Server[] = [];
   const options = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: TCP_KEEP_ALIVE_MS };
   for (const [index, { host, optional }] of addresses.entries()) {
     const chosen = servers[0] ? addressOf(servers[0]).port : port;
-    const server = createServer(options, onConnection).listen({ host, port: chosen, ipv6Only: host === '::' });
+    const server = createServer(options, (client) => onConnection(client, host));
+    server.listen({ host, port: chosen, ipv6Only: host === '::' });
     try {
       await once(server, 'listening');
       servers.push(server);

@@ -22,7 +22,10 @@ export type Change =
   | { kind: 'sessionKeys'; keys: string[] }
   /** `id` is the sessions' owner. */
   | { kind: 'endedSessions'; id: string; sessions: EndedSessions }
+  /** The first is sent once the manifests have a rule, and before any service that came with it. */
   | { kind: 'grants'; grants: Grant[] }
+  /** While the manifests cannot be loaded: what their readable parts still grant. Undefined once they load again. */
+  | { kind: 'grantLimit'; grants: Grant[] | undefined }
   | { kind: 'certificate'; cert: string; key: string }
   | { kind: 'phase'; phase: Phase }
   /** The addresses that the gateway listens on, and so must never dial. */

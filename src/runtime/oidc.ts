@@ -28,6 +28,7 @@ export class OidcClient {
       groupsClaim: config.oidcGroupsClaim,
       groupsPrefix: config.oidcGroupsPrefix,
       requiredClaims: config.oidcRequiredClaim,
+      emailDomains: config.oidcEmailDomains,
       algorithms: config.oidcSigningAlgs.length > 0 ? config.oidcSigningAlgs : SIGNING_ALGORITHMS,
       scopes: config.oidcScopes,
       authParams: config.oidcAuthParam,

@@ -38,7 +38,7 @@ export function trafficAccessOf(
   mount?: MountChoices,
 ): TrafficAccess {
   const { authorizationMode: mode, oidcIssuerUrl: issuer, oidcClientId: clientId = '' } = config;
-  const [tokens, rbac] = [new TokenStore(), new Rbac()];
+  const [tokens, rbac] = [new TokenStore(), new Rbac(mode === 'RBAC')];
   const reviewer = cluster && mode === 'Cluster' ? new ClusterReview(cluster.api.post) : undefined;
   // Which hosts the app's own server answers to is that one's business.
   const hostRules = { ...config, boundTo: mount ? '0.0.0.0' : config.listen.host };
@@ -52,7 +52,7 @@ export function trafficAccessOf(
     reviewer,
     service,
     sessionLifetimeMs: config.sessionLifetime,
-    authorizer: mode === 'RBAC' ? rbac : reviewer,
+    authorizer: mode === 'RBAC' || mode === undefined ? rbac : reviewer,
     spellings: (route) => spellingsOf(table, route),
   });
   const router = new Router(hasHostnames ? config.domain : undefined, config.externalUrl, gate.locked);
@@ -66,6 +66,7 @@ export function trafficAccessOf(
     apply(change) {
       if (change.kind === 'tokens') tokens.replace(change.entries);
       else if (change.kind === 'grants') rbac.replace(change.grants);
+      else if (change.kind === 'grantLimit') rbac.limitTo(change.grants);
       else gate.sessions.apply(change);
     },
   };

@@ -6,6 +6,8 @@ import type { Spending, TrafficReport } from '../model/traffic.js';
 import { Listener } from '../server/listener.js';
 import { bind } from './bind.js';
 import { watchDescriptors } from './descriptor-watch.js';
+import { localUsersOf } from './local-users.js';
+import { OwnerListener } from './owner-listener.js';
 import type { Replica } from './replica.js';
 import { type TrafficChoices, type TrafficOutputs, trafficCoreOf } from './traffic-core.js';
 
@@ -46,7 +48,10 @@ export async function serveTraffic(
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
   };
-  const listener = new Listener(limits, core.pipeline, outputs.report);
+  const { traffic: users } = await localUsersOf(config, outputs.report);
+  const listener = users
+    ? new OwnerListener(limits, core.pipeline, outputs.report, users)
+    : new Listener(limits, core.pipeline, outputs.report);
   const stopWatching = watchDescriptors(outputs.report);
   return {
     listen: () => choices.front?.listen(listener) ?? bind('--listen', config.listen, listener),

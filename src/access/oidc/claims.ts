@@ -1,7 +1,7 @@
 import { quoted } from '../../base/text.js';
 import { AUTHENTICATED, type Denial, isDenial, type User } from '../../model/identity.js';
 
-/** The `--oidc-*` flags that say how claims become a user. They mean what kube-apiserver's do. */
+/** The `--oidc-*` flags that say how claims become a user. Those that kube-apiserver has mean the same. */
 export interface ClaimRules {
   issuer: string;
   usernameClaim: string;
@@ -10,16 +10,28 @@ export interface ClaimRules {
   groupsPrefix: string | undefined;
   /** Each is `NAME=VALUE`. */
   requiredClaims: readonly string[];
+  /** In lower case. Empty for any. */
+  emailDomains: readonly string[];
 }
 
 export type Claims = Record<string, unknown>;
+
+const UNVERIFIED: Denial = { denied: 'the provider has not verified the email address' };
 
 export function splitPair(pair: string): [name: string, value: string] {
   return [pair.slice(0, pair.indexOf('=')), pair.slice(pair.indexOf('=') + 1)];
 }
 
-export function claimsNeeded({ usernameClaim, groupsClaim, requiredClaims }: ClaimRules): string[] {
-  return [usernameClaim, groupsClaim ?? [], requiredClaims.map((pair) => splitPair(pair)[0])].flat();
+export function claimsNeeded({ usernameClaim, groupsClaim, requiredClaims, emailDomains }: ClaimRules): string[] {
+  const email = emailDomains.length > 0 ? ['email', 'email_verified'] : [];
+  return [usernameClaim, groupsClaim ?? [], email, requiredClaims.map((pair) => splitPair(pair)[0])].flat();
+}
+
+/** The ID token outranks UserInfo, which can vouch only for the address that it gives itself. */
+export function mergeClaims(idToken: Claims, userInfo: Claims): Claims {
+  const claims = { ...userInfo, ...idToken };
+  const vouchedFor = ('email_verified' in idToken && 'email' in idToken) || claims.email === userInfo.email;
+  return vouchedFor || claims.email_verified === undefined ? claims : { ...claims, email_verified: false };
 }
 
 /** Any name but an email address gets the issuer before it, so that it cannot pass for a user of another source. */
@@ -40,13 +52,26 @@ export function unmetClaim(claims: Claims, requiredClaims: readonly string[]): D
   return unmet && { denied: `the token's claim ${quoted(unmet[0])} is not what --oidc-required-claim asks for` };
 }
 
+/** Many providers let a user type in any address, so one counts only if the provider says that it has verified it. */
+export function unmetEmailDomain(
+  { email, email_verified: verified }: Claims,
+  domains: readonly string[],
+): Denial | undefined {
+  if (domains.length === 0) return undefined;
+  if (typeof email !== 'string') return { denied: 'the token has no claim "email", which --oidc-email-domains needs' };
+  if (!domains.some((domain) => email.toLowerCase().endsWith(`@${domain}`)))
+    return { denied: `the address ${quoted(email)} is in none of --oidc-email-domains` };
+  return verified === true ? undefined : UNVERIFIED;
+}
+
 export function userIn(claims: Claims, rules: ClaimRules): User | Denial {
   const { usernameClaim } = rules;
   const name = claims[usernameClaim];
   if (typeof name !== 'string' || name === '')
     return { denied: `the token has no claim ${quoted(usernameClaim)} to name the user (--oidc-username-claim)` };
   if (usernameClaim === 'email' && claims.email_verified !== undefined && claims.email_verified !== true)
-    return { denied: 'the provider has not verified the email address' };
-  const groups = unmetClaim(claims, rules.requiredClaims) ?? groupsIn(claims, rules);
+    return UNVERIFIED;
+  const groups =
+    unmetClaim(claims, rules.requiredClaims) ?? unmetEmailDomain(claims, rules.emailDomains) ?? groupsIn(claims, rules);
   return isDenial(groups) ? groups : { name: usernamePrefixOf(rules) + name, uid: '', groups };
 }

@@ -6,7 +6,17 @@ import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
 import { type Denial, isDenial, type User } from '../../model/identity.js';
 import type { Login, SignInService } from '../../model/session.js';
 import { EXPIRED } from '../users.js';
-import { type ClaimRules, type Claims, claimsNeeded, groupsIn, splitPair, unmetClaim, userIn } from './claims.js';
+import {
+  type ClaimRules,
+  type Claims,
+  claimsNeeded,
+  groupsIn,
+  mergeClaims,
+  splitPair,
+  unmetClaim,
+  unmetEmailDomain,
+  userIn,
+} from './claims.js';
 import { CLOCK_TOLERANCE_SECONDS, type Discovered, Discovery, type DiscoveryOptions } from './discovery.js';
 import { describe, markingFailures, whyUnavailable } from './failures.js';
 
@@ -171,14 +181,15 @@ export class Provider {
 
   /** For a refresh that brings no ID token, which OpenID Connect Core §12.2 allows. */
   async #withFreshClaims(login: Login, tokens: Tokens, { config }: Discovered): Promise<User | Denial> {
-    const { groupsClaim, requiredClaims } = this.#options;
+    const { groupsClaim, requiredClaims, emailDomains } = this.#options;
     const { user, subject, fromUserInfo = [] } = login;
-    if (!groupsClaim && requiredClaims.length === 0) return user;
+    if (!groupsClaim && requiredClaims.length + emailDomains.length === 0) return user;
     const claims = await userInfo(config, tokens, subject);
     const isTold = (name: string): boolean => name in claims || fromUserInfo.includes(name);
     const required = requiredClaims.filter((pair) => isTold(splitPair(pair)[0]));
     const groups =
       unmetClaim(claims, required) ??
+      unmetEmailDomain(claims, isTold('email_verified') ? emailDomains : []) ??
       (groupsClaim && isTold(groupsClaim) ? groupsIn(claims, this.#options) : user.groups);
     return isDenial(groups) ? groups : { ...user, groups };
   }
@@ -190,7 +201,7 @@ export class Provider {
     // In the code flow, many providers keep profile and groups out of the ID token.
     const fromUserInfo = claimsNeeded(this.#options).filter((name) => !(name in claims));
     const more = fromUserInfo.length > 0 ? await userInfo(config, tokens, claims.sub) : {};
-    const user = userIn({ ...more, ...claims }, this.#options);
+    const user = userIn(mergeClaims(claims, more), this.#options);
     if (isDenial(user)) return user;
     const { groupsClaim, report } = this.#options;
     if (groupsClaim && !(groupsClaim in claims || groupsClaim in more)) {

@@ -1,4 +1,5 @@
 import type { Gate } from '../../access/gate.js';
+import type { LocalUsers } from '../../access/local-users.js';
 import type { Supervisor } from '../../health/supervisor.js';
 import { GatewayError } from '../../model/errors.js';
 import type { EventLog } from '../../model/event-log.js';
@@ -23,6 +24,8 @@ export interface AdminContext {
   reloads: { success: number; failure: number; lastFailed: boolean };
   /** The files of tokens, keys and certificates. */
   secrets: readonly { readonly problem: string | undefined }[];
+  /** Set if only some users of this machine may connect. */
+  localUsers: LocalUsers | undefined;
   probes: ProbeEndpoint;
   urlOptions: UrlOptions;
   firstByteTimeoutMs: number;

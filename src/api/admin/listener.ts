@@ -29,6 +29,7 @@ export class AdminListener {
   readonly #stream: EventStream;
   /** Fastify does not close those whose TLS handshake is unfinished, and would wait for them. */
   readonly #sockets = new Set<Socket>();
+  readonly #admitted = new WeakMap<Socket, Promise<boolean>>();
 
   constructor(context: AdminContext) {
     const { logger, table, events, gate } = context;
@@ -43,6 +44,14 @@ export class AdminListener {
         ...(context.secure && { https: { handshakeTimeout: REQUEST_TIMEOUT_MS } }),
       },
     );
+    if (context.localUsers) {
+      this.#app.addHook('onRequest', async ({ raw }, reply) => {
+        const refusal = await this.#refusalFor(raw.socket);
+        if (!refusal) return;
+        reply.header('Connection', 'close');
+        throw refusal;
+      });
+    }
     addAccess(this.#app, gate);
     this.#app.server.maxConnections = MAX_CONNECTIONS;
     this.#app.server.on('connection', (socket) => {
@@ -75,6 +84,14 @@ export class AdminListener {
     await this.#app.close();
   }
 
+  /** A connection's user is looked up once, at its first request. */
+  async #refusalFor(socket: Socket): Promise<GatewayError | undefined> {
+    const { localUsers } = this.#context;
+    if (!localUsers) return undefined;
+    if (!this.#admitted.has(socket)) this.#admitted.set(socket, localUsers.admits(socket));
+    return (await this.#admitted.get(socket)) ? undefined : localUsers.refusal;
+  }
+
   async #onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
     socket.on('error', ignoreError);
     if (closeIfPipelined(request, socket)) return;
@@ -83,6 +100,8 @@ export class AdminListener {
       return;
     }
     try {
+      const refusal = await this.#refusalFor(socket);
+      if (refusal) throw refusal;
       const admission = await admitUpgrade(request, this.#context.gate);
       if (request.method !== 'GET' || splitQuery(request.url ?? '')[0] !== EVENTS_PATH)
         throw new GatewayError('NotFound', `only ${EVENTS_PATH} takes a WebSocket`);

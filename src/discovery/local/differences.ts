@@ -65,7 +65,7 @@ export function* differences(
   overrides: Map<string, Settings>,
   skipsPreStop: (pod: Pod) => boolean = () => true,
 ): Steps<Differences> {
-  const grantsChanged = !(yield* sameGrants(before, after));
+  const grantsChanged = before.hasRules !== after.hasRules || !(yield* sameGrants(before, after));
   const found: Differences = { groups: [], count: 0, grantsChanged, growthBytes: 0 };
   const add = (group: Change[]): void => {
     found.groups.push(group);

@@ -6,6 +6,11 @@ const POLL_MS = 200;
 /** A change counts once the files have stood still for this long. */
 const SETTLE_MS = 60;
 
+/** Running out of descriptors is no fault of the files. */
+export function isTemporary(error: unknown): boolean {
+  return /EMFILE|ENFILE/.test(messageOf(error));
+}
+
 /**
  * Notices when files change. It polls, because change notifications follow the old file after a rename or a
  * symlink swap, and do not cross many container and network mounts.
@@ -24,9 +29,9 @@ export class FileWatch {
     this.#seen = await fingerprint(this.#paths());
   }
 
-  /** Running out of descriptors is no fault of the files, so after that error the next poll counts as a change. */
+  /** After a temporary error, the next poll counts as a change. */
   retryIfTemporary(error: unknown): void {
-    if (/EMFILE|ENFILE/.test(messageOf(error))) this.#seen = undefined;
+    if (isTemporary(error)) this.#seen = undefined;
   }
 
   async changed(): Promise<boolean> {

@@ -86,7 +86,7 @@ export class Loader {
 
   /** One call at a time. `before` is the last good load. @throws {ConfigError} with the problems of every file. */
   async load(before?: Load): Promise<Load> {
-    const { filenames, protocolFromPortNames } = this.#options;
+    const { protocolFromPortNames } = this.#options;
     const load: Load = {
       ...parseFlags(this.#options, pemReader('.', this.pemPaths)),
       protocolFromPortNames,
@@ -99,22 +99,13 @@ export class Loader {
       cutShort: false,
     };
     const problems: string[] = [];
-    const note = (error: unknown): undefined => {
-      this.#endParser();
-      if (!(error instanceof ConfigError)) throw error;
-      problems.push(...error.problems);
-    };
-    const seen = new Set<string>();
-    for (const filename of filenames) {
-      for (const file of (await filesAt(filename).catch(note)) ?? []) {
-        if (seen.has(resolve(file.path)) || this.#closed) continue;
-        seen.add(resolve(file.path));
-        const manifest = await this.#read(file, before).catch(note);
-        if (manifest) load.manifests.set(file.path, manifest);
-      }
-    }
-    this.#endParser();
+    load.manifests = await this.#readFiles(before, problems);
     return combined(load, before, problems);
+  }
+
+  /** For when `load` has failed: the objects that can be read all the same. */
+  async readableObjects(before: Load): Promise<ManifestObject[]> {
+    return [...(await this.#readFiles(before, [])).values()].flatMap(({ objects }) => objects);
   }
 
   /** The same files, which are not read again, beside other applied objects. */
@@ -135,6 +126,27 @@ export class Loader {
   #endParser(): void {
     this.#parser?.close();
     this.#parser = undefined;
+  }
+
+  /** By path. A file that cannot be read is left out, and adds to `problems`. */
+  async #readFiles(before: Load | undefined, problems: string[]): Promise<Map<string, ManifestFile>> {
+    const manifests = new Map<string, ManifestFile>();
+    const note = (error: unknown): undefined => {
+      this.#endParser();
+      if (!(error instanceof ConfigError)) throw error;
+      problems.push(...error.problems);
+    };
+    const seen = new Set<string>();
+    for (const filename of this.#options.filenames) {
+      for (const file of (await filesAt(filename).catch(note)) ?? []) {
+        if (seen.has(resolve(file.path)) || this.#closed) continue;
+        seen.add(resolve(file.path));
+        const manifest = await this.#read(file, before).catch(note);
+        if (manifest) manifests.set(file.path, manifest);
+      }
+    }
+    this.#endParser();
+    return manifests;
   }
 
   async #read({ path, inFolder, regular }: FoundFile, before: Load | undefined): Promise<ManifestFile> {

@@ -13,7 +13,8 @@ import type { PublishServices } from '../catalog.js';
 import type { ManifestObject } from '../manifests/objects.js';
 import { type Lookup, Names, type Resolved } from '../names.js';
 import { checkOverrides } from './conflicts.js';
-import { FileWatch } from './file-watch.js';
+import { FileWatch, isTemporary } from './file-watch.js';
+import { GrantLimit } from './grant-limit.js';
 import { type Load, Loader, type LoaderOptions } from './loader.js';
 import { addressesIn, type LocalState, NOTHING, problemsToReport } from './local-state.js';
 import { type Plan, planFor } from './plan.js';
@@ -77,6 +78,7 @@ export class LocalSource implements Source {
   readonly #loader: Loader;
   readonly #names: Names;
   readonly #watch: FileWatch;
+  readonly #grantLimit: GrantLimit;
   readonly #reloading = new Queue();
   /** Apart from `#reloading`, so that a new DNS answer does not wait while files are parsed or held back. */
   readonly #publishing = new Queue();
@@ -97,6 +99,12 @@ export class LocalSource implements Source {
     this.#loader = new Loader(options);
     this.#names = new Names(options.lookup, options.dnsRefreshMs, (name, now) => this.#onResolved(name, now));
     this.#watch = new FileWatch(() => [...options.filenames, ...this.#loader.pemPaths]);
+    this.#grantLimit = new GrantLimit(options.publish);
+  }
+
+  /** Whether the manifests have a rule on `services/proxy` or `pods/proxy`. It is known from `prepare` on. */
+  get hasRules(): boolean {
+    return (this.#firstPlan?.state ?? this.#state).hasRules;
   }
 
   async prepare(): Promise<void> {
@@ -131,6 +139,7 @@ export class LocalSource implements Source {
         await inSlices(this.#warnOf(reading.load.warnings, before.warnings));
         await this.#publish(reading, plan, answers);
       });
+      await this.#grantLimit.follow(reading.load.applied);
       this.#watchIfNeeded();
     });
   }
@@ -158,7 +167,7 @@ export class LocalSource implements Source {
     return this.#reloading.run(() =>
       this.#reload(asked).then(
         () => undefined,
-        (error: Error) => (this.#running ? this.#onFailure(error) : undefined),
+        (error: Error) => (this.#running ? this.#onFailure(error, asked) : undefined),
       ),
     );
   }
@@ -194,6 +203,7 @@ export class LocalSource implements Source {
       await this.#publish(reading, plan, answers);
     });
     if (!this.#running) return;
+    this.#grantLimit.lift();
     this.reloads.success++;
     if (plan.count > 0 || asked || this.reloads.lastFailed) {
       this.#options.report(
@@ -220,13 +230,26 @@ export class LocalSource implements Source {
     return this.#watch.staysStill(holdMs);
   }
 
-  #onFailure(error: Error): Error {
+  async #onFailure(error: Error, asked: boolean): Promise<Error> {
     this.#watch.retryIfTemporary(error);
     this.reloads.failure++;
     this.reloads.lastFailed = true;
     const message = `The last good state is kept: ${messageOf(error).replaceAll('\n', '; ')}`;
     this.#options.report(warning(THE_GATEWAY, 'ReloadFailed', message));
+    if (this.hasRules && !isTemporary(error)) await this.#withdrawRights(asked);
     return error;
+  }
+
+  /** A half-written file must not cut anybody off, so unless the reload was asked for, the files must stand still. */
+  async #withdrawRights(asked: boolean): Promise<void> {
+    const { load } = this.#reading as Reading;
+    const readable = await this.#loader.readableObjects(load).catch(() => []);
+    if (!asked && !(await this.#watch.staysStill(this.#options.holdMs ?? SHRINK_HOLD_MS))) return;
+    if (!this.#running) return;
+    await this.#grantLimit.set(readable, load.applied);
+    const message =
+      'Until the manifests load again, a role or binding that was removed or cannot be read grants nothing';
+    this.#options.report(warning(THE_GATEWAY, 'RightsLimited', message));
   }
 
   #onResolved(name: string, { hosts, problem }: Resolved): void {

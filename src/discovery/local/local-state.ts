@@ -20,6 +20,8 @@ export interface LocalState {
   services: Map<string, Service>;
   pods: Map<string, Pod>;
   grants: Grant[];
+  /** Some role has a rule on `services/proxy` or `pods/proxy`, whether or not it is bound. */
+  hasRules: boolean;
   overrides: Map<string, Override>;
   warnings: string[];
 }
@@ -28,6 +30,7 @@ export const NOTHING: LocalState = {
   services: new Map(),
   pods: new Map(),
   grants: [],
+  hasRules: false,
   overrides: new Map(),
   warnings: [],
 };
@@ -73,5 +76,13 @@ export function* buildLocalState(declared: Declared, resolve: Resolve): Steps<Lo
     const { settings = {}, redirects = [] } = overrides.get(key) ?? {};
     overrides.set(key, { settings, redirects: services.has(key) ? [] : [...redirects, builder.redirectOf(flag, [])] });
   }
-  return { services, pods, overrides, warnings: summaryOf(homeless), grants: yield* grantsIn(declared.objects) };
+  const hasRules = declared.objects.some((object) => 'rules' in object && object.rules.length > 0);
+  return {
+    services,
+    pods,
+    overrides,
+    hasRules,
+    warnings: summaryOf(homeless),
+    grants: yield* grantsIn(declared.objects),
+  };
 }
