@@ -9,7 +9,13 @@ import { Backend, UPGRADE } from './support/wire.js';
 const TOKENS = 'alice-secret,alice,1,"devs,ops"\r\nbob-secret,bob,2\r\n';
 const ALICE = 'Authorization: Bearer alice-secret';
 const base64url = (text) => Buffer.from(text).toString('base64url');
-const COOKIE = `slashgate-token=${base64url('alice-secret')}`;
+
+/** The cookie that the token form gives alice on the gateway's own host. */
+async function cookieOfAlice(g, origin = `http://${g.host}`) {
+  const body = 'token=alice-secret';
+  const headers = [`Content-Length: ${body.length}`, `Origin: ${origin}`];
+  return (await g.send('/?slashgate-sign-in=', { method: 'POST', body, headers })).get('set-cookie').split(';')[0];
+}
 
 function granting(
   rule,
@@ -47,7 +53,7 @@ async function locked(t, roles = granting({ verbs: ['*'] }), options = {}) {
 test('every route form and protocol: the backend sees only the allowed user', async (t) => {
   const provider = await TestProvider.start(t);
   const devs = { subject: { kind: 'Group', name: 'devs' } };
-  const g = await locked(t, granting({ verbs: ['*'] }, devs), provider.options);
+  const g = await locked(t, granting({ verbs: ['*'] }, devs), { ...provider.options, authorizationMode: 'RBAC' });
   provider.register(`http://${g.host}`);
   const bearer = (token) => () => token && ['authorization', `Bearer ${token}`];
   const signedIn = async (login) => {
@@ -123,7 +129,7 @@ test("each way to present a token works, and none reaches the backend or a log, 
     [['Slashgate-Token: alice-secret', ALICE], 'authorization', []],
     [[...UPGRADE, `Sec-WebSocket-Protocol: ${protocol}, chat`], 'sec-websocket-protocol', ['chat']],
     [
-      [`Cookie: a=1; ${COOKIE}; slashgate-admin-token=x; b=2`, 'Authorization: Bearer of-the-app'],
+      [`Cookie: a=1; ${await cookieOfAlice(g)}; slashgate-admin-token=x; b=2`, 'Authorization: Bearer of-the-app'],
       'cookie',
       ['a=1; b=2'],
     ],
@@ -136,13 +142,12 @@ test("each way to present a token works, and none reaches the backend or a log, 
 
 test('the sign-in page trades a token for a cookie, on which other origins cannot ride', async (t) => {
   const g = await locked(t);
-  // Earlier releases put the token itself in the cookie.
-  const cookies = [COOKIE];
+  const cookies = [];
   for (const [path, host] of [
     [`${P}/a/b?c=1`, g.host],
     ['//evil.test?c=1', 'web.default.localhost'],
   ]) {
-    const page = await g.send(path, { host, headers: ['Accept: text/html'] });
+    const page = await g.send(path, { host, headers: ['Accept: text/html', 'Sec-Fetch-Dest: iframe'] });
     const action = new URL(/action="([^"]+)"/.exec(page.body)[1], `http://${host}${path}`);
     const post = (token, origin) =>
       g.send(action.pathname + action.search, {
@@ -179,9 +184,19 @@ test('the sign-in page trades a token for a cookie, on which other origins canno
     [401, 'Origin: null'],
     [401, ...UPGRADE, 'Origin: http://localhost:1'],
   ]) {
-    for (const cookie of cookies.slice(0, 2))
-      equal((await g.send(`${P}/`, { headers: [`Cookie: ${cookie}`, ...headers] })).status, status, `${headers}`);
+    equal((await g.send('/', { headers: [`Cookie: ${cookies[0]}`, ...headers] })).status, status, `${headers}`);
   }
+});
+
+test('a cookie that holds a token itself signs nobody in', async (t) => {
+  const g = await locked(t);
+  equal((await g.send(`${P}/`, { headers: [`Cookie: slashgate-token=${base64url('alice-secret')}`] })).status, 401);
+});
+
+test('a client that only asks for HTML is sent to sign in, with a token file as with a provider', async (t) => {
+  const g = await locked(t);
+  const { status, get } = await g.send('/', { host: `web.default.${g.host}`, headers: ['Accept: text/html'] });
+  deepEqual([status, get('location')?.split('?')[0]], [303, `http://${g.host}/.slashgate/sign-in`]);
 });
 
 test("the sign-in query opens none of the admin listener's routes, and traffic tokens are not valid there", async (t) => {
@@ -243,19 +258,18 @@ test('verbs, resources, groups and namespaces count as in Kubernetes', async (t)
   await rejects(locked(t, granting({ resourceName: ['web'] })), /rules\[0\].*resourceName/);
 });
 
-test('the token file is reloaded; a bad one keeps the last, and is not quoted', async (t) => {
+test('the token file is reloaded; a bad one is not quoted', async (t) => {
   const g = await locked(t, [], { authorizationMode: 'AlwaysAllow' });
   replaceFile(g.tokenAuthFile, 'new-secret;carol;3\n');
   match((await g.untilEvent('ReloadFailed')).message, /^(?!.*new-secret).*tokens.csv:1: has too few columns/);
-  equal((await g.send(`${P}/`, { headers: [ALICE] })).status, 200);
   replaceFile(g.tokenAuthFile, '\ufeffnew-secret,carol,3');
-  await g.untilStatus(`${P}/`, 401, { headers: [ALICE] });
-  equal((await g.send(`${P}/`, { headers: ['Authorization: bearer new-secret'] })).status, 200);
+  await g.untilStatus(`${P}/`, 200, { headers: ['Authorization: bearer new-secret'] });
+  equal((await g.send(`${P}/`, { headers: [ALICE] })).status, 401);
 });
 
 test("behind another proxy, the external origin may use the cookie under the prefix but not under a service's hostname", async (t) => {
   const g = await locked(t, undefined, { externalUrl: 'https://gw.test', domain: 'gw.test' });
-  const headers = [...UPGRADE, `Cookie: __Host-${COOKIE}`, 'Origin: https://gw.test'];
+  const headers = [...UPGRADE, `Cookie: ${await cookieOfAlice(g, 'https://gw.test')}`, 'Origin: https://gw.test'];
   deepEqual(
     [(await g.send(`${P}/`, { headers })).status, (await g.send('/', { headers, host: 'web.default.gw.test' })).status],
     [101, 401],

@@ -220,16 +220,14 @@ test('oidc shares its tokens with kubectl through the kubeconfig', async (t) => 
   match(c.warnings[0], /could not be saved.*config.lock/);
 });
 
-test("the JavaScript client's gcp auth-provider still works", async (t) => {
-  const config = {
-    'access-token': 'stored',
-    expiry: inSeconds(60),
-    'cmd-path': 'echo',
-    'cmd-args': '{"a": {"token": "new"}}',
-    'token-key': '{.a.token}',
-  };
-  const c = await client(t, { 'auth-provider': { name: 'gcp', config } });
-  equal(await c.token(), 'stored');
-  c.pass(60);
-  equal(await c.token(), 'new');
+test("the gcp and azure auth-providers get kubectl's advice, whatever they hold", async (t) => {
+  const config = { 'access-token': 'stored', 'cmd-path': 'echo' };
+  await rejects(client(t, { 'auth-provider': { name: 'gcp', config } }), /removed.*gke-gcloud-auth-plugin/);
+  t.mock.timers.reset();
+  await rejects(client(t, { 'auth-provider': { name: 'azure', config } }), /removed.*kubelogin convert-kubeconfig/);
+});
+
+test('token-file is no field of a kubeconfig, as for kubectl', async (t) => {
+  const c = await client(t, { token: 'inline', 'token-file': 'token' }, { token: 'from-the-file' });
+  equal(await c.token(), 'inline');
 });

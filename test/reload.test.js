@@ -135,14 +135,6 @@ test('an address that has left DNS gets no preStop when a reload is the first to
   deepEqual(published.at(-1), LEFT_DNS);
 });
 
-test('reload() rejects for a broken token file, and the old tokens stay', async (t) => {
-  const tokenAuthFile = tempFile(t, 'tokens.csv', 'secret,ann,1\n');
-  const g = await rig(t, { tokenAuthFile });
-  replaceFile(tokenAuthFile, 'only-one-column\n');
-  await rejects(g.gateway.reload(), { name: 'ConfigError', message: /tokens.csv:1: has too few columns/ });
-  equal((await g.send(`${P}/`, { headers: ['Slashgate-Token: secret'] })).status, 200);
-});
-
 test('a bad, empty or vanished file keeps the last good state, with an event and no preStop', async (t) => {
   const g = await running(t);
   for (const [spoil, message] of [

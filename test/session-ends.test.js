@@ -1,11 +1,10 @@
 // Sessions where two things meet: a key and a tunnel, a sibling host and TLS, a refresh and a fault.
-import { deepEqual, equal, match, ok } from 'node:assert/strict';
+import { deepEqual, equal, ok } from 'node:assert/strict';
 import { test } from 'node:test';
-import { slashgate } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
 import { NS, P, pod, replaceFile, rig, secureRig, service, tempFile } from './support/rig.js';
 import { Tab } from './support/tab.js';
-import { oidcTeam, tokenTeam } from './support/team.js';
+import { oidcTeam, tokenTeam, withUrls } from './support/team.js';
 import { Backend, response, UPGRADE, until } from './support/wire.js';
 
 const ALICE = { token: 'alice-secret' };
@@ -24,7 +23,9 @@ test('removing a session key closes the tunnels of its sessions', async (t) => {
 
 test('over TLS, a browser is not signed in by a cookie that a sibling host could plant', async (t) => {
   const g = await tokenTeam(t, { start: secureRig });
-  const cookie = `Cookie: slashgate-token=${Buffer.from(ALICE.token).toString('base64url')}`;
+  const plain = withUrls(await rig(t, { tokenAuthFile: g.options.tokenAuthFile }));
+  await g.tab.signIn(plain.root, ALICE);
+  const cookie = `Cookie: ${g.tab.cookieFor(plain.root)}`;
   const statusOf = async (...headers) => (await g.send(`${P}/`, { headers: [cookie, ...headers] })).status;
   deepEqual(
     [await statusOf('Sec-Fetch-Site: same-origin'), await statusOf(...UPGRADE, `Origin: ${g.root}`), await statusOf()],
@@ -134,28 +135,4 @@ test('the access log says when the idle timeout has cut a request', async (t) =>
   const g = await rig(t, { accessLog: true, set: 'web:idle-timeout=50ms' });
   await g.send(`${P}/`, { answer: response('200 OK', [], 'ok').slice(0, -1) });
   ok(await until('the line', () => g.logs.find(({ cause }) => cause === 'idle-timeout')));
-});
-
-test('headings in other words are skipped, and what a token file is unlikely to mean is a warning', async (t) => {
-  const headings = [
-    'key,owner,id',
-    'api_key,email,employee_id,teams',
-    'Password,Login,Number',
-    'Token,Full name,Staff no,Groups',
-    'API key,Email,UID',
-  ];
-  const file = Buffer.from(
-    [
-      ...headings,
-      'secret,david,david',
-      "'quoted','u','1'",
-      'long-enough,José,2',
-      'static-token,al,al-uid',
-      'api-key,ci,ci-id,devs',
-    ].join('\n'),
-    'latin1',
-  );
-  const { out, err } = await slashgate(t, ['check', '--token-auth-file', tempFile(t, 'tokens', file)]);
-  deepEqual([out, err.match(/as a heading/g).length], ['ok: 5 tokens\n', 5]);
-  match(err, /:6: the token is a common word.*\n.*:7: the single quotes.*\n.*:8: .*UTF-8/);
 });

@@ -364,7 +364,7 @@ test("a token file's heading is skipped with a warning, and check reads token fi
   const tokenAuthFile = tempFile(
     t,
     'tokens.csv',
-    `\ufeffsecret,user,uid,groups\r\nToken,User Name,ID\r\ns3cr3t,user,uid\r\n${TOKENS}`,
+    `\ufeffsecret,user,uid,groups\r\nToken,User Name,ID\r\ns3cr3t,user,7\r\n${TOKENS}`,
   );
   const g = await rig(t, { tokenAuthFile });
   const statusOf = async (token) => (await g.send(`${P}/`, { headers: [`Slashgate-Token: ${token}`] })).status;

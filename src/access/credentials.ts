@@ -6,7 +6,7 @@ import { isLink, isSameOrigin } from './other-origins.js';
 const SUBPROTOCOL = 'base64url.bearer.authorization.k8s.io.';
 
 /** A token, or the cookie of a session. */
-export type Credential = { token: string; byCookie: boolean } | SessionCookie;
+export type Credential = { token: string } | SessionCookie;
 
 export interface SessionCookie {
   name: string;
@@ -31,15 +31,14 @@ function isBrowserOverTls({ headers, secure, host, upgrade }: Caller, { scheme }
 }
 
 /** `SameSite` is not enough: other ports and other services' hostnames are the same site. */
-export function cookiesIn(caller: Caller, origin: ClientOrigin, plainName: string): Credential[] {
+export function cookiesIn(caller: Caller, origin: ClientOrigin, plainName: string): SessionCookie[] {
   const cookies = ownCookies(caller.headers.cookie);
   if (cookies.length === 0 || !(isSameOrigin(caller, origin) || isLink(caller))) return [];
-  const found: Credential[] = [];
+  const found: SessionCookie[] = [];
   const prefixed = cookieName(plainName, true);
   for (const name of isBrowserOverTls(caller, origin) ? [prefixed] : [prefixed, plainName]) {
-    const value = readCookie(cookies, name);
-    // A value without the dots of a sealed one is a token in base64url.
-    if (value) found.push(value.includes('.') ? { name, sealed: value } : { token: decode(value), byCookie: true });
+    const sealed = readCookie(cookies, name);
+    if (sealed) found.push({ name, sealed });
   }
   return found;
 }
@@ -47,12 +46,12 @@ export function cookiesIn(caller: Caller, origin: ClientOrigin, plainName: strin
 /** What a request presents, in the order that it is tried. `Authorization` may be the app's, so it is last. */
 export function credentialsIn(caller: Caller, origin: ClientOrigin, plainName: string): Credential[] {
   const { authorization, 'slashgate-token': own, 'sec-websocket-protocol': protocols } = caller.headers;
-  if (own !== undefined) return [{ token: `${own}`, byCookie: false }];
-  const found = cookiesIn(caller, origin, plainName);
+  if (own !== undefined) return [{ token: `${own}` }];
+  const found: Credential[] = cookiesIn(caller, origin, plainName);
   const offered = protocols?.split(',').find((name) => name.trim().startsWith(SUBPROTOCOL));
-  if (offered) found.unshift({ token: decode(offered.trim().slice(SUBPROTOCOL.length)), byCookie: false });
+  if (offered) found.unshift({ token: decode(offered.trim().slice(SUBPROTOCOL.length)) });
   const bearer = bearerIn(authorization);
-  if (bearer !== undefined) found.push({ token: bearer, byCookie: false });
+  if (bearer !== undefined) found.push({ token: bearer });
   return found;
 }
 

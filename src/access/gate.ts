@@ -81,10 +81,10 @@ export class Gate {
 
   #try(credential: Credential, { host }: Caller, { address }: ClientOrigin): Soon<Pass | Denial> {
     if ('sealed' in credential) return this.#trySession(credential, this.scopeOf(host), address);
-    const { token, byCookie } = credential;
+    const { token } = credential;
     return andThen(
       this.#wrongTokens.guard(address, token, () => this.#parts.users.find(token)),
-      (user) => (isDenial(user) ? user : new Pass(this.#parts, user, token, byCookie)),
+      (user) => (isDenial(user) ? user : new Pass(this.#parts, user, token)),
     );
   }
 
@@ -94,7 +94,7 @@ export class Gate {
       if (isDenial(opened)) return opened;
       return andThen(sessions.check(opened.session), (found): Soon<Pass | Denial> => {
         if (isDenial(found)) return found;
-        const pass = new Pass(this.#parts, found.user, found.session, true);
+        const pass = new Pass(this.#parts, found.user, found.session);
         pass.keyId = opened.outdated ? this.seals.firstKeyId : opened.keyId;
         if (found.session === opened.session && !opened.outdated) return pass;
         return sessions.cookieFor(found.session, cookie.name, scope).then((headers) => {

@@ -6,22 +6,20 @@ import { ConfigError } from '../model/errors.js';
 const MIN_KEY_LENGTH = 32;
 const MAKE_ONE = 'make one with "openssl rand -base64 32"';
 
-/** One key to a line. The first seals, and all of them open. */
-export function parseSessionKeys(file: string, bytes: Uint8Array): string[] {
+/** One key to a line. The first seals, and all of them open. `entries` are those of the lines that have no problem. */
+export function parseSessionKeys(file: string, bytes: Uint8Array): { entries: string[]; problems: string[] } {
   const keys: string[] = [];
+  const problems: string[] = [];
   for (const [i, line] of decodeText(bytes).split('\n').entries()) {
     const key = line.trim();
     if (key === '' || key.startsWith('# ')) continue;
-    if (!/^[!-~]+$/.test(key))
-      throw new ConfigError(`${file}:${i + 1}: a key is printable ASCII without spaces; ${MAKE_ONE}`);
-    if (key.length < MIN_KEY_LENGTH)
-      throw new ConfigError(
-        `${file}:${i + 1}: a key has at least ${MIN_KEY_LENGTH} characters, on one line; ${MAKE_ONE}`,
-      );
-    keys.push(key);
+    if (!/^[!-~]+$/.test(key)) problems.push(`${file}:${i + 1}: a key is printable ASCII without spaces; ${MAKE_ONE}`);
+    else if (key.length < MIN_KEY_LENGTH)
+      problems.push(`${file}:${i + 1}: a key has at least ${MIN_KEY_LENGTH} characters, on one line; ${MAKE_ONE}`);
+    else keys.push(key);
   }
-  if (keys.length === 0) throw new ConfigError(`${file}: has no key; ${MAKE_ONE}`);
-  return keys;
+  if (keys.length + problems.length === 0) problems.push(`${file}: has no key; ${MAKE_ONE}`);
+  return { entries: keys, problems };
 }
 
 export function parseClientSecret(file: string, bytes: Uint8Array): string {

@@ -53,9 +53,12 @@ export class Pass implements Admission, Watched {
     public user: User,
     /** A token, or a session. */
     public proof: string | Session,
-    readonly byCookie: boolean,
   ) {
     this.#parts = parts;
+  }
+
+  get byCookie(): boolean {
+    return typeof this.proof !== 'string';
   }
 
   isOwnToken(token: string): boolean {

@@ -4,7 +4,8 @@ import { AUTHENTICATED, type TokenEntry } from '../model/identity.js';
 import { isTokenTitle, kindOfRow, type Place } from './token-headings.js';
 
 const FORM = 'a line is token,user,uid with an optional "group1,group2"';
-const MAY_BE_HEADING = 'could be a heading, whose first title would become a token. If it is one, put a # before it; if not,';
+const MAY_BE_HEADING =
+  'could be a heading, whose first title would become a token. If it is one, put a # before it; if not,';
 const RANDOM_TOKEN = 'use a random token, as from "openssl rand -hex 16"';
 
 /** What is taken as written, and is unlikely to be meant so. */
@@ -41,7 +42,8 @@ export function parseTokenFile(file: string, bytes: Uint8Array, bareTokens: bool
     const isBare = bareTokens && fields.length === 1 && !/[;\t]/.test(fields[0] as string);
     if (fields.length < 3 && !isBare) return `has too few columns; ${FORM}`;
     const kind = kindOfRow(fields, placeNow());
-    if (kind === 'either') return `${MAY_BE_HEADING} ${isBare ? '' : 'give the user a number as uid, or '}${RANDOM_TOKEN}`;
+    if (kind === 'either')
+      return `${MAY_BE_HEADING} ${isBare ? '' : 'give the user a number as uid, or '}${RANDOM_TOKEN}`;
     if (kind === 'heading') {
       warnings.push(`${place}: is skipped as a heading, which would otherwise be a valid token`);
       return undefined;

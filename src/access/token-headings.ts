@@ -20,7 +20,9 @@ function looksRandom(token: string): boolean {
 
 /** The titles that programs make up, such as Column1,Column2,Column3 or 0,1,2. */
 function isNumberedTitles(cells: readonly string[]): boolean {
-  return cells.length > 1 && new Set(cells.map((cell) => cell.replace(/\d{1,2}$/, ''))).size === 1 && new Set(cells).size > 1;
+  return (
+    cells.length > 1 && new Set(cells.map((cell) => cell.replace(/\d{1,2}$/, ''))).size === 1 && new Set(cells).size > 1
+  );
 }
 
 function isSurelyData([token = '', user, uid = '', groups = '']: readonly string[]): boolean {

@@ -16,7 +16,10 @@ import { MAX_SECRET_BYTES } from '../runtime/watched-files.js';
 import { columns } from './columns.js';
 
 async function readTokens(path: string | undefined, bareTokens: boolean): Promise<TokenFile[]> {
-  return path ? [parseTokenFile(path, await readBounded(path, MAX_SECRET_BYTES), bareTokens)] : [];
+  if (!path) return [];
+  const file = parseTokenFile(path, await readBounded(path, MAX_SECRET_BYTES), bareTokens);
+  if (file.problems.length > 0) throw new ConfigError(file.problems);
+  return [file];
 }
 
 function missingRoles({ objects, manifests }: Load): string[] {

@@ -38,6 +38,12 @@ function* problemsTogether(config: Config): Generator<string> {
   }
 }
 
+/** Undefined leaves it to the manifests, which turn RBAC on with their first rule. */
+function defaultMode(config: Config): Config['authorizationMode'] {
+  if (!hasSignIn(config)) return 'AlwaysAllow';
+  return config.cluster ? 'Cluster' : undefined;
+}
+
 /** An option that is wrong has its default in `config`. */
 export function tryOptions(given: FlagOptions): { config: Config; problems: string[] } {
   const problems = Object.keys(given)
@@ -54,8 +60,7 @@ export function tryOptions(given: FlagOptions): { config: Config; problems: stri
     }
   });
   const config = Object.fromEntries(entries) as Config;
-  // Without a cluster the mode stays unset, and the manifests decide it: see `Rbac`.
-  if (config.cluster && hasSignIn(config)) config.authorizationMode ??= 'Cluster';
+  config.authorizationMode ??= defaultMode(config);
   for (const problem of [...oidcProblems(config, given), ...problemsTogether(config)]) {
     // A wrong option would otherwise be called missing as well.
     if (!problem.match(/--[a-z-]+/g)?.some((flag) => wrong.includes(flag))) problems.push(problem);

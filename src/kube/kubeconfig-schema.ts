@@ -47,8 +47,6 @@ const user = z.object({
   'client-key-data': data,
   token: text,
   tokenFile: text,
-  /** The JavaScript client's spelling. */
-  'token-file': text,
   as: text,
   'as-uid': text,
   'as-groups': texts,

@@ -66,7 +66,7 @@ export function readKubeconfig(file: string): Kubeconfig {
       origin: { file: resolve(file), name },
       'client-certificate': beside(user?.['client-certificate']),
       'client-key': beside(user?.['client-key']),
-      tokenFile: beside(user?.tokenFile ?? user?.['token-file'] ?? user?.['auth-provider']?.config?.tokenFile),
+      tokenFile: beside(user?.tokenFile),
       exec: user?.exec && { ...user.exec, command: commandOf(user.exec.command) },
     })),
   };

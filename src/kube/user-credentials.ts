@@ -2,7 +2,6 @@ import { readFileSync } from 'node:fs';
 import { messageOf } from '../base/errors.js';
 import { escapeByte, quoted } from '../base/text.js';
 import { located } from '../model/errors.js';
-import { cloudProvider } from './cloud-provider.js';
 import {
   bearer,
   type ClientCertificate,
@@ -19,6 +18,11 @@ import { authorizationIn, basicAuthorization } from './proxy-tunnel.js';
 import { readPem } from './trust.js';
 
 const REREAD_MS = 60_000;
+
+const REMOVED_PROVIDERS = new Map([
+  ['gcp', 'install the credential plugin gke-gcloud-auth-plugin, and run "gcloud container clusters get-credentials"'],
+  ['azure', 'install the credential plugin https://github.com/Azure/kubelogin, and run "kubelogin convert-kubeconfig"'],
+]);
 
 type Warn = (message: string) => void;
 
@@ -93,7 +97,8 @@ function storedCredential(user: User, warn: Warn): CredentialSource & { initial:
 function authProvider({ 'auth-provider': provider, origin }: User, warn: Warn): CredentialSource {
   const { name = '', config = {} } = provider ?? {};
   if (name === 'oidc') return oidcProvider(config, origin, warn);
-  if (name === 'gcp' || name === 'azure') return cloudProvider(name, config);
+  const advice = REMOVED_PROVIDERS.get(name);
+  if (advice) throw new Error(`the ${name} auth-provider has been removed, as from kubectl; ${advice}`);
   throw new Error(`the auth-provider ${quoted(name)} is not known; use a credential plugin`);
 }
 

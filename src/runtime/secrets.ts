@@ -1,12 +1,12 @@
+import { randomBytes } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { parseAuthority, parseClientSecret, parseSessionKeys } from '../access/key-files.js';
 import { parseTokenFile } from '../access/token-file.js';
 import type { TokenStore } from '../access/tokens.js';
 import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
-import { located } from '../model/errors.js';
+import { ConfigError, located } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
-import type { TokenEntry } from '../model/identity.js';
 import type { OidcClient } from './oidc.js';
 import { WatchedFiles } from './watched-files.js';
 
@@ -25,7 +25,7 @@ export function secretsOf(
 ): WatchedFiles[] {
   const files: WatchedFiles[] = [];
   const watch = (paths: string[], use: (...contents: Buffer[]) => void | Promise<void>): void => {
-    files.push(new WatchedFiles(paths, (contents) => use(...contents), report));
+    files.push(new WatchedFiles(paths, { use: (contents) => use(...contents) }, report));
   };
   const watchOne = <T>(
     path: string | undefined,
@@ -34,16 +34,34 @@ export function secretsOf(
   ): void => {
     if (path) watch([path], (bytes) => use(parse(path, bytes)));
   };
-  const tokensIn =
-    (bareTokens: boolean) =>
-    (path: string, bytes: Buffer): TokenEntry[] => {
-      const { entries, warnings } = parseTokenFile(path, bytes, bareTokens);
+  const watchList = <T>(
+    path: string | undefined,
+    parse: (path: string, bytes: Buffer) => { entries: T[]; problems: string[]; warnings?: string[] },
+    replace: (entries: T[]) => void | Promise<void>,
+  ): void => {
+    if (!path) return;
+    const use = async ([bytes]: Buffer[]): Promise<void> => {
+      const { entries, problems, warnings = [] } = parse(path, bytes as Buffer);
       for (const message of warnings) report(warning(THE_GATEWAY, 'HeadingSkipped', message));
-      return entries;
+      await replace(entries);
+      if (problems.length > 0) throw new ConfigError(problems);
     };
-  watchOne(config.adminTokenFile, tokensIn(true), (entries) => admin.tokens.replace(entries));
-  watchOne(config.tokenAuthFile, tokensIn(false), (entries) => publish([{ kind: 'tokens', entries }]));
-  watchOne(config.sessionKeyFile, parseSessionKeys, (keys) => publish([{ kind: 'sessionKeys', keys }]));
+    files.push(new WatchedFiles([path], { use, withdrawAll: () => replace([]) }, report));
+  };
+  watchList(
+    config.adminTokenFile,
+    (path, bytes) => parseTokenFile(path, bytes, true),
+    (entries) => admin.tokens.replace(entries),
+  );
+  watchList(
+    config.tokenAuthFile,
+    (path, bytes) => parseTokenFile(path, bytes, false),
+    (entries) => publish([{ kind: 'tokens', entries }]),
+  );
+  // With no key left, one that nobody knows ends every session, and users can still sign in.
+  watchList(config.sessionKeyFile, parseSessionKeys, (keys) =>
+    publish([{ kind: 'sessionKeys', keys: keys.length > 0 ? keys : [randomBytes(32).toString('base64')] }]),
+  );
   watchOne(config.oidcClientSecretFile, parseClientSecret, (secret) => oidc?.useSecret(secret));
   watchOne(config.oidcCaFile, parseAuthority, (ca) => oidc?.useAuthority(ca));
   const watchPair = (

@@ -1,24 +1,33 @@
 import { ignoreError, messageOf } from '../base/errors.js';
-import { FileWatch } from '../discovery/local/file-watch.js';
+import { FileWatch, isTemporary } from '../discovery/local/file-watch.js';
 import { readBounded } from '../discovery/local/files.js';
 import { notice, type Report, THE_GATEWAY, warning } from '../model/event.js';
 import type { Source } from '../model/source.js';
 
 export const MAX_SECRET_BYTES = 32 * 1024 * 1024;
 
-/** Files of secrets that are read at start and again when they change. If they go bad, the last good content stays. */
+export interface FileUser {
+  /** Throws if the contents have a problem. */
+  use(contents: Buffer[]): void | Promise<void>;
+  /**
+   * For a list of who may get in, from which nothing that was removed may go on working. `use` then takes the sound
+   * lines before it throws, and this is called if the file cannot be read at all. Without it, the last good content stays.
+   */
+  withdrawAll?(): void | Promise<void>;
+}
+
+/** Files of secrets that are read at start and again when they change. */
 export class WatchedFiles implements Source {
   /** Set for as long as what is on disk is not what is in use. */
   problem: string | undefined;
   readonly #paths: readonly string[];
-  readonly #use: (contents: Buffer[]) => void | Promise<void>;
+  readonly #user: FileUser;
   readonly #report: Report;
   readonly #watch: FileWatch;
 
-  /** `use` throws to refuse the contents. */
-  constructor(paths: readonly string[], use: (contents: Buffer[]) => void | Promise<void>, report: Report) {
+  constructor(paths: readonly string[], user: FileUser, report: Report) {
     this.#paths = paths;
-    this.#use = use;
+    this.#user = user;
     this.#report = report;
     this.#watch = new FileWatch(() => paths);
   }
@@ -39,8 +48,12 @@ export class WatchedFiles implements Source {
     } catch (error) {
       this.#watch.retryIfTemporary(error);
       const cause = messageOf(error).replaceAll('\n', '; ');
-      this.problem = `${this.#paths.join(' and ')} could not be reloaded, so the last good content is in use, and what was removed from it still works: ${cause}`;
-      this.#report(warning(THE_GATEWAY, 'ReloadFailed', `The last good content is kept: ${cause}`));
+      const outcome =
+        this.#user.withdrawAll && !isTemporary(error)
+          ? 'only the lines that can be read count'
+          : 'the last good content is kept';
+      this.problem = `${this.#paths.join(' and ')} could not be reloaded, so ${outcome}: ${cause}`;
+      this.#report(warning(THE_GATEWAY, 'ReloadFailed', this.problem));
       throw error;
     }
   }
@@ -51,6 +64,12 @@ export class WatchedFiles implements Source {
 
   async #read(): Promise<void> {
     await this.#watch.mark();
-    await this.#use(await Promise.all(this.#paths.map((path) => readBounded(path, MAX_SECRET_BYTES))));
+    const contents = await Promise.all(this.#paths.map((path) => readBounded(path, MAX_SECRET_BYTES))).catch(
+      async (error) => {
+        if (!isTemporary(error)) await this.#user.withdrawAll?.();
+        throw error;
+      },
+    );
+    await this.#user.use(contents);
   }
 }

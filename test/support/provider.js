@@ -82,6 +82,7 @@ export class TestProvider {
       oidcClientId: CLIENT_ID,
       ...(!isPublic && { oidcClientSecretFile: tempFile(t, 'secret', `${CLIENT_SECRET}\r\n`) }),
       oidcCaFile: tempFile(t, 'ca.crt', ca.cert),
+      authorizationMode: 'AlwaysAllow',
       oidcUsernameClaim: 'email',
       oidcGroupsClaim: 'groups',
       sessionKeyFile: tempFile(t, 'session.key', `${randomBytes(32).toString('base64')}\n`),

@@ -57,7 +57,7 @@ export async function tokenTeam(t, options) {
 
 export async function oidcTeam(t, options, providerOptions) {
   const provider = await TestProvider.start(t, providerOptions);
-  const g = await team(t, { ...provider.options, ...options });
+  const g = await team(t, { ...provider.options, authorizationMode: 'RBAC', ...options });
   provider.register(g.root);
   return Object.assign(g, { provider, tab: new Tab({ ca: provider.ca }) });
 }

@@ -30,8 +30,8 @@ export function claimsNeeded({ usernameClaim, groupsClaim, requiredClaims, email
 /** The ID token outranks UserInfo, which can vouch only for the address that it gives itself. */
 export function mergeClaims(idToken: Claims, userInfo: Claims): Claims {
   const claims = { ...userInfo, ...idToken };
-  const vouchedFor = ('email_verified' in idToken && 'email' in idToken) || claims.email === userInfo.email;
-  return vouchedFor || claims.email_verified === undefined ? claims : { ...claims, email_verified: false };
+  const isAboutAnother = !('email_verified' in idToken) && claims.email !== userInfo.email;
+  return isAboutAnother && claims.email_verified === true ? { ...claims, email_verified: undefined } : claims;
 }
 
 /** Any name but an email address gets the issuer before it, so that it cannot pass for a user of another source. */

@@ -35,8 +35,8 @@ export async function prompt(
     signedOut,
     formAction: tokenFile || reviewer ? formActionAt(caller.url) : undefined,
   };
-  // A token file's users have always got a 401 from what only asks for HTML, such as curl with that header.
-  const isPage = isNavigation(caller) || (provider && !tokenFile && !caller.headers['sec-fetch-dest']);
+  // A client that asks for HTML and does not say what for is taken to want a page.
+  const isPage = isNavigation(caller) || caller.headers['sec-fetch-dest'] === undefined;
   const mayLeave = isPage && caller.method === 'GET' && !failure && !signedOut;
   const home = gate.seals.hasKeys || tokenFile ? homeOf(root) : undefined;
 

@@ -4,6 +4,7 @@ import { Pass } from '../../access/pass.js';
 import { isTokenForm, SIGN_IN_PATH } from '../../model/caller.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
+import type { Session } from '../../model/session.js';
 import { splitQuery } from '../../url/normalize.js';
 import { noSuchRoute } from '../app.js';
 import { wantsHtml } from '../html.js';
@@ -91,7 +92,7 @@ export class SignIn {
     const { gate } = this.#context;
     const { caller, origin } = visit;
     const token = new URLSearchParams(await visit.readBody()).get('token')?.trim() ?? '';
-    const found = await gate.identify(caller, origin, [{ token, byCookie: false }]);
+    const found = await gate.identify(caller, origin, [{ token }]);
     if (!(found instanceof Pass)) {
       const cause = found.denial?.denied.replace(/^the token/, 'that token');
       throw cause && wantsHtml(caller) ? new GatewayError('Unauthorized', cause) : found;
@@ -121,8 +122,7 @@ export class SignIn {
     }
     const { proof, renewal = [] } = pass;
     if (!elsewhere) return redirect(query.has('to') ? to.href : '../', renewal);
-    const session = typeof proof === 'string' ? gate.sessions.forToken(proof) : proof;
-    const reply = await giveTicket(this.#context, visit, session, to);
+    const reply = await giveTicket(this.#context, visit, proof as Session, to);
     reply.headers.push(...renewal);
     return reply;
   }

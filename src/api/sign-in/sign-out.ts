@@ -62,8 +62,8 @@ export function signedOutMark(gate: Gate, { caller }: Visit): { isSet: boolean; 
 async function sessionsHere(gate: Gate, { caller, origin }: Visit): Promise<Session[]> {
   const sessions: Session[] = [];
   for (const cookie of cookiesIn(caller, origin, gate.options.cookieName)) {
-    const opened = 'sealed' in cookie && (await gate.sessions.open(cookie, gate.scopeOf(caller.host), origin.address));
-    if (opened && !isDenial(opened)) sessions.push(opened.session);
+    const opened = await gate.sessions.open(cookie, gate.scopeOf(caller.host), origin.address);
+    if (!isDenial(opened)) sessions.push(opened.session);
   }
   return sessions;
 }
