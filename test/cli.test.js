@@ -178,3 +178,9 @@ test('every command has help with examples, and there is a version', async (t) =
   for (const args of [['--version'], ['serve', '--version'], ['get', 'pods', '-v']])
     match((await slashgate(t, args)).out, /^\d+\.\d+\.\d+\n$/);
 });
+
+test("explain reads the official clients' paths as the gateway does", async (t) => {
+  const url = '/api/v1/namespaces/default/services/web/proxy/%2Fapi%2Fhealth';
+  match((await slashgate(t, ['explain', url])).out, /GET \/api\/health HTTP/);
+  match((await slashgate(t, ['explain', url, '--api-client-paths=false'])).out, /GET \/%2Fapi%2Fhealth HTTP/);
+});

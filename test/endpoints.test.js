@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { ROOT, serve, slashgate } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
-import { list, NS, P, pod, rig, service, tempFile, tempFolder } from './support/rig.js';
-import { Backend, hasIpv6, KINDS, response, SWITCH, until } from './support/wire.js';
+import { list, NS, P, PROBE, pod, rig, service, tempFile, tempFolder } from './support/rig.js';
+import { Backend, closedPort, hasIpv6, KINDS, response, SWITCH, until } from './support/wire.js';
 
 const CHART = `${ROOT}test/fixtures/chart.yaml`;
 const backends = (t, count) => Promise.all(Array.from({ length: count }, () => Backend.start(t)));
@@ -76,7 +76,7 @@ test("a chart's Deployment, DaemonSet and Knative Service reach local processes 
 test('check sums up the workloads without an address in one line, and names what is wrong with each flag', async (t) => {
   const { code, err } = await slashgate(t, ['check', '-f', CHART]);
   deepEqual([code, err.split('\n').length], [0, 2]);
-  match(err, /4 workloads: default\/frontend, default\/worker, monitoring\/agent, default\/hello/);
+  match(err, /4 workloads: default\/frontend, monitoring\/agent, default\/hello, default\/worker/);
   for (const [flags, ...patterns] of [
     [['frontend=1', 'frontend:grpc=1'], /name a port.*http \(80\), metrics \(9090\)/, /no port "grpc"/],
     [['hello=1', 'hello:80=2'], /given twice/],
@@ -228,9 +228,97 @@ test('status.podIPs gives one pod, in the family that its service prefers', asyn
   const six = service('six', { selector: { app: 'web' }, ipFamilies: ['IPv6'] });
   const { out } = await check(t, [service(), six, dual]);
   match(out, /web +http:80 +127.0.0.1:8080\n.*six +http:80 +\[::1\]:8080\n\nok: 2 services, 1 pod/);
-  equal((await check(t, [{ ...dual, status: { podIPs: 'odd' } }])).code, 0);
+  equal((await check(t, [{ ...dual, status: { podIPs: 'odd' } }])).code, 1);
   dual.status.podIPs.reverse();
   match((await check(t, [service(), dual])).out, /web +http:80 +\[::1\]:8080/);
+});
+
+for (const [host, ips] of [
+  ['::1', ['127.0.0.1', '::1']],
+  ['127.0.0.1', ['::1', '127.0.0.1']],
+]) {
+  test(`a dual-stack pod that listens only on its second address, ${host}, is reached there`, {
+    skip: !hasIpv6,
+  }, async (t) => {
+    const backend = await Backend.start(t, { host, port: await closedPort() });
+    const container = {
+      ports: [{ name: 'app', containerPort: backend.port }],
+      startupProbe: { tcpSocket: {} },
+      readinessProbe: { httpGet: { path: '/ready' } },
+      lifecycle: { postStart: { httpGet: { path: '/warm' } } },
+    };
+    const dual = { ...homeless('web', container), status: { podIP: ips[0], podIPs: ips.map((ip) => ({ ip })) } };
+    const families = ['IPv4', 'IPv6'].map((family) =>
+      service(family.toLowerCase(), { selector: { app: 'web' }, ipFamilies: [family] }),
+    );
+    const g = await rig(t, { objects: [service(), ...families, dual], workers: 2 });
+    await g.untilPod('web', 'Ready');
+    for (const path of [P, at('default', 'ipv4'), at('default', 'ipv6'), at('default', 'web', 'pods'), PROBE])
+      await g.untilStatus(`${path}/x`, 200);
+    deepEqual([backend.hits('/warm').length, backend.hits('/x').length], [1, 5]);
+  });
+}
+
+/** A workload whose second port has the number of something else on this machine, with all that could dial it. */
+function withSecondPort(port) {
+  const ports = [
+    { name: 'app', containerPort: 8080 },
+    { name: 'admin', containerPort: port },
+  ];
+  const httpGet = { port: 'admin', path: '/hook' };
+  const workload = homeless('web', {
+    ports,
+    ...READY,
+    startupProbe: { tcpSocket: { port: 'admin', host: '127.0.0.1' } },
+    livenessProbe: { httpGet: { port, path: '/live' } },
+    lifecycle: { postStart: { httpGet }, preStop: { httpGet } },
+  });
+  const both = service();
+  both.spec.ports.push({ name: 'admin', port: 81, targetPort: 'admin' });
+  return [workload, both, service('other', { selector: { app: 'web' }, ports: [{ port }] })];
+}
+
+const ADMIN_ROUTES = [at('default', 'web:admin'), at('default', 'other'), at('default', 'web:admin', 'pods')];
+
+for (const status of [undefined, { podIP: '127.0.0.1' }]) {
+  test(`a port that it gives no address gets no traffic, probe or hook${status ? ', not at a podIP either' : ''}`, async (t) => {
+    const [app, database] = await backends(t, 2);
+    const [workload, ...services] = withSecondPort(database.port);
+    const objects = [{ ...workload, status }, ...services];
+    const g = await rig(t, { objects, endpoint: { 'web:http': app.address } });
+    await g.untilStatus(`${P}/`, 200);
+    const named = `admin \\(${database.port}\\)`;
+    for (const prefix of ADMIN_ROUTES) {
+      for (const path of [`${prefix}/`, prefix.replace(/proxy$/, 'probe/')]) {
+        const reply = await g.send(path);
+        equal(reply.status, 503, path);
+        match(reply.json().message, new RegExp(`port ${named} of pod "web" was given no address.*--endpoint`));
+      }
+    }
+    await g.gateway.drain('web', { wait: true });
+    deepEqual([database.peers.length, app.hits('/ready').length > 0], [0, true]);
+    const warning = new RegExp(`no traffic, probe or hook, for 1 port: ${named} of default/web\\. `);
+    await g.untilEvent('ManifestWarning', warning);
+    match((await check(t, objects, `--endpoint=web:http=${app.port}`)).err, warning);
+  });
+}
+
+test("the other ports stay at the address of a pod's annotation", async (t) => {
+  const [app, admin] = await backends(t, 2);
+  const objects = withSecondPort(admin.port);
+  objects[0].metadata.annotations = { 'slashgate/address': '127.0.0.1' };
+  const g = await rig(t, { objects, endpoint: { 'web:http': `localhost:${app.port}` } });
+  for (const prefix of [P, ...ADMIN_ROUTES]) await g.untilStatus(`${prefix}/x`, 200);
+  deepEqual([app.hits('/x').length, admin.hits('/x').length, admin.hits('/hook').length], [1, 3, 1]);
+  deepEqual(await g.events('ManifestWarning'), []);
+});
+
+test("a probe's redirect opens no other port of that host", async (t) => {
+  const [app, database] = await backends(t, 2);
+  app.answer = response('302 Found', [`Location: ${database.url}/`]);
+  const g = await rig(t, { objects: [service(), homeless('web')], endpoint: { web: app.address } });
+  await g.untilEvent('ProbeWarning', /not followed/);
+  equal(database.peers.length, 0);
 });
 
 for (const command of ['serve', 'proxy']) {
@@ -264,7 +352,7 @@ test('proxy: where a service cannot be listed, its --endpoint is not silently pa
   deepEqual(cluster.seen, []);
 });
 
-test("a Knative probe has no port or the container's, and a core Service of its name counts", async (t) => {
+test("a Knative probe has no port or the container's, and the core Service that Knative made for it is passed over", async (t) => {
   const backend = await Backend.start(t);
   const ports = [{ name: 'http1', containerPort: backend.port }];
   const probes = {
@@ -278,21 +366,14 @@ test("a Knative probe has no port or the container's, and a core Service of its 
   const g = await rig(t, { objects: [object], backend });
   await Promise.all([backend.untilHit('/r'), backend.untilHit('/l'), g.untilPod('web', 'Ready')]);
   equal((await g.send(`${NS}/services/web:80/proxy/`)).seen.get('x-a'), '1');
-  const { out, err } = await check(t, [object, service('web', { type: 'ExternalName', externalName: 'localhost' })]);
-  deepEqual([/localhost:80\n\nok: 1 service, 1 pod/.test(out), err], [true, '']);
+  const made = service('web', { type: 'ExternalName', externalName: 'localhost' });
+  made.metadata.ownerReferences = [{ apiVersion: 'serving.knative.dev/v1', kind: 'Route', name: 'web' }];
+  const { out, err } = await check(t, [made, object]);
+  match(out, new RegExp(`${backend.address}\n\nok: 1 service, 1 pod`));
+  match(err, /^warning: .*only leads to Knative's ingress/);
 });
 
-test("a Knative Service without an address gives way to the cluster's service of its name", async (t) => {
-  const [cluster, backend] = await Promise.all([FakeCluster.start(t), Backend.start(t)]);
-  cluster.deploy('web', [backend.port]);
-  const object = knative({});
-  delete object.spec.template.metadata;
-  const g = await rig(t, { objects: [object], cluster: true, kubeconfig: cluster.kubeconfig, via: 'auto' });
-  await g.untilStatus(`${NS}/services/web/proxy/x`, 200);
-  equal(backend.hits('/x').length, 1);
-});
-
-test('a problem in a DaemonSet or a Knative Service is a warning, at the start and on a reload', async (t) => {
+test('a problem in a DaemonSet or a Knative Service is an error, as in any other kind', async (t) => {
   const template = (spec) => ({ template: { metadata: { labels: { app: 'web' } }, spec } });
   const daemonSet = (spec, more) => ({
     apiVersion: 'apps/v1',
@@ -303,13 +384,11 @@ test('a problem in a DaemonSet or a Knative Service is a warning, at the start a
   });
   const wrongPort = knative({ ports: [{ containerPort: 1 }], readinessProbe: { tcpSocket: { port: 2 } } });
   for (const [object, pattern] of [
-    [
-      daemonSet({ containers: [{ ports: [{ containerPort: 'x' }] }] }),
-      /containerPort: must be .*this DaemonSet is passed over/,
-    ],
-    [daemonSet({ containers: [{}] }), /already defined.*passed over/],
+    [daemonSet({ containers: [{ ports: [{ containerPort: 'x' }] }] }), /containerPort: must be /],
+    [daemonSet({ containers: [{}] }), /already defined/],
     [daemonSet({}, { kind: 'daemonset' }), /must be spelt DaemonSet/],
     [daemonSet({}, { metadata: 5, spec: [] }), /metadata: must be a mapping/],
+    [knative({}, { name: 'other' }), /Service default\/other is already defined/],
     [wrongPort, /tcpSocket.port: may only probe containerPort 1,/],
     [knative({}, { annotations: { 'slashgate/colour': 'red' } }), /unknown setting/],
     [knative({}, { annotations: { 'slashgate/app-protocol': 'rpc=grpc' } }), /no port "rpc"/],
@@ -319,7 +398,7 @@ test('a problem in a DaemonSet or a Knative Service is a warning, at the start a
     [{ ...knative({}), metadata: null, spec: 'x' }, /metadata/],
   ]) {
     const { code, err } = await check(t, [service('other', { selector: { app: 'web' } }), object, pod('web-0', 1)]);
-    equal(code, 0, err);
+    equal(code, 1, err);
     match(err, pattern);
   }
   const g = await rig(t, { filename: tempFile(t, 'k.json', JSON.stringify(knative({}))) });

@@ -77,7 +77,7 @@ const SAVED_AS = {
   'Windows-1252': (text) => Buffer.from(text, 'latin1'),
   'empty documents and comments': (text) => `# top\n---\n---\n${text}---\n# only this\n...\n`,
   'other kinds': (text) =>
-    `${text}---\nkind: ConfigMap\ndata: {a: b}\n---\napiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: web}\n`,
+    `${text}---\nkind: ConfigMap\ndata: {a: b}\n---\napiVersion: ecs.services.k8s.aws/v1alpha1\nkind: Service\nmetadata: {name: web}\n`,
   'trailing spaces and no last newline': (text) => text.replaceAll('\n', '  \n').trimEnd(),
 };
 

@@ -9,6 +9,7 @@ import { service as HEALTH, HealthImplementation } from 'grpc-health-check';
 import { protocolOfPortName } from '../dist/model/protocol.js';
 import { authority } from './support/certificates.js';
 import { slashgate } from './support/cli.js';
+import { clusterPod, clusterService, slice } from './support/control-plane.js';
 import { FakeCluster } from './support/fake-cluster.js';
 import { connectHttp2 } from './support/http2.js';
 import { list, NS, P, pod, rig, service, tempFile } from './support/rig.js';
@@ -84,6 +85,75 @@ test('app-protocol outranks appProtocol, which outranks the name', async (t) => 
     const file = tempFile(t, 'm.json', list([service('web', { ports })]));
     match((await slashgate(t, ['check', '-f', file, '--set', `web:app-protocol=${value}`])).err, pattern);
   }
+});
+
+test('a port named https stays plain where it leads to plain HTTP, as behind a balancer that ends TLS', async (t) => {
+  const [plain, secure] = [await Backend.start(t), await Backend.start(t, { secure: certificate })];
+  const ports = [
+    { name: 'web', containerPort: plain.port },
+    { name: 'http-alt', containerPort: plain.port },
+    { name: 'tls', containerPort: secure.port },
+  ];
+  const cases = {
+    'same-name': ['http', { http: 'web', https: 'web' }],
+    'name-and-number': ['http', { ui: 'web', https: plain.port }],
+    'named-http': ['http', { https: 'http-alt' }],
+    apart: ['https', { http: 'web', https: 'tls' }],
+    'both-tls': ['https', { 'https-b': 'tls', https: 'tls' }],
+  };
+  const services = Object.entries(cases).map(([name, [, targets]]) =>
+    service(name, {
+      selector: { app: 'web' },
+      ports: Object.entries(targets).map(([port, targetPort], i) => ({ name: port, port: 443 + i, targetPort })),
+    }),
+  );
+  const g = await rig(t, { objects: [...services, pod('a', 1, { ports })] });
+  const { out } = await slashgate(t, ['check', '-f', g.file]);
+  for (const [name, [scheme]] of Object.entries(cases)) {
+    const path = `${NS}/services/${name}:https/proxy/`;
+    equal((await g.send(path)).body, 'ok', name);
+    match((await slashgate(t, ['explain', path, '-f', g.file])).out, new RegExp(`, over ${scheme}\n`));
+    match(out, new RegExp(`${name} +https:44\\d +127.0.0.1:\\d+${scheme === 'https' ? ' \\(https\\)' : ''}\n`));
+  }
+  for (const port of ['web', 'tls']) equal((await g.send(`${NS}/pods/a:${port}/proxy/`)).body, 'ok', port);
+});
+
+test("a pod's own route goes by its port's name, unless a service says otherwise", async (t) => {
+  const [plain, secure] = [await Backend.start(t), await Backend.start(t, { secure: certificate })];
+  const podOf = (name, { port }) => pod(name, 1, { ports: [{ name: 'https', containerPort: port }] }, { app: name });
+  const to = (name, ...ports) => service(name, { ports: ports.map((port) => ({ targetPort: 'https', ...port })) });
+  const objects = [
+    podOf('alone', secure),
+    podOf('unnamed', secure),
+    to('unnamed', { port: 1 }),
+    podOf('declared', plain),
+    to('declared', { port: 1, appProtocol: 'http' }),
+    podOf('shared', plain),
+    to('shared', { name: 'http', port: 1 }, { name: 'https', port: 2 }),
+  ];
+  const g = await rig(t, { objects });
+  for (const name of ['alone', 'unnamed', 'declared', 'shared'])
+    equal((await g.send(`${NS}/pods/${name}/proxy/`)).body, 'ok', name);
+  const off = await rig(t, { objects: [podOf('alone', plain)], protocolFromPortNames: false });
+  equal((await off.send(`${NS}/pods/alone/proxy/`)).body, 'ok');
+});
+
+test("in a cluster too, a shared https port stays plain, and a pod's route follows its service", async (t) => {
+  const cluster = await FakeCluster.start(t);
+  const [plain, secure] = [await Backend.start(t), await Backend.start(t, { secure: certificate })];
+  cluster.deploy('tls', [secure.port], { port: { name: 'https' } });
+  const ports = [
+    { name: 'http', port: 80, targetPort: 8080 },
+    { name: 'https', port: 443, targetPort: 8080 },
+  ];
+  const both = slice('web', 8080, [['192.0.2.99', 'web-0']]);
+  both.ports = ports.map(({ name }) => ({ name, port: 8080 }));
+  const objects = [clusterPod('web-0', '192.0.2.99', 8080), clusterService('web', { ports }), both];
+  for (const object of [...objects, clusterService('idle', { ports })]) cluster.add(object);
+  cluster.move('web-0', plain.port);
+  const g = await cluster.proxy(t, [`--endpoint=idle:https=${plain.address}`]);
+  for (const id of ['services/web:https', 'services/idle:https', 'pods/web-0', 'services/tls', 'pods/tls-0'])
+    equal((await g.send(`/api/v1${NS}/${id}/proxy/`)).body, 'ok', id);
 });
 
 test('with the setting, the printed links of a TLS port work, and so does its pod', async (t) => {

@@ -1,6 +1,7 @@
 import { deepEqual, equal, match, rejects } from 'node:assert/strict';
 import { test } from 'node:test';
 import { authority } from './support/certificates.js';
+import { FakeCluster } from './support/fake-cluster.js';
 import { P, replaceFile, rig, secureRig, tempFile } from './support/rig.js';
 import { Backend, KINDS, UPGRADE, until } from './support/wire.js';
 
@@ -38,9 +39,9 @@ test("https backends are verified as their settings say, and a failure names the
     [named, 'app.test', [], /unable to verify.*tls-ca-file/],
     [named, 'app.test', [caFile]],
     [named, 'app.test', ['tls-skip-verify=true']],
-    [named, '127.0.0.1', [caFile], /does not match certificate's altnames.*tls-server-name/],
+    [named, '127.0.0.1', [caFile], /does not match certificate's altnames.*tls-server-name.*tls-skip-verify/],
     [named, '127.0.0.1', [caFile, 'tls-server-name=app.test']],
-    [expired, 'app.test', [caFile], /certificate has expired/],
+    [expired, 'app.test', [caFile], /certificate has expired.*tls-ca-file.*tls-skip-verify/],
     [mutual, 'app.test', [caFile], /certificate required|closed the connection/],
     [mutual, 'app.test', [caFile, ...identity]],
   ]) {
@@ -58,4 +59,18 @@ test("https backends are verified as their settings say, and a failure names the
     deepEqual(JSON.stringify(await g.admin('/api/v1/services')).includes('BEGIN'), false);
   }
   equal(mutual.seen[0].peer.socket.servername, 'app.test');
+});
+
+test("a cluster's annotation cannot turn off the check that the operator asks for", async (t) => {
+  const [cluster, ca, other] = [await FakeCluster.start(t), await authority(), await authority('another CA')];
+  const backend = await Backend.start(t, { secure: await other.issue(['localhost']) });
+  const options = { port: { appProtocol: 'https' }, annotations: { 'slashgate/tls-skip-verify': 'true' } };
+  for (const name of ['pinned', 'moved', 'left']) cluster.deploy(name, [backend.port], options);
+  const g = await cluster.proxy(t, [
+    `--set=pinned:tls-ca-file=${tempFile(t, 'ca.pem', ca.cert)}`,
+    `--endpoint=moved=${backend.port}`,
+  ]);
+  const send = (name) => g.send('/', { host: `${name}.default.localhost` });
+  for (const name of ['pinned', 'moved']) match((await send(name)).body, /unable to verify/, name);
+  equal((await send('left')).body, 'ok');
 });

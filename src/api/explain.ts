@@ -10,6 +10,7 @@ import { Router } from '../proxy/router.js';
 import { LiveService } from '../table/live-service.js';
 import { resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
+import { isApiClientPath, withPlainSlashes } from '../url/client-paths.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { checkedUrl } from '../url/route.js';
 import { rootUrlOf, type Site } from './links.js';
@@ -26,6 +27,7 @@ export interface Explanation {
 export interface UrlOptions {
   domain: string;
   externalUrl: string | undefined;
+  apiClientPaths: boolean;
 }
 
 /** A scheme and a host are empty where none was typed. */
@@ -74,6 +76,7 @@ export function routeOf(
   const url = Buffer.from(rest.split('#', 1)[0] ?? '').toString('latin1');
   const path = new ClientOrigins(undefined, [], base).stripBasePath({ url });
   const route = new Router(options.domain, options.externalUrl, false).route({ method: 'GET', host, url }, path);
+  if (route && options.apiClientPaths && isApiClientPath(route)) route.rest = withPlainSlashes(route.rest);
   return { route, path, scheme, host };
 }
 

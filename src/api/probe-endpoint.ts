@@ -131,17 +131,17 @@ export class ProbeEndpoint {
   }
 
   /** The network as a probe of this endpoint needs it, so that a pod behind the API server is never dialled directly. */
-  networkFor({ spec: { host, via } }: Endpoint, action?: Action): Network {
+  networkFor({ spec: { host, otherHosts, via } }: Endpoint, action?: Action): Network {
     const { network, mayPortForward } = this.#options;
-    if (!via) return network;
-    if (!mayPortForward)
+    if (!via && !otherHosts) return network;
+    if (via && !mayPortForward)
       throw new GatewayError('NotImplemented', 'a probe goes over port-forward, which --via apiserver rules out');
-    if (action?.kind === 'tcpSocket' && (action.host ?? host) === host)
+    if (via && action?.kind === 'tcpSocket' && (action.host ?? host) === host)
       throw new GatewayError(
         'NotImplemented',
         'a tcpSocket probe cannot go over port-forward, which never says that a pod accepted',
       );
-    const routed = (peer: Peer): Peer => (peer.host === host ? { ...peer, via } : peer);
+    const routed = (peer: Peer): Peer => (peer.host === host ? { ...peer, via, otherHosts } : peer);
     return {
       dial: (peer, done) => network.dial(routed(peer), done),
       open: (peer, use) => network.open(routed(peer), use),

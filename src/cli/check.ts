@@ -64,7 +64,9 @@ export async function check(flags: FlagOptions): Promise<void> {
     ports.map((port) => {
       const endpoints = port.endpoints.map(({ host, port: number }) => (anyPort ? host : joinHostPort(host, number)));
       const label = port.name ? `${port.name}:${port.port}` : port.port;
-      return [namespace, name, anyPort ? '<any>' : label, endpoints.join(',') || '<none>'];
+      const { scheme, http2, name: protocol } = port.protocol;
+      const spoken = scheme === 'https' || http2 ? ` (${protocol})` : '';
+      return [namespace, name, anyPort ? '<any>' : label, (endpoints.join(',') || '<none>') + spoken];
     }),
   );
   if (rows.length > 0) console.log(`${columns([['NAMESPACE', 'SERVICE', 'PORT', 'ENDPOINTS'], ...rows])}\n`);

@@ -118,7 +118,7 @@ addFlags(program.command('check'), [...MANIFEST_FLAGS, 'tokenAuthFile', 'adminTo
   )
   .action(async (_, command: Command) => (await import('./check.js')).check(flagsOf(command)));
 
-addFlags(program.command('explain'), [...MANIFEST_FLAGS, 'domain', 'externalUrl'])
+addFlags(program.command('explain'), [...MANIFEST_FLAGS, 'domain', 'externalUrl', 'apiClientPaths'])
   .description('show where a URL or a bare path would go, and what the backend would receive')
   .argument('<url>')
   .addHelpText(

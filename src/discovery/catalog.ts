@@ -6,9 +6,9 @@ import { notice, type Report, subjectOf, warning } from '../model/event.js';
 import type { Pod } from '../model/pod.js';
 import { findPort, keyOf, type Service, showPort } from '../model/service.js';
 import { type Settings, withOverrides } from '../model/settings.js';
-import { byRank } from '../model/source.js';
+import { byRank, SOURCE_RULES } from '../model/source.js';
 import { withHealthPath } from './health-path.js';
-import { withProtocols } from './protocols.js';
+import { withPortProtocols, withProtocols } from './protocols.js';
 import { noSuchPort, type Redirect, withRedirects } from './redirects.js';
 
 /** What the flags change in a service, whichever source has it. */
@@ -25,6 +25,16 @@ export interface CatalogOptions {
   publish: Publish;
   report: Report;
   protocolFromPortNames: boolean;
+}
+
+/** Whoever may edit a cluster's Service must not have this machine probed, or undo the operator's check of a certificate. */
+function ownSettings({ source, settings }: Service, { settings: given, redirects }: Override): Settings {
+  const own = { ...settings };
+  if (SOURCE_RULES[source].byOperator) return own;
+  if (redirects.length > 0) delete own['health-path'];
+  if (redirects.length > 0 || given['tls-ca-file'] || given['tls-server-name']) delete own['tls-skip-verify'];
+  if (redirects.length > 0) delete own['tls-server-name'];
+  return own;
 }
 
 /** Combines the sources. Of services with the same name the highest rank counts, and the flags go on top. */
@@ -71,7 +81,13 @@ export class Catalog {
   }
 
   #merge(layer: Map<string, Service>, changes: Change[], touched: Set<string>): void {
-    const passed = changes.filter((change) => change.kind !== 'service');
+    const passed = changes
+      .filter((change) => change.kind !== 'service')
+      .map((change) =>
+        change.kind === 'pod' && change.pod && this.#options.protocolFromPortNames
+          ? { ...change, pod: withPortProtocols(change.pod) }
+          : change,
+      );
     for (const change of changes) {
       if (change.kind !== 'service') continue;
       const key = keyOf(change);
@@ -85,21 +101,22 @@ export class Catalog {
   }
 
   #highest(key: string): Service | undefined {
-    const ranked = this.#layers.flatMap((layer) => layer.get(key) ?? []).sort(byRank);
-    return ranked.find(({ givesWay }) => !givesWay) ?? ranked[0];
+    return this.#layers.flatMap((layer) => layer.get(key) ?? []).sort(byRank)[0];
   }
 
   #withFlags(found: Service): Service {
     const override = this.#overrides.get(keyOf(found));
-    let service = override?.redirects.length ? this.#redirected(found, override.redirects) : found;
-    if (override) service = { ...service, settings: withOverrides(service.settings, override.settings) };
-    return withProtocols(service, service.settings['app-protocol'], this.#options.protocolFromPortNames);
+    const settings = override ? withOverrides(ownSettings(found, override), override.settings) : found.settings;
+    const service = withProtocols(
+      { ...found, settings },
+      settings['app-protocol'],
+      this.#options.protocolFromPortNames,
+    );
+    return override?.redirects.length ? this.#redirected(service, override.redirects) : service;
   }
 
   #redirected(found: Service, redirects: Redirect[]): Service {
-    // Whoever may edit the Service must not have this machine probed.
-    const { 'health-path': _, ...settings } = found.settings;
-    const service = withRedirects({ ...found, settings }, redirects);
+    const service = withRedirects(found, redirects);
     const subject = subjectOf('Service', service);
     for (const { port: asked, endpoints, problems } of redirects) {
       const port = findPort(service.ports, asked);

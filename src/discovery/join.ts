@@ -57,7 +57,7 @@ function joinPort(
     const wanted = port.name ? `named ${quoted(port.name)}` : 'without a name';
     problems.add(`its endpoints have no port ${wanted}, only ${listed([...new Set(offered.map(showPort))])}`);
   }
-  return { name: port.name, port: port.port, protocol: protocol ?? UNDECLARED, endpoints: [...endpoints.values()] };
+  return { ...port, protocol: protocol ?? UNDECLARED, endpoints: [...endpoints.values()] };
 }
 
 /** Merges a service's slices into one list of endpoints for each port. Files, flags and the cluster all use it. */

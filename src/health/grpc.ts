@@ -29,16 +29,16 @@ function checkRequest(service: string): Buffer {
 }
 
 /** Rejects unless the server says `SERVING`. */
-export async function checkGrpcHealth({ host, port, tls }: Peer, service: string, options: GetOptions): Promise<void> {
+export async function checkGrpcHealth(peer: Peer, service: string, options: GetOptions): Promise<void> {
   const headers = ['content-type', 'application/grpc', 'te', 'trailers', 'user-agent', PROBE_AGENT];
   const request = {
     method: 'POST',
     target: CHECK,
-    host: authorityOf(host, port),
+    host: authorityOf(peer.host, peer.port),
     headers,
     body: checkRequest(service),
   };
-  const reply = await fetchReply({ host, port, tls, http2: true }, request, options);
+  const reply = await fetchReply({ ...peer, http2: true }, request, options);
   const code = headerValue(reply.trailers, 'grpc-status') ?? headerValue(reply.headers, 'grpc-status');
   if (code === undefined) throw new Error(`the reply is not gRPC (HTTP status ${reply.status})`);
   if (code === UNIMPLEMENTED)

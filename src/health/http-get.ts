@@ -26,6 +26,7 @@ interface Hop {
   peer: Peer;
   request: BackendRequest;
   orHttp1?: boolean | undefined;
+  samePortOnly?: boolean | undefined;
 }
 
 /** The one request builder, for probes and hooks alike. */
@@ -45,9 +46,10 @@ export function buildRequest(action: HttpGetAction, podHost: string, userAgent: 
   const serverName = isSocket(host) ? undefined : action.host;
   const tls = action.scheme === 'https' ? { serverName, ...action.tls, verify: false } : undefined;
   return {
-    peer: { host, port: action.port, tls, http2: action.http2 },
+    peer: { host, otherHosts: action.otherHosts, port: action.port, tls, http2: action.http2 },
     request: { method: 'GET', target: declaredTarget(action.path), host: authority, headers },
     orHttp1: action.orHttp1,
+    samePortOnly: action.samePortOnly,
   };
 }
 
@@ -98,7 +100,7 @@ async function getFollowing(first: Hop, options: GetOptions): Promise<GetResult>
     if (location === undefined) return { status };
     const next = follow(hop, location);
     // The query is left out, since it may hold a credential and this goes into events and logs.
-    if (!next || (options.samePortOnly && next.peer.port !== first.peer.port))
+    if (!next || ((options.samePortOnly || first.samePortOnly) && next.peer.port !== first.peer.port))
       return { status, elsewhere: splitQuery(location)[0] };
     if (redirects === MAX_REDIRECTS) throw new Error(`stopped after ${MAX_REDIRECTS} redirects`);
     hop = next;

@@ -36,9 +36,11 @@ function connectAndClose(network: Network, peer: Peer, signal: AbortSignal): Pro
 async function perform(action: Action, host: string, options: GetOptions): Promise<Finding> {
   if (action.kind === 'httpGet') return probeHttp(action, host, options);
   if (action.kind === 'exec') await execute(action.command, options.signal);
-  else if (action.kind === 'grpc')
-    await checkGrpcHealth({ host: action.host ?? host, port: action.port, tls: action.tls }, action.service, options);
-  else await connectAndClose(options.network, { host: action.host ?? host, port: action.port }, options.signal);
+  else {
+    const peer = { host: action.host ?? host, otherHosts: action.otherHosts, port: action.port };
+    if (action.kind === 'grpc') await checkGrpcHealth({ ...peer, tls: action.tls }, action.service, options);
+    else await connectAndClose(options.network, peer, options.signal);
+  }
   return { result: 'success', message: '' };
 }
 

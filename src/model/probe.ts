@@ -4,11 +4,17 @@ import type { TlsOptions } from './transport.js';
 export const PROBE_TYPES = ['Startup', 'Readiness', 'Liveness'] as const;
 export type ProbeType = (typeof PROBE_TYPES)[number];
 
-export interface HttpGetAction {
-  kind: 'httpGet';
+/** Where an action connects. */
+interface Aim {
   /** Dialled in place of the pod's address. */
   host?: string | undefined;
+  /** Dialled in turn if the pod's first address does not answer. */
+  otherHosts?: string[] | undefined;
   port: number;
+}
+
+export interface HttpGetAction extends Aim {
+  kind: 'httpGet';
   path: string;
   scheme: Scheme;
   /** Names and values in turn. */
@@ -17,13 +23,15 @@ export interface HttpGetAction {
   http2?: boolean;
   /** The port may keep HTTP/2 for gRPC alone, and expect the kubelet's HTTP/1.1. */
   orHttp1?: boolean;
+  /** The host's other ports are not the pod's, so a redirect to one is not followed. */
+  samePortOnly?: boolean;
   tls?: TlsOptions | undefined;
 }
 
 export type Action =
   | HttpGetAction
-  | { kind: 'tcpSocket'; host?: string | undefined; port: number }
-  | { kind: 'grpc'; host?: string | undefined; port: number; service: string; tls?: TlsOptions | undefined }
+  | ({ kind: 'tcpSocket' } & Aim)
+  | ({ kind: 'grpc'; service: string; tls?: TlsOptions | undefined } & Aim)
   | { kind: 'exec'; command: string[] };
 
 export type Hook = Extract<Action, { kind: 'httpGet' | 'exec' }> | { kind: 'sleep'; seconds: number };

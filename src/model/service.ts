@@ -11,12 +11,16 @@ export interface Place {
   port: number;
   /** The DNS name that `host` was found under. */
   hostname?: string | undefined;
+  /** A dual-stack pod's other addresses, which are dialled if `host` does not answer. */
+  otherHosts?: string[] | undefined;
 }
 
 export interface EndpointSpec extends Place {
   /** The id of the pod whose health applies. */
   podId?: string | undefined;
   via?: Via | undefined;
+  /** A cluster gave the address. Its certificates name services, and hardly ever the IP of a pod. */
+  inCluster?: boolean;
   /** A `terminating` endpoint still serves, and is used only when none is `ready`. */
   condition: 'ready' | 'terminating' | 'unready';
 }
@@ -25,6 +29,7 @@ export interface ServicePort {
   /** Empty for an unnamed port. */
   name: string;
   port: number;
+  targetPort: number | string;
   protocol: Protocol;
   endpoints: EndpointSpec[];
 }
@@ -36,8 +41,6 @@ export interface Service {
   ports: ServicePort[];
   /** An `ExternalName` that declares no port. It is listed with port 80, and a URL may name any other. */
   anyPort?: true;
-  /** It stands for a Knative `Service` that has no address, so a cluster's of its name counts instead. */
-  givesWay?: true;
   /** `sessionAffinity: ClientIP`. */
   sticky: boolean;
   settings: Settings;

@@ -5,6 +5,8 @@ export type SourceName = 'flag' | 'file' | 'cluster';
 export interface SourceRules {
   /** Of two services or pods with the same name, the higher rank hides the lower. */
   rank: number;
+  /** Whoever runs the gateway wrote it. Otherwise it is a cluster's, and may loosen no guard. */
+  byOperator: boolean;
   /** A pod's own route may lead to a port that the pod does not declare. */
   opensUndeclaredPorts: boolean;
   /** Somebody else runs the probes and hooks of its pods. */
@@ -18,6 +20,7 @@ export interface SourceRules {
 }
 
 const LOCAL_RULES = {
+  byOperator: true,
   opensUndeclaredPorts: false,
   probedElsewhere: false,
   withholdsBearer: false,
@@ -30,6 +33,7 @@ export const SOURCE_RULES: Record<SourceName, SourceRules> = {
   file: { ...LOCAL_RULES, rank: 1 },
   cluster: {
     rank: 0,
+    byOperator: false,
     opensUndeclaredPorts: true,
     probedElsewhere: true,
     withholdsBearer: true,

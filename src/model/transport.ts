@@ -12,11 +12,11 @@ export interface TlsOptions {
   key?: string | undefined;
 }
 
-/** A backend known by name is verified. One known only by IP is not, unless the settings say what to expect. */
-export function tlsOptionsFor(settings: Settings, hostname: string | undefined): TlsOptions {
+/** A backend is verified if it is known by name, if the settings say what to expect, or with `checksAddress` by its IP. */
+export function tlsOptionsFor(settings: Settings, hostname: string | undefined, checksAddress = false): TlsOptions {
   const serverName = settings['tls-server-name'] ?? hostname;
   const ca = settings['tls-ca-file']?.pem;
-  const verify = !settings['tls-skip-verify'] && (serverName !== undefined || ca !== undefined);
+  const verify = !settings['tls-skip-verify'] && (checksAddress || serverName !== undefined || ca !== undefined);
   return { serverName, verify, ca, cert: settings['tls-cert-file']?.pem, key: settings['tls-key-file']?.pem };
 }
 
@@ -24,6 +24,8 @@ export function tlsOptionsFor(settings: Settings, hostname: string | undefined):
 export interface Peer {
   host: string;
   port: number;
+  /** Dialled in turn if `host` does not answer. */
+  otherHosts?: string[] | undefined;
   tls?: TlsOptions | undefined;
   http2?: boolean | undefined;
   /** With this, `host` is only a name for messages and certificates, and is never dialled. */

@@ -7,6 +7,8 @@ import type { Endpoint } from '../table/endpoint.js';
 
 const UNROUTABLE = ['ETIMEDOUT', 'EHOSTUNREACH', 'ENETUNREACH'];
 const UNTRUSTED_CERTIFICATE = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)|CERT_UNTRUSTED/;
+/** OpenSSL's other reasons to refuse a certificate. */
+const BAD_CERTIFICATE = /^(?:CERT_|INVALID_(?:CA|PURPOSE)|PATH_LENGTH)/;
 
 function fixFor(fault: Fault, cause: Error, source: SourceName, forwarded: boolean): string {
   const code = codeOf(cause);
@@ -18,7 +20,10 @@ function fixFor(fault: Fault, cause: Error, source: SourceName, forwarded: boole
   if (UNROUTABLE.includes(code) && fault === 'unsent' && !forwarded) return SOURCE_RULES[source].noRouteHint;
   if (UNTRUSTED_CERTIFICATE.test(code))
     return "name the certificate's CA in the setting tls-ca-file, or set tls-skip-verify";
-  if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') return 'set tls-server-name to a name that the certificate has';
+  if (code === 'ERR_TLS_CERT_ALTNAME_INVALID')
+    return 'set tls-server-name to a name that the certificate has, or set tls-skip-verify';
+  if (BAD_CERTIFICATE.test(code))
+    return 'give the backend a valid certificate from a CA in the setting tls-ca-file, or set tls-skip-verify';
   if (/CERTIFICATE_REQUIRED/.test(code))
     return 'the backend wants a client certificate; set tls-cert-file and tls-key-file';
   if (/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(code))

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { authorityOf, joinHostPort } from '../base/address.js';
+import { authorityOf, isLoopback, isSocket, isUnspecified, joinHostPort } from '../base/address.js';
 import type { ClientConnection } from '../model/client.js';
 import type { Scheme } from '../model/route.js';
 import type { EndpointSpec } from '../model/service.js';
@@ -31,6 +31,11 @@ type Transports = (Transport | undefined)[];
 
 function indexOf(secure: boolean, http2: boolean): number {
   return (secure ? 1 : 0) + (http2 ? 2 : 0);
+}
+
+/** Whether the certificate must have the endpoint's IP. Nobody can come between two programs of one machine. */
+function checksAddress({ host, inCluster, via }: EndpointSpec): boolean {
+  return !inCluster && !via && !isSocket(host) && !isLoopback(host) && !isUnspecified(host);
 }
 
 function closeAll(transports: Transports): void {
@@ -90,10 +95,10 @@ export class Endpoint {
   }
 
   peer(scheme: Scheme, http2: boolean, settings: Settings): Peer {
-    const { host, port, hostname, via } = this.spec;
+    const { host, port, hostname, otherHosts, via } = this.spec;
     const { 'connect-timeout': connectTimeoutMs, 'first-byte-timeout': firstByteTimeoutMs } = settings;
-    const tls = scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined;
-    return { host, port, via, http2, tls, connectTimeoutMs, firstByteTimeoutMs };
+    const tls = scheme === 'https' ? tlsOptionsFor(settings, hostname, checksAddress(this.spec)) : undefined;
+    return { host, port, otherHosts, via, http2, tls, connectTimeoutMs, firstByteTimeoutMs };
   }
 
   transport(network: Network, scheme: Scheme, http2: boolean, settings: Settings): Transport {

@@ -1,4 +1,5 @@
 import { HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
+import type { Protocol } from '../model/protocol.js';
 import type { Destination } from './destination.js';
 import type { Endpoint } from './endpoint.js';
 import type { LiveService } from './live-service.js';
@@ -12,6 +13,8 @@ export class LivePod {
   destinations: Map<number, Destination> | undefined;
   /** The service whose settings hold on each port, found when first asked for. */
   servicesByPort: Map<number, LiveService> | undefined;
+  /** The protocol that services send in, by the port that they dial. It is found when first asked for. */
+  protocolsByPort: Map<number, Protocol> | undefined;
   /** Requests on the pod's own routes. */
   inFlight = 0;
   #graceTimer: NodeJS.Timeout | undefined;
@@ -75,7 +78,7 @@ export class LivePod {
   }
 
   forgetServices(): void {
-    this.servicesByPort = undefined;
+    this.servicesByPort = this.protocolsByPort = undefined;
   }
 
   forgetDestinations(): void {

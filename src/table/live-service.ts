@@ -16,8 +16,8 @@ const MAX_ASKED_FOR = 64;
 
 export type FindPod = (id: string | undefined) => LivePod | undefined;
 
-function identity({ host, port, hostname, podId }: EndpointSpec): string {
-  return `${host} ${port} ${hostname} ${podId}`;
+function identity({ host, port, hostname, otherHosts, podId, inCluster }: EndpointSpec): string {
+  return `${host} ${port} ${hostname} ${otherHosts} ${podId} ${inCluster}`;
 }
 
 /** A service in the table. An update keeps the endpoints that it names again, with their connections. */

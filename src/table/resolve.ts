@@ -1,8 +1,7 @@
 import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
 import { subjectOf } from '../model/event.js';
-import type { PodPort } from '../model/pod.js';
-import { UNDECLARED } from '../model/protocol.js';
+import { type PodPort, placeOf, portWithoutAddress } from '../model/pod.js';
 import type { Route } from '../model/route.js';
 import { findPort, portsThereAre } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
@@ -102,7 +101,10 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
   }
   const settings = settingsOfPodPort(table, pod, found);
   const known = pod.destinations?.get(found.port);
-  if (known?.owner.settings === settings) return known;
+  const protocol = table.protocolOfPort(pod, found);
+  if (known?.owner.settings === settings && known.protocol === protocol) return known;
+  const place = placeOf(spec, found.port);
+  if (!place) throw new GatewayError('ServiceUnavailable', portWithoutAddress(spec, found.port));
   if (known || pod.destinations?.size === MAX_POD_DESTINATIONS) pod.forgetDestinations();
 
   const tally = table.podTally(spec.namespace);
@@ -115,9 +117,10 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     tally,
     gauge: pod,
   };
-  const destination = new Destination(owner, found.name, found.port, found.service?.protocol ?? UNDECLARED);
+  const destination = new Destination(owner, found.name, found.port, protocol);
   const endpoint = new Endpoint({
-    ...(found.at ?? { host: spec.host, port: found.port, hostname: spec.hostname }),
+    ...place,
+    inCluster: !SOURCE_RULES[spec.source].byOperator,
     podId: spec.id,
     via: spec.via,
     condition: 'ready',

@@ -1,6 +1,7 @@
 import { Multimap } from '../base/multimap.js';
 import type { Change, Phase } from '../model/change.js';
 import type { Pod, PodPort } from '../model/pod.js';
+import { type Protocol, protocolOfPortName, UNDECLARED } from '../model/protocol.js';
 import { keyOf, type Service } from '../model/service.js';
 import { byRank } from '../model/source.js';
 import { emptyTally, type PassOver, type Tally } from '../model/traffic.js';
@@ -94,6 +95,21 @@ export class Table {
         for (const { spec } of service.endpoints) if (spec.podId === id) pod.servicesByPort.set(spec.port, service);
     }
     return pod.servicesByPort.get(at?.port ?? port);
+  }
+
+  /** How a pod's own route speaks to a port: as the services that send there do, or else as its name suggests. */
+  protocolOfPort(pod: LivePod, { port, at, service, suggested }: PodPort): Protocol {
+    if (service?.protocol.name) return service.protocol;
+    if (!pod.protocolsByPort) {
+      pod.protocolsByPort = new Map();
+      for (const { name, protocol, endpoints } of this.servicesOf(pod).flatMap(({ destinations }) => destinations)) {
+        const target = endpoints.find(({ spec }) => spec.podId === pod.spec.id)?.spec.port;
+        // A port that has stayed plain against its name says something too.
+        if (target && (protocol.name || protocolOfPortName(name)) && !pod.protocolsByPort.get(target)?.name)
+          pod.protocolsByPort.set(target, protocol);
+      }
+    }
+    return pod.protocolsByPort.get(at?.port ?? port) ?? suggested ?? UNDECLARED;
   }
 
   servicesOf({ spec }: LivePod): LiveService[] {

@@ -24,6 +24,9 @@ const BOTH_LOOPBACKS: LookupAddress[] = [
   { address: '::1', family: 6 },
 ];
 
+/** Node tries several addresses in turn only for a name, so this one stands for a peer's `host` and `otherHosts`. */
+const SEVERAL_HOSTS = 'several.invalid';
+
 /** An error must never go unhandled, and after a TLS alert Node would leave the socket open. */
 export function destroyOnError(this: Duplex): void {
   this.destroy();
@@ -88,7 +91,7 @@ export class SocketDialer implements Dialer {
       if (isIP(host) || isSocket(host)) this.#refuseOwn(host, port);
       const address = isSocket(host)
         ? { path: socketPathOf(host) }
-        : { host, port, autoSelectFamily: true, lookup: this.#lookup(port) };
+        : { host: peer.otherHosts ? SEVERAL_HOSTS : host, port, autoSelectFamily: true, lookup: this.#lookup(peer) };
       const secure = peer.tls && tlsSettings(peer, peer.tls);
       tcp.on('error', fail).connect(address, () => {
         tcp.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS);
@@ -102,8 +105,8 @@ export class SocketDialer implements Dialer {
     return giveUp;
   }
 
-  /** Endpoints arrive resolved. This serves `localhost` and a probe's own `host`. */
-  #lookup(port: number): LookupFunction {
+  /** Endpoints arrive resolved. This serves `localhost`, a dual-stack pod, and a probe's own `host`. */
+  #lookup({ host, otherHosts, port }: Peer): LookupFunction {
     return (name, _options, callback) => {
       const answer = (error: Error | null, addresses: LookupAddress[]): void => {
         try {
@@ -115,7 +118,8 @@ export class SocketDialer implements Dialer {
         }
         callback(null, addresses);
       };
-      if (name === 'localhost') process.nextTick(answer, null, BOTH_LOOPBACKS);
+      const own = otherHosts && [host, ...otherHosts].map((address) => ({ address, family: isIP(address) }));
+      if (own || name === 'localhost') process.nextTick(answer, null, own ?? BOTH_LOOPBACKS);
       else lookup(name, { all: true }, answer);
     };
   }

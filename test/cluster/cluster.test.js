@@ -1,9 +1,10 @@
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { parseAllDocuments } from 'yaml';
+import { authority } from '../support/certificates.js';
 import { run, serve } from '../support/cli.js';
 import { ControlPlane, clusterPod, clusterService, slice } from '../support/control-plane.js';
-import { NS, rig, secureRig, tempFile } from '../support/rig.js';
+import { NS, pod, rig, secureRig, service, tempFile } from '../support/rig.js';
 import { Backend, response, UPGRADE, until } from '../support/wire.js';
 
 const plane = await ControlPlane.start();
@@ -340,4 +341,36 @@ test('two gateways follow one cluster, and a client that moves to the other when
 test('a pod that cannot be reached gets an error that says the gateway needs the pod network', async (t) => {
   await plane.create(clusterPod('far', '192.0.2.99', 80));
   match((await (await following(t)).send(`${NS}/pods/far/proxy/`)).json().message, /needs a network that reaches them/);
+});
+
+test("an https backend at an IP address is verified if a flag or file names it, and not if it is a cluster's pod", async (t) => {
+  const ca = await authority();
+  const { host, port, url, address } = await Backend.start(t, {
+    host: '192.0.2.11',
+    secure: await ca.issue(['192.0.2.11']),
+  });
+  const ports = [{ name: 'http', port, appProtocol: 'https' }];
+  await plane.create(
+    ...['in-cluster', 'moved'].flatMap((name) => [
+      clusterPod(name, host, port),
+      clusterService(name, { ports }),
+      slice(name, port, [[host, name]]),
+    ]),
+  );
+  const sources = {
+    objects: [service('filed', { ports }), pod('filed-0', port, {}, { app: 'filed', address: host })],
+    service: `flagged=${url}`,
+    endpoint: `moved=${address}`,
+  };
+  const paths = [at('flagged'), at('filed'), at('moved'), `${NS}/pods/filed-0/proxy/`];
+  const strict = await following(t, sources);
+  for (const path of paths) match((await strict.send(path)).body, /unable to verify.*tls-ca-file.*tls-skip-verify/);
+  for (const path of [at('in-cluster'), `${NS}/pods/in-cluster/proxy/`]) equal((await strict.send(path)).body, 'ok');
+  for (const setting of ['tls-skip-verify=true', `tls-ca-file=${tempFile(t, 'ca.pem', ca.cert)}`]) {
+    const g = await following(t, {
+      ...sources,
+      set: ['flagged', 'filed', 'moved'].map((name) => `${name}:${setting}`),
+    });
+    for (const path of paths) equal((await g.send(path)).body, 'ok', `${path} ${setting}`);
+  }
 });

@@ -139,18 +139,21 @@ export class ClusterState {
     return ({ address, podName }, problems) => {
       const pods = externalName ? [] : [...this.#podsByIp.get(`${namespace}/${address}`)];
       const owner = pods.find(({ pod }) => pod.name === podName) ?? pods[0];
-      if (owner) return [{ host: address, podId: owner.pod.id, ...(owner.pod.via && { via: owner.pod.via }) }];
+      if (owner)
+        return [{ host: address, podId: owner.pod.id, inCluster: true, ...(owner.pod.via && { via: owner.pod.via }) }];
       const { hosts, problem } =
         isIP(address) || !this.#allowed ? { hosts: [{ host: address }], problem: undefined } : this.#resolve(address);
       if (problem && hosts.length === 0) problems.add(problem);
-      return hosts.filter(({ host }) => {
-        if (isDiallable(host) && this.#allowed?.has(host)) return true;
-        const never = (isIP(host) || host === 'localhost') && !isDiallable(host);
-        problems.add(
-          `${host} ${never ? 'is a loopback or link-local address, which a cluster may not name' : 'is no pod of this namespace, and is not in --allow-endpoint-cidrs (a flag of serve)'}`,
-        );
-        return false;
-      });
+      return hosts
+        .map((place) => ({ ...place, inCluster: true }))
+        .filter(({ host }) => {
+          if (isDiallable(host) && this.#allowed?.has(host)) return true;
+          const never = (isIP(host) || host === 'localhost') && !isDiallable(host);
+          problems.add(
+            `${host} ${never ? 'is a loopback or link-local address, which a cluster may not name' : 'is no pod of this namespace, and is not in --allow-endpoint-cidrs (a flag of serve)'}`,
+          );
+          return false;
+        });
     };
   }
 }

@@ -28,12 +28,7 @@ function read(value: unknown, place: string, options: Options): AppliedObject & 
   const checker = new Checker();
   const pemPaths = new Set<string>();
   const readPem = pemReader('.', pemPaths);
-  const objects = readObject(value, dig(value, 'kind'), checker, {
-    ...options,
-    readPem,
-    inFolder: false,
-    strict: true,
-  });
+  const objects = readObject(value, dig(value, 'kind'), checker, { ...options, readPem, inFolder: false });
   const show = ({ path, message }: Finding): string => [place, showPath(path), message].filter(Boolean).join(': ');
   const [errors, warnings] = [checker.errors.map(show), checker.warnings.map(show)];
   return { value, objects, pemPaths, errors, warnings, placeOf: () => place };

@@ -14,26 +14,18 @@ export interface ObjectGroup {
   placeOf(index: number): string;
 }
 
-function givesWay(object: ManifestObject): string | undefined {
-  return 'givesWay' in object ? object.givesWay : undefined;
-}
-
 /** Fills in the load's objects, each name once. Returns the place of each, by kind and key. */
 function* admit(load: Load, errors: string[]): Steps<Map<string, string>> {
   const places = new Map<string, string>();
-  for (const givingWay of [false, true]) {
-    for (const group of [...load.manifests.values(), ...load.applied.values()]) {
-      for (const [i, object] of group.objects.entries()) {
-        if (Boolean(givesWay(object)) !== givingWay) continue;
-        yield;
-        const [title, place] = [`${object.kind} ${keyOf(object)}`, group.placeOf(i)];
-        const first = places.get(title);
-        const problem = first && `${place}: metadata.name: ${title} is already defined at ${first}`;
-        if (!problem) {
-          places.set(title, place);
-          load.objects.push(object);
-        } else if (!givingWay) errors.push(problem);
-        else if (givesWay(object) === 'with a warning') load.warnings.push(`${problem}; so this one is passed over`);
+  for (const group of [...load.manifests.values(), ...load.applied.values()]) {
+    for (const [i, object] of group.objects.entries()) {
+      yield;
+      const [title, place] = [`${object.kind} ${keyOf(object)}`, group.placeOf(i)];
+      const first = places.get(title);
+      if (first) errors.push(`${place}: metadata.name: ${title} is already defined at ${first}`);
+      else {
+        places.set(title, place);
+        load.objects.push(object);
       }
     }
   }
@@ -69,7 +61,7 @@ export function* conflictsIn(load: Load): Steps<string[]> {
   const errors: string[] = [];
   const places = yield* admit(load, errors);
   const services = new Map(flagServices.map(({ service }) => [keyOf(service), service]));
-  for (const [i, object] of objects.entries()) {
+  for (const object of objects) {
     if (object.kind !== 'Service') continue;
     yield;
     const key = keyOf(object);
@@ -80,9 +72,7 @@ export function* conflictsIn(load: Load): Steps<string[]> {
     }
     services.set(key, object);
     const problem = overrides.has(key) ? undefined : settingsProblem(object.settings, object);
-    if (!problem) continue;
-    if (object.givesWay) objects[i] = { ...object, ports: [], settings: {} };
-    (object.givesWay ? warnings : errors).push(`${place}: metadata.annotations: ${problem}`);
+    if (problem) errors.push(`${place}: metadata.annotations: ${problem}`);
   }
   for (const [key, override] of overrides) {
     const service = services.get(key);

@@ -10,7 +10,6 @@ import { keyOf } from '../../model/service.js';
 import type { Source } from '../../model/source.js';
 import { inBatches } from '../batches.js';
 import type { PublishServices } from '../catalog.js';
-import type { ManifestObject } from '../manifests/objects.js';
 import { type Lookup, Names, type Resolved } from '../names.js';
 import { checkOverrides } from './conflicts.js';
 import { FileWatch, isTemporary } from './file-watch.js';
@@ -50,11 +49,6 @@ function* sizeOf({ services, pods }: LocalState): Steps<number> {
   return size;
 }
 
-/** A problem in a DaemonSet or a Knative Service is a warning, even if it leaves the file with nothing. */
-function hasOnlyFaultyKinds(before: ManifestObject[], warnings: string[]): boolean {
-  return warnings.length > 0 && before.every((object) => 'givesWay' in object);
-}
-
 /** The pod manifests whose file has left its folder. Refuses a load that looks like an accident. */
 function* vanishedFrom(before: Load, load: Load): Steps<Set<string>> {
   const onPurpose = 'To remove its objects on purpose, write "kind: List" and "items: []" in it';
@@ -62,7 +56,7 @@ function* vanishedFrom(before: Load, load: Load): Steps<Set<string>> {
   for (const [path, { objects }] of before.manifests) {
     if (objects.length === 0) continue;
     const now = load.manifests.get(path);
-    if (now?.objects.length === 0 && !now.hasList && !hasOnlyFaultyKinds(objects, now.warnings))
+    if (now?.objects.length === 0 && !now.hasList)
       throw new ConfigError(`${path}: the file is empty of objects that the gateway uses. ${onPurpose}`);
     if (!now && load.manifests.size === 0)
       throw new ConfigError(`${path}: this file and all others are gone. ${onPurpose}`);

@@ -58,10 +58,14 @@ export function* addressesIn({ flagServices, endpointFlags, objects }: Declared)
   return addresses;
 }
 
-function summaryOf(homeless: string[]): string[] {
-  if (homeless.length === 0) return [];
+function summaryOf({ workloads, ports }: StateBuilder['homeless']): string[] {
   const fix = 'To say where one runs, give --endpoint [NS/]SERVICE[:PORT]=HOST:PORT';
-  return [`no address, and so no traffic, for ${counted(homeless.length, 'workload')}: ${listed(homeless)}. ${fix}`];
+  return [
+    workloads.length > 0 &&
+      `no address, and so no traffic, for ${counted(workloads.length, 'workload')}: ${listed(workloads)}. ${fix}`,
+    ports.length > 0 &&
+      `no address, and so no traffic, probe or hook, for ${counted(ports.length, 'port')}: ${ports.join(', ')}. ${fix}`,
+  ].filter((warning) => warning !== false);
 }
 
 /** What the flags and files come to, with the DNS answers of this moment. */

@@ -13,6 +13,8 @@ export interface Move {
   ports: Map<number, HostPort[]>;
   /** Then slices that name the workload follow it too. */
   byFlag: boolean;
+  /** Beside flags: where slices have its ports. That holds for those that no flag names. */
+  inSlices?: Move['ports'] | undefined;
 }
 
 export interface MoveContext {
@@ -100,7 +102,8 @@ function addFlagMoves(moves: Map<PodObject, Move>, flags: readonly EndpointFlag[
       const key = `${keyOf(pod)}:${from}`;
       const kept = placedAmong.get(key) === pods.length ? (ports.get(from) ?? []) : [];
       placedAmong.set(key, pods.length);
-      moves.set(pod, { ports: ports.set(from, [...kept, ...flag.addresses]), byFlag: true });
+      const inSlices = earlier?.byFlag ? earlier.inSlices : earlier?.ports;
+      moves.set(pod, { ports: ports.set(from, [...kept, ...flag.addresses]), byFlag: true, inSlices });
     }
   }
 }

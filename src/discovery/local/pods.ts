@@ -1,10 +1,8 @@
 // The pods that one manifest comes to.
-import { asNamePart, type HostPort, isLoopback, isSocket, joinHostPort } from '../../base/address.js';
-import type { Container, Pod, PodPort } from '../../model/pod.js';
-import type { Action, Hook } from '../../model/probe.js';
+import { isIP } from 'node:net';
+import { asNamePart, type HostPort, isSocket, joinHostPort } from '../../base/address.js';
+import type { Pod, PodPort } from '../../model/pod.js';
 import type { Place } from '../../model/service.js';
-import type { Settings } from '../../model/settings.js';
-import { tlsOptionsFor } from '../../model/transport.js';
 import type { PodObject } from '../manifests/objects.js';
 import type { Resolve } from '../names.js';
 import type { Move } from './moves.js';
@@ -36,6 +34,10 @@ function movedPods(object: PodObject, move: Move, resolve: Resolve): Pod[] {
   const lists = [...move.ports].map(([port, addresses]) => ({ port, places: placesAt(addresses, resolve) }));
   const homes = lists.toSorted((a, b) => b.places.length - a.places.length || a.port - b.port)[0]?.places ?? [];
   if (lists.some(({ places }) => places.length === 0)) return [];
+  for (const [port, addresses] of move.inSlices ?? [])
+    if (!move.ports.has(port)) lists.push({ port, places: placesAt(addresses, resolve) });
+  // A `status` is that of the pod which the flag replaces, and that one is to get no probe or hook from here.
+  const annotated = object.podIps ? [] : object.addresses.flatMap((address) => resolve(address).hosts);
   return homes.map(({ host, hostname, port }, i) => {
     const ports: PodPort[] = object.ports.map((declared) => ({ ...declared }));
     for (const { port: from, places } of lists) {
@@ -44,17 +46,24 @@ function movedPods(object: PodObject, move: Move, resolve: Resolve): Pod[] {
     }
     const sharesHost = homes.some((other, j) => j !== i && other.host === host);
     const suffix = homes.length > 1 ? asNamePart(host) + (sharesHost ? `-${port}` : '') : '';
-    // A socket is one port, and the pod's others are then on this machine.
+    // A socket is one port, and the pod itself is then on this machine.
     const home = isSocket(host) ? { host: 'localhost' } : { host, hostname };
-    return podOf(object, joinHostPort(host, port), suffix, { ...home, ports });
+    const otherPortsAt = annotated[i % annotated.length] ?? 'nowhere';
+    return podOf(object, joinHostPort(host, port), suffix, { ...home, ports, ...(move.byFlag && { otherPortsAt }) });
   });
+}
+
+/** A dual-stack pod may listen in one family only, so whatever dials one of its addresses falls back on the others. */
+export function otherHostsOf({ podIps = [] }: PodObject, host: string): Pick<Place, 'otherHosts'> {
+  const otherHosts = podIps.filter((ip) => ip !== host && isIP(ip));
+  return isIP(host) && podIps.includes(host) && otherHosts.length > 0 ? { otherHosts } : {};
 }
 
 function podsAsWritten(object: PodObject, resolve: Resolve): Pod[] {
   const found = object.addresses.flatMap((address) => resolve(address).hosts);
   const hosts = [...new Map(found.map((place) => [place.host, place])).values()];
   return hosts.map(({ host, hostname }) =>
-    podOf(object, host, hosts.length > 1 ? asNamePart(host) : '', { host, hostname }),
+    podOf(object, host, hosts.length > 1 ? asNamePart(host) : '', { host, hostname, ...otherHostsOf(object, host) }),
   );
 }
 
@@ -62,41 +71,4 @@ function podsAsWritten(object: PodObject, resolve: Resolve): Pod[] {
 export function podsOf(object: PodObject, move: Move | undefined, resolve: Resolve): Pod[] {
   const pods = move ? movedPods(object, move, resolve) : podsAsWritten(object, resolve);
   return pods.length > 0 ? pods : [podOf(object, '', '', {})];
-}
-
-/** Where one of a pod's ports is dialled. */
-export function placeOf({ host, hostname, ports }: Pod, port: number): Place | undefined {
-  const moved = ports.find((declared) => declared.port === port)?.at;
-  return moved ?? (host === undefined ? undefined : { host, hostname, port });
-}
-
-/** `grpc` is left out: such a port often takes HTTP/1.1 for its probes, and HTTP/2 for gRPC alone. */
-function isFollowed({ at, service }: PodPort): boolean {
-  return at !== undefined || service?.protocol.name === 'h2c' || service?.protocol.name === 'grpcs';
-}
-
-/** The pod's containers, with each probe and hook aimed where its port really is, and speaking as that port does. */
-export function containersOf(pod: Pod, settingsOf: (service: string) => Settings): Container[] {
-  const followed = pod.ports.filter(isFollowed);
-  if (followed.length === 0) return pod.containers;
-  const aim = <T extends Action | Hook>(action: T): T => {
-    // On a node's own network a pod names itself by loopback. Any other host is not the pod.
-    if (!('port' in action) || (action.host !== undefined && !isLoopback(action.host))) return action;
-    const { at, service } = followed.find(({ port }) => port === action.port) ?? {};
-    const aimed = { ...action, ...(at && { port: at.port, host: at.host === pod.host ? undefined : at.host }) };
-    const protocol = service?.protocol.name;
-    if (protocol === 'h2c' && action.kind === 'httpGet' && action.scheme === 'http')
-      return { ...aimed, http2: true, orHttp1: true };
-    if (!service || protocol !== 'grpcs' || action.kind === 'tcpSocket') return aimed;
-    const tls = { ...tlsOptionsFor(settingsOf(service.name), at?.hostname ?? pod.hostname), verify: false };
-    return { ...aimed, tls, ...(action.kind === 'httpGet' && { scheme: 'https', http2: true }) };
-  };
-  return pod.containers.map(({ name, probes, postStart, preStop }) => ({
-    name,
-    probes: Object.fromEntries(
-      Object.entries(probes).map(([type, probe]) => [type, { ...probe, action: aim(probe.action) }]),
-    ),
-    postStart: postStart && aim(postStart),
-    preStop: preStop && aim(preStop),
-  }));
 }

@@ -1,19 +1,21 @@
+import { isIP } from 'node:net';
 import { Multimap } from '../../base/multimap.js';
 import type { Steps } from '../../base/pacer.js';
 import { quoted } from '../../base/text.js';
-import type { Pod } from '../../model/pod.js';
-import { findPort, keyOf, type Place, type Service } from '../../model/service.js';
+import { type Pod, placeOf, portWithoutAddress } from '../../model/pod.js';
+import { findPort, keyOf, type Place, type Service, showPort } from '../../model/service.js';
 import { type Settings, withOverrides } from '../../model/settings.js';
 import { externalSubset, joinService, type Locate } from '../join.js';
 import type { PodObject, ServiceObject, ServicePortObject, SliceObject, Subset } from '../manifests/objects.js';
 import type { Resolve, Resolved } from '../names.js';
 import { withProtocols } from '../protocols.js';
 import { type Redirect, withRedirects } from '../redirects.js';
+import { containersOf } from './aimed-actions.js';
 import type { EndpointFlag } from './flags.js';
 import type { Declared } from './local-state.js';
 import { containerPortOf, type Move, type MoveContext, movesOf, namedInSlices, workloadsOf } from './moves.js';
-import { containersOf, placeOf, placesAt, podsOf } from './pods.js';
-import { selectorTerms, targetOf, Workloads } from './workloads.js';
+import { otherHostsOf, placesAt, podsOf } from './pods.js';
+import { portsInUse, selectorTerms, targetOf, Workloads } from './workloads.js';
 
 /** The most that joining takes in the heap for one endpoint of one port, or for one pod. */
 const JOIN_BYTES = 500;
@@ -25,6 +27,12 @@ function isAt(pod: Pod, { host, port }: Place): boolean {
   return pod.ports.some(({ at }) => at?.host === host && at.port === port);
 }
 
+/** A dual-stack pod is one endpoint, which is first dialled in the service's IP family. */
+function addressesFor({ family }: ServiceObject, { addresses, podIps }: PodObject): string[] {
+  const preferred = podIps?.find((ip) => `IPv${isIP(ip)}` === family);
+  return preferred ? [preferred] : addresses;
+}
+
 function noTargetPort({ name }: PodObject, { targetPort }: ServicePortObject): string {
   return `pod ${quoted(name)} has no port named ${quoted(`${targetPort}`)}`;
 }
@@ -33,8 +41,8 @@ function noTargetPort({ name }: PodObject, { targetPort }: ServicePortObject): s
 export class StateBuilder implements MoveContext {
   readonly joined = new Map<string, Service>();
   readonly pods = new Map<string, Pod>();
-  /** The keys of the workloads that nothing gives an address. */
-  readonly homeless: string[] = [];
+  /** What nothing gives an address: workloads by key, and ports of the others, as `admin (9090) of shop/web`. */
+  readonly homeless: { workloads: string[]; ports: string[] } = { workloads: [], ports: [] };
   readonly workloads = new Workloads();
   /** A `--service` outranks a file's. */
   readonly services = new Map<string, ServiceObject>();
@@ -111,7 +119,12 @@ export class StateBuilder implements MoveContext {
     const pods = podsOf(workload, this.#moves.get(workload), this.#resolve);
     this.#podsByWorkload.set(workload, pods);
     for (const pod of pods) this.pods.set(pod.id, pod);
-    if (!this.#hasAddress(workload)) this.homeless.push(keyOf(workload));
+    if (!this.#hasAddress(workload)) this.homeless.workloads.push(keyOf(workload));
+    const [first] = pods;
+    if (!first?.otherPortsAt) return;
+    const unplaced = portsInUse(workload).filter(({ port }) => !placeOf(first, port));
+    for (const port of unplaced.filter((one) => one === unplaced.find((other) => other.port === one.port)))
+      this.homeless.ports.push(`${showPort(port)} of ${keyOf(workload)}`);
   }
 
   *#addService(object: ServiceObject, given: Subset[] | undefined): Steps {
@@ -122,7 +135,6 @@ export class StateBuilder implements MoveContext {
     let service = joinService(object, given ? 'flag' : 'file', subsets, this.#locator(object), problems);
     const redirects = this.#declared.endpointFlags.flatMap((flag) => this.#redirectFor(flag, object) ?? []);
     if (redirects.length > 0) service = withRedirects(service, redirects);
-    if (object.givesWay && problems.has(NO_ADDRESS)) service.givesWay = true;
     service = withProtocols(service, this.#settingsOf(key)['app-protocol'], this.#declared.protocolFromPortNames);
     this.joined.set(key, service);
     this.#claimPorts(service);
@@ -180,13 +192,11 @@ export class StateBuilder implements MoveContext {
     yield JOIN_BYTES * service.ports.length * pods.length;
     return pods.map((pod) => ({
       // An empty address stands for wherever the workload has moved.
-      endpoints: (this.#moves.has(pod) ? [''] : pod.addresses.concat((service.family && pod.secondIp) || [])).map(
-        (address) => ({
-          address,
-          condition: 'ready',
-          podName: pod.name,
-        }),
-      ),
+      endpoints: (this.#moves.has(pod) ? [''] : addressesFor(service, pod)).map((address) => ({
+        address,
+        condition: 'ready',
+        podName: pod.name,
+      })),
       ports: service.ports.flatMap((servicePort) => {
         const port = targetOf(servicePort, pod);
         if (!port) problems.add(noTargetPort(pod, servicePort));
@@ -203,7 +213,8 @@ export class StateBuilder implements MoveContext {
         const port = address === '' ? target.port : containerPortOf(workload, target, service, this);
         return pods.flatMap((pod) => {
           const place = placeOf(pod, port);
-          if (!place) problems.add(`the address of pod ${quoted(pod.name)} does not resolve`);
+          if (!place && pod.host) problems.add(portWithoutAddress(pod, port));
+          else if (!place) problems.add(`the address of pod ${quoted(pod.name)} does not resolve`);
           return place ? { ...place, podId: pod.id } : [];
         });
       }
@@ -211,7 +222,11 @@ export class StateBuilder implements MoveContext {
       if (problem && hosts.length === 0) problems.add(problem);
       const podAt = (host: string): Pod | undefined =>
         pods.find((pod) => isAt(pod, { host, port: target.port })) ?? pods.find((pod) => pod.host === host);
-      return hosts.map((place) => ({ ...place, podId: (pods.length === 1 ? pods[0] : podAt(place.host))?.id }));
+      return hosts.map((place) => ({
+        ...place,
+        ...(workload && otherHostsOf(workload, place.host)),
+        podId: (pods.length === 1 ? pods[0] : podAt(place.host))?.id,
+      }));
     };
   }
 }

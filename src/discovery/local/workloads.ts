@@ -1,6 +1,7 @@
 import { Multimap } from '../../base/multimap.js';
 import { findPort, keyOf } from '../../model/service.js';
 import type { PodObject, ServiceObject, ServicePortObject } from '../manifests/objects.js';
+import { isForPod } from './aimed-actions.js';
 
 export function selectorTerms(selector: Record<string, string>): string[] {
   return Object.entries(selector).map(([label, value]) => `${label}=${value}`);
@@ -11,15 +12,22 @@ export function targetOf({ targetPort }: ServicePortObject, { ports }: PodObject
   return typeof targetPort === 'number' ? targetPort : ports.find(({ name }) => name === targetPort)?.port;
 }
 
-/** The container port of that name or number. One that only a probe or a hook names counts too. */
-export function containerPortNamed(asked: string, { ports, containers }: PodObject): number | undefined {
+/** The ports that a workload declares, and after them those that its probes and hooks name. */
+export function portsInUse({ ports, containers }: PodObject): PodObject['ports'] {
   const actions = containers.flatMap(({ probes, postStart, preStop }) => [
     ...Object.values(probes).map(({ action }) => action),
     postStart,
     preStop,
   ]);
-  const used = actions.flatMap((action) => (action && 'port' in action ? { name: '', port: action.port } : []));
-  return asked ? findPort([...ports, ...used], asked)?.port : undefined;
+  const used = actions.flatMap((action) =>
+    action && 'port' in action && isForPod(action) ? { name: '', port: action.port } : [],
+  );
+  return [...ports, ...used];
+}
+
+/** The container port of that name or number. One that only a probe or a hook names counts too. */
+export function containerPortNamed(asked: string, workload: PodObject): number | undefined {
+  return asked ? findPort(portsInUse(workload), asked)?.port : undefined;
 }
 
 /** The pod manifests of one load, indexed so that joining stays linear in their number. */

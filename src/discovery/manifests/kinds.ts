@@ -1,8 +1,8 @@
 // Which reader takes which kind of object.
 import { quoted } from '../../base/text.js';
-import { Checker, dig, type Mapping } from './fields.js';
+import { type Checker, dig, type Mapping } from './fields.js';
 import type { ManifestObject } from './objects.js';
-import { readKnativeService } from './read-knative.js';
+import { isMadeByKnative, readKnativeService } from './read-knative.js';
 import { readPod } from './read-pod.js';
 import { readBinding, readRole } from './read-rbac.js';
 import { readService } from './read-service.js';
@@ -16,36 +16,32 @@ export interface ReadOptions {
   inFolder: boolean;
   allowExec: boolean;
   readPem: ReadPem;
-  /** A problem is an error in every kind. */
-  strict?: boolean;
 }
 
 interface Kind {
   name: string;
   group: string;
-  /** Files that have it loaded when it was passed over, and must go on loading. So its problems are warnings. */
-  lenient?: true;
   read(raw: Mapping, checker: Checker, options: ReadOptions): ManifestObject | ManifestObject[] | undefined;
 }
 
 const RBAC = 'rbac.authorization.k8s.io';
 
 const readTemplate: Kind['read'] = (raw, checker, { allowExec }) => readPod(raw, true, allowExec, checker);
-const readDaemonSet: Kind['read'] = (raw, checker, { allowExec }) => {
-  const pod = readPod(raw, true, allowExec, checker);
-  return pod && { ...pod, givesWay: 'with a warning' };
-};
+const readCoreService: Kind['read'] = (raw, checker, { readPem }) =>
+  isMadeByKnative(raw)
+    ? checker.warn([], "is passed over: it only leads to Knative's ingress. Knative's own Service of this name counts")
+    : readService(raw, checker, readPem);
 
 /** Without a group in `apiVersion`, the first of a name counts. */
 const KINDS: Kind[] = [
-  { name: 'Service', group: '', read: (raw, checker, { readPem }) => readService(raw, checker, readPem) },
-  { name: 'Service', group: 'serving.knative.dev', lenient: true, read: readKnativeService },
+  { name: 'Service', group: '', read: readCoreService },
+  { name: 'Service', group: 'serving.knative.dev', read: readKnativeService },
   { name: 'EndpointSlice', group: 'discovery.k8s.io', read: readEndpointSlice },
   { name: 'Endpoints', group: '', read: readEndpoints },
   { name: 'Pod', group: '', read: (raw, checker, { allowExec }) => readPod(raw, false, allowExec, checker) },
   { name: 'Deployment', group: 'apps', read: readTemplate },
   { name: 'StatefulSet', group: 'apps', read: readTemplate },
-  { name: 'DaemonSet', group: 'apps', lenient: true, read: readDaemonSet },
+  { name: 'DaemonSet', group: 'apps', read: readTemplate },
   { name: 'Role', group: RBAC, read: (raw, checker) => readRole(raw, checker, 'Role') },
   { name: 'ClusterRole', group: RBAC, read: (raw, checker) => readRole(raw, checker, 'ClusterRole') },
   { name: 'RoleBinding', group: RBAC, read: (raw, checker) => readBinding(raw, checker, 'RoleBinding') },
@@ -68,7 +64,7 @@ export function identityOf(value: unknown, namespace: string): string | undefine
 }
 
 /** Says so, unless it is a kind that the gateway has no use for. */
-function noteUnread(value: unknown, kind: unknown, checker: Checker, { inFolder, strict }: ReadOptions): undefined {
+function noteUnread(value: unknown, kind: unknown, checker: Checker, { inFolder }: ReadOptions): undefined {
   if (typeof kind !== 'string' || kind === '') {
     const meant = ['apiVersion', 'metadata', 'spec'].some((field) => dig(value, field) !== undefined);
     if (inFolder && !meant && typeof value === 'object')
@@ -80,7 +76,7 @@ function noteUnread(value: unknown, kind: unknown, checker: Checker, { inFolder,
   const letters = kind.normalize('NFKC').replace(/[^a-z]/gi, '');
   const meant = KINDS.find(({ name }) => name.toLowerCase() === letters.toLowerCase());
   if (!meant || meant.name === kind) return undefined;
-  return checker[meant.lenient && !strict ? 'warn' : 'fail'](['kind'], `${quoted(kind)} must be spelt ${meant.name}`);
+  return checker.fail(['kind'], `${quoted(kind)} must be spelt ${meant.name}`);
 }
 
 function inNamespace(raw: Mapping, namespace: string): Mapping {
@@ -93,12 +89,7 @@ function inNamespace(raw: Mapping, namespace: string): Mapping {
 export function readObject(value: unknown, kind: unknown, checker: Checker, options: ReadOptions): ManifestObject[] {
   const known = kindOf(value, kind);
   if (!known) return noteUnread(value, kind, checker, options) ?? [];
-  const own = known.lenient && !options.strict ? new Checker() : checker;
-  const objects = [known.read(inNamespace(value as Mapping, options.namespace), own, options) ?? []].flat();
-  if (own === checker) return objects;
-  checker.warnings.push(...own.warnings);
-  for (const { path, message } of own.errors) checker.warn(path, `${message}; so this ${known.name} is passed over`);
-  return own.errors.length > 0 ? [] : objects;
+  return [known.read(inNamespace(value as Mapping, options.namespace), checker, options) ?? []].flat();
 }
 
 /** An API server's lists, such as a `PodList`, leave out the kind and version of their items. */

@@ -11,11 +11,6 @@ export interface Named {
   name: string;
 }
 
-/** Of a kind that only ever gives warnings. If another object has its name, that one counts. */
-interface GivingWay {
-  givesWay?: 'silently' | 'with a warning';
-}
-
 export interface ServicePortObject {
   name: string;
   port: number;
@@ -23,7 +18,7 @@ export interface ServicePortObject {
   protocol: Protocol | undefined;
 }
 
-export interface ServiceObject extends Named, GivingWay {
+export interface ServiceObject extends Named {
   kind: 'Service';
   ports: ServicePortObject[];
   selector: Record<string, string> | undefined;
@@ -53,13 +48,13 @@ export interface SliceObject extends Named {
   subsets: Subset[];
 }
 
-export interface PodObject extends Named, GivingWay {
+export interface PodObject extends Named {
   kind: 'Pod';
   labels: Record<string, string>;
   /** IP addresses, DNS names and sockets. Each is a pod of its own. */
   addresses: string[];
-  /** The one pod's address in the other IP family. */
-  secondIp?: string | undefined;
+  /** All of the one pod's addresses, where `addresses` is only the first that its `status` has. */
+  podIps?: string[];
   restartCommand?: string | undefined;
   ports: { name: string; port: number }[];
   containers: Container[];

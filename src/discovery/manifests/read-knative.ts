@@ -34,6 +34,15 @@ function metadataFor(raw: Mapping, forPod: boolean): unknown {
   return { ...(raw.metadata as Mapping), annotations: Object.fromEntries(kept) };
 }
 
+/** Knative makes a core Service under the name of each of its own, so a dump of a cluster has both. */
+export function isMadeByKnative(raw: Mapping): boolean {
+  return [dig(raw, 'metadata', 'ownerReferences')]
+    .flat()
+    .some(
+      (owner) => dig(owner, 'kind') === 'Route' && `${dig(owner, 'apiVersion')}`.startsWith('serving.knative.dev/'),
+    );
+}
+
 /** Yields a pod, and a service of the same name on port 80. */
 export function readKnativeService(
   given: Mapping,
@@ -59,8 +68,5 @@ export function readKnativeService(
   const service = readService({ metadata: metadataFor(raw, false), spec: { selector, ports } }, checker, readPem);
   if (!service) return [];
   if (own.name === 'h2c') for (const port of service.ports) port.protocol = protocolNamed('h2c');
-  return [
-    { ...pod, labels: { ...pod.labels, ...selector }, givesWay: 'with a warning' },
-    { ...service, givesWay: 'silently' },
-  ];
+  return [{ ...pod, labels: { ...pod.labels, ...selector } }, service];
 }

@@ -5,7 +5,7 @@ import { type Container, DEFAULT_GRACE_MS } from '../../model/pod.js';
 import { PROBE_TYPES } from '../../model/probe.js';
 import { showPort } from '../../model/service.js';
 import {
-  Checker,
+  type Checker,
   count,
   dig,
   dnsSubdomain,
@@ -138,13 +138,11 @@ function readAnnotations(raw: Mapping, allowExec: boolean, checker: Checker, met
   return { ...(addresses && { addresses }), ...(restartCommand && allowExec && { restartCommand }) };
 }
 
-/** The first is the pod's own. What is wrong with `podIPs` is no error, since a file need not have it. */
+/** One for each IP family, the pod's primary one first. */
 function readIps(raw: Mapping, checker: Checker): string[] {
   if (hasFinished(raw)) return [];
   const first = checker.read(optional(host), dig(raw, 'status', 'podIP'), ['status', 'podIP']);
-  const lenient = new Checker();
-  const all = lenient.read(podIps, dig(raw, 'status', 'podIPs'), ['status', 'podIPs']) ?? [];
-  checker.warnings.push(...lenient.errors);
+  const all = checker.read(podIps, dig(raw, 'status', 'podIPs'), ['status', 'podIPs']) ?? [];
   return [...new Set([first, ...all.map(({ ip }) => ip)])].filter((ip) => ip !== undefined);
 }
 
@@ -158,7 +156,7 @@ export function readPod(raw: Mapping, templated: boolean, allowExec: boolean, ch
     ...readAnnotations(raw, allowExec, checker, ['metadata']),
     ...(templated && readAnnotations(raw, allowExec, checker, [...root, 'metadata'])),
   };
-  const [ip, secondIp] = readIps(raw, checker);
+  const ips = readIps(raw, checker);
 
   const specPath = [...root, 'spec'];
   const spec = checker.read(mapping, dig(raw, ...specPath), specPath);
@@ -170,7 +168,8 @@ export function readPod(raw: Mapping, templated: boolean, allowExec: boolean, ch
     .filter(({ probes, postStart, preStop }) => Object.keys(probes).length > 0 || postStart || preStop);
   if (!meta || !labels) return undefined;
 
-  const where = annotated.addresses || !ip ? { addresses: [] } : { addresses: [ip], secondIp };
+  const where =
+    annotated.addresses || ips.length === 0 ? { addresses: [] } : { addresses: ips.slice(0, 1), podIps: ips };
   const ports = given.flatMap((container) => container.ports ?? []);
   return {
     kind: 'Pod',
