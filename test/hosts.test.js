@@ -1,9 +1,11 @@
 import { deepEqual, doesNotMatch, equal, match, ok } from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { test } from 'node:test';
 import { parseServiceHost } from 'slashgate/url';
 import { hostGuard } from '../dist/access/hosts.js';
 import { indexPage } from '../dist/api/traffic/index-page.js';
+import { ROOT, serve } from './support/cli.js';
 import { Driver, NS, P, rig, service } from './support/rig.js';
 import { Backend, KINDS, response } from './support/wire.js';
 
@@ -108,6 +110,34 @@ test('beyond loopback every host is accepted until --accept-hosts is given, and 
   equal(verdict(['^mine'], 'mine.test', '/'), undefined);
   equal(verdict(['^mine'], 'any.test', '/'), 403);
   equal(verdict(['^mine'], 'any.test', '/readyz'), undefined);
+});
+
+test("with the image's settings, a public name is refused, and addresses and private names are not", async (t) => {
+  const variables = /^ENV (.*)/m.exec(readFileSync(`${ROOT}Dockerfile`, 'utf8'))[1].split(' ');
+  const env = Object.fromEntries(variables.map((pair) => pair.split('=')));
+  const g = await serve(t, [`--service=web=${(await Backend.start(t)).url}`], { env });
+  const beyondLoopback = hostGuard({ boundTo: '0.0.0.0', domain: 'localhost', acceptHosts: [], hostCheck: true });
+  const verdicts = async (host) => [(await g.send(`${P}/`, { host })).status, beyondLoopback({ host, url: '/' })?.code];
+  const inCluster = ['gw.shop.svc', 'gw.shop.svc.cluster.local.:80', '10-0-0-1.shop.pod.cluster.local'];
+  for (const host of [
+    '192.0.2.1:80',
+    '[2001:db8::1]',
+    'my_gateway:8080',
+    'host.docker.internal',
+    'nas.home.arpa',
+    ...inCluster,
+  ])
+    deepEqual(await verdicts(host), [200, undefined], host);
+  for (const host of [
+    'example.com',
+    'example.com.',
+    'gw.svc.example.com',
+    '192.0.2.1.example.com',
+    'a.notlocal',
+    'gw.dev',
+  ])
+    deepEqual(await verdicts(host), [403, 403], host);
+  equal(beyondLoopback({ host: 'example.com', url: '/readyz' }), undefined);
 });
 
 test('the index is a page with both links and the health for a browser, and JSON for others', async (t) => {
