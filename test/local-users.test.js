@@ -113,7 +113,7 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
       test(`serve --cluster refuses them in every protocol: ${kind}, --workers ${workers}`, async (t) => {
         const g = await clusterGateway(t, { workers, allowLocalUsers: `${OWNER}` }, start);
         const repliesTo = async (uid) => {
-          const client = await visitor(t, uid, g.url, g);
+          const client = await visitor(t, uid, g.url, { ca: g.ca });
           return [
             await client.send(`${P}/`),
             await client.send(`${P}/`, { headers: UPGRADE }),
@@ -242,10 +242,10 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
   });
 
   test('where users cannot be told apart, the start says so', { skip: noNamespaces }, async (t) => {
-    const emptyTable = ['unshare', '--mount', 'sh', '-c', 'mount --bind /dev/null /proc/$$/net/tcp && exec "$@"', 'sh'];
+    const withoutProc = ['unshare', '--mount', 'sh', '-c', 'mount -t tmpfs none /proc && exec "$@"', 'sh'];
     for (const [command, cause] of [
       [['unshare', '--user'], /65534 stands for every user outside/],
-      [emptyTable, /is missing or empty/],
+      [withoutProc, /is missing or empty/],
     ]) {
       const { child } = await proxyUnder(t, command);
       await child.untilOutput(/cannot be told apart.*--allow-local-users '\*'/);

@@ -20,7 +20,7 @@ function read(text, bareTokens = false) {
 test('a heading in the usual words is skipped, wherever it stands', () => {
   for (const heading of [
     'token,user,uid,groups',
-    'password,login,team',
+    'Password,Login,Number',
     'API key,Email,UID',
     'Token,Full name,Staff no',
   ]) {
@@ -40,6 +40,9 @@ test('a first row that could be a heading in any other words is a problem, and n
     'Column1,Column2,Column3',
     '0,1,2',
     'A,B,C',
+    'password,login,team',
+    'user,token,uid',
+    'token,user,groups,uid',
     'Passwort,Benutzer,',
     'secret,david,d-uid',
   ]) {
@@ -90,7 +93,7 @@ for (const workers of [1, 2]) {
     const g = await rig(t, { tokenAuthFile, workers });
     const { client } = await g.send(`${P}/`, as('alice-secret', ...UPGRADE));
     replaceFile(tokenAuthFile, '"cy-secret,cy,3\nbob-secret,bob,2\n');
-    await g.untilEvent('ReloadFailed', /only the lines that can be read count: .*tokens.csv:1: has a misplaced quote/);
+    await g.untilEvent('ReloadFailed', /cannot be read has ended: .*tokens.csv:1: has a misplaced quote/);
     await client.untilClosed();
     const statuses = () =>
       Promise.all(['alice', 'bob'].map(async (name) => (await g.send(`${P}/`, as(`${name}-secret`))).status));
@@ -104,7 +107,15 @@ for (const workers of [1, 2]) {
   });
 }
 
-test("so does one of the admin listener's", async (t) => {
+test('a broken file adds no token', async (t) => {
+  const tokenAuthFile = tempFile(t, 'tokens.csv', TOKENS);
+  const g = await rig(t, { tokenAuthFile });
+  replaceFile(tokenAuthFile, 'user,token,uid\nalice,alice-secret,1\n');
+  await rejects(g.gateway.reload(), /see that the columns are token,user,uid/);
+  equal((await g.send(`${P}/`, as('alice'))).status, 401);
+});
+
+test('a removed token ends so on the admin listener too', async (t) => {
   const adminTokenFile = tempFile(t, 'admin', `${RANDOM}\nsecond\n`);
   const g = await rig(t, { adminTokenFile });
   const statusOf = async (token) =>
@@ -115,7 +126,7 @@ test("so does one of the admin listener's", async (t) => {
   equal(await statusOf(RANDOM), 200);
 });
 
-test('and so does a session key', async (t) => {
+test('a removed session key ends so too', async (t) => {
   const [first, second] = ['a', 'b'].map((letter) => letter.repeat(32));
   const sessionKeyFile = tempFile(t, 'keys', first);
   const g = await tokenTeam(t, { sessionKeyFile });

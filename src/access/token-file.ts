@@ -5,7 +5,7 @@ import { isTokenTitle, kindOfRow, type Place } from './token-headings.js';
 
 const FORM = 'a line is token,user,uid with an optional "group1,group2"';
 const MAY_BE_HEADING =
-  'could be a heading, whose first title would become a token. If it is one, put a # before it; if not,';
+  'could be a heading, whose first title would become a token. If it is one, see that the columns are token,user,uid,groups and put a # before it; if not,';
 const RANDOM_TOKEN = 'use a random token, as from "openssl rand -hex 16"';
 
 /** What is taken as written, and is unlikely to be meant so. */

@@ -3,6 +3,7 @@
 
 const TOKEN_TITLE = /^(?:(?:access|api|auth|bearer|static)[ _-]?)?(?:token|secret|password|key|credential)s?$/i;
 const USER_TITLE = /^(?:user|owner|login|account|e-?mail|(?:user|full)?[ _-]?name)s?$/i;
+const ID_TITLE = /(?:^|[ _-])(?:(?:u|uu|user)?id|no\.?|nr|number|#)$/i;
 const MIN_RANDOM_LENGTH = 16;
 /** A title such as k8sServiceAccountToken has fewer digits than this, and fewer places where a new word begins. */
 const MIN_RANDOM_SIGNS = 6;
@@ -33,10 +34,11 @@ function isSurelyData([token = '', user, uid = '', groups = '']: readonly string
 
 /** `place` counts the rows that are not comments or headings. */
 export function kindOfRow(cells: readonly string[], place: Place): 'data' | 'heading' | 'either' {
-  const [token = '', user] = cells;
+  const [token = '', user, uid = ''] = cells;
   if (isNumberedTitles(cells.slice(0, 3))) return 'either';
   if (isSurelyData(cells)) return 'data';
-  if (TOKEN_TITLE.test(token)) return user !== undefined && USER_TITLE.test(user) ? 'heading' : 'either';
+  // A heading is passed over only if it names the columns in the order that they are read in.
+  if (TOKEN_TITLE.test(token)) return USER_TITLE.test(user ?? '') && ID_TITLE.test(uid) ? 'heading' : 'either';
   // A token alone in its file heads nothing.
   if (user === undefined) return place === 'first' ? 'either' : 'data';
   // Sorting a sheet, or joining two files, leaves a heading further down.

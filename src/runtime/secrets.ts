@@ -7,6 +7,7 @@ import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import { ConfigError, located } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
+import type { TokenEntry } from '../model/identity.js';
 import type { OidcClient } from './oidc.js';
 import { WatchedFiles } from './watched-files.js';
 
@@ -34,16 +35,20 @@ export function secretsOf(
   ): void => {
     if (path) watch([path], (bytes) => use(parse(path, bytes)));
   };
-  const watchList = <T>(
+  const watchList = <T extends string | TokenEntry>(
     path: string | undefined,
     parse: (path: string, bytes: Buffer) => { entries: T[]; problems: string[]; warnings?: string[] },
     replace: (entries: T[]) => void | Promise<void>,
   ): void => {
     if (!path) return;
+    const secretOf = (entry: T): string => (typeof entry === 'string' ? entry : entry.token);
+    let lastGood = new Set<string>();
     const use = async ([bytes]: Buffer[]): Promise<void> => {
       const { entries, problems, warnings = [] } = parse(path, bytes as Buffer);
       for (const message of warnings) report(warning(THE_GATEWAY, 'HeadingSkipped', message));
-      await replace(entries);
+      if (problems.length === 0) lastGood = new Set(entries.map(secretOf));
+      // A broken file adds nothing: with its columns in another order, say, users' names would become tokens.
+      await replace(entries.filter((entry) => lastGood.has(secretOf(entry))));
       if (problems.length > 0) throw new ConfigError(problems);
     };
     files.push(new WatchedFiles([path], { use, withdrawAll: () => replace([]) }, report));

@@ -50,7 +50,7 @@ export class WatchedFiles implements Source {
       const cause = messageOf(error).replaceAll('\n', '; ');
       const outcome =
         this.#user.withdrawAll && !isTemporary(error)
-          ? 'only the lines that can be read count'
+          ? 'nothing was added, and what was removed or cannot be read has ended'
           : 'the last good content is kept';
       this.problem = `${this.#paths.join(' and ')} could not be reloaded, so ${outcome}: ${cause}`;
       this.#report(warning(THE_GATEWAY, 'ReloadFailed', this.problem));
