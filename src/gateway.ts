@@ -149,6 +149,7 @@ export class RunningGateway {
         reloads: local.reloads,
         secrets,
         cluster,
+        unusedFlags: catalog.unusedFlags,
         probes: this.#replica.probes,
         urlOptions: config,
         firstByteTimeoutMs: config.firstByteTimeout,
@@ -178,7 +179,8 @@ export class RunningGateway {
     oidc?.start();
     await supervisor.applied();
     this.ready = this.#becomeReady(supervisor);
-    if (cluster && !mode) void this.ready.then(() => this.#closing ?? catalog.reportUnusedEndpoints(), ignoreError);
+    if (cluster)
+      void this.ready.then(() => this.#closing ?? (front ? front.onReady() : catalog.noteListed()), ignoreError);
     if (!supervisor.settling && this.#sources.every(({ synced }) => !synced)) await this.ready;
   }
 

@@ -6,7 +6,7 @@ import { flagOf, OPTION_ENTRIES, type OptionName } from '../config/options.js';
 
 const SHORT: Partial<Record<OptionName, string>> = { filename: '-f', namespace: '-n' };
 
-function variableOf(name: string): string {
+export function variableOf(name: string): string {
   return `SLASHGATE_${flagOf(name).slice(2).toUpperCase().replaceAll('-', '_')}`;
 }
 

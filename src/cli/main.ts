@@ -8,6 +8,7 @@ import { ConfigError } from '../model/errors.js';
 import { addFlags, collect, examples, flagsOf, withCommandFirst, withPlainSwitches } from './flags.js';
 import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
 import { addProxyFlags } from './proxy-flags.js';
+import { checkVariables } from './variables.js';
 
 // Each command's code is imported when it is chosen, so that none pays for another's libraries.
 
@@ -148,6 +149,12 @@ addServerFlags(program.command('describe'))
   .argument('[name]')
   .addHelpText('after', examples('slashgate describe pod web-0', 'slashgate describe service web -n shop'))
   .action(async (type, name, flags) => (await import('./describe.js')).describe(type, name, flags));
+
+program.hook('preAction', (_, command) => {
+  const ofClients = program.commands.flatMap(({ options }) => options.flatMap(({ envVar }) => envVar ?? []));
+  // That one command reads no variable of the gateway's.
+  if (command.name() !== 'port-forward') checkVariables(process.env, [...new Set(ofClients)]);
+});
 
 // kubectl's commands keep `-v` for their own.
 for (const command of program.commands)

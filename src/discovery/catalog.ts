@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { joinHostPort } from '../base/address.js';
+import { spellerOf } from '../base/near-miss.js';
 import { listed, quoted } from '../base/text.js';
 import type { Change, Publish } from '../model/change.js';
 import { notice, type Report, subjectOf, warning } from '../model/event.js';
@@ -10,6 +11,12 @@ import { byRank, SOURCE_RULES } from '../model/source.js';
 import { withHealthPath } from './health-path.js';
 import { withPortProtocols, withProtocols } from './protocols.js';
 import { noSuchPort, type Redirect, withRedirects } from './redirects.js';
+
+const ALL = '*';
+
+function namespaceOf(key: string): string {
+  return key.slice(0, key.indexOf('/'));
+}
 
 /** What the flags change in a service, whichever source has it. */
 export interface Override {
@@ -43,7 +50,9 @@ export class Catalog {
   /** The services of each source, by key. */
   readonly #layers: Map<string, Service>[] = [];
   readonly #standIns = new Map<string, Pod[]>();
-  /** The last event about each `--endpoint`. */
+  /** The cluster's namespaces that have been read. */
+  readonly #listed = new Set<string>();
+  /** The last event about each `--endpoint`, and about each service that flags name in vain. */
   readonly #said = new Map<string, string>();
   #overrides = new Map<string, Override>();
 
@@ -70,14 +79,39 @@ export class Catalog {
   readonly isRedirected = (namespace: string, name: string): boolean =>
     Boolean(this.#overrides.get(`${namespace}/${name}`)?.redirects.length);
 
-  /** For when a cluster's namespace has been read, or all of them. A mistyped name leaves the traffic in the cluster. */
-  reportUnusedEndpoints(namespace?: string): void {
-    for (const [key, { redirects }] of this.#overrides) {
-      const [itsNamespace = '', name = ''] = key.split('/');
-      if (redirects.length === 0 || this.#highest(key) || (namespace ?? itsNamespace) !== itsNamespace) continue;
-      const subject = subjectOf('Service', { namespace: itsNamespace, name });
-      this.#options.report(warning(subject, 'MissingEndpoints', `--endpoint: there is no service ${quoted(key)}`));
-    }
+  /** Those that `--set` and `--endpoint` name. */
+  get overriddenNamespaces(): Set<string> {
+    return new Set([...this.#overrides.keys()].map(namespaceOf));
+  }
+
+  /** One line for each `--set` or `--endpoint` whose service is known not to be there. */
+  readonly unusedFlags = (): string[] => [...this.#overrides.keys()].flatMap((key) => this.#whyUnused(key) ?? []);
+
+  /** A cluster's namespace has been read, or all of them, so a flag that matches nothing there is likely a typo. */
+  noteListed(namespace = ALL): void {
+    if (namespace !== ALL && !this.overriddenNamespaces.has(namespace)) return;
+    this.#listed.add(namespace);
+    for (const key of this.#overrides.keys()) this.#reportIfUnused(key);
+  }
+
+  #whyUnused(key: string): string | undefined {
+    const override = this.#overrides.get(key);
+    if (!override || this.#highest(key) || !(this.#listed.has(ALL) || this.#listed.has(namespaceOf(key))))
+      return undefined;
+    const flags = [Object.keys(override.settings).length > 0 && '--set', override.redirects.length > 0 && '--endpoint'];
+    return `${flags.filter(Boolean).join(' and ')}: there is no service ${quoted(key)}, so this has no effect`;
+  }
+
+  #reportIfUnused(key: string): void {
+    const message = this.#whyUnused(key);
+    if (message === undefined) this.#said.delete(key);
+    if (message === undefined || this.#said.has(key)) return;
+    this.#said.set(key, message);
+    const [namespace = '', name = ''] = key.split('/');
+    const meant = spellerOf(this.#layers.flatMap((layer) => [...layer.keys()]))(key);
+    const hint = meant ? `. Did you mean ${meant}?` : '';
+    const reason = this.isRedirected(namespace, name) ? 'MissingEndpoints' : 'InvalidSetting';
+    this.#options.report(warning(subjectOf('Service', { namespace, name }), reason, message + hint));
   }
 
   #merge(layer: Map<string, Service>, changes: Change[], touched: Set<string>): void {
@@ -98,6 +132,7 @@ export class Catalog {
     }
     const batch = [...passed, ...[...touched].flatMap((key) => this.#effective(key))];
     if (batch.length > 0) this.#options.publish(batch);
+    for (const key of touched) this.#reportIfUnused(key);
   }
 
   #highest(key: string): Service | undefined {

@@ -75,10 +75,14 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
   const { api } = replica.cluster as ClusterClient;
   const { www, wwwPrefix, unixSocket } = config;
   const filter = config.disableFilter ? undefined : config;
-  const onDemand = new NamespacesOnDemand(source, applied, (listed) => catalog.reportUnusedEndpoints(listed));
+  const onDemand = new NamespacesOnDemand(source, applied, (listed) => catalog.noteListed(listed));
   for (const warning of warningsAbout(config, api.server)) logger.warn({}, warning);
   return {
     basePath: basePathOf(config.apiPrefix),
+    // A namespace that is misspelt in a flag would never be used, and so never be found to be empty.
+    onReady() {
+      for (const named of catalog.overriddenNamespaces) void onDemand.check(named);
+    },
     listen: (listener) => (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener)),
     steps: (usual, { router, ways }) =>
       kubectlSteps(usual, {

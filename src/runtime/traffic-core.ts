@@ -51,6 +51,7 @@ export interface Front {
   basePath: string;
   steps(usual: Steps, parts: { router: Router; ways: Ways }): Steps;
   listen(listener: Listener): Promise<HostPort>;
+  onReady(): void;
 }
 
 export interface TrafficChoices {

@@ -19,6 +19,8 @@ export interface AdminContext {
   gate: Gate;
   /** Undefined without `--cluster`. */
   cluster: { readonly connected: boolean } | undefined;
+  /** One line for each `--set` or `--endpoint` that matches no service of the cluster. */
+  unusedFlags(): string[];
   secure: boolean;
   readOnly: boolean;
   reloads: { success: number; failure: number; lastFailed: boolean };

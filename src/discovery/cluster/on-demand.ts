@@ -55,6 +55,7 @@ export class NamespacesOnDemand {
       this.#onListed(namespace);
       return undefined;
     }
+    if (scope.synced) this.#onListed(namespace);
     const error = scope.synced ? undefined : scope.failure && asApiServerError(scope.failure);
     this.#source.drop(scope);
     if (error?.statusCode === FORBIDDEN) {

@@ -1,5 +1,7 @@
 // Which reader takes which kind of object.
+import { spellerOf } from '../../base/near-miss.js';
 import { quoted } from '../../base/text.js';
+import { checkFieldNames, SHAPES, type Shape } from './field-typos.js';
 import { type Checker, dig, type Mapping } from './fields.js';
 import type { ManifestObject } from './objects.js';
 import { isMadeByKnative, readKnativeService } from './read-knative.js';
@@ -21,6 +23,7 @@ export interface ReadOptions {
 interface Kind {
   name: string;
   group: string;
+  shape: Shape;
   read(raw: Mapping, checker: Checker, options: ReadOptions): ManifestObject | ManifestObject[] | undefined;
 }
 
@@ -34,23 +37,51 @@ const readCoreService: Kind['read'] = (raw, checker, { readPem }) =>
 
 /** Without a group in `apiVersion`, the first of a name counts. */
 const KINDS: Kind[] = [
-  { name: 'Service', group: '', read: readCoreService },
-  { name: 'Service', group: 'serving.knative.dev', read: readKnativeService },
-  { name: 'EndpointSlice', group: 'discovery.k8s.io', read: readEndpointSlice },
-  { name: 'Endpoints', group: '', read: readEndpoints },
-  { name: 'Pod', group: '', read: (raw, checker, { allowExec }) => readPod(raw, false, allowExec, checker) },
-  { name: 'Deployment', group: 'apps', read: readTemplate },
-  { name: 'StatefulSet', group: 'apps', read: readTemplate },
-  { name: 'DaemonSet', group: 'apps', read: readTemplate },
-  { name: 'Role', group: RBAC, read: (raw, checker) => readRole(raw, checker, 'Role') },
-  { name: 'ClusterRole', group: RBAC, read: (raw, checker) => readRole(raw, checker, 'ClusterRole') },
-  { name: 'RoleBinding', group: RBAC, read: (raw, checker) => readBinding(raw, checker, 'RoleBinding') },
-  { name: 'ClusterRoleBinding', group: RBAC, read: (raw, checker) => readBinding(raw, checker, 'ClusterRoleBinding') },
+  { name: 'Service', group: '', shape: SHAPES.service, read: readCoreService },
+  { name: 'Service', group: 'serving.knative.dev', shape: SHAPES.workload, read: readKnativeService },
+  { name: 'EndpointSlice', group: 'discovery.k8s.io', shape: SHAPES.slice, read: readEndpointSlice },
+  { name: 'Endpoints', group: '', shape: SHAPES.endpoints, read: readEndpoints },
+  {
+    name: 'Pod',
+    group: '',
+    shape: SHAPES.pod,
+    read: (raw, checker, { allowExec }) => readPod(raw, false, allowExec, checker),
+  },
+  { name: 'Deployment', group: 'apps', shape: SHAPES.workload, read: readTemplate },
+  { name: 'StatefulSet', group: 'apps', shape: SHAPES.workload, read: readTemplate },
+  { name: 'DaemonSet', group: 'apps', shape: SHAPES.workload, read: readTemplate },
+  { name: 'Role', group: RBAC, shape: SHAPES.role, read: (raw, checker) => readRole(raw, checker, 'Role') },
+  {
+    name: 'ClusterRole',
+    group: RBAC,
+    shape: SHAPES.role,
+    read: (raw, checker) => readRole(raw, checker, 'ClusterRole'),
+  },
+  {
+    name: 'RoleBinding',
+    group: RBAC,
+    shape: SHAPES.binding,
+    read: (raw, checker) => readBinding(raw, checker, 'RoleBinding'),
+  },
+  {
+    name: 'ClusterRoleBinding',
+    group: RBAC,
+    shape: SHAPES.binding,
+    read: (raw, checker) => readBinding(raw, checker, 'ClusterRoleBinding'),
+  },
 ];
 
-function kindOf(value: unknown, kind: unknown): Kind | undefined {
+const spellKind = spellerOf([...KINDS.map(({ name }) => name), 'List']);
+/** The documentation calls the group without a name `core`. */
+const spellGroup = spellerOf(KINDS.map(({ group }) => group || 'core'));
+
+function groupOf(value: unknown): string | undefined {
   const version = dig(value, 'apiVersion');
-  const theirs = typeof version === 'string' && version.includes('/') ? version.split('/')[0] : undefined;
+  return typeof version === 'string' && version.includes('/') ? version.split('/')[0] : undefined;
+}
+
+function kindOf(value: unknown, kind: unknown): Kind | undefined {
+  const theirs = groupOf(value);
   return KINDS.find(({ name, group }) => name === kind && (theirs ?? group) === group);
 }
 
@@ -73,10 +104,18 @@ function noteUnread(value: unknown, kind: unknown, checker: Checker, { inFolder 
       ? checker.fail(['kind'], 'is required: Service, Pod, EndpointSlice or the like')
       : checker.fail([], 'is not a Kubernetes object: a mapping with apiVersion and kind is expected');
   }
-  const letters = kind.normalize('NFKC').replace(/[^a-z]/gi, '');
-  const meant = KINDS.find(({ name }) => name.toLowerCase() === letters.toLowerCase());
-  if (!meant || meant.name === kind) return undefined;
-  return checker.fail(['kind'], `${quoted(kind)} must be spelt ${meant.name}`);
+  const group = groupOf(value);
+  if (group !== undefined && !spellGroup(group)) return undefined;
+  // An empty list, such as an `EndpointsList`, may come without items.
+  const meant = kind.endsWith('List') ? undefined : spellKind(kind);
+  if (meant && meant !== kind) return checker.fail(['kind'], `${quoted(kind)} must be spelt ${meant}`);
+  const groups = KINDS.flatMap((known) => (known.name === kind ? known.group : []));
+  const likely = groups.find((known) => known === spellGroup(group ?? '')) ?? groups[0];
+  if (likely === undefined) return undefined;
+  return checker.fail(
+    ['apiVersion'],
+    `${quoted(group ?? '')} has no ${kind}; did you mean ${likely && `${likely}/`}v1?`,
+  );
 }
 
 function inNamespace(raw: Mapping, namespace: string): Mapping {
@@ -89,6 +128,7 @@ function inNamespace(raw: Mapping, namespace: string): Mapping {
 export function readObject(value: unknown, kind: unknown, checker: Checker, options: ReadOptions): ManifestObject[] {
   const known = kindOf(value, kind);
   if (!known) return noteUnread(value, kind, checker, options) ?? [];
+  checkFieldNames(value, known.shape, checker);
   return [known.read(inNamespace(value as Mapping, options.namespace), checker, options) ?? []].flat();
 }
 

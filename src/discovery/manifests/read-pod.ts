@@ -25,7 +25,7 @@ import {
 } from './fields.js';
 import type { PodObject } from './objects.js';
 import { type FindPort, readHook, readProbe } from './read-probe.js';
-import { ADDRESS, ANNOTATION_PREFIX, POD_ANNOTATIONS, RESTART_COMMAND } from './settings.js';
+import { ADDRESS, ANNOTATION_PREFIX, annotationMeant, POD_ANNOTATIONS, RESTART_COMMAND } from './settings.js';
 
 const NEEDS_ALLOW_EXEC = "is skipped: it would run on the gateway's host, which needs --allow-exec";
 
@@ -126,7 +126,10 @@ function readAnnotations(raw: Mapping, allowExec: boolean, checker: Checker, met
   const path = [...metadataPath, 'annotations'];
   const annotations = checker.read(textMap, dig(raw, ...path), path) ?? {};
   for (const key of Object.keys(annotations)) {
-    if (key.startsWith(ANNOTATION_PREFIX) && !POD_ANNOTATIONS.includes(key))
+    const meant = annotationMeant(key);
+    if (meant && POD_ANNOTATIONS.includes(meant))
+      checker.fail([...path, key], `is not an annotation of the gateway's; did you mean ${meant}?`);
+    else if ((meant || key.startsWith(ANNOTATION_PREFIX)) && !POD_ANNOTATIONS.includes(key))
       checker.fail([...path, key], `a pod takes only ${POD_ANNOTATIONS.join(' and ')}; settings belong on the Service`);
   }
   const addresses = annotations[ADDRESS]

@@ -1,4 +1,6 @@
 import * as z from 'zod';
+import { spellerOf } from '../../base/near-miss.js';
+import { quoted } from '../../base/text.js';
 import {
   type Checker,
   listOf,
@@ -34,11 +36,25 @@ const binding = z.object({
   subjects: listOf(z.object({ kind: oneOf('User', 'Group', 'ServiceAccount'), name: text, namespace: optional(text) })),
 });
 
+const [spellResource, spellProxy] = [spellerOf(['services', 'pods']), spellerOf(['proxy'])];
+
+/** Rules on these turn authorization on, so a misspelt one could leave every service open to all who sign in. */
+function proxyResourceMeant(given: string): string | undefined {
+  const [resource = '', subresource = ''] = given.split('/');
+  const meant = spellProxy(subresource) && spellResource(resource);
+  return meant && `${meant}/proxy`;
+}
+
 export function readRole(raw: Mapping, checker: Checker, kind: RoleObject['kind']): RoleObject | undefined {
   const parsed = checker.read(role, raw, []);
   if (!parsed) return undefined;
   const { namespace, name, labels } = parsed.metadata;
-  const rules = parsed.rules.flatMap(({ apiGroups, resources, resourceNames, verbs }) => {
+  const rules = parsed.rules.flatMap(({ apiGroups, resources, resourceNames, verbs }, i) => {
+    for (const given of resources) {
+      const meant = proxyResourceMeant(given);
+      if (meant && meant !== given)
+        checker.fail(['rules', i, 'resources'], `${quoted(given)} is no resource; did you mean ${meant}?`);
+    }
     const proxied = (['services', 'pods'] as const).filter((resource) =>
       resources.some((given) => ['*', '*/proxy', `${resource}/proxy`].includes(given)),
     );

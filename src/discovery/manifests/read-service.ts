@@ -22,7 +22,7 @@ import {
   transportProtocol,
 } from './fields.js';
 import type { ServiceObject } from './objects.js';
-import { ANNOTATION_PREFIX, POD_ANNOTATIONS, parseSetting, type ReadPem } from './settings.js';
+import { ANNOTATION_PREFIX, annotationMeant, POD_ANNOTATIONS, parseSetting, type ReadPem } from './settings.js';
 
 const metadata = metadataNamed(dnsLabel);
 
@@ -49,7 +49,12 @@ function readSettings(raw: Mapping, checker: Checker, readPem: ReadPem, faults: 
   const path = ['metadata', 'annotations'];
   const settings: Settings = {};
   for (const [key, value] of Object.entries(checker.read(textMap, dig(raw, ...path), path) ?? {})) {
-    if (!key.startsWith(ANNOTATION_PREFIX)) continue;
+    if (!key.startsWith(ANNOTATION_PREFIX)) {
+      const meant = annotationMeant(key);
+      if (meant)
+        faults.push({ path: [...path, key], message: `is not an annotation of the gateway's; did you mean ${meant}?` });
+      continue;
+    }
     try {
       Object.assign(settings, parseSetting(key.slice(ANNOTATION_PREFIX.length), value, readPem));
     } catch (error) {

@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { hostnameOf, isHost } from '../../base/address.js';
 import { messageOf } from '../../base/errors.js';
+import { spellerOf } from '../../base/near-miss.js';
 import { quoted } from '../../base/text.js';
 import {
   parseBoolean,
@@ -105,11 +106,25 @@ const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) =>
 
 export const SETTING_NAMES = Object.keys(PARSERS) as (keyof Settings)[];
 
+const spellSetting = spellerOf(SETTING_NAMES);
+const ANNOTATIONS = [...SETTING_NAMES.map((name) => ANNOTATION_PREFIX + name), ...POD_ANNOTATIONS];
+const spellName = spellerOf(ANNOTATIONS.map((key) => key.slice(ANNOTATION_PREFIX.length)));
+const spellPrefix = spellerOf([ANNOTATION_PREFIX]);
+
+/** For a key such as `slashgate.io/rate-limit` or `slashgate-rate-limit`: the annotation that it was meant to be. */
+export function annotationMeant(key: string): string | undefined {
+  const [, prefix = '', rest = ''] = /^(.*)\/(.*)$/s.exec(key) ?? /^([^._-]*)(.*)$/s.exec(key) ?? [];
+  const name = prefix.split('.').some(spellPrefix) ? spellName(rest) : undefined;
+  return name && ANNOTATION_PREFIX + name !== key ? ANNOTATION_PREFIX + name : undefined;
+}
+
 /** One setting, from an annotation or from `--set`. */
 export function parseSetting(name: string, text: string, readPem: ReadPem): Settings {
   const known = SETTING_NAMES.find((candidate) => candidate === name);
-  if (!known) throw new Error(`unknown setting ${quoted(name)}; the settings are ${SETTING_NAMES.join(', ')}`);
-  return { [known]: PARSERS[known](text, readPem) };
+  if (known) return { [known]: PARSERS[known](text, readPem) };
+  const meant = spellSetting(name);
+  const hint = meant ? `; did you mean ${meant}?` : '';
+  throw new Error(`unknown setting ${quoted(name)}; the settings are ${SETTING_NAMES.join(', ')}${hint}`);
 }
 
 /** What is wrong with a service's settings taken together. */
