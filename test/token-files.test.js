@@ -107,6 +107,14 @@ for (const workers of [1, 2]) {
   });
 }
 
+test('a token in use goes on working when an edit makes its row the first, and the next start is warned of', async (t) => {
+  const tokenAuthFile = tempFile(t, 'tokens.csv', 'a,ann,1\nci-token,ci,ci-uid\n');
+  const g = await rig(t, { tokenAuthFile });
+  replaceFile(tokenAuthFile, 'ci-token,ci,ci-uid\n');
+  await rejects(g.gateway.reload(), /tokens.csv:1: could be a heading/);
+  deepEqual([(await g.send(`${P}/`, as('a'))).status, (await g.send(`${P}/`, as('ci-token'))).status], [401, 200]);
+});
+
 test('a broken file adds no token', async (t) => {
   const tokenAuthFile = tempFile(t, 'tokens.csv', TOKENS);
   const g = await rig(t, { tokenAuthFile });

@@ -16,7 +16,7 @@ function doubtAbout(token: string, names: string): string | undefined {
 }
 
 export interface TokenFile {
-  /** Of the lines that have no problem. */
+  /** Of the lines that could be read. */
   entries: TokenEntry[];
   problems: string[];
   warnings: string[];
@@ -24,9 +24,15 @@ export interface TokenFile {
 
 /**
  * Reads kube-apiserver's static token file. With `bareTokens`, a line may also be a token alone.
+ * A row that could be a heading is always a problem, but a token of `inUse` is known to be none, and stays an entry.
  * No message quotes the file, since any part of a broken line may be a secret.
  */
-export function parseTokenFile(file: string, bytes: Uint8Array, bareTokens: boolean): TokenFile {
+export function parseTokenFile(
+  file: string,
+  bytes: Uint8Array,
+  bareTokens: boolean,
+  inUse?: ReadonlySet<string>,
+): TokenFile {
   const entries = new Map<string, TokenEntry>();
   const problems: string[] = [];
   const warnings: string[] = [];
@@ -42,8 +48,10 @@ export function parseTokenFile(file: string, bytes: Uint8Array, bareTokens: bool
     const isBare = bareTokens && fields.length === 1 && !/[;\t]/.test(fields[0] as string);
     if (fields.length < 3 && !isBare) return `has too few columns; ${FORM}`;
     const kind = kindOfRow(fields, placeNow());
-    if (kind === 'either')
-      return `${MAY_BE_HEADING} ${isBare ? '' : 'give the user a number as uid, or '}${RANDOM_TOKEN}`;
+    if (kind === 'either') {
+      problems.push(`${place}: ${MAY_BE_HEADING} ${isBare ? '' : 'give the user a number as uid, or '}${RANDOM_TOKEN}`);
+      if (!inUse?.has(fields[0] as string)) return undefined;
+    }
     if (kind === 'heading') {
       warnings.push(`${place}: is skipped as a heading, which would otherwise be a valid token`);
       return undefined;

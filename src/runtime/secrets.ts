@@ -37,14 +37,18 @@ export function secretsOf(
   };
   const watchList = <T extends string | TokenEntry>(
     path: string | undefined,
-    parse: (path: string, bytes: Buffer) => { entries: T[]; problems: string[]; warnings?: string[] },
+    parse: (
+      path: string,
+      bytes: Buffer,
+      inUse: ReadonlySet<string>,
+    ) => { entries: T[]; problems: string[]; warnings?: string[] },
     replace: (entries: T[]) => void | Promise<void>,
   ): void => {
     if (!path) return;
     const secretOf = (entry: T): string => (typeof entry === 'string' ? entry : entry.token);
     let lastGood = new Set<string>();
     const use = async ([bytes]: Buffer[]): Promise<void> => {
-      const { entries, problems, warnings = [] } = parse(path, bytes as Buffer);
+      const { entries, problems, warnings = [] } = parse(path, bytes as Buffer, lastGood);
       for (const message of warnings) report(warning(THE_GATEWAY, 'HeadingSkipped', message));
       if (problems.length === 0) lastGood = new Set(entries.map(secretOf));
       // A broken file adds nothing: with its columns in another order, say, users' names would become tokens.
@@ -55,12 +59,12 @@ export function secretsOf(
   };
   watchList(
     config.adminTokenFile,
-    (path, bytes) => parseTokenFile(path, bytes, true),
+    (path, bytes, inUse) => parseTokenFile(path, bytes, true, inUse),
     (entries) => admin.tokens.replace(entries),
   );
   watchList(
     config.tokenAuthFile,
-    (path, bytes) => parseTokenFile(path, bytes, false),
+    (path, bytes, inUse) => parseTokenFile(path, bytes, false, inUse),
     (entries) => publish([{ kind: 'tokens', entries }]),
   );
   // With no key left, one that nobody knows ends every session, and users can still sign in.

@@ -65,10 +65,10 @@ export function statusPageTests(label, { host, start }) {
     await signIn(page, 'first');
     for (const [file, good] of [
       [tokenAuthFile, 'other,bob,2\n'],
-      [adminTokenFile, 'first\nsecond\n'],
+      [adminTokenFile, 'first,ann,1\nsecond\n'],
     ]) {
-      replaceFile(file, 'too,few\n');
-      await untilText(page, '#alerts', new RegExp(`${file} could not be reloaded.*still works.*too few columns`));
+      replaceFile(file, `${good}too,few\n`);
+      await untilText(page, '#alerts', new RegExp(`${file} could not be reloaded.*has ended.*too few columns`));
       await untilText(page, '#verdict .partial', '1 warning');
       await untilTitle(page, '1 warning · slashgate');
       replaceFile(file, good);
