@@ -33,7 +33,7 @@ import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
 import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
 import { serveTraffic, type Traffic } from './runtime/traffic.js';
-import type { MountChoices } from './runtime/traffic-access.js';
+import { holdsCredentials, type MountChoices } from './runtime/traffic-access.js';
 import type { Front } from './runtime/traffic-core.js';
 import { Workers } from './runtime/workers/workers.js';
 
@@ -151,7 +151,11 @@ export class RunningGateway {
         cluster,
         unusedFlags: catalog.unusedFlags,
         probes: this.#replica.probes,
-        urlOptions: config,
+        urlOptions: {
+          ...config,
+          holdsCredentials: holdsCredentials(config) || !!mount,
+          contextLabel: front?.contextLabel,
+        },
         firstByteTimeoutMs: config.firstByteTimeout,
         site: (visitedHost) => this.#site(visitedHost),
         traffic: traffic.report,

@@ -45,13 +45,14 @@ function overHttp2(t, g) {
   };
 }
 
+const mountedIn = (host) => (t, options) => mountedRig(t, host, { ...options, set: 'web:forward-cookies=*' });
 const CLIENTS = [
   ['HTTP/1.1', rig, overHttp1],
   ['HTTP/1.1 over TLS', secureRig, overHttp1],
   ['HTTP/2', rig, overHttp2],
   ['HTTP/2 over TLS', secureRig, overHttp2],
-  ...HTTP1_HOSTS.map((host) => [`mounted in ${host}`, (t, options) => mountedRig(t, host, options), overHttp1]),
-  ['mounted in node:http2', (t, options) => mountedRig(t, 'node:http2', options), overHttp2],
+  ...HTTP1_HOSTS.map((host) => [`mounted in ${host}`, mountedIn(host), overHttp1]),
+  ['mounted in node:http2', mountedIn('node:http2'), overHttp2],
 ];
 const certificate = await (await authority()).issue();
 const BACKENDS = {

@@ -170,7 +170,7 @@ test('the index is green only for what something probes', async (t) => {
 });
 
 test('in the index, text stays text', async () => {
-  const pageOf = async (services) => (await Readable.from(indexPage(services)).toArray()).join('');
+  const pageOf = async (services) => (await Readable.from(indexPage(services, {})).toArray()).join('');
   const text = '"><script>';
   const url = `http://${text}/${text}`;
   const ports = [{ name: text, port: 1, url, hostnameUrl: url, ready: 1, total: 2 }];

@@ -133,7 +133,7 @@ for (const host of HTTP1_HOSTS) {
     });
 
     test('bytes beyond ASCII in a header, a reason and repeated headers arrive as they were', async (t) => {
-      const g = await mountedRig(t, host);
+      const g = await mountedRig(t, host, { set: 'web:forward-cookies=*' });
       const lines = ['Content-Disposition: a; filename="\xc3\xa9"', 'Set-Cookie: a=1', 'Set-Cookie: b=2'];
       for (const answer of [
         `HTTP/1.1 200 Fine\r\nContent-Length: 2\r\n${lines.join('\r\n')}\r\n\r\nok`,
@@ -252,7 +252,8 @@ test('Express: a parser that has taken the body is named, and one that passed it
 
 test("Express: middleware's headers count both ways, and a mount path may have a parameter", async (t) => {
   const backend = await Backend.start(t, { answer: response('200 OK', ['Set-Cookie: b=2', 'X-Frame-Options: DENY']) });
-  const gateway = await createGateway({ services: { web: backend.url }, logger: false });
+  const set = { web: { 'forward-cookies': '*', 'forward-bearer': true } };
+  const gateway = await createGateway({ services: { web: backend.url }, set, logger: false });
   t.after(() => gateway.close());
   const app = express().use((request, reply, next) => {
     request.headers['x-user'] = 'alice';
@@ -304,7 +305,7 @@ test("Express: decoded text in a rewritten URL stays in the URL, and an upgrade'
 });
 
 for (const [name, start] of [
-  ['node:http2', (t) => mountedRig(t, 'node:http2')],
+  ['node:http2', (t) => mountedRig(t, 'node:http2', { set: 'web:forward-cookies=*' })],
   ["the gateway's own HTTP/2", rig],
 ]) {
   test(`${name}: repeated reply headers are joined, and a miscased method or unknown Expect is refused`, async (t) => {

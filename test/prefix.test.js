@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { FakeCluster } from './support/fake-cluster.js';
 import { HTTP1_HOSTS, mountedRig } from './support/mounted.js';
 import { NS, P, PROBE, pod, rig, secureRig, service, tempFile } from './support/rig.js';
-import { Backend, closedPort, response } from './support/wire.js';
+import { Backend, response } from './support/wire.js';
 
 const NAVIGATION = ['Sec-Fetch-Mode: navigate', 'Sec-Fetch-Dest: document', 'Accept: text/html'];
 
@@ -84,11 +84,11 @@ test('under a mount path no browser is sent to a hostname, even with a domain', 
   equal(await outcome(g, `/gw${P}/`, { headers: NAVIGATION }), 200);
 });
 
-test('under "proxy" a stray URL goes to the app rather than the API, and browse=hostname holds', async (t) => {
+test('under "proxy" a stray URL goes to the app rather than the API', async (t) => {
   const cluster = await FakeCluster.start(t);
   const backend = await Backend.start(t);
   cluster.deploy('web', [backend.port]);
-  const g = await cluster.proxy(t, ['--set=web:browse=hostname'], backend);
+  const g = await cluster.proxy(t, [], backend);
   const prefix = `/api/v1${P}`;
   const page = `http://${g.host}${prefix}/`;
   for (const target of ['/api/v1/secrets', '/version', '/'])
@@ -97,8 +97,7 @@ test('under "proxy" a stray URL goes to the app rather than the API, and browse=
     cluster.seen.filter(({ method }) => method === 'DELETE'),
     [],
   );
-  match((await g.send('/', from(page, { headers: NAVIGATION }))).body, /web\.default\.localhost/);
-  equal(await outcome(g, `${prefix}/a`, { headers: NAVIGATION }), `http://web.default.localhost:${g.port}/a`);
+  match((await g.send('/', from(page, { headers: NAVIGATION }))).body, /<h1>Services/);
 
   const based = await cluster.proxy(t, ['--api-prefix=/k8s/'], backend);
   equal(await outcome(based, '/x', from(`http://${based.host}/k8s${prefix}/`)), `/k8s${prefix}/x`);
@@ -127,14 +126,11 @@ test('browse=hostname sends navigations there, and leaves scripts, forms and cur
     [`${P}/`, { headers: ['Sec-Fetch-Mode: cors', 'Upgrade-Insecure-Requests: 1'] }],
     [`${P}/`, { headers: NAVIGATION, method: 'POST' }],
     [`${P}/`, { headers: ['Sec-Fetch-Mode: navigate', 'Sec-Fetch-Dest: iframe'] }],
-    [`${NS}/pods/web-0/proxy/`, { headers: NAVIGATION }],
     ['/', { headers: NAVIGATION, host: 'web.default.localhost' }],
     // This visitor's localhost is another machine.
     [`${P}/`, { headers: NAVIGATION, host: 'gw.test' }],
   ])
     equal(await outcome(g, target, options), 200, JSON.stringify([target, options]));
-  const tls = await rig(t, { service: `web=http://127.0.0.1:${await closedPort()}`, set: 'web:browse=hostname' });
-  equal(await outcome(tls, `${NS}/services/https:web:http/proxy/`, { headers: NAVIGATION }), 503);
 
   const team = await rig(t, { objects, backend, domain: 'apps.test', externalUrl: 'https://gw.test/base' });
   equal(await outcome(team, `/base${P}/a`, { headers: NAVIGATION }), 'https://web.default.apps.test/a');

@@ -219,7 +219,7 @@ test("a cluster's token is handed on only with a session key, may be long, and l
 
   const plain = await reviewing(t);
   spread(plain.tab, plain, await plain.replica());
-  for (const url of [plain.under('web'), plain.at('web')]) equal((await plain.tab.signIn(url, long)).body, 'ok');
+  for (const url of [plain.at('web'), plain.at('wiki')]) equal((await plain.tab.signIn(url, long)).body, 'ok');
   const mixed = await reviewing(t, { tokenAuthFile: tempFile(t, 'tokens', TOKENS) });
   const again = await mixed.tab.signIn(mixed.at('web'), long);
   match(again.alert, /needs the token too.*--session-key-file/);

@@ -244,8 +244,8 @@ test('trailers, interim replies, Connection and posted probes are no way around 
   deepEqual([probe.status, probe.seen], [403, undefined]);
 });
 
-test("a client's X-Remote-User passes only while no service has identity-headers", async (t) => {
-  const g = await start(t, { 'identity-headers': 'true' });
+test("a trusted proxy's X-Remote-User passes only while no service has identity-headers", async (t) => {
+  const g = await start(t, { 'identity-headers': 'true' }, { trustedProxies: '127.0.0.1' });
   const passed = async () => (await g.send(`${OTHER}/`, { headers: ['X-Remote-User: a'] })).seen.all('x-remote-user');
   deepEqual(await passed(), []);
   await g.save([service(), pod('web-0', g.backend.port)]);

@@ -6,11 +6,11 @@ import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
 import { targetFor } from '../proxy/backend-url.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
-import { Router } from '../proxy/router.js';
+import { Router, type RouterOptions } from '../proxy/router.js';
 import { LiveService } from '../table/live-service.js';
 import { resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
-import { isApiClientPath, withPlainSlashes } from '../url/client-paths.js';
+import { readClientPath } from '../url/client-paths.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { checkedUrl } from '../url/route.js';
 import { rootUrlOf, type Site } from './links.js';
@@ -24,9 +24,8 @@ export interface Explanation {
   refusal?: string;
 }
 
-export interface UrlOptions {
+export interface UrlOptions extends RouterOptions {
   domain: string;
-  externalUrl: string | undefined;
   apiClientPaths: boolean;
 }
 
@@ -71,13 +70,14 @@ export function routeOf(
   input: string,
   options: UrlOptions,
   base: string,
-): Omit<TypedUrl, 'rest'> & { route: Route | undefined; path: string } {
+): Omit<TypedUrl, 'rest'> & { route: Route | undefined; path: string; isHostname: boolean } {
   const { scheme, host, rest } = split(input, options);
   const url = Buffer.from(rest.split('#', 1)[0] ?? '').toString('latin1');
   const path = new ClientOrigins(undefined, [], base).stripBasePath({ url });
-  const route = new Router(options.domain, options.externalUrl, false).route({ method: 'GET', host, url }, path);
-  if (route && options.apiClientPaths && isApiClientPath(route)) route.rest = withPlainSlashes(route.rest);
-  return { route, path, scheme, host };
+  const router = new Router(options);
+  const route = router.route({ method: 'GET', host, url }, path);
+  if (options.apiClientPaths) readClientPath(route);
+  return { route, path, scheme, host, isHostname: router.isServiceHost(host) };
 }
 
 function routeFacts({ action, kind, namespace, name, port, scheme, prefix }: Route): Explanation['facts'] {
@@ -102,7 +102,7 @@ export function explain(
 ): Explanation {
   const facts: Explanation['facts'] = [];
   try {
-    const { route, path } = routeOf(input, urlOptions, base);
+    const { route, path, isHostname } = routeOf(input, urlOptions, base);
     if (!route) {
       facts.push(
         ['Route', "none: this names no service or pod. As a path after a service's prefix:"],
@@ -115,7 +115,7 @@ export function explain(
     const settings = destination?.owner.settings ?? {};
     facts.push([
       'Backend gets',
-      `GET ${targetFor(route, route.prefix && base, route.action === 'proxy' ? settings : {})} HTTP/1.1`,
+      `GET ${targetFor(route, isHostname ? '' : base, route.action === 'proxy' ? settings : {})} HTTP/1.1`,
     ]);
     if (route.action === 'proxy' && !route.rest.startsWith('/'))
       facts.push(['Note', 'a plain GET or HEAD is first redirected (301) to the same URL with a slash']);

@@ -77,7 +77,7 @@ export function page(title: string, content: Markup, { script, unframed }: PageO
 </html>
 `;
   const scripts = script
-    ? `script-src 'sha256-${createHash('sha256').update(script.text).digest('base64')}'; connect-src *; `
+    ? `script-src 'sha256-${createHash('sha256').update(script.text).digest('base64')}'; connect-src *; worker-src 'self'; `
     : '';
   const policy = `default-src 'none'; style-src 'unsafe-inline'; img-src data:; ${scripts}frame-ancestors '${unframed ? 'none' : 'self'}'`;
   return {

@@ -1,6 +1,6 @@
 import { sortInSlices } from '../base/long-lists.js';
 import type { LiveService } from '../table/live-service.js';
-import { type HostnameStyle, serviceOrigin } from '../url/hostname.js';
+import { type HostnameStyle, hostnameOrigin } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';
 
 /** Where the traffic listener is, as seen by whoever the links are for. */
@@ -42,11 +42,11 @@ export function urlsOf(
   site: Site,
 ): Pick<PortLinks, 'url' | 'hostnameUrl'> {
   const label = port.name || `${port.port}`;
-  const origin = serviceOrigin({ namespace, name, port: ports.length > 1 ? label : '' }, site);
+  const origin = hostnameOrigin({ namespace, name, port: ports.length > 1 ? label : '' }, site);
   const prefix = proxyPrefix('services', namespace, `${name}:${label}`);
   return {
     url: `${site.host && `${site.scheme}://${site.host}`}${site.base}${prefix}/`,
-    hostnameUrl: site.host && site.domain && `${origin}/`,
+    hostnameUrl: origin && `${origin}/`,
   };
 }
 

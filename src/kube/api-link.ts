@@ -14,6 +14,7 @@ export class ApiLink implements ClusterLink {
   readonly server: string;
   /** The context's, the pod's, or "default". */
   readonly namespace: string;
+  readonly contextName: string;
   readonly #connector: Connector;
   readonly #monitor: ConnectionMonitor;
   readonly #credentials: CredentialCache;
@@ -25,6 +26,7 @@ export class ApiLink implements ClusterLink {
     const { keepAliveMs, warn = () => {} } = access;
     this.server = server.origin + server.pathname.replace(/\/+$/, '');
     this.namespace = context.namespace;
+    this.contextName = context.name;
     this.#connector = located(`the cluster at ${this.server}`, () => {
       const trust = server.protocol === 'https:' ? trustOf(cluster) : {};
       return new Connector({ server, trust, proxyUrl: cluster['proxy-url'], keepAliveMs });

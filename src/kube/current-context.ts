@@ -10,6 +10,8 @@ const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** What the kubeconfig and the flags come to. */
 export interface CurrentContext {
+  /** Empty if no context of a kubeconfig is in use. */
+  name: string;
   server: URL;
   cluster: Cluster;
   user: User;
@@ -113,6 +115,7 @@ export function currentContext(access: ClusterAccess): CurrentContext {
   const cluster = overrideCluster(chosen.cluster, access);
   if (!cluster.server) throw new ConfigError(whyNoServer(config, name));
   return {
+    name: name ?? '',
     server: parseServer(cluster.server),
     cluster,
     user: overrideUser(chosen.user, access),

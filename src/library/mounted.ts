@@ -3,11 +3,12 @@ import { Server } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { escapeByte, quoted } from '../base/text.js';
 import type { RunningGateway } from '../gateway.js';
+import type { Mounted } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { MountedTraffic } from '../runtime/mounted-traffic.js';
 import type { Arrival } from '../server/mount.js';
 import type { NodeResponse } from '../server/mounted-client.js';
-import { hostOf, type NodeRequest } from '../server/mounted-request.js';
+import { hostOf, isSetByHost, type NodeRequest } from '../server/mounted-request.js';
 import { closeIfPipelined, lastResponseOn, prepareUpgrade } from '../server/offered-upgrade.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { splitQuery } from '../url/normalize.js';
@@ -17,6 +18,10 @@ import type { MountedGateway } from './types.js';
 function notARoute(url: string, mountPath: string): GatewayError {
   const hint = `a service is at ${mountPath}/namespaces/NAMESPACE/services/NAME:PORT/proxy/`;
   return new GatewayError('NotFound', `nothing is at ${quoted(splitQuery(url)[0])}; ${hint}`);
+}
+
+function mountedAt(path: string, request: NodeRequest, own: unknown): Mounted {
+  return { path, request: own, isSetByHost: (name) => isSetByHost(request, name) };
 }
 
 export class GatewayInApp extends Controls implements MountedGateway {
@@ -31,7 +36,7 @@ export class GatewayInApp extends Controls implements MountedGateway {
     const upgrade = this.#upgrade.bind(this);
     // As a listener, it is called on its server.
     this.upgrade = function (this: unknown, request, socket, head) {
-      return upgrade(this instanceof Server ? (this as HttpServer) : undefined, request, socket, head);
+      return upgrade(this instanceof Server, request, socket, head);
     };
   }
 
@@ -41,12 +46,16 @@ export class GatewayInApp extends Controls implements MountedGateway {
     if (arrival) this.traffic.mount.handle(request, response, arrival);
     else if (next) next();
     else
-      this.traffic.mount.handle(request, response, { url, mounted: { path, request }, problem: notARoute(url, path) });
+      this.traffic.mount.handle(request, response, {
+        url,
+        mounted: mountedAt(path, request, request),
+        problem: notARoute(url, path),
+      });
   };
 
   /** Undefined if the request is not the gateway's. `own` is the framework's object for it. */
   arrivalOf(request: NodeRequest, url: string, path: string, own: unknown): Arrival | undefined {
-    const mounted = { path, request: own };
+    const mounted = mountedAt(path, request, own);
     if (!this.traffic.claims({ url, mounted, host: hostOf(request) })) return undefined;
     // A path with a parameter is partly the client's, and it goes into headers and pages.
     const isPlain = VALID_BASE.test(path);
@@ -63,8 +72,11 @@ export class GatewayInApp extends Controls implements MountedGateway {
     return [baseUrl + url, this.mountPath.startsWith(baseUrl) ? this.mountPath : baseUrl];
   }
 
-  #upgrade(server: HttpServer | undefined, request: IncomingMessage, socket: Duplex, rest: Buffer): boolean {
+  #upgrade(isListener: boolean, request: IncomingMessage, socket: Duplex, rest: Buffer): boolean {
     const arrival = this.arrivalOf(request, ...this.#locate(request), request);
+    // A listener of the app's own goes on to serve the others.
+    if (!arrival && !isListener) return false;
+    const { server } = request.socket as { server?: HttpServer };
     if (server?.listenerCount('request')) {
       if (prepareUpgrade(server, request, { socket, rest }, arrival !== undefined))
         server.emit('request', request, lastResponseOn(socket, request));

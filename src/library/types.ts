@@ -84,9 +84,8 @@ export interface MountedGateway extends GatewayControls {
     next?: () => void,
   ) => void;
   /**
-   * Returns whether an upgrade is for a service or pod. As a server's `upgrade` listener, it leads those through the
-   * server's middleware to `handle`, and all others too if there is no second listener. Called from a listener of your
-   * own, it serves them at once, and no middleware runs.
+   * Returns whether an upgrade is for a service or pod, and leads those through the server's middleware to `handle`.
+   * As the server's only `upgrade` listener, it gives the request handler all others too.
    */
   readonly upgrade: (request: IncomingMessage, socket: Duplex, head: Buffer) => boolean;
 }

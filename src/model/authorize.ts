@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { User } from './identity.js';
 
-/** What `authorize` is asked about. The service or pod need not exist. */
+/** What `authorize` is asked about, once for each way to describe a request. The service or pod need not exist. */
 export interface AccessQuestion<Request = unknown> {
   kind: 'services' | 'pods';
   namespace: string;
@@ -10,7 +10,7 @@ export interface AccessQuestion<Request = unknown> {
   port: { name: string; port: number } | undefined;
   action: 'proxy' | 'probe';
   method: string;
-  /** Path and query after the prefix, with dots resolved. Escapes are as the client wrote them. */
+  /** Path and query after the prefix, in one of its readings: as it is forwarded, as it was sent, or decoded. */
   path: string;
   /** With names in lower case. */
   headers: IncomingHttpHeaders;

@@ -10,6 +10,8 @@ export interface Mounted {
   path: string;
   /** That server's own object for it. */
   request: unknown;
+  /** Whether that server's middleware has set this header, and not the client. */
+  isSetByHost(headerName: string): boolean;
 }
 
 /** A client's request, whatever protocol brought it. */
@@ -19,6 +21,8 @@ export interface Caller {
   readonly url: string;
   /** `Host` or `:authority`. Empty for an HTTP/1.0 request without one. */
   readonly host: string;
+  /** The request line had a whole URL, as clients write it for a forward proxy. */
+  readonly isAbsolute?: boolean;
   /** For look-ups only. */
   readonly headers: IncomingHttpHeaders;
   /** As they arrived. Nothing edits them: the backend's are a copy. */

@@ -13,8 +13,8 @@ export function targetFor({ prefix, rest }: Pick<Route, 'prefix' | 'rest'>, base
 }
 
 /** Empty if each endpoint is to get its own. */
-export function hostFor({ client, destination }: ProxyContext): string {
-  const { host = 'client' } = destination.owner.settings;
+export function hostFor({ client, destination, familiarHost }: ProxyContext): string {
+  const { host = familiarHost ?? 'client' } = destination.owner.settings;
   return host === 'client' ? client.host : host === 'backend' ? '' : host;
 }
 

@@ -1,10 +1,12 @@
 import type { Admission, ClientOrigin } from '../model/caller.js';
 import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
+import { SANDBOX_POLICY } from '../model/own-headers.js';
 import type { Route } from '../model/route.js';
 import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../table/destination.js';
 import type { Endpoint } from '../table/endpoint.js';
+import type { Hostname } from '../url/hostname.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
 
 /** Recorded for a request that ended before its reply's head, as nginx does for a client that left. */
@@ -29,6 +31,12 @@ export class RequestContext implements BodyWriter, ClientListener {
   /** Path and query, without the external URL's base. */
   url = '';
   route: Route | undefined;
+  /** Set if the request came to a service's or pod's own hostname. */
+  hostname: Hostname | undefined;
+  /** The reply would run on an origin that is not its own, and so gets the sandbox's policy. */
+  sandboxed = false;
+  /** The host that an app which is set up for its prefix knows itself under, if the request came to another. */
+  familiarHost: string | undefined;
   origin: ClientOrigin | undefined;
   admission: Admission | undefined;
   /** The user of a sign-in page, which admits nobody. */
@@ -119,6 +127,9 @@ export class RequestContext implements BodyWriter, ClientListener {
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
     if (status !== 204 && headerValue(headers, 'content-length') === undefined)
       headers.push('Content-Length', `${bytes.length}`);
+    // The gateway's own pages have a stricter policy, under which their forms still work.
+    if (this.sandboxed && headerValue(headers, 'content-security-policy') === undefined)
+      headers.push('Content-Security-Policy', SANDBOX_POLICY);
     if (this.addedHeaders) headers.push(...this.addedHeaders);
     this.client.sendHead({ status, reason: '', headers });
     this.status = failed ? answer.code : status;

@@ -1,11 +1,13 @@
 // Where a service's settings meet a request and its reply.
 import { clientNetwork } from '../base/address.js';
 import type { ReplyHead } from '../model/client.js';
+import type { GatewayError } from '../model/errors.js';
 import { type Report, warning } from '../model/event.js';
 import { corsHeaders, preflightReply, withoutCors } from '../policy/cors.js';
 import { withEdits, withoutEdited } from '../policy/header-edits.js';
 import type { RateLimits } from '../policy/rate-limits.js';
 import { checkRequestLimit } from '../policy/request-limit.js';
+import type { Owner } from '../table/destination.js';
 import { settingsAt } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
 import type { ProxyContext, RequestContext } from './context.js';
@@ -36,16 +38,21 @@ export function corsStep({ table }: PolicyOptions): Step {
   };
 }
 
+/** Counts a request for a service or pod, or a probe of it, toward its `rate-limit`. */
+export function checkRateLimit(context: ProxyContext, owner: Owner, rateLimits: RateLimits): GatewayError | undefined {
+  const rate = owner.settings['rate-limit'];
+  if (!rate) return undefined;
+  const { route, admission, origin } = context;
+  const caller = admission ? `user ${admission.user.name}` : clientNetwork(origin.address);
+  return rateLimits.take(`${route.namespace}/${owner.serviceName ?? route.name}`, caller, rate);
+}
+
 export function limitsStep({ rateLimits, maxRequestsPerService }: PolicyOptions): Step {
   return (context) => {
     const { owner } = context.destination;
-    const { 'idle-timeout': idleMs, 'rate-limit': rate } = owner.settings;
+    const idleMs = owner.settings['idle-timeout'];
     if (idleMs !== undefined) context.limitQuiet(idleMs);
-    const full = checkRequestLimit(owner, maxRequestsPerService);
-    if (full || !rate) return full;
-    const { route, admission, origin } = context;
-    const caller = admission ? `user ${admission.user.name}` : clientNetwork(origin.address);
-    return rateLimits.take(`${route.namespace}/${owner.serviceName ?? route.name}`, caller, rate);
+    return checkRequestLimit(owner, maxRequestsPerService) ?? checkRateLimit(context, owner, rateLimits);
   };
 }
 
@@ -57,18 +64,27 @@ export function applyReplySettings(head: ReplyHead, { destination }: ProxyContex
   if (cors && !isInterim) head.headers = withoutCors(head.headers);
 }
 
+function whyWithheld({ apiPrefix, client }: ProxyContext): string {
+  if (apiPrefix)
+    return "Authorization the API server's proxy cannot carry. An app with a login of its own needs port-forward";
+  if (client.mounted)
+    return "Authorization was withheld, as it may be the login to your own server. If it is the app's, set forward-bearer";
+  return "bearer token was withheld, as it may be one for the cluster. If the app has tokens of its own, set forward-bearer=true with --set, or send the gateway's token as Slashgate-Token";
+}
+
 /** The reply filter that makes an event of a 401 to a request whose bearer the backend never got. */
 export function hintAtWithheldBearer(report: Report): ReplyFilter {
   const hintedAt = new WeakMap<object, number>();
-  return ({ status }, { withheldBearer, apiPrefix, destination: { owner } }) => {
+  return ({ status }, context) => {
+    const {
+      withheldBearer,
+      destination: { owner },
+    } = context;
     if (status !== 401 || !withheldBearer) return undefined;
     const now = performance.now();
     if (now < (hintedAt.get(owner) ?? -Infinity) + BEARER_HINT_EVERY_MS) return undefined;
     hintedAt.set(owner, now);
-    const message = apiPrefix
-      ? "It answered 401 to a request whose Authorization the API server's proxy cannot carry. An app with a login of its own needs port-forward"
-      : "It answered 401 to a request whose bearer token was withheld, as it may be one for the cluster. If the app has tokens of its own, set forward-bearer=true with --set, or send the gateway's token as Slashgate-Token";
-    report(warning(owner.subject, 'BearerWithheld', message));
+    report(warning(owner.subject, 'BearerWithheld', `It answered 401 to a request whose ${whyWithheld(context)}`));
     return undefined;
   };
 }

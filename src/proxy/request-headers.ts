@@ -1,9 +1,9 @@
 // The one place that decides which headers and trailers a backend gets, for plain requests and upgrades alike.
-import { bearerIn, withoutOwnCookies, withoutTokenProtocol } from '../access/credentials.js';
+import { bearerIn, withoutTokenProtocol } from '../access/credentials.js';
 import { escapeByte } from '../base/text.js';
 import type { Caller } from '../model/caller.js';
 import type { User } from '../model/identity.js';
-import { isIdentityHeader } from '../model/own-headers.js';
+import { isForwardingHeader, isIdentityHeader, isProxyClaim } from '../model/own-headers.js';
 import { SOURCE_RULES } from '../model/source.js';
 import { withEdits, withoutEdited } from '../policy/header-edits.js';
 import type { Table } from '../table/table.js';
@@ -19,6 +19,7 @@ import {
 import { endToEnd, endToEndTrailers } from '../wire/hop-by-hop.js';
 import { mapDestination } from './backend-url.js';
 import type { ProxyContext, RequestContext } from './context.js';
+import { forwardedCookies } from './cookies.js';
 import { signsInConnection } from './private-pools.js';
 import { readableCodings } from './rewrite/codings.js';
 import { mayAskForPage } from './rewrite/page-filter.js';
@@ -27,6 +28,8 @@ export interface HeaderOptions {
   table: Table;
   /** Lets a bearer `Authorization` through to a cluster's pods. */
   forwardBearer: boolean;
+  /** The only client is the user whose credentials the gateway has, who may say to an app whatever they like. */
+  servesOwner: boolean;
   /** Whether an `Authorization` is the one that the gateway itself sends to a cluster. */
   isClusterCredential?: ((authorization: string) => boolean) | undefined;
   /** Gives the backend the id that the access log has, as `X-Request-Id`. */
@@ -38,6 +41,13 @@ type Rule = (value: string, context: ProxyContext, options: HeaderOptions) => st
 
 const leaveOut: Rule = () => undefined;
 
+/** The app's own URLs, under the host that it is told. */
+function onFamiliarHost(url: string, { familiarHost, origin: { scheme, host } }: ProxyContext): string {
+  if (familiarHost === undefined) return url;
+  const own = `${scheme}://${host}`;
+  return `${url}/`.startsWith(`${own}/`) ? `${scheme}://${familiarHost}${url.slice(own.length)}` : url;
+}
+
 const RULES: Record<string, Rule> = {
   // The transport writes the first two, and the gateway answers `Expect` itself.
   host: leaveOut,
@@ -45,7 +55,8 @@ const RULES: Record<string, Rule> = {
   expect: leaveOut,
   // In HTTP/1.1, only a body in chunks can have trailers.
   trailer: (value, { client }) => (client.body && (client.http2 || client.length === undefined) ? value : undefined),
-  forwarded: (value, { origin }) => (origin.trusted ? value : undefined),
+  origin: onFamiliarHost,
+  referer: onFamiliarHost,
   'max-forwards': (value, { client }) => {
     const left = forwardsLeft(client);
     return left === undefined ? value : `${left - 1}`;
@@ -58,18 +69,17 @@ const RULES: Record<string, Rule> = {
   },
   // The gateway's own credentials go, whether or not it checks tokens.
   'slashgate-token': leaveOut,
-  cookie: withoutOwnCookies,
+  cookie: forwardedCookies,
   'sec-websocket-protocol': withoutTokenProtocol,
   authorization: (value, context, options) => {
+    if (!mayForwardAuthorization(value, context, options)) return undefined;
     if (signsInConnection(value)) context.signsInConnection = true;
-    return mayForwardAuthorization(value, context, options) ? value : undefined;
+    return value;
   },
 };
 const HAS_RULE = new NameSet(Object.keys(RULES));
 
-const X_FORWARDED = /^x-forwarded-/i;
-const X_FORWARDED_LENGTH = 'x-forwarded-'.length;
-const SET_BY_GATEWAY = /^x-forwarded-(for|host|proto|prefix|uri)$/i;
+const FORWARDED = /^(?:forwarded$|x-forwarded-)/i;
 
 /** TRACE and OPTIONS count down `Max-Forwards`: https://www.rfc-editor.org/rfc/rfc9110#section-7.6.2 */
 export function forwardsLeft({ method, rawHeaders }: Caller): number | undefined {
@@ -83,6 +93,11 @@ function mayForwardAuthorization(value: string, context: ProxyContext, options: 
   const bearer = bearerIn(value);
   if (bearer !== undefined && context.admission?.isOwnToken(bearer)) return false;
   const { source, settings } = context.destination.owner;
+  if (context.client.mounted) {
+    // It is most likely the login to the server around the gateway, whatever its scheme.
+    context.withheldBearer = !(settings['forward-bearer'] ?? options.forwardBearer);
+    return !context.withheldBearer;
+  }
   const forwards = settings['forward-bearer'] ?? (options.forwardBearer || !SOURCE_RULES[source].withholdsBearer);
   // Clients that come from the API server's proxy send their cluster token. Beside another credential, it is the app's.
   const isApps = (): boolean => context.admission?.byCookie || context.client.headers['slashgate-token'] !== undefined;
@@ -97,8 +112,14 @@ function asHeaderValue(text: string): string {
   return bytes.replace(/[^ -~\x80-\xff]|^ | $/g, (byte) => escapeByte(byte.charCodeAt(0)));
 }
 
-function identityHeaders({ name, groups }: User): RawHeaders {
+export function identityHeaders({ name, groups }: User): RawHeaders {
   return ['X-Remote-User', asHeaderValue(name), ...groups.flatMap((group) => ['X-Remote-Group', asHeaderValue(group)])];
+}
+
+/** For a header that says who or where the user is. An app takes it for the gateway's word. */
+function mayForwardClaim(name: string, { origin, client }: ProxyContext, { servesOwner }: HeaderOptions): boolean {
+  if (isForwardingHeader(name)) return false;
+  return origin.trusted || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name));
 }
 
 function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOptions): RawHeaders {
@@ -108,9 +129,7 @@ function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOpt
     const ruleName = HAS_RULE.find(name);
     let value = given[i + 1];
     if (ruleName !== undefined) value = (RULES[ruleName] as Rule)(value as string, context, options);
-    else if (name.length > X_FORWARDED_LENGTH && X_FORWARDED.test(name)) {
-      if (!context.origin.trusted || SET_BY_GATEWAY.test(name)) continue;
-    }
+    else if (isProxyClaim(name) && !mayForwardClaim(name, context, options)) continue;
     if (value !== undefined) kept.push(name, value);
   }
   // Another service, or a pod's own route, may lead to the backend that trusts these. So no service gets a client's.
@@ -134,7 +153,7 @@ export function requestHeaders(context: ProxyContext, options: HeaderOptions): R
   // A client on a Unix socket has no address.
   if (client.address)
     headers.push('X-Forwarded-For', earlierHops === undefined ? client.address : `${earlierHops}, ${client.address}`);
-  if (origin.host) headers.push('X-Forwarded-Host', origin.host);
+  if (origin.host) headers.push('X-Forwarded-Host', context.familiarHost ?? origin.host);
   headers.push('X-Forwarded-Proto', origin.scheme);
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
   headers.push('X-Forwarded-Uri', earlierUri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));

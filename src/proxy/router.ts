@@ -4,41 +4,84 @@ import { quoted } from '../base/text.js';
 import { type Caller, isSignIn } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
-import { hostRoute, parseServiceHost, type ServiceHost } from '../url/hostname.js';
-import { parseRoute } from '../url/route.js';
+import { type ContextLabel, type Hostname, hostRoute, parseHostname, portSuffixOf } from '../url/hostname.js';
+import { ownPrefixRoute, parseRoute } from '../url/route.js';
 
-/** Finds a request's route: by its `Host` if that is a service's own, and else by its path. */
+export interface RouterOptions {
+  /** Without it, services have no hostnames. */
+  domain: string | undefined;
+  externalUrl: string | undefined;
+  /** The sign-in pages and the token form are then the gateway's own, on every host. */
+  signsIn?: boolean;
+  /**
+   * A script on the gateway's origin would have a user's rights, a cluster's, or those of the server around it. Browsers
+   * are then sent from the prefix to the hostname, which understands its own prefix.
+   */
+  holdsCredentials?: boolean;
+  /** Set if the hostnames for browsers name a context. */
+  contextLabel?: ContextLabel | undefined;
+}
+
+/** Finds a request's route: by its `Host` if that is a service's or pod's own, and else by its path. */
 export class Router {
   readonly domain: string | undefined;
+  readonly contextLabel: ContextLabel | undefined;
+  readonly holdsCredentials: boolean;
   readonly #signsIn: boolean;
-  readonly #externalHostname: string | undefined;
+  readonly #external: URL | undefined;
 
-  /** Without a `domain`, services have no hostnames. With `signsIn`, the sign-in pages and the token form are the gateway's own, on every host. */
-  constructor(domain: string | undefined, externalUrl: string | undefined, signsIn: boolean) {
-    this.#signsIn = signsIn;
+  constructor({ domain, externalUrl, signsIn = false, holdsCredentials = false, contextLabel }: RouterOptions) {
     this.domain = domain;
-    this.#externalHostname = externalUrl && new URL(externalUrl).hostname;
+    this.contextLabel = contextLabel;
+    this.holdsCredentials = holdsCredentials;
+    this.#signsIn = signsIn;
+    this.#external = externalUrl ? new URL(externalUrl) : undefined;
   }
 
   /**
    * `path` is the caller's URL without the external URL's base.
-   * @throws {GatewayError} a 400.
+   * @throws {GatewayError} a 400, or a 404 for a hostname of another context.
    */
   route(caller: Pick<Caller, 'method' | 'host' | 'url'>, path: string): Route | undefined {
-    const service = this.#serviceAt(caller.host);
-    if (this.#signsIn && isSignIn(caller, service ? caller.url : path)) return undefined;
-    return service && caller.url.startsWith('/') ? hostRoute(service, caller.url) : parseRoute(path);
+    const { host, url } = caller;
+    const hostname = this.hostnameAt(host);
+    if (this.#signsIn && isSignIn(caller, hostname ? url : path)) return undefined;
+    if (!hostname || !url.startsWith('/')) return parseRoute(path);
+    const whole = hostRoute(hostname, url);
+    if (!this.holdsCredentials) return whole;
+    return ownPrefixRoute(whole, path, url.slice(0, url.length - path.length)) ?? whole;
+  }
+
+  /** @throws {GatewayError} as `route` does. */
+  readonly hostnameAt = rememberLast((host): Hostname | undefined => {
+    if (!VALID_HOST.test(host)) throw new GatewayError('BadRequest', `${quoted(host)} is not a valid Host`);
+    const found = this.anyHostnameAt(host);
+    if (!found || this.isOfThisContext(found)) return found;
+    // The request has the cookies of another cluster's app.
+    throw new GatewayError(
+      'NotFound',
+      `${quoted(hostnameOf(host))} belongs to the proxy of another context; this one's services are listed at ${this.ownHostFor(host)}`,
+    );
+  });
+
+  /** The same for any context, and for any text. */
+  anyHostnameAt(host: string): Hostname | undefined {
+    const name = hostnameOf(host);
+    if (this.domain === undefined || name === this.domain || name === this.#external?.hostname) return undefined;
+    return parseHostname(host, this.domain) ?? parseHostname(host);
+  }
+
+  isOfThisContext({ context, namespace }: Hostname): boolean {
+    return context === undefined || context === this.contextLabel?.(namespace);
   }
 
   isServiceHost(host: string): boolean {
-    return VALID_HOST.test(host) && this.#serviceAt(host) !== undefined;
+    return VALID_HOST.test(host) && this.anyHostnameAt(host) !== undefined;
   }
 
-  readonly #serviceAt = rememberLast((host): ServiceHost | undefined => {
-    if (!VALID_HOST.test(host)) throw new GatewayError('BadRequest', `${quoted(host)} is not a valid Host`);
-    if (this.domain === undefined || hostnameOf(host) === this.#externalHostname) return undefined;
-    return (
-      parseServiceHost(host, this.domain) ?? (hostnameOf(host) === this.domain ? undefined : parseServiceHost(host))
-    );
-  });
+  /** The gateway's own host, for a visitor of this hostname. */
+  ownHostFor(host: string): string {
+    const parent = hostnameOf(host).endsWith(`.${this.domain}`) ? this.domain : 'localhost';
+    return this.#external?.host ?? parent + portSuffixOf(host);
+  }
 }

@@ -3,28 +3,26 @@ import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
-import { isApiClientPath, withPlainSlashes } from '../url/client-paths.js';
+import { readClientPath } from '../url/client-paths.js';
 import { normalizeTarget } from '../url/normalize.js';
 import { backendRequestFor } from './backend-request.js';
-import { toHostnameStep } from './browser-redirects.js';
+import { type HostnameOptions, toHostnameStep } from './browsers/redirects.js';
+import { sandboxStep } from './browsers/sandbox.js';
 import type { ClientOrigins } from './client-origin.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import { Exchange, type ExchangeOptions } from './exchange.js';
 import type { Decision, Step } from './pipeline.js';
-import { corsStep, limitsStep, type PolicyOptions } from './policy-steps.js';
+import { checkRateLimit, corsStep, limitsStep, type PolicyOptions } from './policy-steps.js';
 import { pinnedEndpoint } from './private-pools.js';
 import { forwardsLeft, type HeaderOptions } from './request-headers.js';
-import type { Router } from './router.js';
 
 /** How long a request waits for a new pod's first probe, when no other endpoint serves. */
 const SETTLE_MS = 1000;
 
-export interface StepOptions extends ExchangeOptions, HeaderOptions, PolicyOptions {
+export interface StepOptions extends ExchangeOptions, HeaderOptions, PolicyOptions, HostnameOptions {
   origins: ClientOrigins;
-  router: Router;
   access: Step[];
   apiClientPaths: boolean;
-  oneLabelHostnames: boolean;
   /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
   serveOwnPage(context: RequestContext): Promise<OwnReply | undefined>;
 }
@@ -36,6 +34,7 @@ function isBarePrefix({ method, upgrade }: Caller, { rest }: Route): boolean {
 
 const ORDER = [
   'route',
+  'sandbox',
   'cors',
   'access',
   'ownPages',
@@ -62,14 +61,15 @@ export function createSteps(options: StepOptions): Steps {
     const { client } = context;
     context.url = origins.stripBasePath(client);
     context.route = router.route(client, context.url);
-    context.origin = origins.of(
-      client,
-      context.route ? context.route.prefix === '' : router.isServiceHost(client.host),
-    );
+    context.hostname = router.hostnameAt(client.host);
+    context.origin = origins.of(client, context.hostname !== undefined);
   }
 
-  function apiClientPath({ route }: RequestContext): undefined {
-    if (route && isApiClientPath(route)) route.rest = withPlainSlashes(route.rest);
+  function probeLimit(context: ProxyContext): Decision {
+    const { route } = context as RequestContext;
+    return route?.action === 'probe'
+      ? checkRateLimit(context, resolve(table, route).owner, options.rateLimits)
+      : undefined;
   }
 
   function ownPages(context: RequestContext): Decision | Promise<Decision> {
@@ -108,6 +108,10 @@ export function createSteps(options: StepOptions): Steps {
   }
 
   function headers(context: ProxyContext): undefined {
+    const { client, hostname, route, destination } = context;
+    // The gateway has moved such an app to its hostname, and the app's own checks of `Host` and `Origin` know nothing of that.
+    if (hostname && route.prefix && destination.owner.settings.host === undefined)
+      context.familiarHost = router.ownHostFor(client.host);
     context.request ??= backendRequestFor(context, options);
   }
 
@@ -116,14 +120,12 @@ export function createSteps(options: StepOptions): Steps {
   }
 
   return {
-    route: options.apiClientPaths ? [route, apiClientPath] : [route],
+    route: options.apiClientPaths ? [route, (context) => readClientPath(context.route)] : [route],
+    sandbox: router.holdsCredentials ? [sandboxStep(table, router)] : [],
     cors: [corsStep(options)],
     access: options.access,
-    ownPages: [ownPages],
-    service:
-      router.domain === undefined
-        ? [service]
-        : [service, toHostnameStep(table, router.domain, options.oneLabelHostnames)],
+    ownPages: [probeLimit, ownPages],
+    service: [service, toHostnameStep(options)],
     policy: [limitsStep(options)],
     endpoint: [endpoint],
     headers: [headers],

@@ -14,8 +14,10 @@ import { listServices } from '../discovery/cluster/list-services.js';
 import { NamespacesOnDemand } from '../discovery/cluster/on-demand.js';
 import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
+import type { Route } from '../model/route.js';
 import { apiSpellingsOf, basePathOf, kubectlSteps } from '../proxy/cluster/kubectl-steps.js';
 import type { Listener } from '../server/listener.js';
+import { contextLabelFor } from '../url/context-label.js';
 import { bind } from './bind.js';
 import type { ClusterClient, Replica } from './replica.js';
 import type { Front } from './traffic-core.js';
@@ -77,13 +79,23 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
   const filter = config.disableFilter ? undefined : config;
   const onDemand = new NamespacesOnDemand(source, applied, (listed) => catalog.noteListed(listed));
   for (const warning of warningsAbout(config, api.server)) logger.warn({}, warning);
+  const contextLabel = contextLabelFor(api.contextName, api.server);
+  const isOpen = (route: Route): boolean => !filter || !checkPaths(filter, apiSpellingsOf(table, route));
+  let ownPort = 0;
   return {
+    contextLabel,
+    guardsOrigins: filter !== undefined,
+    mayUse: async (_, route) => isOpen(route),
     basePath: basePathOf(config.apiPrefix),
     // A namespace that is misspelt in a flag would never be used, and so never be found to be empty.
     onReady() {
       for (const named of catalog.overriddenNamespaces) void onDemand.check(named);
     },
-    listen: (listener) => (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener)),
+    async listen(listener) {
+      const address = await (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener));
+      ownPort = address.port;
+      return address;
+    },
     steps: (usual, { router, ways }) =>
       kubectlSteps(usual, {
         table,
@@ -94,6 +106,7 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
         overridesFor: catalog.overridesFor,
         isRedirected: catalog.isRedirected,
         protocolFromPortNames,
+        ownPort: () => ownPort,
         apiPrefix: config.apiPrefix,
         appendServerPath: config.appendServerPath,
         files: www
@@ -106,9 +119,10 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
           serveClusterIndex(context, {
             table,
             domain,
+            contextLabel,
             namespaces: namespace ? [namespace] : [undefined, api.namespace],
             list: (where, signal) => listServices(api, where, signal),
-            isOpen: (route) => !filter || !checkPaths(filter, apiSpellingsOf(table, route)),
+            isOpen,
           }),
       }),
   };

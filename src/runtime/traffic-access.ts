@@ -14,6 +14,7 @@ import { accessSteps } from '../proxy/access-steps.js';
 import type { Step } from '../proxy/pipeline.js';
 import { Router } from '../proxy/router.js';
 import { spellingsOf } from '../table/spellings.js';
+import type { ContextLabel } from '../url/hostname.js';
 import type { Replica } from './replica.js';
 
 /** For a gateway inside another server. */
@@ -21,6 +22,10 @@ export interface MountChoices {
   path: string;
   /** Services have hostnames only if asked: they would lead past whatever the app does by path. */
   hostnames: boolean;
+}
+
+export function holdsCredentials({ cluster, tokenAuthFile, oidcIssuerUrl }: Config): boolean {
+  return Boolean(cluster || tokenAuthFile || oidcIssuerUrl);
 }
 
 export interface TrafficAccess {
@@ -35,7 +40,7 @@ export function trafficAccessOf(
   config: Config,
   { table, cluster }: Replica,
   service: SignInService,
-  mount?: MountChoices,
+  { mount, contextLabel }: { mount: MountChoices | undefined; contextLabel: ContextLabel | undefined },
 ): TrafficAccess {
   const { authorizationMode: mode, oidcIssuerUrl: issuer, oidcClientId: clientId = '' } = config;
   const [tokens, rbac] = [new TokenStore(), new Rbac(mode === 'RBAC')];
@@ -55,7 +60,13 @@ export function trafficAccessOf(
     authorizer: mode === 'RBAC' || mode === undefined ? rbac : reviewer,
     spellings: (route) => spellingsOf(table, route),
   });
-  const router = new Router(hasHostnames ? config.domain : undefined, config.externalUrl, gate.locked);
+  const router = new Router({
+    domain: hasHostnames ? config.domain : undefined,
+    externalUrl: config.externalUrl,
+    signsIn: gate.locked,
+    holdsCredentials: holdsCredentials(config) || mount !== undefined,
+    contextLabel,
+  });
   return {
     gate,
     router,

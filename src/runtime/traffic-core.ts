@@ -1,6 +1,7 @@
 import { renderError } from '../api/render-error.js';
 import { whoIs } from '../api/sign-in/pages.js';
 import { indexUrlFinder } from '../api/traffic/index-url.js';
+import { linkPage } from '../api/traffic/link-page.js';
 import { createOwnRoutes } from '../api/traffic/own-routes.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
@@ -13,10 +14,13 @@ import type { SignInService } from '../model/session.js';
 import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
 import { RateLimits } from '../policy/rate-limits.js';
 import { protectSignIn } from '../proxy/access-steps.js';
-import { askingWith, authorizeStep } from '../proxy/authorize-step.js';
+import { askingWith, authorizeStep, type MayUse } from '../proxy/authorize-step.js';
+import { originGuard, redirectInOwnName, UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
+import { sandboxReply } from '../proxy/browsers/sandbox.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
 import { Ways } from '../proxy/cluster/ways.js';
+import { limitSetCookies } from '../proxy/cookies.js';
 import { EndpointJudge } from '../proxy/endpoint-judge.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { applyReplySettings, hintAtWithheldBearer } from '../proxy/policy-steps.js';
@@ -28,7 +32,9 @@ import { rewritePage } from '../proxy/rewrite/page-filter.js';
 import type { Router } from '../proxy/router.js';
 import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
 import type { Listener } from '../server/listener.js';
+import { settingsAt } from '../table/resolve.js';
 import { reportOn } from '../table/traffic-report.js';
+import type { ContextLabel } from '../url/hostname.js';
 import { atLevel } from './log.js';
 import type { Replica } from './replica.js';
 import { type MountChoices, trafficAccessOf } from './traffic-access.js';
@@ -49,6 +55,11 @@ export interface TrafficOutputs {
 export interface Front {
   /** Taken off the start of each path. */
   basePath: string;
+  contextLabel: ContextLabel;
+  /** Its steps include the guard against other origins. */
+  guardsOrigins: boolean;
+  /** Whether its filters let a route through. */
+  mayUse: MayUse;
   steps(usual: Steps, parts: { router: Router; ways: Ways }): Steps;
   listen(listener: Listener): Promise<HostPort>;
   onReady(): void;
@@ -86,17 +97,24 @@ export async function trafficCoreOf(
   const ways = api && via !== 'direct' ? new Ways({ via, apiServer: new ApiServer(api.server), report }) : undefined;
   table.apiEndpoint = ways?.apiServer.endpoint;
   const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, front?.basePath);
-  const access = trafficAccessOf(config, replica, outputs.signIn, mount);
+  const access = trafficAccessOf(config, replica, outputs.signIn, { mount, contextLabel: front?.contextLabel });
   const mayUse = authorize && askingWith(authorize, table, logger);
   const { gate, router } = access;
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
   const rateLimits = new RateLimits(outputs.shareSpending);
   const { domain, oneLabelHostnames } = config;
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
+  const { holdsCredentials } = router;
+  // With sign-in, or the login of the server around it, a request from another origin has no rights to begin with.
+  const lendsCredentials = config.cluster && !gate.locked && !mount;
+  const isPublic = config.allowUnauthenticated;
+  const guard = originGuard({ router, isPublic, settingsAt: (route) => settingsAt(table, route) });
   const usual = createSteps({
     ways,
     apiClientPaths: config.apiClientPaths,
     oneLabelHostnames,
+    servesOwner: front !== undefined,
+    report,
     isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
     table,
     rateLimits,
@@ -104,26 +122,30 @@ export async function trafficCoreOf(
     origins,
     router,
     judge: new EndpointJudge(report, onPassOver),
-    access: mayUse ? [...access.steps, authorizeStep(mayUse)] : access.steps,
+    access: [access.steps, lendsCredentials ? guard : [], mayUse ? authorizeStep(mayUse) : []].flat(),
     serveOwnPage: await createOwnRoutes({
       table,
       origins,
       probes,
       logger,
       gate,
-      mayUse,
+      mayUse: mayUse ?? front?.mayUse,
       domain,
       oneLabelHostnames,
+      holdsCredentials,
       indexUrlOf,
     }),
     replyFilters: [
       dropHopByHop,
       applyReplySettings,
       gate.locked ? protectSignIn : [],
+      limitSetCookies(report),
       mapHeaderUrls,
       rewritePage,
       ways?.learn ?? [],
       hintAtWithheldBearer(report),
+      lendsCredentials && !isPublic && (front?.guardsOrigins ?? true) ? redirectInOwnName : [],
+      holdsCredentials ? sandboxReply : [],
     ].flat(),
     sendRequestId: config.accessLog,
     forwardBearer: config.forwardBearerTokens,
@@ -138,10 +160,12 @@ export async function trafficCoreOf(
     recorder,
     logger,
     renderError: (error, context) =>
-      renderError(error, context.client, () => ({
-        who: whoIs(context.admission, context.origin),
-        indexUrl: indexUrlOf(context),
-      })),
+      error instanceof UnconfirmedLink
+        ? linkPage(error, context.client.host + context.client.url)
+        : renderError(error, context.client, () => ({
+            who: whoIs(context.admission, context.origin),
+            indexUrl: indexUrlOf(context),
+          })),
     idleTimeoutMs: config.idleTimeout,
   });
   // Loading it takes 20 ms, which neither the start nor the first page should add to its own.

@@ -4,7 +4,7 @@ import type { Http2ServerRequest } from 'node:http2';
 import { messageOf } from '../base/errors.js';
 import { GatewayError } from '../model/errors.js';
 import { Framing } from '../wire/framing.js';
-import type { RawHeaders } from '../wire/headers.js';
+import { headerValue, type RawHeaders } from '../wire/headers.js';
 
 export type NodeRequest = IncomingMessage | Http2ServerRequest;
 
@@ -55,6 +55,13 @@ export function headersOf(request: NodeRequest): { headers: RawHeaders; problem:
     }
   }
   return { headers: found, problem };
+}
+
+/** Whether the app's middleware has set a header. A made-up request without raw headers cannot show that. */
+export function isSetByHost({ headers, rawHeaders }: NodeRequest, name: string): boolean {
+  const key = name.toLowerCase();
+  const value = headers[name] ?? headers[key];
+  return value !== undefined && rawHeaders.length > 0 && [value].flat().join(', ') !== headerValue(rawHeaders, key);
 }
 
 export function hasBody(request: NodeRequest, headers: RawHeaders): boolean {

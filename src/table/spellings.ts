@@ -1,5 +1,5 @@
 import type { Route } from '../model/route.js';
-import { portAt } from './resolve.js';
+import { findPodPort, portAt } from './resolve.js';
 import type { Table } from './table.js';
 
 /** The ways to write the route's port: by name, by number, and not at all if it is the default. */
@@ -19,4 +19,20 @@ export function spellingsOf(table: Table, route: Route): string[] {
     `https:${name}:${port}`,
   ]);
   return [...new Set([id, ...ids])];
+}
+
+/** For a pod's route: the same request, by each service that sends to that port. */
+export function routesThroughServices(table: Table, route: Route): Route[] {
+  const pod = route.kind === 'pods' ? table.pods.get(route.namespace, route.name) : undefined;
+  const found = pod && findPodPort(pod, route.port);
+  if (!pod || !found) return [];
+  const port = found.at?.port ?? found.port;
+  return table.servicesOf(pod).flatMap(({ spec: { namespace, name }, destinations }) =>
+    destinations
+      .filter(({ endpoints }) => endpoints.some(({ spec }) => spec.podId === pod.spec.id && spec.port === port))
+      .map((destination): Route => {
+        const label = destination.name || `${destination.port}`;
+        return { ...route, kind: 'services', namespace, name, port: label, id: `${name}:${label}` };
+      }),
+  );
 }

@@ -2,9 +2,10 @@ import type { Route } from '../model/route.js';
 
 const ONE_ESCAPED_SEGMENT = /^\/[^/?]*%2f[^/?]*(?:\?|$)/i;
 
-/** Kubernetes' official clients send their `path` argument as one segment, with its slashes escaped. */
-export function isApiClientPath({ prefix, rest }: Route): boolean {
-  return prefix.startsWith('/api/v1/') && ONE_ESCAPED_SEGMENT.test(rest);
+/** Kubernetes' official clients send their `path` argument as one segment, with its slashes escaped. This puts them back. */
+export function readClientPath(route: Route | undefined): undefined {
+  if (route?.prefix.startsWith('/api/v1/') && ONE_ESCAPED_SEGMENT.test(route.rest))
+    route.rest = withPlainSlashes(route.rest).replace(/^\/+/, '/');
 }
 
 /** Reads each `%2F` in the path as a slash. The query stays as it is. */

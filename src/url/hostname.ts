@@ -1,58 +1,116 @@
+// The grammar of hostnames. Before the domain, the number of labels tells the forms apart:
+//
+//   short   [PORT.]NAME.NS                a service
+//   full    PORT.NAME.KIND.NS             a pod, or a scheme that is not the port's own
+//   either  ….in.CONTEXT                  the same, in one context of a kubeconfig
+//
+// The first two can also be written in one label, with `--` for each dot.
 import { hostnameOf, isLoopback } from '../base/address.js';
-import type { Route } from '../model/route.js';
+import type { Route, Scheme } from '../model/route.js';
+import { DNS_LABEL } from '../model/service.js';
 import { checkedUrl } from './route.js';
 
 /** A base path is written into headers and pages as it is, so only plain segments pass. */
 export const VALID_BASE = /^(?:\/(?!\.\.?(?:\/|$))[\w.~%:@+-]+)*$/;
 
 const MAX_LABEL_LENGTH = 63;
+const MAX_NAME_LENGTH = 253;
+const MOST_SHORT_LABELS = 3;
+const KIND = /^(svc|pod)(?:-(https?))?$/;
+const BEFORE_CONTEXT = 'in';
+/** The full form always has a port. This one stands for a URL that names none. */
+const NO_PORT = '0';
 
 export type ServiceHost = Pick<Route, 'namespace' | 'name' | 'port'>;
+
+/** What a hostname leads to. Without a `kind`, it is a service. */
+export interface Hostname extends ServiceHost {
+  kind?: Route['kind'];
+  scheme?: Scheme | undefined;
+  /** The label of the context, if the name has one. */
+  context?: string;
+}
+
+/** Gives the last label of a namespace's hostnames, where those name a context. */
+export type ContextLabel = (namespace: string) => string;
+
+function readLabels(labels: string[]): Hostname | undefined {
+  const [namespace = '', second = '', ...others] = labels.toReversed();
+  if (labels.length <= MOST_SHORT_LABELS)
+    return namespace && second ? { namespace, name: second, port: others[0] ?? '' } : undefined;
+  const [, kind, scheme] = KIND.exec(second) ?? [];
+  if (!kind || !namespace) return undefined;
+  return {
+    kind: kind === 'pod' ? 'pods' : 'services',
+    scheme: scheme as Scheme | undefined,
+    namespace,
+    // A pod's name may have dots.
+    name: labels.slice(1, -2).join('.'),
+    port: labels[0] === NO_PORT ? '' : (labels[0] as string),
+  };
+}
+
+/** Reads any form of hostname from a `Host` header. Returns undefined for another host. */
+export function parseHostname(host: string, domain = 'localhost'): Hostname | undefined {
+  const hostname = hostnameOf(host);
+  if (!hostname.endsWith(`.${domain}`)) return undefined;
+  const start = hostname.slice(0, -domain.length - 1);
+  const labels = start.split(start.includes('.') ? '.' : '--');
+  if (labels.length <= MOST_SHORT_LABELS || labels.at(-2) !== BEFORE_CONTEXT) return readLabels(labels);
+  const found = readLabels(labels.slice(0, -2));
+  return found && { ...found, context: labels.at(-1) as string };
+}
 
 /**
  * Reads `[PORT.]NAME.NS.DOMAIN`, or `[PORT--]NAME--NS.DOMAIN`, from a `Host` header.
  * Returns undefined for any other host.
  */
 export function parseServiceHost(host: string, domain = 'localhost'): ServiceHost | undefined {
-  const hostname = hostnameOf(host);
-  if (!hostname.endsWith(`.${domain}`)) return undefined;
-  const labels = hostname.slice(0, -domain.length - 1);
-  const [namespace, name, port = '', surplus] = labels.split(labels.includes('.') ? '.' : '--').reverse();
-  return namespace && name && surplus === undefined ? { namespace, name, port } : undefined;
+  const found = parseHostname(host, domain);
+  return found?.kind || found?.context ? undefined : found;
 }
 
-/** The route of a request to a service's own hostname, where the whole path is the backend's. */
-export function hostRoute({ namespace, name, port }: ServiceHost, rawUrl: string): Route {
-  const id = port ? `${name}:${port}` : name;
-  return {
-    action: 'proxy',
-    kind: 'services',
-    namespace,
-    id,
-    scheme: undefined,
-    name,
-    port,
-    prefix: '',
-    rest: checkedUrl(rawUrl),
-  };
+/** The route of a request to a hostname, where the whole path is the backend's. */
+export function hostRoute({ kind = 'services', scheme, namespace, name, port }: Hostname, rawUrl: string): Route {
+  const id = scheme ? `${scheme}:${name}:${port}` : port ? `${name}:${port}` : name;
+  return { action: 'proxy', kind, namespace, id, scheme, name, port, prefix: '', rest: checkedUrl(rawUrl) };
 }
 
-/** How services' hostnames are written for a visitor who came by `scheme` and `host`. */
+/** How hostnames are written for a visitor who came by `scheme` and `host`. */
 export interface HostnameStyle {
   scheme: string;
   host: string;
   /** Empty if services have no hostnames. */
   domain: string;
   oneLabelHostnames?: boolean | undefined;
+  contextLabel?: ContextLabel | undefined;
 }
 
-/** The origin of a service's own hostname. Every link has this spelling, since an app's cookies and storage belong to it. */
-export function serviceOrigin({ namespace, name, port }: ServiceHost, style: HostnameStyle): string {
-  const { scheme, host, domain, oneLabelHostnames } = style;
-  const parts = [port, name, namespace].filter(Boolean);
-  const label = parts.join('--');
-  const fits = label.length <= MAX_LABEL_LENGTH && label.split('--').length === parts.length;
-  return `${scheme}://${oneLabelHostnames && fits ? label : parts.join('.')}.${domain}${/:\d+$/.exec(host) ?? ''}`;
+function partsOf({ kind, scheme, namespace, name, port }: Hostname): string[] {
+  if (kind !== 'pods' && !scheme) return port ? [port, name, namespace] : [name, namespace];
+  return [port || NO_PORT, name, (kind === 'pods' ? 'pod' : 'svc') + (scheme ? `-${scheme}` : ''), namespace];
+}
+
+/** `:8080`, or empty if the host has no port. */
+export function portSuffixOf(host: string): string {
+  return /:\d+$/.exec(host)?.[0] ?? '';
+}
+
+/**
+ * The origin of a service's or pod's own hostname. Every link has this spelling, since an app's cookies and storage belong
+ * to it. It is empty if there are no hostnames, or if DNS could not hold this one.
+ */
+export function hostnameOrigin(target: Hostname, style: HostnameStyle): string {
+  const { scheme, host, domain, oneLabelHostnames, contextLabel } = style;
+  const parts = partsOf(target);
+  const single = parts.join('--');
+  const fits = single.length <= MAX_LABEL_LENGTH && single.split(/--|\./).length === parts.length;
+  const context = contextLabel ? [BEFORE_CONTEXT, contextLabel(target.namespace)] : [];
+  const name = [...(oneLabelHostnames && fits ? [single] : parts), ...context, domain].join('.');
+  // The names may be a client's own text, and only a pod's may have dots.
+  const labels = parts.flatMap((part, i) => (target.kind === 'pods' && i === 1 ? part.split('.') : part));
+  const isValid = host && domain && name.length <= MAX_NAME_LENGTH && labels.every((label) => DNS_LABEL.test(label));
+  return isValid ? `${scheme}://${name}${portSuffixOf(host)}` : '';
 }
 
 /**

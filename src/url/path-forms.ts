@@ -1,15 +1,25 @@
 import { unescape as percentDecoded } from 'node:querystring';
+import type { Route } from '../model/route.js';
 import { normalizeTarget, resolveDots, splitQuery } from './normalize.js';
+
+const UP_TO_A_PREFIX = /^.*?\/namespaces\/[^/]+\/(?:services|pods)\/[^/]+(?:\/proxy)?(?=\/)/s;
 
 /**
  * What a path can come to mean, decoded: as it stands, as it is forwarded, and as a server that decodes and merges
- * slashes before it resolves dots would read it.
+ * slashes before it resolves dots would read it. Java's servers also drop `;parameters`, and Windows' read `\` as a slash.
  */
 export function pathForms(url: string): string[] {
   const [path] = splitQuery(url);
-  if (!/%|\/[./]/.test(path)) return [path];
+  if (!/[%;\\]|\/[./]/.test(path)) return [path];
   const clean = (decoded: string): string => `/${resolveDots(decoded.replace(/\/{2,}/g, '/'))}`;
   const [given, forwarded] = [percentDecoded(path), percentDecoded(normalizeTarget(path))];
   const resolved = `/${resolveDots(forwarded)}`;
-  return [given, forwarded, resolved, clean(given), clean(forwarded), clean(resolved)];
+  const loose = [forwarded.replace(/;[^/]*/g, ''), forwarded.replaceAll('\\', '/')];
+  return [...new Set([given, forwarded, resolved, ...[given, forwarded, resolved, ...loose].map(clean)])];
+}
+
+/** The same for what follows a route's prefix. Under a hostname, an app that knows its prefix takes that off by itself. */
+export function restForms({ prefix, rest }: Pick<Route, 'prefix' | 'rest'>): string[] {
+  const forms = pathForms(rest);
+  return prefix ? forms : [...new Set([...forms, ...forms.map((form) => form.replace(UP_TO_A_PREFIX, ''))])];
 }

@@ -70,6 +70,18 @@ export function parseRoute(rawUrl: string): Route | undefined {
   };
 }
 
+/**
+ * For a request to a hostname, whose route is `whole`: the route of `path` if that begins with a prefix of the same service
+ * or pod. An app that is set up for its prefix writes such URLs. `base` stood before the path.
+ */
+export function ownPrefixRoute(whole: Route, path: string, base: string): Route | undefined {
+  const match = SUBRESOURCE.exec(path) ?? OLD_SPELLING.exec(path);
+  if (!match || match[4] === 'probe' || match[2] !== whole.kind || decoded(match[1] as string) !== whole.namespace)
+    return undefined;
+  const route = parseId(decoded(match[3] as string))?.name === whole.name ? parseRoute(path) : undefined;
+  return route && { ...route, prefix: base + route.prefix };
+}
+
 /** Whether a path, even a decoded one, begins as a service's or a pod's does. */
 export function looksLikeRoute(path: string): boolean {
   return SUBRESOURCE.test(path) || OLD_SPELLING.test(path);

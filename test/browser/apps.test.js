@@ -8,6 +8,7 @@ import { Server as SocketIoServer } from 'socket.io';
 import { createServer as createViteServer } from 'vite';
 import { needs, openBrowser, PATIENCE_MS, screenshot } from '../support/browser.js';
 import { launch } from '../support/cli.js';
+import { FakeCluster } from '../support/fake-cluster.js';
 import { program } from '../support/programs.js';
 import { NS, P, pod, rig, service, tempFile, tempFolder } from '../support/rig.js';
 import { closedPort, listen, until } from '../support/wire.js';
@@ -15,6 +16,23 @@ import { closedPort, listen, until } from '../support/wire.js';
 const gatewayTo = (t, port, options) => rig(t, { service: `web=http://127.0.0.1:${port}`, ...options });
 const underPrefix = (g) => `http://localhost:${g.port}${P}/`;
 const underHostname = (g) => `http://web.default.localhost:${g.port}/`;
+
+/** Gateways that send a browser from the prefix to the hostname. Each resolves to the prefix's URL, once `page` may open it. */
+const GUARDED = {
+  async 'through proxy'(t, _page, port, set) {
+    const cluster = await FakeCluster.start(t);
+    cluster.deploy('web', [port]);
+    return underPrefix(await cluster.proxy(t, set ? ['--set', set] : []));
+  },
+  async 'with sign-in'(t, page, port, set) {
+    const g = await gatewayTo(t, port, { set, tokenAuthFile: tempFile(t, 'tokens.csv', 'the-secret-of-ann,ann,1\n') });
+    await page.goto(`http://localhost:${g.port}/`);
+    await page.getByLabel('Token').fill('the-secret-of-ann');
+    await page.getByRole('button', { name: 'Sign in' }).click();
+    await page.getByRole('heading', { name: 'Services' }).waitFor();
+    return underPrefix(g);
+  },
+};
 
 /** Records the page's requests and WebSockets. An app that slips past the gateway would otherwise seem to work. */
 function watch(page, base) {
@@ -46,6 +64,12 @@ async function startPrometheus(t, port, flags) {
   await startServer(t, 'prometheus', () => ({ args }), /ready to receive web requests/);
 }
 
+async function askPrometheus(page) {
+  await page.locator('textarea[name=expr]').fill('vector(6 * 7)');
+  await page.getByRole('button', { name: 'Execute' }).click();
+  await page.getByRole('cell', { name: '42', exact: true }).waitFor();
+}
+
 for (const [way, baseOf, flagsFor] of [
   ['prefix', underPrefix, (base) => [`--web.external-url=${base}`, '--web.route-prefix=/']],
   ['hostname', underHostname, () => []],
@@ -58,9 +82,7 @@ for (const [way, baseOf, flagsFor] of [
     const { strays } = watch(page, base);
 
     await page.goto(base);
-    await page.locator('textarea[name=expr]').fill('vector(6 * 7)');
-    await page.getByRole('button', { name: 'Execute' }).click();
-    await page.getByRole('cell', { name: '42', exact: true }).waitFor();
+    await askPrometheus(page);
     await screenshot(page, `prometheus-${way}`);
     deepEqual(strays(), []);
   });
@@ -106,6 +128,17 @@ async function startJupyter(t, port, flags) {
   await until('Jupyter to answer', answers, PATIENCE_MS);
 }
 
+async function runCell(page) {
+  await page.locator('#password_input').fill(TOKEN);
+  await page.locator('#login_submit').click();
+  await page.locator('.jp-LauncherCard[data-category=Notebook]').first().click();
+  await page.locator('.jp-Notebook-ExecutionIndicator[data-status=idle]').waitFor();
+  await page.getByText(/\| Idle$/).waitFor();
+  await page.locator('.jp-Notebook .cm-content').first().fill('6 * 7');
+  await page.keyboard.press('Shift+Enter');
+  equal((await page.locator('.jp-OutputArea-output pre').textContent()).trim(), '42');
+}
+
 for (const [way, baseOf, options, flags] of [
   ['prefix', underPrefix, { set: 'web:keep-prefix=true' }, [`--ServerApp.base_url=${P}/`]],
   ['hostname', underHostname, {}, ['--ServerApp.local_hostnames=web.default.localhost']],
@@ -118,22 +151,15 @@ for (const [way, baseOf, options, flags] of [
     const { sockets, strays } = watch(page, base);
 
     await page.goto(base);
-    await page.locator('#password_input').fill(TOKEN);
-    await page.locator('#login_submit').click();
-    await page.locator('.jp-LauncherCard[data-category=Notebook]').first().click();
-    await page.locator('.jp-Notebook-ExecutionIndicator[data-status=idle]').waitFor();
-    await page.getByText(/\| Idle$/).waitFor();
-    await page.locator('.jp-Notebook .cm-content').first().fill('6 * 7');
-    await page.keyboard.press('Shift+Enter');
-    equal((await page.locator('.jp-OutputArea-output pre').textContent()).trim(), '42');
+    await runCell(page);
     await screenshot(page, `jupyterlab-${way}`);
     ok(sockets.some((url) => url.startsWith(`${base}api/kernels/`)));
     deepEqual(strays(), []);
   });
 }
 
-test('Vite replaces a module without a reload, under a hostname', needs(), async (t) => {
-  const page = await openBrowser(t);
+/** `baseFor` starts a gateway to Vite's port, and resolves to the URL to open. */
+async function editInVite(t, page, baseFor) {
   let vite;
   t.after(() => vite?.close());
   const root = tempFolder(t);
@@ -150,7 +176,7 @@ test('Vite replaces a module without a reload, under a hostname', needs(), async
   const server = { host: '127.0.0.1', port: await closedPort(), strictPort: true };
   vite = await createViteServer({ root, configFile: false, logLevel: 'silent', server });
   await vite.listen();
-  const base = underHostname(await gatewayTo(t, server.port));
+  const base = await baseFor(server.port);
   const { sockets, strays } = watch(page, base);
 
   const connected = page.waitForEvent('console', (message) => message.text().includes('[vite] connected'));
@@ -161,11 +187,46 @@ test('Vite replaces a module without a reload, under a hostname', needs(), async
   await until('Vite to watch the module', watched, PATIENCE_MS);
   say('After the edit');
   await page.getByText('After the edit').waitFor();
-  await screenshot(page, 'vite-hostname');
   equal(await page.locator('input').inputValue(), 'a reload would lose this');
   equal(sockets.length, 1);
-  deepEqual(strays(), []);
+  return strays();
+}
+
+test('Vite replaces a module without a reload, under a hostname', needs(), async (t) => {
+  const page = await openBrowser(t);
+  deepEqual(await editInVite(t, page, async (port) => underHostname(await gatewayTo(t, port))), []);
+  await screenshot(page, 'vite-hostname');
 });
+
+for (const [way, start] of Object.entries(GUARDED)) {
+  const isUnderHostname = (page) => match(page.url(), /^http:\/\/web\.default\./);
+
+  test(`Prometheus, set up for its prefix, works from that link ${way}`, needs('prometheus'), async (t) => {
+    const [page, port] = [await openBrowser(t), await closedPort()];
+    const base = await start(t, page, port);
+    await startPrometheus(t, port, [`--web.external-url=${base}`, '--web.route-prefix=/']);
+    for (const link of [base, `${base}classic/graph`]) {
+      await page.goto(link);
+      await askPrometheus(page);
+      isUnderHostname(page);
+    }
+  });
+
+  test(`JupyterLab, set up for its prefix, works from that link ${way}`, needs('jupyter-lab'), async (t) => {
+    const [page, port] = [await openBrowser(t), await closedPort()];
+    const base = await start(t, page, port, 'web:keep-prefix=true');
+    await startJupyter(t, port, [`--ServerApp.base_url=${P}/`]);
+    await page.goto(base);
+    await runCell(page);
+    isUnderHostname(page);
+  });
+
+  test(`Vite works from its prefix's link ${way}`, needs(), async (t) => {
+    const page = await openBrowser(t);
+    await editInVite(t, page, (port) => start(t, page, port));
+    isUnderHostname(page);
+  });
+}
 
 const CHAT = `<!doctype html><h1>Socket.IO</h1><output></output>
 <script src="/socket.io/socket.io.js"></script>

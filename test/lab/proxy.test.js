@@ -9,6 +9,7 @@ import { CoreV1Api, KubeConfig, VersionApi } from '@kubernetes/client-node';
 import { WebSocket } from 'ws';
 import { openBrowser } from '../support/browser.js';
 import { launch, MAIN, ROOT, run, serve } from '../support/cli.js';
+import { holdsHostilePage, hostileApp } from '../support/hostile.js';
 import { app, labFolder, Namespace, output } from '../support/lab.js';
 import { labApp, loadApp } from '../support/lab-app.js';
 import { Driver, tempFile } from '../support/rig.js';
@@ -220,11 +221,11 @@ test("under a hostname, port-forward keeps an app's Authorization, and both fall
   }
 });
 
-test('Chromium opens an app and its WebSocket from the index, and neither that app nor another site reaches the API', async (t) => {
+test('Chromium opens an app and its WebSocket from the index, and neither that app nor another site writes to the API', async (t) => {
   const g = await proxy(t);
   const page = await openBrowser(t);
   await page.goto(`http://localhost:${g.port}/`);
-  await page.getByRole('link', { name: `web.${NS}.localhost` }).click();
+  await page.getByRole('link', { name: `web.${NS}.in.lab-` }).click();
   await page.goto(new URL('/page', page.url()).href);
   await page.getByText('saved').waitFor();
   await page.getByText('hello').waitFor();
@@ -240,14 +241,21 @@ test('Chromium opens an app and its WebSocket from the index, and neither that a
   await page.goto(`http://127.0.0.1:${await listen(t, other)}/`);
   await createFrom('by-another-site');
   await page.goto(`http://localhost:${g.port}${WEB}/`);
-  // A stray URL goes back to the app, but that is no guard against a page that hides where it is.
-  await createFrom('by-a-stray-url');
-  await createFrom('under-the-prefix', 'no-referrer');
+  await createFrom('by-a-prefix-link', 'no-referrer');
   const names = (await namespace.get('configmaps')).items.map(({ metadata }) => metadata.name);
   deepEqual(
-    names.filter((name) => /^(by|under)-/.test(name)),
-    ['under-the-prefix'],
+    names.filter((name) => name.startsWith('by-')),
+    [],
   );
+});
+
+test("in Chromium, a real pod's hostile page reaches neither the API nor another namespace", async (t) => {
+  const hostile = await Namespace.create('hostile');
+  t.after(() => hostile.remove());
+  const script = `require('node:http').createServer(${hostileApp}).listen(process.env.PORT)`;
+  await Promise.all([hostile.deploy('page', script), namespace.deploy('page', script)]);
+  const prefixes = { hostile: '/api/v1/namespaces/hostile/services/page/proxy', victim: `${API}/services/page/proxy` };
+  await holdsHostilePage(t, await proxy(t, ['--access-log']), prefixes);
 });
 
 test('grpcurl makes a call under a hostname', async (t) => {

@@ -40,7 +40,7 @@ function headersFor({ prefix, rest }: Route, { scheme, host, base }: Site, setti
 /** Sends each endpoint the GET that a client's would become, waits as long as traffic does, and follows no redirect. */
 export async function tryUrl(context: AdminContext, url: string, visited: Site, signal: AbortSignal): Promise<Trial> {
   const { table, probes, urlOptions, firstByteTimeoutMs } = context;
-  const { route, host, scheme } = routeOf(url, urlOptions, visited.base);
+  const { route, host, scheme, isHostname } = routeOf(url, urlOptions, visited.base);
   if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
   if (route.action === 'probe') return { ...(await probes.get(route, signal)), notes: [] };
 
@@ -48,7 +48,7 @@ export async function tryUrl(context: AdminContext, url: string, visited: Site, 
     ...visited,
     host: host || visited.host,
     scheme: scheme || visited.scheme,
-    base: route.prefix && visited.base,
+    base: isHostname ? '' : visited.base,
   };
   const destination = resolve(table, route);
   const { protocol, owner } = destination;

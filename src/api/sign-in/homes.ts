@@ -2,7 +2,7 @@ import { isLoopback } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import { GatewayError } from '../../model/errors.js';
 import { withMountPath } from '../../proxy/client-origin.js';
-import { parseServiceHost } from '../../url/hostname.js';
+import { parseHostname } from '../../url/hostname.js';
 import { queryOf, rootOf, type Visit } from './visit.js';
 
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
@@ -37,12 +37,12 @@ export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: Hom
     if (!URL.canParse(given)) return undefined;
     const { protocol, host, hostname, port } = new URL(given);
     if (!/^https?:$/.test(protocol) || hostname === (external?.hostname ?? domain)) return undefined;
-    const isService = parseServiceHost(host, domain) !== undefined;
+    const isService = parseHostname(host, domain) !== undefined;
     if (external) {
       const isBeside = isService && protocol === external.protocol && port === external.port;
       return isBeside ? { root: withMountPath(externalUrl as string, mountPath), certain: true } : undefined;
     }
-    const isLocal = servesLocalhost && (LOOPBACK_NAMES.includes(hostname) || parseServiceHost(host) !== undefined);
+    const isLocal = servesLocalhost && (LOOPBACK_NAMES.includes(hostname) || parseHostname(host) !== undefined);
     if (!isService && !isLocal) return undefined;
     return {
       root: `${protocol}//${domain}${port && `:${port}`}${mountPath}`,

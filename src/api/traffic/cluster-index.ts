@@ -9,18 +9,18 @@ import type { Route } from '../../model/route.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { Destination } from '../../table/destination.js';
 import type { Table } from '../../table/table.js';
-import { forVisitor, hostRoute } from '../../url/hostname.js';
+import { type ContextLabel, forVisitor, hostRoute } from '../../url/hostname.js';
 import { html, type Markup, wantsHtml } from '../html.js';
 import { byName, linksTo, type Site, urlsOf } from '../links.js';
-import { INDEX_HEADERS, type IndexEntry, indexPage } from './index-page.js';
+import { type IndexEntry, indexHeaders, indexPage, usualNote } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
 
 const FORBIDDEN = 403;
-const PREFIX_RISK = html`Under the prefix its pages share this origin, and can call the cluster's API as you.`;
 
 export interface ClusterIndexOptions {
   table: Table;
   domain: string;
+  contextLabel: ContextLabel;
   /** Where to look, in turn, until one may be listed. Undefined is all namespaces. */
   namespaces: readonly (string | undefined)[];
   list(namespace: string | undefined, signal: AbortSignal): Promise<ServiceObject[]>;
@@ -39,15 +39,13 @@ async function firstListing(
   signal: AbortSignal,
 ): Promise<Listing> {
   const others = domain && html`Any service is at PORT.NAME.NAMESPACE.${domain} on this port.`;
-  const advice = domain
-    ? 'Open a service under its own hostname.'
-    : 'A service has a hostname of its own only at localhost, or with --domain.';
+  const advice = usualNote(domain !== '', true);
   for (const namespace of namespaces) {
     try {
       const services = await list(namespace, signal);
       return {
         services,
-        note: html`${advice} ${PREFIX_RISK} ${namespace && html`These are the services of namespace ${namespace}. ${others}`}`,
+        note: html`${advice} ${namespace && html`These are the services of namespace ${namespace}. ${others}`}`,
       };
     } catch (error) {
       if (statusOf(error) !== FORBIDDEN)
@@ -88,13 +86,19 @@ async function answer(context: RequestContext, options: ClusterIndexOptions): Pr
   const task = new AbortController();
   context.task = task;
   const { scheme, host, base } = context.origin as NonNullable<RequestContext['origin']>;
-  const site = forVisitor({ scheme, host, base: `${base}/api/v1`, domain: options.domain });
+  const site = forVisitor({
+    scheme,
+    host,
+    base: `${base}/api/v1`,
+    domain: options.domain,
+    contextLabel: options.contextLabel,
+  });
   const { services, note } = await firstListing(options, site, task.signal);
-  const headers = [...INDEX_HEADERS, 'Cache-Control', 'no-store', 'Vary', 'Accept'];
+  const headers = [...indexHeaders(true), 'Cache-Control', 'no-store', 'Vary', 'Accept'];
   return answerAtLength(
     context,
     headers,
-    indexPage(entriesOf(services, site, options), { note, hostnames: site.domain !== '' }),
+    indexPage(entriesOf(services, site, options), { note, hostnames: site.domain !== '', sandboxes: true }),
   );
 }
 

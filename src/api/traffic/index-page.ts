@@ -1,4 +1,4 @@
-import { html, type Markup, page } from '../html.js';
+import { html, type Markup, page, type Rendering } from '../html.js';
 import type { PortLinks, ServiceLinks } from '../links.js';
 
 /** A port's health is not known while its namespace is not followed. */
@@ -23,8 +23,23 @@ ${port.hostnameUrl && html`<td><a href="${port.hostnameUrl}">${port.hostnameUrl.
 }
 
 const TITLE = 'Services · slashgate';
-const USUAL_NOTE = html`Web apps work best under their own hostname, where URLs built by scripts need no prefix.`;
-const NO_HOSTNAMES_NOTE = html`Web apps work best under their own hostname. From here, that needs the gateway's --domain.`;
+/** A browser keeps a service worker until it looks for a newer script, and the gateway then ends those of untrusted apps. */
+const RENEW_WORKERS = html`navigator.serviceWorker?.getRegistrations().then((all) => all.forEach((one) => one.update().catch(() => {})))`;
+
+export function usualNote(hasHostnames: boolean, sandboxes: boolean): Markup {
+  if (sandboxes) {
+    return hasHostnames
+      ? html`Web apps run under their own hostname, and a browser that opens the prefix is sent there.`
+      : html`From here, services have no hostnames, so their pages are sandboxed and have no cookies or storage. Give the gateway --domain, or trust an app with this origin by --set NAME:browse=prefix.`;
+  }
+  return hasHostnames
+    ? html`Web apps work best under their own hostname, where URLs built by scripts need no prefix.`
+    : html`Web apps work best under their own hostname. From here, that needs the gateway's --domain.`;
+}
+
+function indexDocument(content: Markup, sandboxes: boolean): Rendering {
+  return page(TITLE, content, sandboxes ? { script: RENEW_WORKERS } : {});
+}
 
 export interface IndexOptions {
   /** In the place of the usual one. */
@@ -32,23 +47,27 @@ export interface IndexOptions {
   who?: Markup;
   /** The ports have a `hostnameUrl`. */
   hostnames?: boolean;
+  /** Backends' pages may not run on this origin. */
+  sandboxes: boolean;
   /** Whether anything checks that a port's ready endpoints answer. */
   isProbed?: (service: IndexEntry, port: IndexPort) => boolean;
 }
 
-export const INDEX_HEADERS = page(TITLE, html``).headers;
+export function indexHeaders(sandboxes: boolean): Rendering['headers'] {
+  return indexDocument(html``, sandboxes).headers;
+}
 
 /** What `/` shows a browser, a row at a time. */
 export async function* indexPage(
   services: AsyncIterable<IndexEntry>,
-  { note, who, hostnames = true, isProbed = () => true }: IndexOptions = {},
+  { note, who, hostnames = true, sandboxes, isProbed = () => true }: IndexOptions,
 ): AsyncGenerator<string> {
-  const [beforeRows, afterRows] = page(
-    TITLE,
-    html`${who}<h1>Services</h1><p class="muted">${note ?? (hostnames ? USUAL_NOTE : NO_HOSTNAMES_NOTE)}</p><table>
+  const [beforeRows, afterRows] = indexDocument(
+    html`${who}<h1>Services</h1><p class="muted">${note ?? usualNote(hostnames, sandboxes)}</p><table>
 <thead><tr><th>Service</th><th>Port</th><th>Endpoints</th>${hostnames && html`<th>Under its own hostname</th>`}<th>Under the prefix</th></tr></thead>
 <tbody></tbody>
 </table>`,
+    sandboxes,
   ).body.split(/(?<=<tbody>)/) as [string, string];
   let rows = 0;
   for await (const service of services) {
@@ -56,5 +75,5 @@ export async function* indexPage(
       yield (rows++ === 0 ? beforeRows : '') + row(service, port, isProbed(service, port)).text;
   }
   const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;
-  yield rows > 0 ? afterRows : page(TITLE, html`${who}<h1>Services</h1>${none}`).body;
+  yield rows > 0 ? afterRows : indexDocument(html`${who}<h1>Services</h1>${none}`, sandboxes).body;
 }

@@ -1,4 +1,3 @@
-import { hostnameOf } from '../../base/address.js';
 import type { ClientOrigins } from '../../proxy/client-origin.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { Router } from '../../proxy/router.js';
@@ -6,7 +5,7 @@ import type { UrlOptions } from '../explain.js';
 
 /** Finds the index from where a request was. Under a service's own hostname, `/` is the service's. */
 export function indexUrlFinder(
-  { domain, externalUrl }: UrlOptions,
+  { externalUrl }: UrlOptions,
   origins: ClientOrigins,
   router: Router,
 ): (context: RequestContext) => string {
@@ -14,7 +13,6 @@ export function indexUrlFinder(
     const { scheme, base } = origins.of(client, false);
     if (!router.isServiceHost(client.host)) return `${base}/`;
     if (externalUrl) return `${externalUrl.replace(/\/+$/, '')}/`;
-    const parent = hostnameOf(client.host).endsWith(`.${domain}`) ? domain : 'localhost';
-    return `${scheme}://${parent}${/:\d+$/.exec(client.host) ?? ''}${base}/`;
+    return `${scheme}://${router.ownHostFor(client.host)}${base}/`;
   };
 }

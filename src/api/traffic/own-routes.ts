@@ -6,7 +6,7 @@ import { GatewayError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import { SOURCE_RULES } from '../../model/source.js';
 import type { MayUse } from '../../proxy/authorize-step.js';
-import { backUnderPrefix } from '../../proxy/browser-redirects.js';
+import { backUnderPrefix } from '../../proxy/browsers/redirects.js';
 import type { ClientOrigins } from '../../proxy/client-origin.js';
 import type { RequestContext } from '../../proxy/context.js';
 import type { StepOptions } from '../../proxy/steps.js';
@@ -21,7 +21,7 @@ import type { ProbeEndpoint } from '../probe-endpoint.js';
 import { sendProbeReport } from '../probe-reply.js';
 import { whoIs } from '../sign-in/pages.js';
 import { callFastify, callOf } from './call-fastify.js';
-import { INDEX_HEADERS, type IndexOptions, indexPage } from './index-page.js';
+import { type IndexOptions, indexHeaders, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
 import { allowedBy, visibleTo } from './visible.js';
 
@@ -37,6 +37,7 @@ export interface OwnRoutesOptions {
   probes: ProbeEndpoint;
   domain: string;
   oneLabelHostnames: boolean;
+  holdsCredentials: boolean;
   gate: Gate;
   mayUse: MayUse | undefined;
   logger: Logger;
@@ -46,7 +47,7 @@ export interface OwnRoutesOptions {
 /** The list of services. It does not pass through Fastify, whose replies are held whole. */
 async function serveIndex(
   context: RequestContext,
-  { table, origins, domain, oneLabelHostnames, gate, mayUse }: OwnRoutesOptions,
+  { table, origins, domain, oneLabelHostnames, holdsCredentials: sandboxes, gate, mayUse }: OwnRoutesOptions,
 ): Promise<OwnReply | undefined> {
   const { client, admission } = context;
   const origin = origins.of(client, false);
@@ -61,7 +62,10 @@ async function serveIndex(
     return pods.every((pod) => pod && (pod.isProbed || SOURCE_RULES[pod.spec.source].probedElsewhere));
   };
   const [headers, pieces] = isPage
-    ? [INDEX_HEADERS, indexPage(services, { who: whoIs(admission, origin), hostnames: site.domain !== '', isProbed })]
+    ? [
+        indexHeaders(sandboxes),
+        indexPage(services, { who: whoIs(admission, origin), hostnames: site.domain !== '', sandboxes, isProbed }),
+      ]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
   return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);
 }

@@ -1,6 +1,6 @@
 // The steps of `slashgate proxy`: kubectl's filters and prefixes in front of the usual ones, and the API behind them.
 import { checkHost, checkMethod, checkPaths, type FilterRules, type Spelling } from '../../access/kubectl-filter.js';
-import { refuseOtherOrigins } from '../../access/other-origins.js';
+import { hostnameOf, isLoopback } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
@@ -9,14 +9,15 @@ import { protocolOfPortName } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
 import { DNS_LABEL } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
-import { notFound } from '../../table/resolve.js';
+import { notFound, settingsAt } from '../../table/resolve.js';
 import { spellingsOf } from '../../table/spellings.js';
 import type { Table } from '../../table/table.js';
-import { hostRoute } from '../../url/hostname.js';
+import { hostRoute, portSuffixOf } from '../../url/hostname.js';
 import { normalizeTarget, splitQuery } from '../../url/normalize.js';
-import { pathForms } from '../../url/path-forms.js';
+import { pathForms, restForms } from '../../url/path-forms.js';
 import { looksLikeRoute, proxyPrefix } from '../../url/route.js';
-import { backUnderPrefix } from '../browser-redirects.js';
+import { originGuard } from '../browsers/origin-guard.js';
+import { backUnderPrefix } from '../browsers/redirects.js';
 import type { ProxyContext, RequestContext } from '../context.js';
 import type { Decision } from '../pipeline.js';
 import { apiRequestHeaders } from '../request-headers.js';
@@ -44,6 +45,8 @@ export interface KubectlOptions {
   /** With a final slash, as is `files.prefix`. */
   apiPrefix: string;
   appendServerPath: boolean;
+  /** The port that it listens on, or 0 for a Unix socket. */
+  ownPort(): number;
   files: { prefix: string; serve: Page } | undefined;
   /** Returns undefined unless the request is for the index. */
   serveIndex: Page;
@@ -56,7 +59,7 @@ export function basePathOf(apiPrefix: string): string {
 
 /** Every path under `/api/v1` that leads where the route does. */
 export function apiSpellingsOf(table: Table, route: Route): Spelling[] {
-  const rests = pathForms(route.rest);
+  const rests = restForms(route);
   return spellingsOf(table, route).map((id) =>
     rests.map((rest) => `/api/v1${proxyPrefix(route.kind, route.namespace, id)}${rest}`),
   );
@@ -65,19 +68,31 @@ export function apiSpellingsOf(table: Table, route: Route): Spelling[] {
 export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   const { table, router, ways, filter, apiPrefix, files } = options;
   const { apiServer } = ways;
-  const isServiceHost = (host: string): boolean => router.isServiceHost(host);
   const keptPrefix = basePathOf(apiPrefix) ? '/' : apiPrefix;
   const tally = table.podTally('');
   const theApi = apiServer.ownDestination(tally, { rewrite: 'none' });
   const unlisted = apiServer.ownDestination(tally, {});
 
-  function guard({ client }: RequestContext): Decision {
-    if (!filter) return undefined;
-    return (
-      (isServiceHost(client.host) ? undefined : checkHost(filter, client.host)) ??
-      refuseOtherOrigins(client, isServiceHost)
+  /** With `http_proxy` set, a program's requests for any host come here. */
+  function foreignUrl({ client: { host, isAbsolute }, hostname }: RequestContext): Decision {
+    const isThisProxy = (): boolean => isLoopback(hostnameOf(host)) && portSuffixOf(host) === `:${options.ownPort()}`;
+    if (!isAbsolute || hostname || isThisProxy()) return undefined;
+    return new GatewayError(
+      'Forbidden',
+      `this is no forward proxy for ${quoted(host)}; as one, it serves only hostnames such as NAME.NAMESPACE.${router.domain}`,
     );
   }
+
+  function host({ client, hostname }: RequestContext): Decision {
+    return hostname ? undefined : checkHost(filter as FilterRules, client.host);
+  }
+
+  /** Only `--set` can open a service to other origins, and that is known before its namespace is. */
+  function givenSettings(route: Route): Settings {
+    return (route.kind === 'services' && options.overridesFor(route.namespace, route.name)) || settingsAt(table, route);
+  }
+
+  const guards = filter ? [foreignUrl, host, originGuard({ router, settingsAt: givenSettings })] : [foreignUrl];
 
   function notServed(path: string): GatewayError {
     return new GatewayError('NotFound', `${quoted(path)} is not served: the API is under --api-prefix ${apiPrefix}`);
@@ -85,8 +100,8 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
 
   /** Answers what is not for the API. Of two prefixes that fit, the longer counts. */
   function outsideApi(context: RequestContext): Decision | Promise<Decision> {
-    const { host, url } = context.client;
-    if (isServiceHost(host) || url === '*') return undefined;
+    const { url } = context.client;
+    if (context.hostname || url === '*') return undefined;
     const [path, query] = splitQuery(url);
     const inApi = path.startsWith(apiPrefix);
     const isFile = files && path.startsWith(files.prefix) && (!inApi || files.prefix.length > apiPrefix.length);
@@ -156,10 +171,12 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
 
   function toApi(context: RequestContext): undefined {
     const { client, url } = context;
-    if (context.route || isServiceHost(client.host) || !url.startsWith('/')) return;
+    if (context.route || context.hostname || !url.startsWith('/')) return;
     const { method, body, length, upgrade } = client;
     context.route = hostRoute(THE_API, url);
     context.destination = theApi;
+    // It passes on what others wrote, such as a node's pages and the replies of aggregated APIs.
+    context.sandboxed = true;
     context.request = {
       method,
       target: normalizeTarget((options.appendServerPath ? apiServer.path : '') + normalizeTarget(context.route.rest)),
@@ -174,8 +191,9 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   return {
     ...usual,
     // A service's settings are known only once its namespace is followed.
+    sandbox: [],
     cors: [],
-    access: [guard, outsideApi, namespace, paths, untidyPath, exists, ...usual.cors],
+    access: [...guards, outsideApi, namespace, ...usual.sandbox, paths, untidyPath, exists, ...usual.cors],
     ownPages: [toApi, ...usual.ownPages],
     way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
   };

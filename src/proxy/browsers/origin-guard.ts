@@ -1,0 +1,100 @@
+// For a gateway that lends its own cluster credentials to whoever connects: a browser connects for any page that it shows.
+import { hostIn } from '../../access/other-origins.js';
+import { quoted } from '../../base/text.js';
+import type { Caller } from '../../model/caller.js';
+import type { ReplyHead } from '../../model/client.js';
+import { GatewayError } from '../../model/errors.js';
+import type { Route } from '../../model/route.js';
+import type { Settings } from '../../model/settings.js';
+import { portSuffixOf } from '../../url/hostname.js';
+import { lastValue, removeHeader } from '../../wire/headers.js';
+import type { ProxyContext } from '../context.js';
+import type { Step } from '../pipeline.js';
+import type { Router } from '../router.js';
+import { loadsPage } from './redirects.js';
+
+const REDIRECTS = [301, 302, 303, 307, 308];
+
+export interface OriginGuardOptions {
+  router: Router;
+  settingsAt(route: Route): Settings;
+  /** Anyone may reach every service, so a link needs no confirming. */
+  isPublic?: boolean;
+}
+
+/** A 403 that the user can overrule with a click. */
+export class UnconfirmedLink extends GatewayError {
+  constructor(fromHost: string | undefined) {
+    const sender = fromHost ? `the app at ${quoted(fromHost)}` : 'a page that does not say which it is';
+    super('Forbidden', `the link comes from ${sender}, and would be opened with your cluster credentials`);
+  }
+}
+
+function isFromThisHost({ client: { host, headers }, origin: { host: publicHost } }: ProxyContext): boolean {
+  const { origin, 'sec-fetch-site': site } = headers;
+  // A prefetch that a page has asked for says `none`, as what the user has typed does.
+  const isTheUsers = site === 'none' && headers['sec-purpose'] === undefined;
+  if (site !== undefined && site !== 'same-origin' && !isTheUsers) return false;
+  // A page with `Referrer-Policy: no-referrer` posts its own forms with the origin "null".
+  if (origin === undefined || (origin === 'null' && site !== undefined)) return true;
+  return [host, publicHost].some((own) => hostIn(origin) === own.toLowerCase());
+}
+
+function isTopLevelLink({ method, upgrade, headers }: Caller): boolean {
+  const isOfTab = headers['sec-fetch-mode'] === 'navigate' && headers['sec-fetch-dest'] === 'document';
+  return method === 'GET' && upgrade === undefined && isOfTab && headers['sec-purpose'] === undefined;
+}
+
+/** An image or a script is asked for without an `Origin`. No page can set a `Referer` of another origin than its own. */
+function sendingOrigin({ headers: { origin, referer = '' } }: Caller): string | undefined {
+  return origin ?? (URL.canParse(referer) ? new URL(referer).origin : undefined);
+}
+
+function refusal(from: string | undefined, route: Route | undefined): GatewayError {
+  const isNamed = hostIn(from) !== undefined;
+  const who = isNamed ? `another origin, ${quoted(`${from}`)},` : 'another origin';
+  const fix =
+    isNamed && route?.kind === 'services'
+      ? `; to let it call this service, add --set ${route.namespace}/${route.name}:cors-origins=${from}`
+      : '';
+  return new GatewayError('Forbidden', `a page of ${who} may not use the cluster credentials of this gateway${fix}`);
+}
+
+/** Refuses what a page of another origin has a browser send, unless that page is of the same namespace or in `cors-origins`. */
+export function originGuard({ router, settingsAt, isPublic }: OriginGuardOptions): Step {
+  function isNeighbour(from: string, { route, origin }: ProxyContext): boolean {
+    const page = portSuffixOf(from) === portSuffixOf(origin.host) ? router.anyHostnameAt(from) : undefined;
+    if (!route || !page || page.namespace !== route.namespace || !router.isOfThisContext(page)) return false;
+    // A pod's route opens ports that no service offers.
+    return route.kind === 'services' || (page.kind === 'pods' && page.name === route.name);
+  }
+
+  return (context) => {
+    if (isFromThisHost(context)) return undefined;
+    const { client, route } = context;
+    const from = sendingOrigin(client);
+    const fromHost = hostIn(from);
+    const allowed = (route && settingsAt(route)['cors-origins']) ?? [];
+    if (allowed.includes('*') || allowed.includes(from ?? '') || (fromHost && isNeighbour(fromHost, context)))
+      return undefined;
+    if (!isTopLevelLink(client)) return refusal(from, route);
+    // A page can open a link without a click, and can hide that it did. The index and other sites' links go through.
+    return isPublic || (fromHost && !router.anyHostnameAt(fromHost)) ? undefined : new UnconfirmedLink(fromHost);
+  };
+}
+
+/**
+ * The reply filter for a backend that redirects a page to elsewhere on the gateway. The browser would go there in the name
+ * of whoever began the navigation, who may be the user. After a `Refresh` it goes in the backend's, which the guard can judge.
+ */
+export function redirectInOwnName(head: ReplyHead, { client, route, origin, hostname }: ProxyContext): undefined {
+  if (!REDIRECTS.includes(head.status) || client.headers['sec-fetch-site'] === undefined || !loadsPage(client)) return;
+  const location = lastValue(head.headers, 'location') ?? '';
+  const here = `${origin.scheme}://${origin.host}${hostname ? '' : origin.base + route.prefix}`;
+  if (!URL.canParse(location, here + route.rest)) return;
+  const { href, port } = new URL(location, here + route.rest);
+  if (href.startsWith(`${here.toLowerCase()}/`) || port !== new URL(here).port) return;
+  for (const name of ['location', 'refresh', 'content-type', 'cache-control']) removeHeader(head.headers, name);
+  head.headers.push('Refresh', `0; url=${href}`, 'Content-Type', 'text/plain', 'Cache-Control', 'no-store');
+  Object.assign(head, { status: 200, reason: '' });
+}

@@ -1,0 +1,103 @@
+// The redirects that take a browser to where its app works: back under the prefix, or on to a hostname.
+import { isLink } from '../../access/other-origins.js';
+import type { Caller, ClientOrigin } from '../../model/caller.js';
+import type { OwnReply } from '../../model/client.js';
+import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
+import type { Table } from '../../table/table.js';
+import { forVisitor, type Hostname, hostnameOrigin } from '../../url/hostname.js';
+import { normalizeTarget } from '../../url/normalize.js';
+import { prefixOf } from '../../url/route.js';
+import { targetFor } from '../backend-url.js';
+import type { ProxyContext, RequestContext } from '../context.js';
+import type { Step } from '../pipeline.js';
+import type { Router } from '../router.js';
+
+export interface HostnameOptions {
+  table: Table;
+  router: Router;
+  oneLabelHostnames: boolean;
+  report: Report;
+}
+
+/** It keeps the method and the body. Where it leads depends on the request's headers, so no cache may keep it. */
+function redirectTo(location: string): OwnReply {
+  return { status: 307, headers: ['Location', location, 'Cache-Control', 'no-store'] };
+}
+
+/** The path of the page that a request comes from, if that has the same origin. */
+function referringPath({ headers }: Caller, { scheme, host }: ClientOrigin): string | undefined {
+  const { referer = '', 'sec-fetch-site': site } = headers;
+  if (!URL.canParse(referer)) return undefined;
+  const page = new URL(referer);
+  // Behind a proxy that ends TLS unannounced, only the browser knows the scheme.
+  const own = `${site === 'same-origin' ? page.protocol : `${scheme}:`}//${host}`;
+  return URL.canParse(own) && new URL(own).origin === page.origin ? page.pathname : undefined;
+}
+
+/** For a request that matches no route. A page under a prefix that asks for `/data.json` means its own app's. */
+export function backUnderPrefix({ client, origin, url }: RequestContext): OwnReply | undefined {
+  // In another server, what is no route is that server's.
+  if (!origin || client.mounted || !url.startsWith('/')) return undefined;
+  const page = referringPath(client, origin);
+  const prefix = page?.startsWith(origin.base) ? prefixOf(page.slice(origin.base.length)) : undefined;
+  return prefix ? redirectTo(origin.base + prefix + normalizeTarget(url)) : undefined;
+}
+
+/**
+ * Of a whole tab, since a frame of another origin would be refused. Browsers send `Sec-Fetch-*` only over TLS and to
+ * localhost. Elsewhere a navigation shows by the other header.
+ */
+export function isNavigation(caller: Caller): boolean {
+  const { method, upgrade, headers } = caller;
+  if (headers['sec-fetch-mode'] !== undefined) return isLink(caller);
+  return method === 'GET' && upgrade === undefined && headers['upgrade-insecure-requests'] === '1';
+}
+
+/** Of a tab or a frame. */
+export function loadsPage(caller: Caller): boolean {
+  return isNavigation(caller) || (caller.method === 'GET' && caller.headers['sec-fetch-mode'] === 'navigate');
+}
+
+/** The one spelling of a route's hostname. As in the index, a service's only port is left out, and another goes by its name. */
+function hostnameFor({ route, destination }: ProxyContext, table: Table): Hostname {
+  const { kind, namespace, name } = route;
+  const scheme = route.scheme === destination.protocol.scheme ? undefined : route.scheme;
+  const isListed = table[kind].get(namespace, name) !== undefined;
+  if (!isListed) return { kind, namespace, name, scheme, port: route.port };
+  if (kind === 'pods') return { kind, namespace, name, scheme, port: `${destination.port}` };
+  const ports = table.services.get(namespace, name)?.destinations ?? [];
+  const isOnlyPort = ports.length === 1 && ports[0] === destination && !scheme;
+  return { namespace, name, scheme, port: isOnlyPort ? '' : destination.name || `${destination.port}` };
+}
+
+function adviceFor({ mounted }: Caller): string {
+  const fix = mounted
+    ? "Mount the gateway at the root and give it a domain, or trust the app with your own app's origin"
+    : "Give --domain, or trust the app with the gateway's origin";
+  return `A page under the prefix is sandboxed, since no hostname can serve it, and so it has no cookies or storage. ${fix} by the setting browse=prefix`;
+}
+
+/** Sends a browser to the hostname, if the page would be sandboxed where it is, or the setting `browse` asks for that. */
+export function toHostnameStep({ table, router, oneLabelHostnames, report }: HostnameOptions): Step {
+  const { domain = '', contextLabel } = router;
+  let hasAdvised = false;
+  return (context) => {
+    const { client, route, origin, hostname, sandboxed } = context;
+    const { settings } = context.destination.owner;
+    if (hostname ? !sandboxed : !route.prefix || !(sandboxed || settings.browse === 'hostname')) return undefined;
+    if (!(hostname ? loadsPage(client) : isNavigation(client))) return undefined;
+    // Under a mount path, the app's router may never give the gateway a hostname's requests.
+    const style = forVisitor({
+      ...origin,
+      domain: client.mounted?.path ? '' : domain,
+      oneLabelHostnames,
+      contextLabel,
+    });
+    const there = hostnameOrigin(hostnameFor(context, table), style);
+    if (there)
+      return redirectTo(there + (hostname ? normalizeTarget(client.url) : targetFor(route, origin.base, settings)));
+    if (sandboxed && !hasAdvised) report(warning(THE_GATEWAY, 'PageSandboxed', adviceFor(client)));
+    hasAdvised ||= sandboxed;
+    return undefined;
+  };
+}
