@@ -25,9 +25,11 @@ const [OWNER, OTHER] = [4001, 4002];
 const ADVICE = /--allow-local-users/;
 const SECRETS = 'GET /api/v1/secrets HTTP/1.1\r\nHost: localhost\r\n\r\n';
 
+/** The program changes its user itself, since others may have no right to run this Node. */
 const asUser = (uid, program, ...args) => [
-  [process.execPath, '-e', `(${program})(...${JSON.stringify(args)})`],
-  { uid, gid: uid, cwd: '/' },
+  process.execPath,
+  '-e',
+  `process.setuid(${uid}); (${program})(...${JSON.stringify(args)})`,
 ];
 
 /** Resolves to a port whose connections that user carries on to `port`. */
@@ -42,7 +44,7 @@ async function portOf(t, uid, port, host = '127.0.0.1') {
     });
     server.listen(0, '127.0.0.1', () => console.log(`port ${server.address().port}`));
   };
-  const [, own] = await launch(t, ...asUser(uid, relay, port, host)).untilOutput(/port (\d+)\n/);
+  const [, own] = await launch(t, asUser(uid, relay, port, host)).untilOutput(/port (\d+)\n/);
   return Number(own);
 }
 
@@ -154,7 +156,7 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
         socket.on('error', () => {}).write(request, () => console.log(socket[how]() && how));
       }
     };
-    await launch(t, ...asUser(OTHER, leave, g.port, SECRETS)).untilOutput(/(.+\n){3}/);
+    await launch(t, asUser(OTHER, leave, g.port, SECRETS)).untilOutput(/(.+\n){3}/);
     const asRoot = RegExp(`:${g.port.toString(16).toUpperCase().padStart(4, '0')} 05 \\S+ \\S+ \\S+ +0 +0 0 `);
     await until('Linux to list the closed one as root', () => asRoot.test(readFileSync('/proc/net/tcp', 'latin1')));
     thaw();

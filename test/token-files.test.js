@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { test } from 'node:test';
 import { parseTokenFile } from '../dist/access/token-file.js';
-import { slashgate } from './support/cli.js';
+import { drive, FREE_PORTS, launch, MAIN, slashgate } from './support/cli.js';
 import { P, replaceFile, rig, tempFile } from './support/rig.js';
 import { oidcTeam, TOKENS, tokenTeam } from './support/team.js';
 import { UPGRADE, until } from './support/wire.js';
@@ -113,6 +113,15 @@ test('a token in use goes on working when an edit makes its row the first, and t
   replaceFile(tokenAuthFile, 'ci-token,ci,ci-uid\n');
   await rejects(g.gateway.reload(), /tokens.csv:1: could be a heading/);
   deepEqual([(await g.send(`${P}/`, as('a'))).status, (await g.send(`${P}/`, as('ci-token'))).status], [401, 200]);
+});
+
+test('a file that came through a pipe is not taken for emptied at a reload', async (t) => {
+  const script = `exec "$@" --token-auth-file <(echo a,ann,1) --session-key-file <(echo ${RANDOM})`;
+  const serve = [process.execPath, MAIN, 'serve', ...FREE_PORTS, '--service=web=http://127.0.0.1:1'];
+  const g = await drive(t, launch(t, ['bash', '-c', script, 'bash', ...serve]));
+  g.child.kill('SIGHUP');
+  await until('the manifests and both files to be reloaded', async () => (await g.events('Reloaded')).length === 3);
+  equal((await g.send('/', as('a'))).status, 200);
 });
 
 test('a broken file adds no token', async (t) => {

@@ -1,3 +1,4 @@
+import { stat } from 'node:fs/promises';
 import { ignoreError, messageOf } from '../base/errors.js';
 import { FileWatch, isTemporary } from '../discovery/local/file-watch.js';
 import { readBounded } from '../discovery/local/files.js';
@@ -24,6 +25,8 @@ export class WatchedFiles implements Source {
   readonly #user: FileUser;
   readonly #report: Report;
   readonly #watch: FileWatch;
+  /** By path. A pipe, as from `<(command)`, would be empty the second time. */
+  readonly #piped = new Map<string, Buffer>();
 
   constructor(paths: readonly string[], user: FileUser, report: Report) {
     this.#paths = paths;
@@ -62,14 +65,18 @@ export class WatchedFiles implements Source {
     this.#watch.stop();
   }
 
+  async #bytesOf(path: string): Promise<Buffer> {
+    const bytes = this.#piped.get(path) ?? (await readBounded(path, MAX_SECRET_BYTES));
+    if ((await stat(path).catch(ignoreError))?.isFIFO()) this.#piped.set(path, bytes);
+    return bytes;
+  }
+
   async #read(): Promise<void> {
     await this.#watch.mark();
-    const contents = await Promise.all(this.#paths.map((path) => readBounded(path, MAX_SECRET_BYTES))).catch(
-      async (error) => {
-        if (!isTemporary(error)) await this.#user.withdrawAll?.();
-        throw error;
-      },
-    );
+    const contents = await Promise.all(this.#paths.map((path) => this.#bytesOf(path))).catch(async (error) => {
+      if (!isTemporary(error)) await this.#user.withdrawAll?.();
+      throw error;
+    });
     await this.#user.use(contents);
   }
 }
