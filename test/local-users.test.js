@@ -244,10 +244,10 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
   });
 
   test('where users cannot be told apart, the start says so', { skip: noNamespaces }, async (t) => {
-    const withoutProc = ['unshare', '--mount', 'sh', '-c', 'mount -t tmpfs none /proc && exec "$@"', 'sh'];
+    const withoutTable = ['unshare', '--mount', 'sh', '-c', 'mount -t tmpfs none /proc/$$/net && exec "$@"', 'sh'];
     for (const [command, cause] of [
       [['unshare', '--user'], /65534 stands for every user outside/],
-      [withoutProc, /is missing or empty/],
+      [withoutTable, /is missing or empty/],
     ]) {
       const { child } = await proxyUnder(t, command);
       await child.untilOutput(/cannot be told apart.*--allow-local-users '\*'/);

@@ -63,7 +63,10 @@ export interface GatewayControls {
   drain(pod: string, options?: { wait?: boolean }): Promise<void>;
   /** Lets a drained pod start over, from `postStart`. */
   resume(pod: string): Promise<void>;
-  /** Reads the files again. Rejects, with the last good state kept, if a manifest, token file or certificate is wrong. */
+  /**
+   * Reads the files again. Rejects if a manifest, token file or certificate is wrong. The last good state is then kept,
+   * but for the tokens, keys and rights that were removed.
+   */
   reload(): Promise<void>;
   /** Waits out `shutdownDelay`, and lets requests and tunnels finish within `shutdownTimeout`. It may be called again. */
   close(): Promise<void>;
