@@ -2,7 +2,7 @@ import { deepEqual, equal, match, rejects } from 'node:assert/strict';
 import { test } from 'node:test';
 import { authority } from './support/certificates.js';
 import { FakeCluster } from './support/fake-cluster.js';
-import { P, replaceFile, rig, secureRig, tempFile } from './support/rig.js';
+import { P, PROBE, replaceFile, rig, secureRig, tempFile } from './support/rig.js';
 import { Backend, KINDS, UPGRADE, until } from './support/wire.js';
 
 test('a renewed certificate is used with no connection dropped, and half a renewal is not', async (t) => {
@@ -73,4 +73,17 @@ test("a cluster's annotation cannot turn off the check that the operator asks fo
   const send = (name) => g.send('/', { host: `${name}.default.localhost` });
   for (const name of ['pinned', 'moved']) match((await send(name)).body, /unable to verify/, name);
   equal((await send('left')).body, 'ok');
+});
+
+test("the probe endpoint sends a service's own headers only to a backend that is verified", async (t) => {
+  const ca = await authority();
+  const backend = await Backend.start(t, { secure: await ca.issue(['localhost']) });
+  const probed = async (...settings) => {
+    const set = settings.map((setting) => `web:${setting}`);
+    return (await (await rig(t, { service: `web=https://localhost:${backend.port}`, set })).send(`${PROBE}/`)).body;
+  };
+  match(await probed('request-headers=X-Key: secret'), /"failure".*unable to verify/);
+  equal(backend.seen.length, 0);
+  match(await probed('request-headers=X-Key: secret', `tls-ca-file=${tempFile(t, 'ca.pem', ca.cert)}`), /"success"/);
+  match(await probed(), /"success"/);
 });

@@ -46,7 +46,17 @@ function asServicePort(
 ): HttpGetAction {
   const { port, tls, http2 } = endpoint.peer(scheme, protocol.http2, owner.settings);
   const host = headerValue(given.headers, 'host') ? [] : ['Host', fixedHost(owner.settings) ?? endpoint.authority];
-  return { kind: 'httpGet', path: given.path, headers: [...given.headers, ...host], scheme, port, tls, http2 };
+  const verifies = owner.settings['request-headers'] !== undefined;
+  return {
+    kind: 'httpGet',
+    verifies,
+    path: given.path,
+    headers: [...given.headers, ...host],
+    scheme,
+    port,
+    tls,
+    http2,
+  };
 }
 
 export function worstResult(outcomes: readonly ProbeOutcome[]): ProbeOutcome['result'] {

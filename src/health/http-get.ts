@@ -44,7 +44,8 @@ export function buildRequest(action: HttpGetAction, podHost: string, userAgent: 
     else if (given === '') removeHeader(headers, name.toLowerCase());
   }
   const serverName = isSocket(host) ? undefined : action.host;
-  const tls = action.scheme === 'https' ? { serverName, ...action.tls, verify: false } : undefined;
+  const verify = Boolean(action.verifies && action.tls?.verify);
+  const tls = action.scheme === 'https' ? { serverName, ...action.tls, verify } : undefined;
   return {
     peer: { host, otherHosts: action.otherHosts, port: action.port, tls, http2: action.http2 },
     request: { method: 'GET', target: declaredTarget(action.path), host: authority, headers },

@@ -25,6 +25,8 @@ export interface HttpGetAction extends Aim {
   orHttp1?: boolean;
   /** The host's other ports are not the pod's, so a redirect to one is not followed. */
   samePortOnly?: boolean;
+  /** Its headers may hold a secret of the operator's, so the certificate is checked as `tls` says. Other probes check none. */
+  verifies?: boolean;
   tls?: TlsOptions | undefined;
 }
 
