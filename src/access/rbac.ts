@@ -1,31 +1,42 @@
 import { Multimap } from '../base/multimap.js';
-import type { AccessRequest, Authorizer, Grant, User } from '../model/identity.js';
+import type { AccessRequest, Authorizer, Grant, Rule, User } from '../model/identity.js';
 
-function covers({ namespace, verbs, resources, names }: Grant, wanted: AccessRequest): boolean {
+function covers({ verbs, resources, names }: Rule, wanted: AccessRequest): boolean {
   return (
-    (namespace === undefined || namespace === wanted.namespace) &&
     (verbs.includes('*') || (wanted.verb !== '' && verbs.includes(wanted.verb))) &&
     resources.includes(wanted.resource) &&
     (names.length === 0 || wanted.names.some((name) => name !== '' && names.includes(name)))
   );
 }
 
-function bySubject(grants: readonly Grant[]): Multimap<string, Grant> {
-  const index = new Multimap<string, Grant>();
-  for (const grant of grants) for (const subject of grant.subjects) index.add(subject, grant);
+/** The rules of each role, by the namespace and the subject that it is bound to. */
+type Index = Multimap<string, Rule[]>;
+
+/** The length keeps the two apart, whatever characters they hold. */
+function keyOf(namespace: string, subject: string): string {
+  return `${namespace.length} ${namespace}${subject}`;
+}
+
+function bySubject(grants: readonly Grant[]): Index {
+  const index: Index = new Multimap();
+  for (const { rules, bindings } of grants)
+    for (const { subjects, namespace } of bindings)
+      for (const subject of subjects) index.add(keyOf(namespace, subject), rules);
   return index;
 }
 
-function isGranted(grants: Multimap<string, Grant>, { name, groups }: User, wanted: AccessRequest): boolean {
+function isGranted(index: Index, { name, groups }: User, wanted: AccessRequest): boolean {
+  const allows = (key: string): boolean =>
+    [...index.get(key)].some((rules) => rules.some((rule) => covers(rule, wanted)));
   const subjects = [`User:${name}`, ...groups.map((group) => `Group:${group}`)];
-  return subjects.some((subject) => [...grants.get(subject)].some((grant) => covers(grant, wanted)));
+  return subjects.some((subject) => allows(keyOf('', subject)) || allows(keyOf(wanted.namespace, subject)));
 }
 
 /** Decides by the roles and bindings in the manifests. What no rule allows is refused. */
 export class Rbac implements Authorizer {
   /** Undefined while RBAC is off. Nothing turns it off again, so removing the last rule opens nothing. */
-  #grants: Multimap<string, Grant> | undefined;
-  #limit: Multimap<string, Grant> | undefined;
+  #grants: Index | undefined;
+  #limit: Index | undefined;
 
   /** Unless it is on from the start, it allows everything until the manifests first have a rule. */
   constructor(onFromStart: boolean) {

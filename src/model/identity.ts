@@ -41,14 +41,21 @@ export interface Authorizer {
   allows(user: User, wanted: AccessRequest): boolean | Promise<boolean>;
 }
 
-/** One rule of a role, as one binding gives it to its subjects. */
-export interface Grant {
-  /** `User:NAME` or `Group:NAME`. */
-  subjects: string[];
-  /** Undefined for all. */
-  namespace: string | undefined;
+/** What a role allows. */
+export interface Rule {
   verbs: string[];
   resources: AccessRequest['resource'][];
   /** Empty for all. */
   names: string[];
+}
+
+/** A role's rules, with all that are bound to it. Listed for each binding, they would grow as the product of the two. */
+export interface Grant {
+  rules: Rule[];
+  bindings: {
+    /** `User:NAME` or `Group:NAME`. */
+    subjects: string[];
+    /** Empty for all. */
+    namespace: string;
+  }[];
 }

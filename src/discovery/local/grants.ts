@@ -1,5 +1,6 @@
+import { Multimap } from '../../base/multimap.js';
 import { each, type Steps } from '../../base/pacer.js';
-import type { Grant } from '../../model/identity.js';
+import type { Grant, Rule } from '../../model/identity.js';
 import { keyOf } from '../../model/service.js';
 import type { BindingObject, ManifestObject, RoleObject } from '../manifests/objects.js';
 
@@ -8,26 +9,44 @@ export function bindingsWithoutRole(objects: readonly ManifestObject[]): Binding
   return objects.filter((object): object is BindingObject => 'subjects' in object && !roles.has(object.role));
 }
 
+/** Stands for the labels of a selector that has none, and so matches every ClusterRole. */
+const ANY_LABEL = '';
+
+function labelsOf(labels: Record<string, string>): string[] {
+  return [ANY_LABEL, ...Object.entries(labels).map((pair) => JSON.stringify(pair))];
+}
+
+/** The role's own rules, and those of the roles that it aggregates, at any depth. */
+function* rulesOf(role: RoleObject, byLabel: Multimap<string, RoleObject>): Steps<Rule[]> {
+  const family = new Set([role]);
+  for (const { aggregates } of family) {
+    for (const wanted of aggregates) {
+      const sets = labelsOf(wanted).map((label) => byLabel.get(label));
+      const smallest = sets.reduce((a, b) => (b.size < a.size ? b : a));
+      yield* each(smallest, (member) => sets.every((set) => set.has(member)) && family.add(member));
+    }
+  }
+  return [...family].flatMap(({ rules }) => rules);
+}
+
 /** Joins bindings to their roles. A binding whose role is missing grants nothing, as in Kubernetes. */
 export function* grantsIn(objects: readonly ManifestObject[]): Steps<Grant[]> {
   const roles = new Map<string, RoleObject>();
-  yield* each(objects, (object) => 'rules' in object && roles.set(keyOf(object), object));
-  const rulesOf = (role: RoleObject | undefined): RoleObject['rules'] => {
-    const family = new Set(role ? [role] : []);
-    for (const { aggregates } of family) {
-      for (const wanted of aggregates) {
-        const matches = ({ kind, labels }: RoleObject): boolean =>
-          kind === 'ClusterRole' && Object.entries(wanted).every(([label, value]) => labels[label] === value);
-        for (const member of [...roles.values()].filter(matches)) family.add(member);
-      }
-    }
-    return [...family].flatMap(({ rules }) => rules);
-  };
-  const grants: Grant[] = [];
+  const bindings = new Multimap<string, BindingObject>();
+  const byLabel = new Multimap<string, RoleObject>();
   yield* each(objects, (object) => {
-    if (!('subjects' in object)) return;
-    for (const rule of rulesOf(roles.get(object.role)))
-      grants.push({ ...rule, subjects: object.subjects, namespace: object.namespace || undefined });
+    if ('rules' in object) roles.set(keyOf(object), object);
+    if ('subjects' in object) bindings.add(object.role, object);
   });
+  yield* each(roles.values(), (role) => {
+    if (role.kind === 'ClusterRole') for (const label of labelsOf(role.labels)) byLabel.add(label, role);
+  });
+  const grants: Grant[] = [];
+  for (const [key, role] of roles) {
+    const bound = Array.from(bindings.get(key), ({ subjects, namespace }) => ({ subjects, namespace }));
+    const rules = bound.length > 0 ? yield* rulesOf(role, byLabel) : [];
+    if (rules.length > 0) grants.push({ rules, bindings: bound });
+    yield;
+  }
   return grants;
 }

@@ -1,4 +1,4 @@
-import type { Grant } from '../../model/identity.js';
+import type { Rule } from '../../model/identity.js';
 import type { Container } from '../../model/pod.js';
 import type { Protocol } from '../../model/protocol.js';
 import type { EndpointSpec } from '../../model/service.js';
@@ -66,7 +66,7 @@ export interface RoleObject extends Named {
   kind: 'Role' | 'ClusterRole';
   labels: Record<string, string>;
   /** Only those about the `proxy` subresource. */
-  rules: Pick<Grant, 'verbs' | 'resources' | 'names'>[];
+  rules: Rule[];
   /** The labels of the ClusterRoles whose rules it takes in. */
   aggregates: Record<string, string>[];
 }
