@@ -6,6 +6,8 @@ import type { ProxyContext } from './context.js';
 const FAILOVER_TIMEOUTS = 4;
 /** How often a request goes back to endpoints that have refused it. Each time adds to the load that they are shedding. */
 const MAX_RETURNS = 3;
+/** The most endpoints that one request tries. Each costs a connection, and a look at all the others. */
+const MAX_ENDPOINTS = 100;
 
 export interface NextAttempt {
   endpoint: Endpoint;
@@ -18,8 +20,8 @@ export class Failover {
   readonly #context: ProxyContext;
   readonly #deadline: number;
   /** Those that could not be reached. */
-  readonly #unreachable: Endpoint[] = [];
-  readonly #refusing: Endpoint[] = [];
+  readonly #unreachable = new Set<Endpoint>();
+  readonly #refusing = new Set<Endpoint>();
   #returns = 0;
   #repeated = false;
 
@@ -31,9 +33,10 @@ export class Failover {
   next(fault: Fault): NextAttempt | undefined {
     if (fault === 'unanswered') return this.#afterNoAnswer();
     if (performance.now() >= this.#deadline) return undefined;
+    if (this.#unreachable.size + this.#refusing.size + 1 >= MAX_ENDPOINTS) return undefined;
     if (fault === 'refused' || fault === 'recycled') return this.#afterRefusal(fault);
     if (fault !== 'unsent') return undefined;
-    this.#unreachable.push(this.#context.endpoint);
+    this.#unreachable.add(this.#context.endpoint);
     return this.#attemptAt(this.#pick());
   }
 
@@ -50,7 +53,7 @@ export class Failover {
   /** The backend has not acted, so any request may go to another endpoint, or else to a new connection. */
   #afterRefusal(fault: 'refused' | 'recycled'): NextAttempt | undefined {
     const { destination, endpoint: failed } = this.#context;
-    if (!this.#refusing.includes(failed)) this.#refusing.push(failed);
+    this.#refusing.add(failed);
     const other = this.#pick(this.#refusing);
     if (other && !other.passedOver && !destination.owner.sticky) return this.#attemptAt(other);
     // Each recycled connection has served somebody, so a request's turn will come. The next one is new in any case.
@@ -58,9 +61,9 @@ export class Failover {
     return ++this.#returns > MAX_RETURNS ? this.#attemptAt(other) : this.#attemptAt(this.#pick(), true);
   }
 
-  #pick(except: readonly Endpoint[] = []): Endpoint | undefined {
+  #pick(except: Iterable<Endpoint> = []): Endpoint | undefined {
     const { destination, origin } = this.#context;
-    return destination.pick(origin.address, [...this.#unreachable, ...except]);
+    return destination.pick(origin.address, new Set([...this.#unreachable, ...except]));
   }
 
   /** A repeat gets a new connection: whatever closed one may be closing the others too. */

@@ -35,17 +35,20 @@ export class Balancer {
   pick(
     serving: readonly Endpoint[],
     stickyTo: string | undefined,
-    tried: readonly Endpoint[] | undefined,
+    tried: ReadonlySet<Endpoint> | undefined,
   ): Endpoint | undefined {
     if (tried === undefined && stickyTo === undefined) {
       const chosen = this.#lessLoaded(serving);
       if (chosen === undefined || !chosen.passedOver) return chosen;
     }
-    const untried = serving.filter((endpoint) => !tried?.includes(endpoint));
+    const untried = serving.filter((endpoint) => !tried?.has(endpoint));
     const usable = untried.filter((endpoint) => !endpoint.passedOver);
     const candidates = usable.length > 0 ? usable : untried;
     if (stickyTo !== undefined) return favourite(candidates, stickyTo);
-    return this.#lessLoadedAt(candidates, Math.floor(Math.random() * candidates.length));
+    // A request tries only so many. So it goes on where earlier ones stopped, and finds the few that work among thousands.
+    const unfailed = tried ? candidates.filter(({ failures }) => failures === 0) : candidates;
+    const best = unfailed.length > 0 ? unfailed : candidates;
+    return this.#lessLoadedAt(best, Math.floor(Math.random() * best.length));
   }
 
   #lessLoaded(endpoints: readonly Endpoint[]): Endpoint | undefined {

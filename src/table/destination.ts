@@ -87,7 +87,7 @@ export class Destination {
     });
   }
 
-  pick(clientAddress: string, tried?: readonly Endpoint[]): Endpoint | undefined {
+  pick(clientAddress: string, tried?: ReadonlySet<Endpoint>): Endpoint | undefined {
     return this.#balancer.pick(this.serving, this.owner.sticky ? clientAddress : undefined, tried);
   }
 }
