@@ -96,7 +96,7 @@ for (const [over, start] of [
       [line(`GET ${P}/\x7f HTTP/1.1`), /control character/],
       [line(`GET ${P}/\r HTTP/1.1`), /control character/],
       [line(`GET ${P}/x HTTP/1.1 `), /must end in HTTP/],
-      [line(`GET ${P}/x HTTP/1.2`), /must end in HTTP/],
+      [line(`GET ${P}/x HTTP/2.0`), /must end in HTTP/],
       [line(`GET ${P}/x http/1.1`), /must end in HTTP/],
       [line(`GET ${P}/x RTSP/1.0`), /must end in HTTP/],
       [line(`GET ${P}/x`), /must end in HTTP/],
@@ -184,14 +184,13 @@ test('a client that was not invited to send its body does not keep its connectio
   deepEqual([reply.status, reply.get('connection')], [404, 'close']);
 });
 
-test('a thousand pipelined requests are answered in order, and more than 1,024 close the connection', async (t) => {
+test('pipelined requests are answered in order, also more than are read ahead', async (t) => {
   const g = await rig(t);
-  g.backend.answer = (_, { target }) => (target === '/next' ? undefined : response('200 OK', [], target));
-  const targets = Array.from({ length: 1000 }, (_, i) => `/${i}`);
-  const [client, greedy] = [g.connect(), g.connect()];
+  g.backend.answer = (_, { target }) => response('200 OK', [], target);
+  const targets = Array.from({ length: 3000 }, (_, i) => `/${i}`);
+  const client = g.connect();
   client.write(targets.map((target) => requestHead('GET', P + target, ['Host: localhost'])).join(''));
-  greedy.write(NEXT.repeat(1025));
-  await until('the last reply', () => client.text.endsWith('/999') && greedy.closed);
+  await until('the last reply', () => client.text.endsWith('/2999'));
   deepEqual(
     client.replies().map(({ body }) => body),
     targets,

@@ -3,9 +3,11 @@ import { test } from 'node:test';
 import zlib from 'node:zlib';
 import fc from 'fast-check';
 import { mapUrl } from 'slashgate/url';
+import { CodedPageWriter } from '../dist/proxy/rewrite/coded-page-writer.js';
 import { CODINGS } from '../dist/proxy/rewrite/codings.js';
 import { HtmlRewriter } from '../dist/proxy/rewrite/html-rewriter.js';
-import { CodedPageWriter, PageWriter } from '../dist/proxy/rewrite/page-writer.js';
+import { PageMemory } from '../dist/proxy/rewrite/page-memory.js';
+import { PageWriter } from '../dist/proxy/rewrite/page-writer.js';
 import { NS, P, rig } from './support/rig.js';
 import { CHUNKED, chunk, response, responseHead, UPGRADE, until } from './support/wire.js';
 
@@ -303,7 +305,7 @@ test('a highly compressed page is unpacked no faster than its client reads', asy
         return data;
       },
     };
-    new CodedPageWriter(client, counter, CODINGS.get('gzip')).end(packed);
+    new CodedPageWriter(client, counter, CODINGS.get('gzip'), new PageMemory(size), 'client').end(packed);
     return client;
   };
   const [stalled, eager] = [deliver(false), deliver(true)];

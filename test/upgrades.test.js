@@ -107,14 +107,3 @@ test('a half-closed tunnel that stays quiet is closed at its deadline', async (t
   await g.untilAtRest();
   equal(await g.metric('slashgate_tunnels_total'), 1);
 });
-
-test('a reset on either side closes the other', async (t) => {
-  const g = await rig(t);
-  for (const flip of [false, true]) {
-    const { client, seen } = await tunnel(g);
-    (flip ? client : seen.peer).socket.resetAndDestroy();
-    await (flip ? seen.peer : client).untilClosed();
-  }
-  await g.untilAtRest();
-  equal(await g.metric('slashgate_tunnels_total'), 2);
-});

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { joinHostPort } from '../base/address.js';
 import { RateLimit } from '../base/rate-limit.js';
 import { runProbe } from '../health/run-probe.js';
-import { GatewayError } from '../model/errors.js';
+import { GatewayError, methodNotAllowed } from '../model/errors.js';
 import { isIdentityHeader } from '../model/own-headers.js';
 import { type Action, type HttpGetAction, PROBE_DEFAULTS, type ProbeOutcome } from '../model/probe.js';
 import type { Route, Scheme } from '../model/route.js';
@@ -91,9 +91,9 @@ export class ProbeEndpoint {
 
   async post(route: Route, body: string, signal: AbortSignal): Promise<ProbeReport> {
     if (!/^\/?(\?|$)/.test(route.rest)) {
-      throw new GatewayError(
-        'MethodNotAllowed',
+      throw methodNotAllowed(
         'POST goes to …/probe with no path after it; the path belongs in httpGet.path',
+        'GET, HEAD',
       );
     }
     const { readPostedProbe } = await import('./posted-probe.js');

@@ -32,6 +32,7 @@ export function renderError(
     : { headers: ['Content-Type', 'application/json'], body: `${JSON.stringify(error.toStatus())}\n` };
   headers.push('Cache-Control', 'no-store', 'X-Content-Type-Options', 'nosniff');
   if (error.code === 401) headers.push('WWW-Authenticate', 'Bearer realm="slashgate"');
+  if (error.code === 405) headers.push('Allow', error.allowedMethods);
   if (error.code === 429) headers.push('Retry-After', `${error.retryAfterSeconds}`);
   if (error.code === 429 && caller.headers.origin) headers.push('Access-Control-Expose-Headers', 'Retry-After');
   return { status: error.code, headers, body };

@@ -115,5 +115,5 @@ export function isUnspecified(host: string): boolean {
 /** Idle time before TCP keep-alive starts asking whether the peer is still there. */
 export const TCP_KEEP_ALIVE_MS = 30_000;
 
-/** https://www.rfc-editor.org/rfc/rfc3986#section-3.2.2, less the characters that no real host has. */
-export const VALID_HOST = /^(?:[\w.~%-]*|\[[\da-fA-F:.]+(?:%[\w.~%-]+)?\])(?::\d*)?$/;
+/** https://www.rfc-editor.org/rfc/rfc3986#section-3.2.2, less the characters and the lengths that no real host has. */
+export const VALID_HOST = /^(?=.{0,300}$)(?:[\w.~%-]*|\[[\da-fA-F:.]+(?:%[\w.~%-]+)?\])(?::\d*)?$/;

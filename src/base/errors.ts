@@ -1,5 +1,14 @@
+const NO_ADDRESS_SPACE =
+  'Node cannot reserve the 10 GiB of address space that it wants for each HTTP parser, which is WebAssembly; raise "ulimit -v", or set NODE_OPTIONS=--disable-wasm-trap-handler';
+
+/** V8's own words name neither the limit nor the way round it. */
+export function isOutOfAddressSpace(error: unknown): boolean {
+  return error instanceof RangeError && (/Wasm memory/.test(error.message) || error.message === NO_ADDRESS_SPACE);
+}
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
+  if (isOutOfAddressSpace(error)) return NO_ADDRESS_SPACE;
   return error instanceof Error ? error.message : String(error);
 }
 

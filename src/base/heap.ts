@@ -5,6 +5,8 @@ import { getHeapStatistics } from 'node:v8';
 const MAX_LIVE = 0.75;
 /** Garbage counts as used until it is collected. The gap to `MAX_LIVE` keeps collections from following each other. */
 const COLLECT_AT = 0.85;
+/** V8 gives up when collection after collection leaves more than this. */
+const NEARLY_FULL = 0.8;
 
 /** The size of the old generation at which V8 aborts the process. */
 export function heapLimitBytes(): number {
@@ -36,4 +38,12 @@ export async function heapHasRoom(bytes: number): Promise<boolean> {
   if (share() < COLLECT_AT) return true;
   if (bytes < MAX_LIVE * limit) await collectGarbage();
   return share() < MAX_LIVE;
+}
+
+/** Whether so much of the heap is alive that V8 is close to aborting. Only when it may be does it take time to find out. */
+export async function heapIsNearlyFull(limitBytes: number): Promise<boolean> {
+  const share = (): number => getHeapStatistics().used_heap_size / limitBytes;
+  if (share() < NEARLY_FULL + COLLECT_AT - MAX_LIVE) return false;
+  await collectGarbage();
+  return share() > NEARLY_FULL;
 }

@@ -28,3 +28,8 @@ export function escapeByte(byte: number): string {
 export function escapeHighBytes(raw: string): string {
   return raw.replace(/[\x80-\xff]/g, (byte) => escapeByte(byte.charCodeAt(0)));
 }
+
+/** A copy of latin1 text that is to be kept for long. A slice would keep alive all that it was cut from, such as a whole head. */
+export function detached(text: string): string {
+  return Buffer.from(text, 'latin1').toString('latin1');
+}

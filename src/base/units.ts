@@ -31,11 +31,11 @@ export function formatDuration(ms: number): string {
 }
 
 /** Reads a size as Kubernetes spells it: `512`, `64Ki` or `10M`. */
-export function parseBytes(text: string): number {
+export function parseBytes(text: string, maxGi = 1): number {
   const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)(k|M|G|Ki|Mi|Gi)?$/.exec(text) ?? [];
   const bytes = Math.floor(Number(amount) * (BYTES_PER[unit] ?? 0));
-  if (!(bytes >= 1 && bytes <= 2 ** 30))
-    throw new Error(`${quoted(text)} is not a size such as 64Ki or 8Mi, up to 1Gi`);
+  if (!(bytes >= 1 && bytes <= maxGi * 2 ** 30))
+    throw new Error(`${quoted(text)} is not a size such as 64Ki or 8Mi, up to ${maxGi}Gi`);
   return bytes;
 }
 

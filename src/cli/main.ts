@@ -2,7 +2,7 @@
 import '../runtime/quick-sockets.js';
 import { Command, Option } from 'commander';
 import { VERSION } from '../api/version.js';
-import { codeOf } from '../base/errors.js';
+import { codeOf, isOutOfAddressSpace, messageOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import { ConfigError } from '../model/errors.js';
 import { addFlags, collect, examples, flagsOf, withCommandFirst, withPlainSwitches } from './flags.js';
@@ -166,8 +166,7 @@ process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0
 try {
   await program.parseAsync(withPlainSwitches(withCommandFirst(process.argv, program), program));
 } catch (error) {
-  if (!(error instanceof ConfigError)) throw error;
-  process.stderr.write(error.problems.map((problem) => `error: ${printable(problem)}\n`).join(''), () =>
-    process.exit(1),
-  );
+  if (!(error instanceof ConfigError || isOutOfAddressSpace(error))) throw error;
+  const problems = error instanceof ConfigError ? error.problems : [messageOf(error)];
+  process.stderr.write(problems.map((problem) => `error: ${printable(problem)}\n`).join(''), () => process.exit(1));
 }

@@ -167,6 +167,8 @@ export interface CommonFlags {
   firstByteTimeout?: Duration | false;
   /** How long a request or tunnel may be quiet. Default no limit. */
   idleTimeout?: Duration | false;
+  /** How long an upload of declared length may be silent. Default 60 s. */
+  bodyTimeout?: Duration | false;
   /** How long a tunnel may be quiet once one side has finished. Default 30 s. */
   halfCloseTimeout?: Duration;
   /** How long `close` goes on accepting. Default none. */
@@ -177,6 +179,8 @@ export interface CommonFlags {
   dnsRefreshInterval?: Duration;
   /** Of a request's head, and of a reply's. Default 64 KiB. */
   maxHeaderSize?: Size;
+  /** Memory of all its processes, which traffic is kept within. Default the container's limit, or the machine's memory. */
+  maxMemory?: Size;
   /** Requests in flight to one service or pod. Default 4,096. */
   maxRequestsPerService?: Count;
   /** Endpoints probed each second through `…/probe`. Default 500. */

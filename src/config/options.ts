@@ -1,6 +1,7 @@
 import type { HostPort } from '../base/address.js';
 import { parseChoice } from '../base/units.js';
 import { usableCores } from './cores.js';
+import { parseMaxMemory } from './memory.js';
 import {
   addressesAfter,
   byName,
@@ -189,12 +190,19 @@ export const OPTIONS = {
   connectTimeout: duration('5s', 'time to connect to an endpoint, TLS included'),
   firstByteTimeout: durationOrZero('5m', "time from the end of a request to its reply's head; 0 for no limit"),
   headerTimeout: duration('30s', 'time for a client to send a request head'),
+  bodyTimeout: durationOrZero('60s', 'how long an upload of declared length may be silent; 0 for no limit'),
   idleTimeout: durationOrZero('0', 'how long a request or tunnel may be quiet; 0 for no limit'),
   halfCloseTimeout: duration('30s', 'how long a tunnel may be quiet once one side has finished'),
   shutdownDelay: durationOrZero('0s', 'how long to go on accepting after /readyz fails'),
   shutdownTimeout: durationOrZero('30s', 'how long requests and tunnels then get to finish'),
   dnsRefreshInterval: duration('2s', 'how often DNS names are resolved again'),
   maxHeaderSize: size('64Ki', 'size of a request head, and of a reply head', 1024),
+  maxMemory: single<number, string | number>(
+    'SIZE|auto',
+    'auto',
+    parseMaxMemory,
+    "memory of all its processes, which traffic is kept within; auto is the container's limit, or the machine's memory",
+  ),
   maxConnections: count(20_000, 'client connections, for each worker'),
   maxConnectionsPerClient: orOff(
     count(0, 'connections from one address that is no trusted proxy, for each worker; 0 for no limit', { zero: true }),

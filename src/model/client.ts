@@ -22,6 +22,8 @@ export interface OwnReply {
 
 /** Where a reply's body goes: the client, or a filter in front of it. After `end` or `cut` it takes nothing more. */
 export interface BodyWriter {
+  /** What a filter has taken and not yet worked on. */
+  readonly queuedBytes?: number;
   /** False asks for a pause, which `whenDrained` ends. */
   write(chunk: Buffer): boolean;
   /** Calls back once, later, when it has room again. A second call replaces the first. */
@@ -33,8 +35,12 @@ export interface BodyWriter {
 
 /** Gets the client's events until its reply has been ended. */
 export interface ClientListener {
+  /** The backend's, once they have come. They count toward the memory that the request holds. */
+  readonly replyHeaders?: RawHeaders | undefined;
+  /** So does this: about what the backend's connection takes. */
+  readonly backendBytes?: number;
   onClientGone(): void;
-  /** The request's body turned out to be malformed. The client can still be answered. */
+  /** The request's body turned out to be malformed, or has stopped coming. The client can still be answered. */
   onBrokenBody(error: GatewayError): void;
 }
 
@@ -54,8 +60,11 @@ export interface Client extends Caller, BodyWriter {
   /** The client has left, or could not be sent its reply. */
   readonly gone: boolean;
   listener: ClientListener | undefined;
-  /** The request goes to a backend, so from here on it may be quiet for as long as it likes. */
-  markProxied(): void;
+  /**
+   * The request goes to a backend, so from here on it may be quiet for as long as it likes. `forwardedFor` is the
+   * client's address, if the request came through a trusted proxy.
+   */
+  markProxied(forwardedFor: string | undefined): void;
   /** Tells a client that sent `Expect: 100-continue` to go on. */
   inviteBody(): void;
   /** The request's trailers, once its body has ended. */

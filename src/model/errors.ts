@@ -40,6 +40,8 @@ export class GatewayError extends Error {
   readonly code: number;
   /** For a 429. */
   retryAfterSeconds = 1;
+  /** For a 405: the methods that would do. Unless it is set, the usual ones, which are all passed on to a backend. */
+  allowedMethods = 'GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS';
 
   constructor(
     readonly reason: ErrorReason,
@@ -60,6 +62,10 @@ export function tooManyRequests(message: string, waitMs: number): GatewayError {
   const retryAfterSeconds = Math.ceil(waitMs / 1000);
   const error = new GatewayError('TooManyRequests', `${message}; try again in ${retryAfterSeconds} s`);
   return Object.assign(error, { retryAfterSeconds });
+}
+
+export function methodNotAllowed(message: string, allowedMethods?: string): GatewayError {
+  return Object.assign(new GatewayError('MethodNotAllowed', message), allowedMethods && { allowedMethods });
 }
 
 /** Options or files that cannot be used. Each problem is one line that names its place. */

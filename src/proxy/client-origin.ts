@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import { Networks, unmapped, VALID_HOST } from '../base/address.js';
+import { detached } from '../base/text.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { tokensOf } from '../wire/headers.js';
@@ -87,7 +88,7 @@ export class ClientOrigins {
     if (trusted === undefined) {
       if (this.#verdicts.size >= MAX_REMEMBERED) this.#verdicts.clear();
       trusted = this.#proxies.has(address);
-      this.#verdicts.set(address, trusted);
+      this.#verdicts.set(detached(address), trusted);
     }
     return trusted;
   }

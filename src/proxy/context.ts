@@ -1,3 +1,4 @@
+import type { Shares } from '../base/shares.js';
 import type { Admission, ClientOrigin } from '../model/caller.js';
 import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
@@ -8,6 +9,7 @@ import type { Destination } from '../table/destination.js';
 import type { Endpoint } from '../table/endpoint.js';
 import type { Hostname } from '../url/hostname.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
+import { watchUpload } from './body-timeout.js';
 
 /** Recorded for a request that ended before its reply's head, as nginx does for a client that left. */
 const NO_REPLY = 499;
@@ -18,6 +20,7 @@ export type Answer = GatewayError | OwnReply;
 export interface ContextOptions {
   /** 0 for no limit. */
   idleTimeoutMs: number;
+  bodyTimeoutMs: number;
   renderError(error: GatewayError, context: RequestContext): OwnReply;
   /** Called exactly once for each request. */
   onExit(context: RequestContext, complete: boolean): void;
@@ -54,6 +57,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   signsInConnection = false;
   /** A bearer `Authorization` was kept from a cluster's pod. */
   withheldBearer = false;
+  /** Worked out only if the client accepts a coding that pages cannot be rewritten in. */
+  mayAskForPage: boolean | undefined;
   addedHeaders: RawHeaders | undefined;
   /** Set if one of the gateway's own pages answers, and not a refusal or a backend. */
   servedOwnPage = false;
@@ -83,10 +88,15 @@ export class RequestContext implements BodyWriter, ClientListener {
   ended = false;
   /** What is under way for this request, to be stopped when it ends. */
   task: { abort(): void } | undefined;
+  /** Where its place is counted, if its service was crowded when it came. */
+  shares: Shares<RequestContext> | undefined;
+  /** About the memory that its connection to the backend takes. */
+  connectionBytes = 0;
   /** Where the reply's body goes first: the outermost filter, or this. */
   replyBody: BodyWriter = this;
   readonly #options: ContextOptions;
   #idleTimer: NodeJS.Timeout | undefined;
+  #bodyTimer: NodeJS.Timeout | undefined;
 
   constructor(
     readonly client: Client,
@@ -95,6 +105,11 @@ export class RequestContext implements BodyWriter, ClientListener {
     this.#options = options;
     client.listener = this;
     if (options.idleTimeoutMs > 0) this.limitQuiet(options.idleTimeoutMs);
+    if (client.body !== undefined) this.#bodyTimer = watchUpload(client, options.bodyTimeoutMs, this);
+  }
+
+  get backendBytes(): number {
+    return this.connectionBytes + (this.replyBody.queuedBytes ?? 0);
   }
 
   /** Cuts the request once no bytes have moved for this long. 0 is no limit. */
@@ -108,8 +123,9 @@ export class RequestContext implements BodyWriter, ClientListener {
     this.addedHeaders = this.addedHeaders?.concat(headers) ?? headers;
   }
 
-  /** Bytes have moved, so the idle timeout starts over. */
+  /** Bytes have moved, so the timeouts on silence start over. */
   touch(): void {
+    this.#bodyTimer?.refresh();
     this.#idleTimer?.refresh();
   }
 
@@ -190,6 +206,8 @@ export class RequestContext implements BodyWriter, ClientListener {
     this.client.listener = undefined;
     if (this.status !== 101) this.admission?.unwatch();
     if (this.#idleTimer) this.#stopIdleTimer(this.#idleTimer, complete && this.status !== 101);
+    if (this.#bodyTimer) clearTimeout(this.#bodyTimer);
+    this.shares?.delete(this);
     this.task?.abort();
     if (!complete) this.replyBody.cut();
     this.#options.onExit(this, complete);

@@ -27,6 +27,7 @@ import { answersRange, RangeCheck } from './rewrite/page-ranges.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 
 const AFTER_SENDING: Fault[] = ['unanswered', 'timeout', 'reply'];
+const TLS_CONNECTION_BYTES = 64 * 1024;
 
 export interface ExchangeOptions extends TunnelLimits {
   network: Network;
@@ -65,7 +66,7 @@ export class Exchange implements ReplySink, Work {
     this.#addInFlight(1);
     context.task = this;
     context.sentAt = performance.now();
-    context.client.markProxied();
+    context.client.markProxied(context.origin.trusted ? context.origin.address : undefined);
     context.endpoint.enter(this, 1);
     this.#send(false);
   }
@@ -260,6 +261,7 @@ export class Exchange implements ReplySink, Work {
       ? privatePool(this.#context, network, endpoint.peer(scheme, http2, settings))
       : endpoint.transport(network, scheme, http2, settings);
     this.#context.attempts++;
+    this.#context.connectionBytes = scheme === 'https' || endpoint.spec.via ? TLS_CONNECTION_BYTES : 0;
     this.#call = transport.send(request.host ? request : { ...request, host: endpoint.authority }, this, fresh);
   }
 

@@ -24,10 +24,11 @@ export class Pipeline implements RequestHandler {
   readonly #contextOptions: ContextOptions;
 
   constructor(options: PipelineOptions) {
-    const { idleTimeoutMs, renderError, recorder } = options;
+    const { idleTimeoutMs, bodyTimeoutMs, renderError, recorder } = options;
     this.#options = options;
     this.#contextOptions = {
       idleTimeoutMs,
+      bodyTimeoutMs,
       renderError,
       onExit: (context, complete) => recorder.record(context, complete),
     };

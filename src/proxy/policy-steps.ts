@@ -1,18 +1,17 @@
 // Where a service's settings meet a request and its reply.
-import { clientNetwork } from '../base/address.js';
 import type { ReplyHead } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 import { type Report, warning } from '../model/event.js';
 import { corsHeaders, preflightReply, withoutCors } from '../policy/cors.js';
 import { withEdits, withoutEdited } from '../policy/header-edits.js';
 import type { RateLimits } from '../policy/rate-limits.js';
-import { checkRequestLimit } from '../policy/request-limit.js';
 import type { Owner } from '../table/destination.js';
 import { settingsAt } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import type { Decision, Step } from './pipeline.js';
 import type { ReplyFilter } from './reply-filters.js';
+import { clientOf, RequestPlaces } from './request-places.js';
 
 /** Clients that have no token for the app would otherwise make an event each. */
 const BEARER_HINT_EVERY_MS = 10_000;
@@ -42,17 +41,17 @@ export function corsStep({ table }: PolicyOptions): Step {
 export function checkRateLimit(context: ProxyContext, owner: Owner, rateLimits: RateLimits): GatewayError | undefined {
   const rate = owner.settings['rate-limit'];
   if (!rate) return undefined;
-  const { route, admission, origin } = context;
-  const caller = admission ? `user ${admission.user.name}` : clientNetwork(origin.address);
-  return rateLimits.take(`${route.namespace}/${owner.serviceName ?? route.name}`, caller, rate);
+  const { route } = context;
+  return rateLimits.take(`${route.namespace}/${owner.serviceName ?? route.name}`, clientOf(context), rate);
 }
 
 export function limitsStep({ rateLimits, maxRequestsPerService }: PolicyOptions): Step {
+  const places = new RequestPlaces(maxRequestsPerService);
   return (context) => {
     const { owner } = context.destination;
     const idleMs = owner.settings['idle-timeout'];
     if (idleMs !== undefined) context.limitQuiet(idleMs);
-    return checkRequestLimit(owner, maxRequestsPerService) ?? checkRateLimit(context, owner, rateLimits);
+    return places.refusalFor(context) ?? checkRateLimit(context, owner, rateLimits) ?? places.take(context);
   };
 }
 

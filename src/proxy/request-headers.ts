@@ -36,7 +36,7 @@ export interface HeaderOptions {
   sendRequestId: boolean;
 }
 
-/** Returns the value that the backend gets, or undefined to leave the header out. */
+/** Returns the value that the backend gets, or undefined to leave the header out. It runs for each line, so it must not search the others. */
 type Rule = (value: string, context: ProxyContext, options: HeaderOptions) => string | undefined;
 
 const leaveOut: Rule = () => undefined;
@@ -65,7 +65,9 @@ const RULES: Record<string, Rule> = {
   'x-request-id': (value, _, { sendRequestId }) => (sendRequestId ? undefined : value),
   'accept-encoding': (value, context) => {
     const readable = readableCodings(value);
-    return readable !== value && mayAskForPage(context) ? readable : value;
+    if (readable === value) return value;
+    context.mayAskForPage ??= mayAskForPage(context);
+    return context.mayAskForPage ? readable : value;
   },
   // The gateway's own credentials go, whether or not it checks tokens.
   'slashgate-token': leaveOut,
@@ -82,9 +84,9 @@ const HAS_RULE = new NameSet(Object.keys(RULES));
 const FORWARDED = /^(?:forwarded$|x-forwarded-)/i;
 
 /** TRACE and OPTIONS count down `Max-Forwards`: https://www.rfc-editor.org/rfc/rfc9110#section-7.6.2 */
-export function forwardsLeft({ method, rawHeaders }: Caller): number | undefined {
-  if (method !== 'OPTIONS' && method !== 'TRACE') return undefined;
-  const value = `${headerValue(rawHeaders, 'max-forwards')}`;
+export function forwardsLeft(caller: Caller): number | undefined {
+  if (caller.method !== 'OPTIONS' && caller.method !== 'TRACE') return undefined;
+  const value = `${caller.headers['max-forwards']}`;
   return /^\d{1,9}$/.test(value) ? Number(value) : undefined;
 }
 

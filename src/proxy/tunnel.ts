@@ -3,7 +3,10 @@ import type { Admission } from '../model/caller.js';
 import type { Tally } from '../model/traffic.js';
 import type { Endpoint, Work } from '../table/endpoint.js';
 import { afterRelaying, startReading } from '../wire/read-buffers.js';
+import { breakOff, endedInReset } from '../wire/reset.js';
 import { hasRoom } from '../wire/writing.js';
+
+const NOTHING = Buffer.alloc(0);
 
 export interface TunnelLimits {
   /** How long a tunnel may be quiet once one side has finished sending. */
@@ -46,8 +49,11 @@ export class Tunnel implements Work {
   }
 
   evict(): void {
-    this.#client.destroy();
-    this.#backend.destroy();
+    // A plain close would pass for the other side's own, though some of what that sent is missing.
+    for (const stream of [this.#client, this.#backend]) {
+      if (stream.writableLength > 0) breakOff(stream);
+      else stream.destroy();
+    }
   }
 
   #relay(from: Duplex, to: Duplex): void {
@@ -56,9 +62,14 @@ export class Tunnel implements Work {
       this.#timer?.refresh();
       if (from.isPaused()) from.resume();
     });
-    from.on('end', () => this.#finishSending(to));
-    if (from.closed) this.#onClosed(to);
-    else from.on('close', () => this.#onClosed(to));
+    let endedWell = from.readableEnded;
+    from.on('end', () => {
+      endedWell = !endedInReset(from);
+      if (endedWell) this.#finishSending(to);
+      else from.destroy();
+    });
+    if (from.closed) this.#onClosed(to, endedWell);
+    else from.on('close', () => this.#onClosed(to, endedWell));
     startReading(from, (chunk) => {
       if (from === this.#client) this.#tally.receivedBytes += chunk.length;
       else this.#tally.sentBytes += chunk.length;
@@ -73,19 +84,29 @@ export class Tunnel implements Work {
     this.#timer = setTimeout(() => this.evict(), ms).unref();
   }
 
-  #finishSending(to: Duplex): void {
-    if (to.destroyed) return;
+  #awaitLastBytes(): void {
     const { halfCloseTimeoutMs, idleTimeoutMs } = this.#limits;
-    to.end();
     this.#closeAfterQuiet(Math.min(halfCloseTimeoutMs, idleTimeoutMs || halfCloseTimeoutMs));
   }
 
-  #onClosed(other: Duplex): void {
+  #finishSending(to: Duplex): void {
+    if (to.destroyed) return;
+    to.end();
+    this.#awaitLastBytes();
+  }
+
+  /** Ends the side that is left as the first one ended, once it has been given what that one sent last. */
+  #closeAfterWriting(other: Duplex, inGoodOrder: boolean): void {
+    if (other.destroyed) return;
+    this.#awaitLastBytes();
+    if (inGoodOrder) other.end(() => other.destroy());
+    else if (other.writable && other.writableLength > 0) other.write(NOTHING, () => breakOff(other));
+    else breakOff(other);
+  }
+
+  #onClosed(other: Duplex, inGoodOrder: boolean): void {
     if (--this.#openStreams === 1) {
-      // What the closed side sent last is still delivered.
-      this.#finishSending(other);
-      if (other.writableFinished) other.destroy();
-      else other.once('finish', () => other.destroy());
+      this.#closeAfterWriting(other, inGoodOrder);
       return;
     }
     clearTimeout(this.#timer);

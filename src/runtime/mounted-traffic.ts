@@ -1,5 +1,6 @@
 import type { Config } from '../config/options.js';
 import { SIGN_IN_PATH } from '../model/caller.js';
+import { memoryLimitsOf } from '../model/memory.js';
 import { type Claim, MountedListener } from '../server/mount.js';
 import { looksLikeRoute } from '../url/route.js';
 import type { Replica } from './replica.js';
@@ -24,8 +25,13 @@ export async function mountTraffic(
 ): Promise<MountedTraffic> {
   const core = await trafficCoreOf(config, replica, outputs, choices);
   const mount = new MountedListener(
-    { maxHeaderBytes: config.maxHeaderSize, headerTimeoutMs: config.headerTimeout },
+    {
+      maxHeaderBytes: config.maxHeaderSize,
+      headerTimeoutMs: config.headerTimeout,
+      memory: memoryLimitsOf(config, false),
+    },
     core.pipeline,
+    outputs.report,
   );
   return {
     mount,

@@ -10,6 +10,7 @@ import type { Authorize } from '../model/authorize.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import { droppedLinesOf, type Logger } from '../model/logger.js';
+import { memoryLimitsOf } from '../model/memory.js';
 import type { SignInService } from '../model/session.js';
 import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
 import { RateLimits } from '../policy/rate-limits.js';
@@ -28,7 +29,8 @@ import { Recorder } from '../proxy/recorder.js';
 import { dropHopByHop } from '../proxy/reply-filters.js';
 import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
 import { htmlparser2 } from '../proxy/rewrite/html-rewriter.js';
-import { rewritePage } from '../proxy/rewrite/page-filter.js';
+import { pageFilter } from '../proxy/rewrite/page-filter.js';
+import { PageMemory } from '../proxy/rewrite/page-memory.js';
 import type { Router } from '../proxy/router.js';
 import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
 import type { Listener } from '../server/listener.js';
@@ -141,7 +143,7 @@ export async function trafficCoreOf(
       gate.locked ? protectSignIn : [],
       limitSetCookies(report),
       mapHeaderUrls,
-      rewritePage,
+      pageFilter(new PageMemory(memoryLimitsOf(config).pageBytes)),
       ways?.learn ?? [],
       hintAtWithheldBearer(report),
       lendsCredentials && !isPublic && (front?.guardsOrigins ?? true) ? redirectInOwnName : [],
@@ -167,6 +169,7 @@ export async function trafficCoreOf(
             indexUrl: indexUrlOf(context),
           })),
     idleTimeoutMs: config.idleTimeout,
+    bodyTimeoutMs: config.bodyTimeout,
   });
   // Loading it takes 20 ms, which neither the start nor the first page should add to its own.
   const preloading = setTimeout(() => Promise.resolve().then(htmlparser2).catch(ignoreError), 1000).unref();

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { HostPort } from '../base/address.js';
 import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
+import { memoryLimitsOf } from '../model/memory.js';
 import type { Spending, TrafficReport } from '../model/traffic.js';
 import { Listener } from '../server/listener.js';
 import { bind } from './bind.js';
@@ -44,6 +45,7 @@ export async function serveTraffic(
     resetsPerSecond: config.http2MaxResetRate,
     maxConnections: config.maxConnections,
     maxConnectionsPerClient: config.maxConnectionsPerClient,
+    memory: memoryLimitsOf(config),
     isTrustedProxy: (address: string) => core.origins.trusts(address),
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,

@@ -1,12 +1,20 @@
 import type { Socket } from 'node:net';
-import { unmapped } from '../base/address.js';
+import { clientNetwork, unmapped } from '../base/address.js';
+import { detached } from '../base/text.js';
 import type { ClientConnection } from '../model/client.js';
+import { breakOff } from '../wire/reset.js';
+import { addUnsent, CONNECTION_BYTES, type Held, type Holder, READ_BYTES, TLS_BYTES } from './held.js';
+
+/** What a connection tells the listener that has it. */
+export interface ConnectionKeeper {
+  noteGrowth(holder: Holder, bytes: number): void;
+  onClientChanged?(connection: Connection): void;
+}
 
 /** What the listener keeps of a client's connection, across its requests. */
-export class Connection implements ClientConnection {
+export class Connection implements ClientConnection, Holder {
   /** Read at once: a socket that has closed no longer says. */
   readonly address: string;
-  readonly secure: boolean;
   /** Requests that have begun and whose reply is not yet with the kernel. A tunnel is one for life. */
   busy = 0;
   /** A request of it has passed access and gone to a backend. Without one, a stalled connection counts as idle. */
@@ -21,9 +29,56 @@ export class Connection implements ClientConnection {
   /** Called a turn before the drain's deadline drops it, so that the protocol can show that a reply was cut. */
   onDeadline: (() => void) | undefined;
 
-  constructor(readonly socket: Socket) {
+  /** Whatever speaks on it adds the memory that it holds. */
+  user: Pick<Holder, 'addHeld'> | undefined;
+  /** It has been dropped, though its socket may not have closed yet. */
+  dropped = false;
+  /** On a trusted proxy's connection, the address that its last request was for. */
+  #forwardedFor: string | undefined;
+
+  /** Over TLS, `socket` is the TCP socket until the handshake is over. */
+  constructor(
+    public socket: Socket,
+    readonly keeper?: ConnectionKeeper,
+    readonly secure = 'encrypted' in socket,
+  ) {
     this.address = unmapped(socket.remoteAddress ?? '');
-    this.secure = 'encrypted' in socket;
+  }
+
+  /** Whom it counts for when connections or memory run short. */
+  get client(): string {
+    return clientNetwork(this.#forwardedFor ?? this.address);
+  }
+
+  /** A trusted proxy uses it for this client now, so one client behind that proxy cannot crowd out the others. */
+  useFor(address: string): void {
+    if (address === this.#forwardedFor) return;
+    this.#forwardedFor = detached(address);
+    this.keeper?.onClientChanged?.(this);
+  }
+
+  /** It is about to hold up to this much more memory. If there is none, it may be `dropped` when this returns. */
+  noteGrowth(bytes: number): void {
+    this.keeper?.noteGrowth(this, bytes);
+  }
+
+  addHeld(held: Held): void {
+    if (this.dropped) return;
+    const { readableLength, writableLength, writableHighWaterMark } = this.socket;
+    held.heap += CONNECTION_BYTES;
+    // TLS keeps what is being written a second time, encrypted.
+    if (this.secure) held.outside += TLS_BYTES + writableLength;
+    if (readableLength > 0) held.outside += readableLength + READ_BYTES;
+    addUnsent(held, writableLength, writableLength >= writableHighWaterMark);
+    this.user?.addHeld(held);
+  }
+
+  /** Closes it at once, to make room for others. What was under way on it must not look complete. */
+  drop(): void {
+    if (this.dropped) return;
+    this.dropped = true;
+    if (this.busy > 0) breakOff(this.socket);
+    else this.socket.destroy();
   }
 
   whenClosed(then: () => void): void {

@@ -8,10 +8,11 @@ import { tunnellable } from '../wire/upgrade.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
 import { chunkStart, fieldLines, hasRoom, lastChunk, writeFramed } from '../wire/writing.js';
 import { type Connection, KEEP_ALIVE_MS } from './connection.js';
+import { STALL_BYTES, tunnelHolding } from './held.js';
 import { dateLine, statusLine } from './http1-reply.js';
 import type { RequestHead } from './http1-request.js';
 
-/** The most that is held of a handshake's body, and of what a client sends before the 101. */
+/** The most that is held of a handshake's body, and about the most of what a client sends ahead of its turn. */
 export const MAX_EARLY_BYTES = 64 * 1024;
 
 /** Only for a backend's replies: a health checker has no use for holding a connection so long. */
@@ -105,8 +106,9 @@ export class Http1Client implements Client, Batched {
     return this.#headers;
   }
 
-  markProxied(): void {
+  markProxied(forwardedFor: string | undefined): void {
     this.connection.proxying = true;
+    if (forwardedFor !== undefined) this.connection.useFor(forwardedFor);
   }
 
   inviteBody(): void {
@@ -146,7 +148,8 @@ export class Http1Client implements Client, Batched {
     if (this.#replyFraming === 'chunks') text += `${announced}Transfer-Encoding: chunked\r\n`;
     if (upgrade !== undefined) text += `Upgrade: ${upgrade}\r\nConnection: Upgrade\r\n`;
     // A client that was never invited may send its body or not, so nobody knows where its next request begins.
-    const bodyInDoubt = this.#awaitsInvitation && !this.complete;
+    // Nor is it worth waiting for the rest of a body that has just timed out.
+    const bodyInDoubt = (this.#awaitsInvitation || status === 408) && !this.complete;
     if (this.#replyFraming === 'close' || this.connection.closing || bodyInDoubt) this.keepsAlive = false;
     if (this.keepsAlive && this.connection.proxying) text += KEEP_ALIVE_HINT;
     this.#heldText = text + (this.keepsAlive ? STAYS_OPEN : CLOSES);
@@ -164,6 +167,7 @@ export class Http1Client implements Client, Batched {
 
   whenDrained(resume: () => void): void {
     this.#resume = resume;
+    this.connection.noteGrowth(STALL_BYTES);
   }
 
   onDrain(): void {
@@ -197,6 +201,7 @@ export class Http1Client implements Client, Batched {
   switchProtocols(headers: RawHeaders): Duplex {
     this.replied = true;
     writeFramed(this.connection.socket, `${statusLine(101, '')}${fieldLines(headers)}\r\n`, undefined, '');
+    this.connection.user = tunnelHolding(this.listener?.backendBytes ?? 0);
     return this.#host.detach();
   }
 

@@ -1,20 +1,24 @@
 import type { Duplex } from 'node:stream';
 import type { RequestHandler } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
+import { breakOff } from '../wire/reset.js';
 import { writeFramed } from '../wire/writing.js';
 import { type Connection, closeLingering, DISCARD_MS } from './connection.js';
+import { addRequest, type Held } from './held.js';
 import type { Http1Client, Http1Host } from './http1-client.js';
 import { Http1Intake } from './http1-intake.js';
 import { closingReply } from './http1-reply.js';
 import { headTimedOut, type ServerLimits } from './limits.js';
 
-const MAX_PIPELINED = 1024;
 /** While the gateway stops, an idle connection gets this long for a request that may be on its way. */
 const LAST_CALL_MS = 100;
 /** Past TCP's first window a reply may wait in the kernel, where one stray byte from the client would discard it. */
 const DELIVERED_AT_ONCE_BYTES = 14_000;
 /** How a client with prior knowledge of HTTP/2 begins: RFC 9113 §3.4. */
 const HTTP2_PREFACE = Buffer.from('PRI * HTTP/2.0');
+/** A read may be the head of a request, which takes many times its bytes if its fields are tiny. */
+const GROWTH_PER_BYTE = 16;
+const MAX_GROWTH_BYTES = 512 * 1024;
 const NOTHING = Buffer.alloc(0);
 
 type Wait = 'head' | 'end of body' | 'last call';
@@ -31,7 +35,7 @@ export class Http1Connection implements Http1Host {
   readonly connection: Connection;
   readonly #options: Http1Options;
   readonly #intake: Http1Intake;
-  /** The request that is being answered. It is the first of the intake's queue. */
+  /** The request that is being answered. */
   #current: Http1Client | undefined;
   /** A plain connection's first bytes, for as long as they may be HTTP/2's. */
   #firstBytes: Buffer | undefined;
@@ -47,6 +51,7 @@ export class Http1Connection implements Http1Host {
     this.#options = options;
     this.#intake = new Http1Intake(this, options.limits, this.#adjustFlow);
     this.#firstBytes = connection.secure ? undefined : NOTHING;
+    connection.user = this;
     connection.onClosing = this.#advance;
     connection.onDeadline = () => this.#current?.cut();
     connection.socket
@@ -55,6 +60,13 @@ export class Http1Connection implements Http1Host {
       .on('drain', this.#onDrain)
       .on('close', this.#onClose);
     this.#waitFor('head');
+  }
+
+  addHeld(held: Held): void {
+    const { request, unread, unfinishedHeadBytes } = this.#intake;
+    held.heap += unfinishedHeadBytes;
+    held.outside += unread.length;
+    if (request) addRequest(held, request);
   }
 
   writeLast(client: Http1Client, before: string, chunk: Buffer | undefined, after: string): void {
@@ -71,24 +83,22 @@ export class Http1Connection implements Http1Host {
   }
 
   cut(reset: boolean): void {
-    const { socket, secure } = this.connection;
+    const { socket } = this.connection;
     this.#finish();
     // What has been written in this turn goes out first.
-    setImmediate(() => (reset && !secure && !socket.destroyed ? socket.resetAndDestroy() : socket.destroy()));
+    setImmediate(() => (reset ? breakOff(socket) : socket.destroy()));
   }
 
   detach(): Duplex {
-    return this.#letGo(this.#intake.takeEarlyBytes());
+    return this.#letGo(this.#intake.unread);
   }
 
   readonly #onData = (chunk: Buffer): void => {
     const bytes = this.#firstBytes ? this.#unlessHttp2(this.#firstBytes, chunk) : chunk;
     if (bytes === undefined || this.#finished) return;
+    this.connection.noteGrowth(Math.min(GROWTH_PER_BYTE * bytes.length, MAX_GROWTH_BYTES));
+    if (this.connection.dropped) return;
     this.#intake.read(bytes);
-    if (this.#intake.queue.length > MAX_PIPELINED) {
-      this.connection.socket.destroy();
-      return;
-    }
     this.#advance();
     this.#adjustFlow();
   };
@@ -131,7 +141,7 @@ export class Http1Connection implements Http1Host {
   readonly #advance = (): void => {
     if (this.#current || this.#finished) return;
     const intake = this.#intake;
-    const next = intake.queue[0];
+    const next = intake.request;
     // A handshake is sent whole, so that no 101 can come in the middle of its body.
     if (next && (next.complete || next.upgrade === undefined)) this.#start(next);
     else if (intake.failure) this.#refuse(intake.failure);
@@ -155,14 +165,13 @@ export class Http1Connection implements Http1Host {
     const client = this.#current as Http1Client;
     this.#current = undefined;
     client.onSent?.();
-    this.#intake.shift();
     this.connection.requestEnded();
     if (this.#finished) return;
     if (!client.keepsAlive) {
-      const { overran, queue, inHead } = this.#intake;
-      this.#close(!client.complete || client.upgrade !== undefined || overran || inHead || queue.length > 0);
+      this.#close(!client.complete || client.upgrade !== undefined || this.#intake.unread.length > 0);
       return;
     }
+    this.#intake.next();
     this.#advance();
     this.#adjustFlow();
   }
@@ -218,6 +227,7 @@ export class Http1Connection implements Http1Host {
     const { socket } = this.connection;
     this.#finish();
     this.connection.onClosing = this.connection.onDeadline = undefined;
+    if (this.connection.user === this) this.connection.user = undefined;
     socket.off('data', this.#onData).off('end', this.#onEnd).off('drain', this.#onDrain).off('close', this.#onClose);
     socket.pause();
     if (unread.length > 0) socket.unshift(unread);

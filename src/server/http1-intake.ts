@@ -1,14 +1,14 @@
 import { Readable } from 'node:stream';
 import { GatewayError } from '../model/errors.js';
 import { type BodyReader, ChunkedReader, SizedReader } from '../wire/body-reader.js';
-import { TooLarge } from '../wire/head-reader.js';
-import { WireError } from '../wire/llhttp.js';
+import { TooLarge, TooManyFields, WireError } from '../wire/llhttp.js';
 import { Http1Client, type Http1Host, MAX_EARLY_BYTES } from './http1-client.js';
 import { RequestReader } from './http1-request.js';
-import { bodyFramingOverflowed, headOverflowed, type ServerLimits } from './limits.js';
+import { bodyFramingOverflowed, headOverflowed, type ServerLimits, tooManyFields } from './limits.js';
 
-/** Requests behind the one being answered are read ahead up to this size, since only a read shows that a client left. */
-const MAX_QUEUED_BYTES = 1024 * 1024;
+const NOTHING = Buffer.alloc(0);
+/** What it costs to keep the text of one more read, however short. */
+const PIECE_BYTES = 48;
 
 /** A request whose body is arriving. */
 interface Upload {
@@ -18,26 +18,32 @@ interface Upload {
   stream: Readable | undefined;
 }
 
-/** Turns the bytes of one HTTP/1.1 connection into a queue of requests, and feeds the last one its body. */
+/** One buffer, since each of many tiny ones would cost far more than its bytes. */
+function joined(earlier: Buffer | undefined, more: Buffer): Buffer {
+  return earlier?.length ? Buffer.concat([earlier, more]) : more;
+}
+
+/**
+ * Turns the bytes of one HTTP/1.1 connection into one request at a time, and feeds it its body. What follows that
+ * request stays unparsed until it is over, since a parsed head can take thirty times the memory of its bytes.
+ */
 export class Http1Intake {
-  /** Oldest first. Only the last may still be arriving. */
-  readonly queue: Http1Client[] = [];
-  /** What is wrong with the bytes after the queue's last request. */
+  /** The request whose turn it is. Its body may still be arriving. */
+  request: Http1Client | undefined;
+  /** What is wrong with the bytes where a request should have begun. */
   failure: GatewayError | undefined;
-  /** No further request will be read. */
+  /** Whatever comes is dropped. */
   stopped = false;
-  /** More has come after it stopped. */
-  overran = false;
+  /** What has come after the whole of `request`: pipelined requests, or a tunnel's first bytes. */
+  unread: Buffer = NOTHING;
+  /** About the memory that a head or trailers take while they are arriving. */
+  unfinishedHeadBytes = 0;
   readonly #host: Http1Host;
   readonly #limits: ServerLimits;
   readonly #onRoom: () => void;
   readonly #heads: RequestReader;
   #reading: Upload | undefined;
   #bodyIsFull = false;
-  #queuedBytes = 0;
-  /** A handshake's body, and after that what the client sends before the 101. */
-  #early: Buffer[] | undefined;
-  #earlyBytes = 0;
 
   /** `onRoom` is called when `isFull` may have turned false. */
   constructor(host: Http1Host, limits: ServerLimits, onRoom: () => void) {
@@ -47,9 +53,9 @@ export class Http1Intake {
     this.#heads = new RequestReader(limits.maxHeaderBytes);
   }
 
-  /** The socket should not be read for now. */
+  /** The socket should not be read for now. Until then it is, since only a read shows that a client has left. */
   get isFull(): boolean {
-    return this.#bodyIsFull || this.#queuedBytes > MAX_QUEUED_BYTES || this.#earlyBytes > MAX_EARLY_BYTES;
+    return this.#bodyIsFull || this.unread.length > MAX_EARLY_BYTES;
   }
 
   get inHead(): boolean {
@@ -63,23 +69,24 @@ export class Http1Intake {
   read(bytes: Buffer): void {
     let at = 0;
     try {
-      while (at < bytes.length && !this.stopped)
+      while (at < bytes.length && !this.stopped && (this.#reading || !this.request))
         at = this.#reading ? this.#readBody(bytes, at) : this.#readHead(bytes, at);
     } catch (error) {
       if (!(error instanceof WireError)) throw error;
       this.#fail(error);
     }
-    if (this.queue.length > 1 && !this.stopped) this.#queuedBytes += bytes.length;
-    if (at === bytes.length) return;
-    this.overran = true;
-    if (this.#early) this.#keepEarly(bytes.subarray(at));
+    const isUnfinished = this.#reading ? !this.#reading.reader.chunk : this.inHead;
+    this.unfinishedHeadBytes = isUnfinished ? this.unfinishedHeadBytes + PIECE_BYTES + 3 * bytes.length : 0;
+    if (at < bytes.length && !this.stopped) this.unread = joined(this.unread, bytes.subarray(at));
   }
 
-  /** Takes the first request off the queue. The rest of its body, if any, is read and dropped. */
-  shift(): void {
-    const client = this.queue.shift();
-    if (this.queue.length <= 1) this.#queuedBytes = 0;
-    if (client) this.dropBody(client);
+  /** Goes on to the next request. The rest of the last one's body, if any, is read and dropped. */
+  next(): void {
+    const { request, unread } = this;
+    if (request) this.dropBody(request);
+    this.request = undefined;
+    this.unread = NOTHING;
+    if (unread.length > 0) this.read(unread);
   }
 
   dropBody(client: Http1Client): void {
@@ -88,21 +95,13 @@ export class Http1Intake {
     this.#bodyIsFull = false;
   }
 
-  takeEarlyBytes(): Buffer {
-    const bytes = Buffer.concat(this.#early ?? []);
-    this.#early = [];
-    this.#earlyBytes = 0;
-    return bytes;
-  }
-
-  /** Whatever comes from now on is dropped. */
   stop(): void {
     this.stopped = true;
     this.#heads.close();
     this.#reading?.reader.close();
-    this.#reading = this.#early = undefined;
+    this.#reading = undefined;
     this.#bodyIsFull = false;
-    this.#queuedBytes = this.#earlyBytes = 0;
+    this.unread = NOTHING;
   }
 
   #readHead(bytes: Buffer, start: number): number {
@@ -111,26 +110,27 @@ export class Http1Intake {
     const { end } = this.#heads;
     const client = new Http1Client(head, this.#host);
     const length = Number(client.length ?? 0);
-    this.queue.push(client);
+    this.request = client;
     if (client.problem) {
       this.stop();
       return end;
     }
-    if (client.upgrade !== undefined) this.#early = [];
     if (!head.framing.chunked && end + length <= bytes.length) {
       if (length > 0) client.body = bytes.subarray(end, end + length);
-      this.#finish(client);
+      client.complete = true;
       return end + length;
     }
     const { maxHeaderBytes } = this.#limits;
     const reader = head.framing.chunked ? new ChunkedReader(false, maxHeaderBytes) : new SizedReader(length);
-    client.body = this.#early ? undefined : this.#newStream(client);
+    client.body = client.upgrade === undefined ? this.#newStream(client) : undefined;
     this.#reading = { client, reader, stream: client.body };
     return end;
   }
 
   #newStream(client: Http1Client): Readable {
     return new Readable({
+      // The socket is buffer enough, so it is paused as soon as one piece has to wait.
+      highWaterMark: 1,
       read: () => {
         if (!this.#bodyIsFull || this.#reading?.client !== client) return;
         this.#bodyIsFull = false;
@@ -144,34 +144,19 @@ export class Http1Intake {
     const end = reader.read(bytes, start);
     const { chunk, done, trailers } = reader;
     if (done) this.#reading = undefined;
-    if (chunk && this.#early) this.#keepEarly(chunk);
+    if (chunk && client.upgrade !== undefined) client.body = joined(client.body as Buffer | undefined, chunk);
     else if (chunk && stream?.push(chunk) === false) this.#bodyIsFull = this.#reading?.stream !== undefined;
     if (!done) return end;
-    if (this.#early) client.body = this.takeEarlyBytes();
     client.requestTrailers = trailers;
+    client.complete = true;
     this.#bodyIsFull = false;
-    this.#finish(client);
     stream?.push(null);
     return end;
   }
 
-  #finish(client: Http1Client): void {
-    client.complete = true;
-    if (!client.keepsAlive) this.stopped = true;
-  }
-
-  #keepEarly(bytes: Buffer): void {
-    this.#early?.push(bytes);
-    this.#earlyBytes += bytes.length;
-  }
-
   #fail(cause: WireError): void {
     const client = this.#reading?.client;
-    const tooLarge = client ? bodyFramingOverflowed : headOverflowed;
-    const error =
-      cause instanceof TooLarge
-        ? tooLarge(this.#limits)
-        : new GatewayError('BadRequest', `the request is not valid HTTP/1.1: ${cause.message}`);
+    const error = this.#refusalFor(cause);
     this.stop();
     if (!client) {
       this.failure = error;
@@ -180,5 +165,11 @@ export class Http1Intake {
     client.keepsAlive = false;
     client.problem = error;
     client.listener?.onBrokenBody(error);
+  }
+
+  #refusalFor(cause: WireError): GatewayError {
+    if (cause instanceof TooManyFields) return tooManyFields(this.#reading ? 'trailers' : 'headers');
+    if (cause instanceof TooLarge) return (this.#reading ? bodyFramingOverflowed : headOverflowed)(this.#limits);
+    return new GatewayError('BadRequest', `the request is not valid HTTP/1.1: ${cause.message}`);
   }
 }

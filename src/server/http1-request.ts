@@ -3,16 +3,17 @@
 import { VALID_HOST } from '../base/address.js';
 import { rememberLast } from '../base/remember-last.js';
 import { escapeHighBytes, quoted } from '../base/text.js';
-import { GatewayError } from '../model/errors.js';
+import { GatewayError, methodNotAllowed } from '../model/errors.js';
 import { Framing } from '../wire/framing.js';
-import { HeadReader, TooLarge } from '../wire/head-reader.js';
+import { HeadReader } from '../wire/head-reader.js';
 import { type RawHeaders, tokensOf } from '../wire/headers.js';
-import { REQUEST_HEADERS, WireError } from '../wire/llhttp.js';
+import { REQUEST_HEADERS, TooLarge, WireError } from '../wire/llhttp.js';
 import { expectProblem, methodProblem } from './unservable.js';
 
 const LF = 0x0a;
 const USUAL_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~]+ HTTP\/1\.[01]\r\n$/;
-const VALID_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~\x80-\xff]+ HTTP\/1\.[01]\r\n$/;
+/** A later minor version is read as 1.1: https://www.rfc-editor.org/rfc/rfc9110#section-2.5 */
+const VALID_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~\x80-\xff]+ HTTP\/1\.\d\r\n$/;
 const NEVER_IN_A_LINE = /[^\r -~\x80-\xff]/;
 const LINE_END_LENGTH = ' HTTP/1.1\r\n'.length;
 const ABSOLUTE_FORM = /^https?:\/\/([^/?#]+)(.*)$/is;
@@ -32,9 +33,9 @@ export interface RequestHead {
 
 function lineProblem(line: string): string {
   if (line.startsWith('\x16\x03')) return 'it looks like TLS, which this port does not speak; use http://';
-  if (/ HTTP\/1\.[01]\n$/.test(line)) return 'lines must end in CRLF';
+  if (/ HTTP\/1\.\d\n$/.test(line)) return 'lines must end in CRLF';
   if (!/^[\w!#$%&'*+.^`|~-]+ /.test(line)) return 'it must begin with a method and a space';
-  if (line.endsWith('\n') && !/ HTTP\/1\.[01]\r\n$/.test(line))
+  if (line.endsWith('\n') && !/ HTTP\/1\.\d\r\n$/.test(line))
     return 'the request line must end in HTTP/1.1 or HTTP/1.0';
   return 'the URL is missing, or holds a space or control character; percent-encode those';
 }
@@ -63,8 +64,7 @@ function headProblem(head: RequestHead): GatewayError | undefined {
   const { host, expect } = head.framing;
   const miscased = methodProblem(method);
   if (miscased) return miscased;
-  if (method === 'CONNECT')
-    return new GatewayError('MethodNotAllowed', 'CONNECT is not supported: this is not a forward proxy');
+  if (method === 'CONNECT') return methodNotAllowed('CONNECT is not supported: this is not a forward proxy');
   if (!url.startsWith('/') && (url !== '*' || method !== 'OPTIONS'))
     return badRequest('the URL must begin with a slash, http:// or https://');
   if (host === undefined ? http11 : host.includes(', ')) return badRequest('a request needs exactly one Host header');
@@ -82,7 +82,7 @@ export function headOf(line: string, headers: RawHeaders): RequestHead {
     method: line.slice(0, space),
     url: line.slice(space + 1, -LINE_END_LENGTH),
     host: framing.host ?? '',
-    http11: line[line.length - 3] === '1',
+    http11: line[line.length - 3] !== '0',
     headers,
     framing,
     problem: undefined,
@@ -129,6 +129,7 @@ export class RequestReader {
     this.end = this.#headers.read(bytes, at, this.#maxBytes - this.#lineBytes);
     if (this.end < 0) return undefined;
     const head = headOf(this.#line, this.#headers.headers);
+    this.#headers.forget();
     this.#line = '';
     this.#lineIsWhole = false;
     this.#lineBytes = 0;
@@ -137,6 +138,8 @@ export class RequestReader {
 
   close(): void {
     this.#headers.close();
+    this.#headers.forget();
+    this.#line = '';
   }
 
   #readLine(bytes: Buffer, start: number): number {

@@ -6,6 +6,7 @@ import { type RawHeaders, removeHeader } from '../wire/headers.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
 import { type Connection, DISCARD_MS } from './connection.js';
+import { addRequest, addUnsent, type Held, STALL_BYTES } from './held.js';
 
 /** Heads have no flow control, so those for a client that does not read would pile up. */
 const MAX_INTERIMS = 16;
@@ -33,6 +34,8 @@ export class Http2Client implements Client, Batched {
   wasCut = false;
   /** The whole reply was handed over. A stream that closes before that was reset, whatever its code. */
   answered = false;
+  /** Its place in its session's list, so that leaving takes no search. */
+  slot = 0;
   readonly #stream: ServerHttp2Stream;
   readonly connection: Connection;
   #interims = 0;
@@ -84,6 +87,11 @@ export class Http2Client implements Client, Batched {
     return this.headers['content-length'];
   }
 
+  addHeld(held: Held): void {
+    addRequest(held, this);
+    addUnsent(held, this.#stream.writableLength, this.#resume !== undefined && !this.answered);
+  }
+
   markProxied(): void {
     this.connection.proxying = true;
   }
@@ -121,6 +129,7 @@ export class Http2Client implements Client, Batched {
 
   whenDrained(resume: () => void): void {
     this.#resume = resume;
+    this.connection.noteGrowth(STALL_BYTES);
   }
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {

@@ -2,12 +2,14 @@ import { constants, createServer, type Http2Server as NodeServer, type ServerHtt
 import { ignoreError } from '../base/errors.js';
 import { RateLimit } from '../base/rate-limit.js';
 import type { RequestHandler } from '../model/client.js';
-import { GatewayError } from '../model/errors.js';
-import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
+import { GatewayError, methodNotAllowed } from '../model/errors.js';
+import { MAX_FIELDS } from '../wire/headers.js';
+import { CONNECTION_WINDOW_BYTES, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { SessionWatch } from '../wire/http2-watch.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
+import { HTTP2_BYTES, headBytes, STALL_BYTES } from './held.js';
 import { Http2Client } from './http2-client.js';
-import { headOverflowed, type ServerLimits } from './limits.js';
+import { headOverflowed, type ServerLimits, tooManyFields } from './limits.js';
 import { expectProblem, methodProblem } from './unservable.js';
 
 /** A client with no open stream loses its connection if it takes longer to give a sign of life. */
@@ -34,8 +36,8 @@ function headProblem(
   limits: Http2Limits,
 ): GatewayError | undefined {
   if (raw.reduce((bytes, text) => bytes + text.length, 0) > limits.maxHeaderBytes) return headOverflowed(limits);
-  if (method === 'CONNECT')
-    return new GatewayError('MethodNotAllowed', 'CONNECT is not supported; open WebSockets over HTTP/1.1');
+  if (raw.length > 2 * MAX_FIELDS) return tooManyFields('headers');
+  if (method === 'CONNECT') return methodNotAllowed('CONNECT is not supported; open WebSockets over HTTP/1.1');
   if (headers.host !== undefined && headers.host !== host)
     return new GatewayError('BadRequest', 'Host and :authority differ');
   return methodProblem(method) ?? expectProblem(headers.expect);
@@ -50,15 +52,15 @@ export class Http2Server {
   constructor(limits: Http2Limits, handler: RequestHandler) {
     this.#limits = limits;
     this.#handler = handler;
-    // Node only resets a stream whose head is too large, so its limit is set higher than the one that gets a 431.
-    const headBytes = 2 * limits.maxHeaderBytes;
+    // Node only resets a stream whose head is too large, so its limits are set higher than those that get a 431.
+    const maxHeadBytes = 2 * limits.maxHeaderBytes;
     this.#server = createServer({
-      maxHeaderListPairs: MAX_HEADER_PAIRS,
-      maxSendHeaderBlockLength: headBytes,
+      maxHeaderListPairs: 2 * MAX_FIELDS,
+      maxSendHeaderBlockLength: maxHeadBytes,
       maxSessionMemory: 64,
       ...nodeResetLimits(limits),
       // Extended CONNECT is not offered, so browsers open their WebSockets over HTTP/1.1.
-      settings: { ...STREAM_WINDOW, maxConcurrentStreams: limits.maxStreams, maxHeaderListSize: headBytes },
+      settings: { ...STREAM_WINDOW, maxConcurrentStreams: limits.maxStreams, maxHeaderListSize: maxHeadBytes },
     });
   }
 
@@ -77,6 +79,13 @@ export class Http2Server {
     };
     // It runs whenever no stream is open. Node's own timeout would be put off by any byte, such as a head that never ends.
     let timer = setTimeout(retire, headerTimeoutMs).unref();
+    const clients: Http2Client[] = [];
+    connection.user = {
+      addHeld(held) {
+        held.outside += HTTP2_BYTES;
+        for (const client of clients) client.addHeld(held);
+      },
+    };
     connection.onClosing = () => session.close();
     session.on('error', ignoreError).on('close', () => clearTimeout(timer));
     session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
@@ -95,10 +104,19 @@ export class Http2Server {
     });
 
     session.on('stream', (stream, headers, flags, raw: string[] = []) => {
+      connection.noteGrowth(headBytes(raw) + (flags & constants.NGHTTP2_FLAG_END_STREAM ? 0 : STALL_BYTES));
+      if (connection.dropped) {
+        stream.on('error', ignoreError).destroy();
+        return;
+      }
       const client = new Http2Client(stream, headers, flags, raw, connection);
       clearTimeout(timer);
       connection.busy++;
+      client.slot = clients.push(client) - 1;
       stream.on('close', () => {
+        const last = clients.pop() as Http2Client;
+        last.slot = client.slot;
+        if (last !== client) clients[last.slot] = last;
         connection.requestEnded();
         if (session.destroyed) return;
         // A reset frees its place at once, so the limit on streams alone would not bound the work that a client can start.

@@ -1,5 +1,6 @@
 import { formatBytes, formatDuration } from '../base/units.js';
 import { GatewayError } from '../model/errors.js';
+import { MAX_FIELDS } from '../wire/headers.js';
 
 export interface ServerLimits {
   maxHeaderBytes: number;
@@ -22,4 +23,8 @@ export function bodyFramingOverflowed({ maxHeaderBytes }: ServerLimits): Gateway
     'RequestHeaderFieldsTooLarge',
     `the request's trailers or chunk extensions are larger than ${limit}`,
   );
+}
+
+export function tooManyFields(where: 'headers' | 'trailers'): GatewayError {
+  return new GatewayError('RequestHeaderFieldsTooLarge', `a request may have at most ${MAX_FIELDS} ${where}`);
 }

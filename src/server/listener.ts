@@ -3,16 +3,21 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import tls from 'node:tls';
 import type { HostPort } from '../base/address.js';
-import { clientNetwork, TCP_KEEP_ALIVE_MS, unmapped } from '../base/address.js';
+import { clientNetwork, TCP_KEEP_ALIVE_MS } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
 import { withTimeout } from '../base/timeouts.js';
 import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
-import { Connection, closeLingering } from './connection.js';
+import type { MemoryLimits } from '../model/memory.js';
+import { noteCarrier } from '../wire/reset.js';
+import { Connection, type ConnectionKeeper, closeLingering } from './connection.js';
+import { ConnectionPlaces } from './connection-places.js';
+import { type Holder, TLS_BYTES } from './held.js';
 import { Http1Connection, type Http1Options } from './http1-connection.js';
 import { closingReply } from './http1-reply.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
+import { MemoryGuard } from './memory-guard.js';
 
 const IDLE_SWEEP_MS = 5000;
 /** Refused connections linger to get their answer across. Past this many they are dropped without one. */
@@ -23,11 +28,17 @@ export interface ListenerOptions extends Http2Limits {
   maxConnections: number;
   /** 0 for no limit. */
   maxConnectionsPerClient: number;
+  memory: MemoryLimits;
   isTrustedProxy(address: string): boolean;
 }
 
+/** The same for a TLS socket as for the TCP socket beneath it, and for no other on one port. */
+function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
+  return `${remoteAddress} ${remotePort} ${localAddress}`;
+}
+
 /** The traffic port: it accepts and counts connections, hands each to its protocol's server, and drains them. */
-export class Listener {
+export class Listener implements ConnectionKeeper {
   readonly #options: ListenerOptions;
   readonly #handler: RequestHandler;
   readonly #report: Report;
@@ -35,10 +46,14 @@ export class Listener {
   readonly #tls: tls.Server | undefined;
   readonly #http1: Http1Options;
   readonly #http2: Http2Server;
-  readonly #sockets = new Set<Socket>();
+  readonly #places: ConnectionPlaces;
+  readonly #memory: MemoryGuard;
+  /** By `endsOf`. */
+  readonly #handshaking = new Map<string, Connection>();
   /** Only with a limit for each client. */
   readonly #countByClient = new Map<string, number>();
   readonly #refused = new Set<Socket>();
+  /** Those that are past their handshake. */
   readonly #connections = new Set<Connection>();
   readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
   /** Set once the listener is closing. */
@@ -48,18 +63,14 @@ export class Listener {
     this.#options = options;
     this.#handler = handler;
     this.#report = report;
+    this.#places = new ConnectionPlaces(options.maxConnections);
+    this.#memory = new MemoryGuard(options.memory, () => this.#places.open, report);
     this.#http2 = new Http2Server(options, handler);
     this.#http1 = { limits: options, handler, serveHttp2: (connection) => this.#serve(connection, true) };
     if (options.secure) {
       this.#tls = tls.createServer(
         { ALPNProtocols: ['h2', 'http/1.1', 'http/1.0'], handshakeTimeout: options.headerTimeoutMs },
-        (socket) => {
-          socket.allowHalfOpen = true;
-          socket.on('error', ignoreError);
-          // A client that has already reset its connection has no address.
-          if (socket.remoteAddress === undefined) socket.destroy();
-          else this.#serve(this.#track(socket), socket.alpnProtocol === 'h2');
-        },
+        (socket) => this.#onSecured(socket),
       );
       this.#tls.on('tlsClientError', (_, socket) => socket.destroy());
     }
@@ -70,7 +81,15 @@ export class Listener {
   }
 
   get openConnections(): number {
-    return this.#sockets.size;
+    return this.#places.open.size;
+  }
+
+  noteGrowth(holder: Holder, bytes: number): void {
+    this.#memory.noteGrowth(holder, bytes);
+  }
+
+  onClientChanged(connection: Connection): void {
+    this.#places.recount(connection);
   }
 
   /** Connections that are open keep the certificate that they began with. */
@@ -97,7 +116,10 @@ export class Listener {
     if (this.#connections.size > 0) await withTimeout(drained, timeoutMs);
     for (const connection of this.#connections) connection.onDeadline?.();
     await nextTurn();
-    const left = [...this.#sockets, ...this.#refused];
+    this.#memory.close();
+    const left = [...[...this.#places.open].map(({ socket }) => socket), ...this.#refused].filter(
+      ({ closed }) => !closed,
+    );
     await Promise.all(left.map((socket) => new Promise((closed) => socket.once('close', closed).destroy())));
   }
 
@@ -113,26 +135,43 @@ export class Listener {
   /** Serves a connection that was accepted here or elsewhere. */
   accept(socket: Socket): void {
     socket.on('error', ignoreError);
-    const refusal = this.#checkTotal() ?? this.#countForClient(socket);
-    if (refusal) {
-      this.#refuse(socket, refusal);
-      return;
-    }
-    this.#sockets.add(socket);
-    socket.on('close', () => this.#sockets.delete(socket));
-    if (this.#tls) {
-      // Until its handshake is over, a client that stops sending has left.
-      socket.allowHalfOpen = false;
-      this.#tls.emit('connection', socket);
-    } else {
-      this.#serve(this.#track(socket), false);
-    }
+    const connection = new Connection(socket, this, this.#tls !== undefined);
+    const refusal = this.#countForClient(connection) ?? this.#takePlace(connection);
+    if (refusal) this.#refuse(connection, refusal);
+    else if (this.#tls) this.#shakeHands(connection, this.#tls);
+    else this.#serve(this.#track(connection), false);
   }
 
-  #track(socket: Socket): Connection {
-    const connection = new Connection(socket);
+  #shakeHands(connection: Connection, server: tls.Server): void {
+    const { socket } = connection;
+    const ends = endsOf(socket);
+    this.#handshaking.set(ends, connection);
+    socket.on('close', () => this.#handshaking.get(ends) === connection && this.#handshaking.delete(ends));
+    // Until its handshake is over, a client that stops sending has left.
+    socket.allowHalfOpen = false;
+    server.emit('connection', socket);
+    connection.noteGrowth(TLS_BYTES);
+  }
+
+  #onSecured(socket: tls.TLSSocket): void {
+    const ends = endsOf(socket);
+    const connection = this.#handshaking.get(ends);
+    socket.allowHalfOpen = true;
+    socket.on('error', ignoreError);
+    // A client that has already reset its connection has no address.
+    if (!connection || socket.remoteAddress === undefined) {
+      socket.destroy();
+      return;
+    }
+    this.#handshaking.delete(ends);
+    noteCarrier(socket, connection.socket);
+    connection.socket = socket;
+    this.#serve(this.#track(connection), socket.alpnProtocol === 'h2');
+  }
+
+  #track(connection: Connection): Connection {
     this.#connections.add(connection);
-    socket.on('close', () => {
+    connection.socket.on('close', () => {
       this.#connections.delete(connection);
       if (this.#connections.size === 0) this.#onDrained?.();
     });
@@ -151,19 +190,17 @@ export class Listener {
     connection.onClosing?.();
   }
 
-  #checkTotal(): GatewayError | undefined {
+  #takePlace(connection: Connection): GatewayError | undefined {
     const { maxConnections: max } = this.#options;
-    if (this.#sockets.size < max) return undefined;
+    if (this.#places.admit(connection)) return undefined;
     const message = `the gateway has ${max} connections open, which is its limit (--max-connections)`;
     return new GatewayError('ServiceUnavailable', message);
   }
 
   /** Counts the connection until it closes, unless its client has too many. */
-  #countForClient(socket: Socket): GatewayError | undefined {
+  #countForClient({ socket, address }: Connection): GatewayError | undefined {
     const { maxConnectionsPerClient: max, isTrustedProxy } = this.#options;
-    if (max === 0) return undefined;
-    const address = unmapped(socket.remoteAddress ?? '');
-    if (isTrustedProxy(address)) return undefined;
+    if (max === 0 || isTrustedProxy(address)) return undefined;
     const [client, counts] = [clientNetwork(address), this.#countByClient];
     const count = counts.get(client) ?? 0;
     if (count >= max) {
@@ -179,9 +216,9 @@ export class Listener {
     return undefined;
   }
 
-  #refuse(socket: Socket, refusal: GatewayError): void {
+  #refuse({ socket, address }: Connection, refusal: GatewayError): void {
     if (this.#refused.size === 0) this.#report(warning(THE_GATEWAY, 'TooManyConnections', refusal.message));
-    this.#handler.recordRefusal(unmapped(socket.remoteAddress ?? ''), refusal.code);
+    this.#handler.recordRefusal(address, refusal.code);
     // Over TLS an answer would cost a handshake, which is the very work that is being refused.
     if (this.#tls || this.#refused.size >= MAX_LINGERING) {
       socket.destroy();

@@ -8,9 +8,13 @@ import { withTimeout } from '../base/timeouts.js';
 import type { Caller, Mounted } from '../model/caller.js';
 import type { Client, ClientConnection, RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
+import type { Report } from '../model/event.js';
+import type { MemoryLimits } from '../model/memory.js';
 import { Connection } from './connection.js';
+import { headBytes, STALL_BYTES } from './held.js';
 import { Http1Connection } from './http1-connection.js';
 import type { ServerLimits } from './limits.js';
+import { MemoryGuard } from './memory-guard.js';
 import { MountedClient, type NodeResponse } from './mounted-client.js';
 import { headersOf, type NodeRequest } from './mounted-request.js';
 import { hasParsedBody, lastResponseOn, offeredUpgrades, putBack } from './offered-upgrade.js';
@@ -48,6 +52,7 @@ class SharedConnection implements ClientConnection {
 export class MountedListener {
   readonly #handler: RequestHandler;
   readonly #limits: ServerLimits;
+  readonly #memory: MemoryGuard;
   readonly #shared = new WeakMap<EventEmitter, SharedConnection>();
   readonly #clients = new Set<MountedClient>();
   /** Those that were handed over for an upgrade. */
@@ -55,7 +60,8 @@ export class MountedListener {
   /** Set once it is closing. */
   #onDrained: (() => void) | undefined;
 
-  constructor(limits: ServerLimits, handler: RequestHandler) {
+  constructor(limits: ServerLimits & { memory: MemoryLimits }, handler: RequestHandler, report: Report) {
+    this.#memory = new MemoryGuard(limits.memory, () => [...this.#clients, ...this.#connections], report);
     this.#limits = limits;
     this.#handler = handler;
   }
@@ -91,6 +97,7 @@ export class MountedListener {
     connection.whenClosed(onClose);
     response.once('close', onClose);
     this.#serve(client, problem ?? client.problem);
+    this.#memory.noteGrowth(client, headBytes(request.rawHeaders) + STALL_BYTES);
   }
 
   /** The socket is the gateway's from here on, so the request is read anew by its own HTTP/1.1. No second one is served. */
@@ -106,7 +113,7 @@ export class MountedListener {
     }
     const { headers, problem: unreadable } = headersOf(request);
     putBack({ method: request.method, url: arrival.url, httpVersion: request.httpVersion }, headers, socket, rest);
-    const connection = new Connection(socket as Socket);
+    const connection = new Connection(socket as Socket, this.#memory);
     connection.closing = true;
     this.#connections.add(connection);
     socket.once('close', () => {
@@ -127,6 +134,7 @@ export class MountedListener {
     });
     this.#noteIfDrained();
     await withTimeout(drained, timeoutMs);
+    this.#memory.close();
     for (const client of this.#clients) client.cut();
     for (const connection of this.#connections) connection.onDeadline?.();
     await nextTurn();

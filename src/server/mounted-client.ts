@@ -1,13 +1,16 @@
 import { type IncomingHttpHeaders, type ServerResponse, validateHeaderValue } from 'node:http';
 import type { Http2ServerResponse } from 'node:http2';
 import type { Readable } from 'node:stream';
-import { unmapped } from '../base/address.js';
+import { clientNetwork, unmapped } from '../base/address.js';
 import type { Mounted } from '../model/caller.js';
 import type { Client, ClientConnection, ClientListener, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { byName, headerValue, isNamed, type RawHeaders } from '../wire/headers.js';
+import { gatheredBytes } from '../wire/http2-backlog.js';
 import { endOnlyWhenWhole, fieldsOf } from '../wire/http2-stream.js';
+import { breakOff } from '../wire/reset.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
+import { addRequest, addUnsent, type Held, type Holder, headBytes } from './held.js';
 import { VALID_REASON } from './http1-reply.js';
 import { headOf } from './http1-request.js';
 import { hasBody, headersOf, hostOf, type NodeRequest } from './mounted-request.js';
@@ -34,7 +37,7 @@ function withRepeatsJoined(headers: RawHeaders): RawHeaders {
 }
 
 /** The adapter for a request and response of `node:http`, or of `node:http2`'s look-alikes. */
-export class MountedClient implements Client, Batched {
+export class MountedClient implements Client, Batched, Holder {
   readonly method: string;
   readonly host: string;
   readonly rawHeaders: RawHeaders;
@@ -54,6 +57,8 @@ export class MountedClient implements Client, Batched {
   readonly #response: ServerResponse;
   #headIsHeld = false;
   #replyHasBody = true;
+  #dropped = false;
+  #forwardedFor: string | undefined;
   #resume: (() => void) | undefined;
   #onSent: (() => void) | undefined;
 
@@ -100,7 +105,26 @@ export class MountedClient implements Client, Batched {
   }
 
   /** The app's server keeps its own time. */
-  markProxied(): void {}
+  markProxied(forwardedFor: string | undefined): void {
+    this.#forwardedFor = forwardedFor;
+  }
+
+  get client(): string {
+    return clientNetwork(this.#forwardedFor ?? this.address);
+  }
+
+  addHeld(held: Held): void {
+    if (this.#dropped) return;
+    addRequest(held, this);
+    held.heap += headBytes(this.#request.rawHeaders);
+    addUnsent(held, this.#response.writableLength, this.#resume !== undefined);
+    if ('stream' in this.#request) held.outside += gatheredBytes(this.#request.stream);
+  }
+
+  drop(): void {
+    this.#dropped = true;
+    this.cut();
+  }
 
   /** The app's server has done so already. */
   inviteBody(): void {}
@@ -136,6 +160,8 @@ export class MountedClient implements Client, Batched {
     for (const [name] of pairs) if (!ADDS_UP.test(name)) response.removeHeader(name);
     for (const [name, value] of pairs) response.appendHeader(name, value);
     if (upgrade !== undefined && !this.http2) response.setHeader('Upgrade', upgrade).setHeader('Connection', 'Upgrade');
+    // Node would keep the connection, and wait for the rest of a body that has just timed out.
+    if (status === 408 && !this.http2 && !this.#request.complete) response.setHeader('Connection', 'close');
     // Last, since Node garbles a Content-Disposition beyond ASCII that comes after it.
     if (length !== undefined) response.setHeader('Content-Length', length);
     response.statusCode = status;
@@ -193,7 +219,7 @@ export class MountedClient implements Client, Batched {
     const { socket, httpVersion } = this.#request;
     // What has been written in this turn goes out first. To HTTP/1.0, a plain close would look like the reply's end.
     setImmediate(() => {
-      if (httpVersion === '1.0' && !this.secure && this.address && !socket.destroyed) socket.resetAndDestroy();
+      if (httpVersion === '1.0') breakOff(socket);
       else this.#response.destroy(this.http2 ? new Error('the reply was cut off') : undefined);
     });
   }

@@ -1,6 +1,7 @@
 import { Duplex } from 'node:stream';
 import { codeOf } from '../base/errors.js';
 import { DirectSocket } from '../wire/read-buffers.js';
+import { endedInReset, resetError } from '../wire/reset.js';
 
 type Written = (error?: Error | null) => void;
 
@@ -40,6 +41,8 @@ export function asPlainStream(socket: BackendSocket): Duplex {
   });
   socket.allowHalfOpen = true;
   socket.onRead = (chunk) => stream.push(chunk) || socket.pause();
-  socket.on('end', () => stream.push(null)).on('error', (error) => stream.destroy(error));
+  socket.on('end', () => (endedInReset(socket) ? stream.destroy(resetError()) : stream.push(null)));
+  // After the end, only a write can fail, and its own callback says so.
+  socket.on('error', (error) => socket.readableEnded || stream.destroy(error));
   return stream;
 }

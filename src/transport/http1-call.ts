@@ -1,8 +1,7 @@
 import { codeOf } from '../base/errors.js';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
 import type { BodyReader } from '../wire/body-reader.js';
-import { TooLarge } from '../wire/head-reader.js';
-import { WireError } from '../wire/llhttp.js';
+import { TooLarge, WireError } from '../wire/llhttp.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
 import { hasRoom, writeFramed } from '../wire/writing.js';
 import type { BackendConnection, ConnectionUser } from './http1-connection.js';
@@ -160,6 +159,7 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
       end = heads.read(bytes, start, limits.maxHeaderBytes);
       if (end < 0) return bytes.length;
       reply = new BackendReply(heads);
+      heads.forget();
     } catch (error) {
       if (!(error instanceof WireError)) throw error;
       this.#fail(explainHead(error, heads.text, limits));
@@ -198,7 +198,7 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
       end = body.read(bytes, start);
     } catch (error) {
       if (!(error instanceof WireError)) throw error;
-      this.#fail(error instanceof TooLarge ? headTooLarge(this.#host.limits) : error);
+      this.#fail(error instanceof TooLarge ? headTooLarge(error, this.#host.limits) : error);
       return bytes.length;
     }
     if (body.done) this.#complete(body, end < bytes.length);

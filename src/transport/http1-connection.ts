@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import { HeadReader } from '../wire/head-reader.js';
 import { REPLY_HEAD } from '../wire/llhttp.js';
 import { startReading, stopReading } from '../wire/read-buffers.js';
+import { endedInReset, resetError } from '../wire/reset.js';
 import type { ReplyWatch, Watched } from './reply-watch.js';
 
 /** Whoever has a connection at the moment: a call, or the pool while it idles. */
@@ -55,7 +56,8 @@ export class BackendConnection implements Watched {
   readonly #onRead = (bytes: Buffer): void => this.user?.onBytes(bytes, this);
 
   /** If a write met the backend's reset, the read after it meets what looks like an orderly end. */
-  readonly #onEnd = (): void => this.#onClosed(this.stream.errored ?? undefined);
+  readonly #onEnd = (): void =>
+    this.#onClosed(this.stream.errored ?? (endedInReset(this.stream) ? resetError() : undefined));
 
   readonly #onBroken = (error: unknown): void => {
     if (this.user) this.#onClosed(error instanceof Error ? error : new Error('the connection was closed'));

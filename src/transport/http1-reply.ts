@@ -2,9 +2,9 @@
 import { quoted } from '../base/text.js';
 import { type BodyReader, ChunkedReader, SizedReader } from '../wire/body-reader.js';
 import { Framing } from '../wire/framing.js';
-import { type HeadReader, TooLarge } from '../wire/head-reader.js';
+import type { HeadReader } from '../wire/head-reader.js';
 import { editHeader, type RawHeaders, removeHeader } from '../wire/headers.js';
-import { WireError } from '../wire/llhttp.js';
+import { TooLarge, WireError } from '../wire/llhttp.js';
 import { headTooLarge, type ReplyLimits } from './reply-limits.js';
 
 const STATUS_LINE = /^[\r\n]*HTTP\/(\d\.\d) (\d{3})(?: ([^\r\n]*))?\r?\n/;
@@ -75,7 +75,7 @@ function idleTimeOf({ keepAlive }: Framing): number | undefined {
 
 /** Says what is wrong with a head that began with `text`, and what the backend seems to speak if not HTTP/1.1. */
 export function explainHead(error: WireError, text: string, limits: ReplyLimits): Error {
-  if (error instanceof TooLarge) return headTooLarge(limits);
+  if (error instanceof TooLarge) return headTooLarge(error, limits);
   // A TLS record that is an alert or a handshake, and an HTTP/2 SETTINGS or GOAWAY frame.
   if (text[0] === '\x15' || text[0] === '\x16') return new Error('it looks like TLS; use https for this port');
   if (text[0] === '\0' && (text[3] === '\x04' || text[3] === '\x07'))

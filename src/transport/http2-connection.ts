@@ -2,7 +2,8 @@ import { type ClientHttp2Session, connect, constants } from 'node:http2';
 import type { Duplex } from 'node:stream';
 import { codeOf, messageOf } from '../base/errors.js';
 import type { Dialer, Peer } from '../model/transport.js';
-import { CONNECTION_WINDOW_BYTES, MAX_HEADER_PAIRS, STREAM_WINDOW } from '../wire/http2-stream.js';
+import { MAX_FIELDS } from '../wire/headers.js';
+import { CONNECTION_WINDOW_BYTES, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { SessionWatch } from '../wire/http2-watch.js';
 import type { Http2Call } from './http2-call.js';
 import type { ReplyLimits } from './reply-limits.js';
@@ -107,7 +108,7 @@ export class Http2Connection {
       new Error(`it did not answer in HTTP/2 (${detail}); is the port's appProtocol right?`);
     const session = connect('http://backend', {
       createConnection: () => socket,
-      maxHeaderListPairs: MAX_HEADER_PAIRS,
+      maxHeaderListPairs: MAX_FIELDS,
       maxSendHeaderBlockLength: 2 * limits.maxHeaderBytes,
       maxSessionMemory: 64,
       settings: { ...STREAM_WINDOW, enablePush: false, maxHeaderListSize: limits.maxHeaderBytes },

@@ -1,6 +1,8 @@
 import { formatBytes, formatDuration } from '../base/units.js';
 import { limitName } from '../model/settings.js';
 import type { Peer } from '../model/transport.js';
+import { MAX_FIELDS } from '../wire/headers.js';
+import { type TooLarge, TooManyFields } from '../wire/llhttp.js';
 
 /** Shorter than the 5 s after which Node, Apache and uvicorn close theirs, so that the gateway closes first. */
 export const IDLE_CONNECTION_MS = 4000;
@@ -27,6 +29,7 @@ export function notConnectedInTime(what: string, { connectTimeoutMs: own }: Peer
   return Object.assign(new Error(`no ${what} within ${limit}`), { code: 'ETIMEDOUT' });
 }
 
-export function headTooLarge({ maxHeaderBytes }: ReplyLimits): Error {
+export function headTooLarge(cause: TooLarge, { maxHeaderBytes }: ReplyLimits): Error {
+  if (cause instanceof TooManyFields) return new Error(`the reply has more than ${MAX_FIELDS} headers or trailers`);
   return new Error(`the reply's headers are larger than ${formatBytes(maxHeaderBytes)} (--max-header-size)`);
 }

@@ -15,6 +15,7 @@ import {
   TCP_KEEP_ALIVE_MS,
 } from '../base/address.js';
 import type { Dialer, Peer } from '../model/transport.js';
+import { noteCarrier } from '../wire/reset.js';
 import { asPlainStream, BackendSocket } from './backend-socket.js';
 import { notConnectedInTime } from './reply-limits.js';
 import { tlsSettings } from './tls-settings.js';
@@ -97,7 +98,7 @@ export class SocketDialer implements Dialer {
         tcp.setNoDelay(true).setKeepAlive(true, TCP_KEEP_ALIVE_MS);
         if (!secure) return succeed();
         stream = tls.connect({ ...secure, socket: tcp instanceof BackendSocket ? asPlainStream(tcp) : tcp }, succeed);
-        stream.on('error', fail);
+        noteCarrier(stream.on('error', fail), tcp);
       });
     } catch (error) {
       process.nextTick(fail, error);

@@ -11,7 +11,7 @@ import { DNS_LABEL } from '../model/service.js';
 import { checkedUrl } from './route.js';
 
 /** A base path is written into headers and pages as it is, so only plain segments pass. */
-export const VALID_BASE = /^(?:\/(?!\.\.?(?:\/|$))[\w.~%:@+-]+)*$/;
+export const VALID_BASE = /^(?=.{0,1024}$)(?:\/(?!\.\.?(?:\/|$))[\w.~%:@+-]+)*$/;
 
 const MAX_LABEL_LENGTH = 63;
 const MAX_NAME_LENGTH = 253;

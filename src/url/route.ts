@@ -6,6 +6,8 @@ import { escapeHighBytes, splitQuery } from './normalize.js';
 const SUBRESOURCE = /^(?:\/api\/v1)?\/namespaces\/([^/?]+)\/(services|pods)\/([^/?]+)\/(proxy|probe)(?=[/?]|$)/;
 const OLD_SPELLING = /^(?:\/api\/v1)?\/proxy\/namespaces\/([^/?]+)\/(services|pods)\/([^/?]+)/;
 const BROKEN_ESCAPE = /%(?![0-9a-fA-F]{2}).{0,2}/;
+/** A port may have any number of zeros before it, and each link of a rewritten page would repeat them. */
+const MAX_ID_LENGTH = 1024;
 const NEEDS_A_LOOK = /[%\x80-\xff]/;
 
 /** Checks a client's path and query, and escapes its raw bytes. Escapes need not be UTF-8. */
@@ -52,7 +54,7 @@ export function parseRoute(rawUrl: string): Route | undefined {
   const prefix = match[0];
   const kind = match[2] === 'pods' ? 'pods' : 'services';
   const id = decoded(match[3] as string);
-  const parts = parseId(id);
+  const parts = id.length > MAX_ID_LENGTH ? undefined : parseId(id);
   if (!parts) {
     const form = 'write NAME, NAME:PORT or SCHEME:NAME:PORT, where SCHEME is http or https';
     throw new GatewayError('BadRequest', `invalid ${kind.slice(0, -1)} request ${quoted(id)}: ${form}`);

@@ -1,6 +1,5 @@
-import { TooLarge } from './head-reader.js';
 import type { RawHeaders } from './headers.js';
-import { Parser, STRICT_CHUNKS, TOLERANT_CHUNKS, WINDOW_BYTES } from './llhttp.js';
+import { Parser, STRICT_CHUNKS, TOLERANT_CHUNKS, TooLarge, WINDOW_BYTES } from './llhttp.js';
 
 const LF = Buffer.from('\n');
 const USUAL_FRAMING_BYTES = 64;
@@ -101,6 +100,7 @@ export class ChunkedReader implements BodyReader {
     if (!parser.done) return at;
     if (parser.fieldsLength > 0) this.trailers = parser.fieldsIn(this.#framing, parser.position - this.#framing.length);
     this.done = true;
+    this.#framing = '';
     this.close();
     return at;
   }

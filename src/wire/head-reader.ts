@@ -1,19 +1,17 @@
 import { quoted } from '../base/text.js';
 import type { RawHeaders } from './headers.js';
-import { Parser, type ParserKind, WireError } from './llhttp.js';
+import { Parser, type ParserKind, TooLarge, WireError } from './llhttp.js';
 
 /** Most heads fit, and little of a body that follows is copied for nothing. */
 const STEP_BYTES = 2048;
 const CR = 0x0d;
-
-/** A head, or a body's trailers, past the limit on their size. */
-export class TooLarge extends WireError {}
+const NO_HEADERS: RawHeaders = [];
 
 /** Reads one head after another, from pieces of any size. */
 export class HeadReader {
   /** The last whole head: its bytes as latin1, and its headers. */
   text = '';
-  headers: RawHeaders = [];
+  headers = NO_HEADERS;
   /** Some line of it ended in LF alone. */
   hasBareLf = false;
   readonly #kind: ParserKind;
@@ -51,6 +49,12 @@ export class HeadReader {
     this.hasBareLf = this.#kind.tolerant && this.#findsBareLf(parser);
     this.close();
     return at;
+  }
+
+  /** Lets go of the last head. A connection may idle for long, and would keep it alive. */
+  forget(): void {
+    this.text = '';
+    this.headers = NO_HEADERS;
   }
 
   close(): void {

@@ -1,6 +1,9 @@
 /** Headers travel as flat arrays of names and values, which keep case, order and repeats. */
 export type RawHeaders = string[];
 
+/** The most fields in a head or in trailers, in any version of HTTP. Each costs some hundred bytes, however short. */
+export const MAX_FIELDS = 2048;
+
 /** Saves lower-casing for the many names that differ in length. */
 export function isNamed(name: string, lowerCaseName: string): boolean {
   return name.length === lowerCaseName.length && name.toLowerCase() === lowerCaseName;
@@ -29,12 +32,15 @@ export function editHeader(
   lowerCaseName: string,
   edit: (value: string) => string | undefined,
 ): void {
-  for (let i = headers.length - 2; i >= 0; i -= 2) {
-    if (!isNamed(headers[i] as string, lowerCaseName)) continue;
-    const value = edit(headers[i + 1] as string);
-    if (value === undefined) headers.splice(i, 2);
-    else headers[i + 1] = value;
+  let kept = 0;
+  for (let i = 0; i < headers.length; i += 2) {
+    const name = headers[i] as string;
+    const value = isNamed(name, lowerCaseName) ? edit(headers[i + 1] as string) : headers[i + 1];
+    if (value === undefined) continue;
+    headers[kept++] = name;
+    headers[kept++] = value;
   }
+  if (kept < headers.length) headers.length = kept;
 }
 
 export function removeHeader(headers: RawHeaders, lowerCaseName: string): void {

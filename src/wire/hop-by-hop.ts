@@ -19,16 +19,16 @@ const hopByHop = new NameSet(HOP_BY_HOP);
 /** A copy without the headers that belong to one connection, those named in `Connection` included. */
 export function endToEnd(headers: RawHeaders): RawHeaders {
   const kept: RawHeaders = [];
-  let named: string[] | undefined;
+  let named: string | undefined;
   for (let i = 0; i < headers.length; i += 2) {
     const name = headers[i] as string;
     const value = headers[i + 1] as string;
     const found = hopByHop.find(name);
     if (found === undefined) kept.push(name, value);
-    else if (found === 'connection' && !isNamed(value, 'keep-alive')) named = tokensOf(value).concat(named ?? []);
+    else if (found === 'connection' && !isNamed(value, 'keep-alive')) named = `${named ?? ''},${value}`;
   }
   if (named === undefined) return kept;
-  const unwanted = new Set(named);
+  const unwanted = new Set(tokensOf(named));
   // The body is framed by this one whatever `Connection` says.
   unwanted.delete('content-length');
   return withoutHeaders(kept, (name) => unwanted.has(name.toLowerCase()));

@@ -1,14 +1,13 @@
 import type { Http2Stream, OutgoingHttpHeaders, Settings } from 'node:http2';
 import { codeOf } from '../base/errors.js';
 import type { RawHeaders } from './headers.js';
+import { Backlog } from './http2-backlog.js';
 
 // What both ends of the gateway need to know about Node's HTTP/2 streams.
 
 /** Four times the protocol's default, which would hold one stream to 64 KiB for each round trip. */
 export const STREAM_WINDOW: Settings = { initialWindowSize: 256 * 1024 };
 export const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
-/** Node's default is 128. The limit on a head's size is the one that should be met first. */
-export const MAX_HEADER_PAIRS = 2048;
 
 /**
  * Node also emits `end` for a stream that was reset or lost its connection. After this, such a one only closes.
@@ -17,9 +16,10 @@ export const MAX_HEADER_PAIRS = 2048;
  */
 export function endOnlyWhenWhole(stream: Http2Stream, onWhole?: () => void): void {
   const { push } = stream;
+  const backlog = new Backlog(stream, (chunk) => push.call(stream, chunk));
   let whole = false;
   stream.push = (chunk: unknown): boolean => {
-    if (chunk !== null) return push.call(stream, chunk);
+    if (chunk !== null) return backlog.push(chunk as Buffer);
     if (whole) return false;
     if (stream.closed) {
       // Node is in the middle of closing it, and goes on to use it.
@@ -27,6 +27,7 @@ export function endOnlyWhenWhole(stream: Http2Stream, onWhole?: () => void): voi
       return false;
     }
     whole = true;
+    backlog.flush();
     if (stream.readableFlowing === null && stream.readableLength === 0)
       stream.once('resume', () => push.call(stream, null));
     else push.call(stream, null);

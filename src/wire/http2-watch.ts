@@ -1,4 +1,5 @@
 import type { Http2Session } from 'node:http2';
+import { hasLostPeer } from './reset.js';
 
 // After a protocol error, Node before 26 writes a GOAWAY and then neither reads nor writes, without any event. A stream
 // around the socket would see that frame, but doubles the cost of a download. So the socket's counters are watched instead.
@@ -7,15 +8,6 @@ const SETTINGS_BYTES = 9;
 const GOAWAY_BYTES = 17;
 /** Node ends a session that has ten. */
 const MAX_UNANSWERED = 3;
-
-/**
- * Over TLS, Node before 26 loses the error of a write that meets a reset, and may then stop reading too. Nothing public
- * tells that from a slow reader, since `remoteAddress` is cached. So the kernel is asked whether there still is a peer.
- */
-export function wasReset(session: Http2Session): boolean {
-  const { _handle: handle } = session.socket as { _handle?: { getpeername?(into: object): number } };
-  return Boolean(handle?.getpeername?.({}));
-}
 
 export interface WatchOptions {
   /** A dead session is found within three looks, and one that could write nothing for two counts as stalled. */
@@ -76,7 +68,8 @@ export class SessionWatch {
     this.#silentMs = this.#unanswered > 0 && !heard ? this.#silentMs + lookEveryMs : 0;
 
     const replyIsLate = expectsReplies && !heard && this.#unanswered === 0;
-    if (this.#unanswered > 0 && wasReset(this.#session)) this.#options.onDead('it reset the connection');
+    // Over TLS, Node before 26 loses the error of a write that meets a reset, and may then stop reading too.
+    if (this.#unanswered > 0 && hasLostPeer(this.#session.socket)) this.#options.onDead('it reset the connection');
     else if (questionIsStuck) this.#giveUp();
     else if (wasPatient && this.#silentMs >= patienceMs) this.#onSilence();
     else if (bytesWritten > this.#checkedUpTo && (!wrote || replyIsLate)) this.#ask();

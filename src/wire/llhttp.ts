@@ -1,11 +1,15 @@
 // llhttp, as undici ships it. That path is not public, so undici's version is pinned and no other file names it.
 import { createRequire } from 'node:module';
+import { messageOf } from '../base/errors.js';
+import { MAX_FIELDS } from './headers.js';
 
 /** The most that one call of `Parser.run` takes. */
 export const WINDOW_BYTES = 64 * 1024;
 
 const [REQUEST, RESPONSE] = [1, 2];
 const [GO_ON, PAUSE] = [0, 21];
+/** So many spare parsers keep their lists of positions, which saves making them anew. */
+const MAX_WARM_SPARES = 256;
 
 interface Exports {
   memory: { buffer: ArrayBuffer };
@@ -30,6 +34,12 @@ declare const WebAssembly: {
 /** Bytes that are not an HTTP/1.1 message. */
 export class WireError extends Error {}
 
+/** A head, or a body's trailers, past the limit on their size. */
+export class TooLarge extends WireError {}
+
+/** The same, past the limit on their number of fields. */
+export class TooManyFields extends TooLarge {}
+
 /** The parser that llhttp is calling back about, and what turns an address into a position in its input. */
 let running: Parser;
 let shift = 0;
@@ -47,9 +57,17 @@ const callbacks: Record<string, OnSpan> = {
   wasm_on_message_complete: () => PAUSE,
 };
 
-// The build without SIMD runs on every processor, and heads are too short to gain from the other.
-const code: Buffer = createRequire(import.meta.url)('undici/lib/llhttp/llhttp-wasm.js');
-const llhttp = new WebAssembly.Instance(new WebAssembly.Module(code), { env: callbacks }).exports;
+function instantiate(): Exports {
+  // The build without SIMD runs on every processor, and heads are too short to gain from the other.
+  const code: Buffer = createRequire(import.meta.url)('undici/lib/llhttp/llhttp-wasm.js');
+  try {
+    return new WebAssembly.Instance(new WebAssembly.Module(code), { env: callbacks }).exports;
+  } catch (cause) {
+    throw new RangeError(messageOf(cause), { cause });
+  }
+}
+
+const llhttp = instantiate();
 const input = llhttp.malloc(WINDOW_BYTES);
 let memory = Buffer.from(llhttp.memory.buffer);
 
@@ -116,8 +134,9 @@ export class Parser {
 
   /** The parser must not be used again. One that is not handed back stays in llhttp's memory for good. */
   handBack(): void {
-    if (this.fields.length > 512) this.fields.length = 0;
-    if (this.body.length > 512) this.body.length = 0;
+    const longest = this.#kind.spare.length < MAX_WARM_SPARES ? 512 : 0;
+    if (this.fields.length > longest) this.fields.length = 0;
+    if (this.body.length > longest) this.body.length = 0;
     this.#kind.spare.push(this);
   }
 
@@ -135,6 +154,7 @@ export class Parser {
     const taken = result === GO_ON ? end - start : llhttp.llhttp_get_error_pos(this.#pointer) - input;
     this.position += taken;
     this.done = result === PAUSE;
+    if (this.fieldsLength > 4 * MAX_FIELDS) throw new TooManyFields('it has too many fields');
     if (this.#folded) throw new WireError('a header is folded over several lines');
     if (result !== GO_ON && !this.done) throw new WireError(this.#errorReason());
     return start + taken;

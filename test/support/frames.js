@@ -4,7 +4,7 @@ import tls from 'node:tls';
 
 export const TYPE = { DATA: 0, HEADERS: 1, RST_STREAM: 3, SETTINGS: 4, PING: 6, GOAWAY: 7, WINDOW_UPDATE: 8 };
 export const [ACK, END_STREAM, END_HEADERS] = [1, 1, 4];
-const MAGIC = Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n');
+export const MAGIC = Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n');
 
 export function frame(type, flags, streamId, payload = '') {
   const bytes = Buffer.concat([Buffer.alloc(9), Buffer.from(payload)]);
@@ -40,7 +40,7 @@ export const BAD_FRAMES = [
   frame(TYPE.SETTINGS, 0, 1),
 ];
 
-const SETTINGS = frame(TYPE.SETTINGS, 0, 0);
+export const SETTINGS = frame(TYPE.SETTINGS, 0, 0);
 
 /** Acknowledges the other side's settings, and passes on each frame. */
 function speak(socket, skip, onFrame) {

@@ -5,7 +5,8 @@ import type { FastifyInstance } from 'fastify';
 import type { HostPort } from '../../base/address.js';
 import { ignoreError } from '../../base/errors.js';
 import { GatewayError } from '../../model/errors.js';
-import { closeLingering } from '../../server/connection.js';
+import { Connection, closeLingering } from '../../server/connection.js';
+import { ConnectionPlaces } from '../../server/connection-places.js';
 import { closingReply } from '../../server/http1-reply.js';
 import { closeIfPipelined, serveAsPlain } from '../../server/offered-upgrade.js';
 import { splitQuery } from '../../url/normalize.js';
@@ -21,6 +22,8 @@ const EVENTS_PATH = '/api/v1/events';
 /** Its requests are small, so unlike the traffic listener it can bound the whole of one. */
 const REQUEST_TIMEOUT_MS = 30_000;
 const MAX_CONNECTIONS = 1024;
+/** Node starts on every pipelined request at once, and one read can hold thousands. */
+const MAX_PIPELINED = 16;
 
 /** The listener for the status page, the state, events and metrics. */
 export class AdminListener {
@@ -44,6 +47,7 @@ export class AdminListener {
         ...(context.secure && { https: { handshakeTimeout: REQUEST_TIMEOUT_MS } }),
       },
     );
+    this.#limitPipelining();
     if (context.localUsers) {
       this.#app.addHook('onRequest', async ({ raw }, reply) => {
         const refusal = await this.#refusalFor(raw.socket);
@@ -53,8 +57,11 @@ export class AdminListener {
       });
     }
     addAccess(this.#app, gate);
-    this.#app.server.maxConnections = MAX_CONNECTIONS;
+    const places = new ConnectionPlaces(MAX_CONNECTIONS);
     this.#app.server.on('connection', (socket) => {
+      // One whose upgrade was declined comes a second time.
+      if (this.#sockets.has(socket)) return;
+      if (!places.admit(new Connection(socket))) socket.destroy();
       this.#sockets.add(socket);
       socket.once('close', () => this.#sockets.delete(socket));
     });
@@ -82,6 +89,20 @@ export class AdminListener {
     this.#stream.close();
     for (const socket of this.#sockets) socket.destroy();
     await this.#app.close();
+  }
+
+  #limitPipelining(): void {
+    const pending = new WeakMap<Socket, number>();
+    const count = (socket: Socket, change: number): number => {
+      const sum = (pending.get(socket) ?? 0) + change;
+      pending.set(socket, sum);
+      return sum;
+    };
+    this.#app.addHook('onRequest', ({ raw: { socket } }, reply, next) => {
+      reply.raw.once('close', () => count(socket, -1));
+      if (count(socket, 1) > MAX_PIPELINED) socket.destroy();
+      else next();
+    });
   }
 
   /** A connection's user is looked up once, at its first request. */

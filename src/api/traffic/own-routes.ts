@@ -2,7 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import type { Gate } from '../../access/gate.js';
 import { isOpenRoute } from '../../access/hosts.js';
 import type { OwnReply } from '../../model/client.js';
-import { GatewayError } from '../../model/errors.js';
+import { GatewayError, methodNotAllowed } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import { SOURCE_RULES } from '../../model/source.js';
 import type { MayUse } from '../../proxy/authorize-step.js';
@@ -119,7 +119,7 @@ export async function createOwnRoutes(options: OwnRoutesOptions): Promise<StepOp
     if (redirect) return Promise.resolve(redirect);
     if (!isRead && client.method !== 'POST') {
       if (!route) throw noSuchRoute(client.method, url, HINT);
-      throw new GatewayError('MethodNotAllowed', `the probe endpoint takes GET and POST, not ${client.method}`);
+      throw methodNotAllowed(`the probe endpoint takes GET and POST, not ${client.method}`, 'GET, HEAD, POST');
     }
     if (!route && isRead && INDEX_URL.test(url)) return serveIndex(context, options);
     return callFastify(app, route ? PROBE_PATH : url, context);

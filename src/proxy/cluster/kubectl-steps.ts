@@ -4,7 +4,7 @@ import { hostnameOf, isLoopback } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
-import { GatewayError } from '../../model/errors.js';
+import { GatewayError, methodNotAllowed } from '../../model/errors.js';
 import { protocolOfPortName } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
 import { DNS_LABEL } from '../../model/service.js';
@@ -144,7 +144,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     if (outside !== undefined && url !== '*') return notServed(outside);
     if (!filter) return undefined;
     if (route?.action === 'probe' && client.method === 'POST')
-      return new GatewayError('MethodNotAllowed', 'the path filters cannot see a posted probe; use GET …/probe/PATH');
+      return methodNotAllowed('the path filters cannot see a posted probe; use GET …/probe/PATH', 'GET, HEAD');
     const typed = route?.prefix ? pathForms(url) : [];
     return checkMethod(filter, client.method) ?? checkPaths(filter, spellings, typed);
   }

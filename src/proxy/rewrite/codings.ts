@@ -6,6 +6,18 @@ export interface Coding {
   /** `firstByte` tells zlib's wrapper from the bare stream that some servers send as `deflate`. */
   decoder(firstByte: number): Transform;
   encoder(): Transform;
+  /** About the memory that both take together, once so much of a page has been decoded. */
+  heldBytes(firstByte: number, decodedBytes: number): number;
+}
+
+const KiB = 1024;
+/** Measured, with the streams around them. zlib's window is small, and part of this. */
+const ZLIB_BYTES = 384 * KiB;
+const BROTLI_BYTES = 1536 * KiB;
+
+/** The size of a Brotli stream's window, which its sender chose: https://www.rfc-editor.org/rfc/rfc7932#section-9.1 */
+function brotliWindowBytes(firstByte: number): number {
+  return 2 ** ((firstByte & 1) === 0 ? 16 : 17 + ((firstByte >> 1) & 7));
 }
 
 /** Node 20's default. Later versions would hold four times as much. */
@@ -17,7 +29,11 @@ const QUICK_BROTLI = {
   flush: zlib.constants.BROTLI_OPERATION_FLUSH,
   params: { [zlib.constants.BROTLI_PARAM_QUALITY]: 4, [zlib.constants.BROTLI_PARAM_LGWIN]: 18 },
 };
-const GZIP: Coding = { decoder: () => zlib.createGunzip(), encoder: () => zlib.createGzip(QUICK) };
+const GZIP: Coding = {
+  decoder: () => zlib.createGunzip(),
+  encoder: () => zlib.createGzip(QUICK),
+  heldBytes: () => ZLIB_BYTES,
+};
 
 /** The content codings that a page can be rewritten in. */
 export const CODINGS = new Map<string, Coding>([
@@ -28,9 +44,18 @@ export const CODINGS = new Map<string, Coding>([
     {
       decoder: (first) => ((first & 0x0f) === 8 ? zlib.createInflate() : zlib.createInflateRaw()),
       encoder: () => zlib.createDeflate(QUICK),
+      heldBytes: () => ZLIB_BYTES,
     },
   ],
-  ['br', { decoder: () => zlib.createBrotliDecompress(), encoder: () => zlib.createBrotliCompress(QUICK_BROTLI) }],
+  [
+    'br',
+    {
+      decoder: () => zlib.createBrotliDecompress(),
+      encoder: () => zlib.createBrotliCompress(QUICK_BROTLI),
+      // The decoder's buffer doubles as the page needs it, up to the window.
+      heldBytes: (first, decodedBytes) => BROTLI_BYTES + Math.min(brotliWindowBytes(first), 2 * decodedBytes),
+    },
+  ],
 ]);
 
 const ALL_READABLE = /^(?:(?:gzip|deflate|br|identity)(?:, ?|$))*$/;

@@ -1,11 +1,14 @@
 import type { ReplyHead } from '../../model/client.js';
 import { editHeader, headerValue, lastValue, type RawHeaders, removeHeader, tokensOf } from '../../wire/headers.js';
 import type { ProxyContext } from '../context.js';
-import type { BodyFilter } from '../reply-filters.js';
+import type { BodyFilter, ReplyFilter } from '../reply-filters.js';
+import { clientOf } from '../request-places.js';
+import { CodedPageWriter } from './coded-page-writer.js';
 import { CODINGS } from './codings.js';
 import { RequestMount } from './header-filter.js';
 import { HtmlRewriter } from './html-rewriter.js';
-import { CodedPageWriter, PageWriter } from './page-writer.js';
+import type { PageMemory } from './page-memory.js';
+import { PageWriter } from './page-writer.js';
 
 const HTML = /^(?:text\/html|application\/xhtml\+xml)\s*(?:;|$)/i;
 const XHTML = /^application/i;
@@ -58,7 +61,11 @@ export function isRewrittenPage({ headers }: ReplyHead, { client, apiPrefix }: P
 }
 
 /** The reply filter that maps the URLs in HTML back under the prefix. `page-ranges.ts` keeps parts of pages away. */
-export function rewritePage(head: ReplyHead, context: ProxyContext): BodyFilter | undefined {
+export function pageFilter(memory: PageMemory): ReplyFilter {
+  return (head, context) => rewritePage(head, context, memory);
+}
+
+function rewritePage(head: ReplyHead, context: ProxyContext, memory: PageMemory): BodyFilter | undefined {
   const { status, headers } = head;
   if (status < 200 || status === 204 || !rewritesPages(context)) return undefined;
   const { client } = context;
@@ -74,5 +81,6 @@ export function rewritePage(head: ReplyHead, context: ProxyContext): BodyFilter 
   if (client.method === 'HEAD') return undefined;
   const coding = CODINGS.get(tokensOf(headerValue(headers, 'content-encoding'))[0] ?? '');
   const rewriter = new HtmlRewriter(new RequestMount(context), XHTML.test(lastValue(headers, 'content-type') ?? ''));
-  return (next) => (coding ? new CodedPageWriter(next, rewriter, coding) : new PageWriter(next, rewriter));
+  return (next) =>
+    coding ? new CodedPageWriter(next, rewriter, coding, memory, clientOf(context)) : new PageWriter(next, rewriter);
 }

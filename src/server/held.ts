@@ -1,0 +1,66 @@
+// Estimates of the memory that a connection or a request holds. `bench/memory.js` measures what they stand for.
+import type { Readable } from 'node:stream';
+import type { Client } from '../model/client.js';
+import type { RawHeaders } from '../wire/headers.js';
+import { gatheredBytes } from '../wire/http2-backlog.js';
+
+const KiB = 1024;
+export const CONNECTION_BYTES = 4 * KiB;
+export const TLS_BYTES = 48 * KiB;
+export const HTTP2_BYTES = 64 * KiB;
+const REQUEST_BYTES = 12 * KiB;
+/** What waits in the gateway once a reader takes no more: one large read, or an HTTP/2 window. */
+export const STALL_BYTES = 256 * KiB;
+/** One read of a client's socket. */
+export const READ_BYTES = 64 * KiB;
+/** Two strings, and their places in each list that they are copied to. */
+const FIELD_BYTES = 80;
+
+/** Bytes in V8's heap, which has a limit of its own, and bytes outside it. */
+export class Held {
+  heap = 0;
+  outside = 0;
+}
+
+/** Something that holds memory for a client, and can be made to let go of it. */
+export interface Holder {
+  /** Those of one client are weighed together. */
+  readonly client: string;
+  addHeld(held: Held): void;
+  drop(): void;
+}
+
+/** A head is kept as it came, and again as it is sent on. */
+export function headBytes(fields: RawHeaders): number {
+  let bytes = (FIELD_BYTES * fields.length) / 2;
+  for (const text of fields) bytes += 2 * text.length;
+  return bytes;
+}
+
+/** `bytes` are queued to be written. If that has stalled the backend, more waits on its side. */
+export function addUnsent(held: Held, bytes: number, isStalled: boolean): void {
+  held.outside += isStalled ? Math.max(bytes, STALL_BYTES) + READ_BYTES : bytes;
+}
+
+function uploadBytes(body: Readable | Buffer | undefined): number {
+  if (body === undefined || Buffer.isBuffer(body)) return body?.length ?? 0;
+  const waiting = body.readableLength + gatheredBytes(body);
+  // A body waits only when the backend's connection has a queue of its own.
+  return waiting > 0 ? waiting + READ_BYTES : 0;
+}
+
+/** All of a request but the part of its reply that is not yet sent. */
+export function addRequest(held: Held, { url, rawHeaders, body, listener }: Client): void {
+  held.heap += REQUEST_BYTES + 4 * url.length + headBytes(rawHeaders) + headBytes(listener?.replyHeaders ?? []);
+  held.outside += uploadBytes(body) + (listener?.backendBytes ?? 0);
+}
+
+/** What a tunnel holds beside its client's connection. */
+export function tunnelHolding(backendBytes: number): Pick<Holder, 'addHeld'> {
+  return {
+    addHeld(held) {
+      held.heap += CONNECTION_BYTES;
+      held.outside += backendBytes;
+    },
+  };
+}

@@ -1,0 +1,188 @@
+// One client may use all of a limit, and gives way when another asks. Clients are told apart by loopback addresses.
+import { deepEqual, equal, match, ok } from 'node:assert/strict';
+import http from 'node:http';
+import net from 'node:net';
+import { test } from 'node:test';
+import { serve } from './support/cli.js';
+import { frameClient, headersFrame } from './support/frames.js';
+import { mountedRig } from './support/mounted.js';
+import { P, rig, secureRig, tempFile } from './support/rig.js';
+import { Backend, CHUNKED, chunk, listen, Peer, response, responseHead, UPGRADE, until } from './support/wire.js';
+
+const skip = process.platform !== 'linux';
+const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
+const from = (g, host) => ({ client: g.connect({ localAddress: `127.0.0.${host}` }) });
+const statusesOf = (clients) => clients.map((client) => client.reply()?.status);
+
+/** It answers all but `/hold` and `/stream`. */
+function holdingBackend(t) {
+  const answers = { '/hold': () => {}, '/stream': () => responseHead('200 OK', [CHUNKED]) + chunk('part') };
+  const usual = (request) =>
+    request.get('upgrade') ? responseHead('101 OK', UPGRADE.slice(0, 2)) : response('200 OK');
+  return Backend.start(t, { answer: (_, request) => (answers[request.target] ?? usual)(request) });
+}
+
+/** Opens requests one after another, each once the last has reached the backend. */
+async function hold(g, count, options = () => ({}), path = '/hold') {
+  const clients = [];
+  for (let i = 0; i < count; i++) {
+    const before = g.backend.hits(path).length;
+    clients.push(g.open(P + path, options()));
+    await g.backend.untilHit(path, before + 1);
+  }
+  return clients;
+}
+
+for (const [over, start] of [
+  ['TCP', rig],
+  ['TLS', secureRig],
+  ['mounted', (t, options) => mountedRig(t, 'Express', options)],
+]) {
+  test(`${over}: one client may fill a service, and its newest request gives way to another's`, { skip }, async (t) => {
+    const g = await start(t, { backend: await holdingBackend(t), maxRequestsPerService: 6 });
+    const greedy = await hold(g, 6);
+    equal((await g.send(`${P}/`)).status, 429);
+    const others = await hold(g, 2, () => from(g, 2));
+    await until('the refusals', () => greedy[4].reply()?.complete);
+    deepEqual(statusesOf([...greedy, ...others]), [...times(4, () => undefined), 429, 429, undefined, undefined]);
+    match(greedy[5].reply().body, /--max-requests-per-service.*gave way/);
+    // Neither has twice as many as the other would then have, but a third client still gets in.
+    for (const host of [1, 2]) equal((await g.send(`${P}/`, from(g, host))).status, 429);
+    equal((await g.send(`${P}/`, from(g, 3))).status, 200);
+  });
+}
+
+test('silent uploads over HTTP/2 lock nobody out of a service, with the default limits', { skip }, async (t) => {
+  const server = http.createServer((request, reply) => request.resume().on('end', () => reply.end()));
+  const g = await rig(t, { service: `web=http://127.0.0.1:${await listen(t, server)}` });
+  const head = {
+    ':method': 'POST',
+    ':scheme': 'http',
+    ':authority': 'localhost',
+    ':path': `${P}/`,
+    'content-length': '9',
+  };
+  const uploads = times(250, (i) => headersFrame(2 * i + 1, head));
+  g.clients.push(...times(17, () => frameClient(g, uploads)));
+  await until('a full service', async () => (await g.metric('slashgate_requests_in_flight')) === 4096, 60_000);
+  equal((await g.send(`${P}/`)).status, 429);
+  equal((await g.send(`${P}/`, from(g, 2))).status, 200);
+});
+
+test('a POST that the backend has, or a reply under way, is ended only when the limit is overdrawn', {
+  skip,
+}, async (t) => {
+  for (const [path, options] of [
+    ['/hold', { method: 'POST' }],
+    ['/stream', {}],
+  ]) {
+    const g = await rig(t, { backend: await holdingBackend(t), set: 'web:max-requests=8' });
+    const greedy = await hold(g, 8, () => options, path);
+    if (path === '/stream') await until('the replies', () => greedy.every((client) => client.reply()));
+    await hold(g, 1, () => from(g, 2));
+    equal(await g.metric('slashgate_requests_in_flight'), 9);
+    equal((await g.send(`${P}/`, from(g, 3))).status, 200);
+    const ended = () => greedy.filter((client) => client.closed || client.reply()?.complete);
+    await until('one to end', () => ended().length > 0);
+    deepEqual(ended(), [greedy[7]]);
+    deepEqual([greedy[7].reply().status, greedy[7].reply().complete], path === '/hold' ? [503, true] : [200, false]);
+  }
+});
+
+test('a client is a user, or behind a trusted proxy an address or a /64', async (t) => {
+  const tokenAuthFile = tempFile(t, 'tokens.csv', 'token-of-ann,ann,1\ntoken-of-bob,bob,2\n');
+  const forwarded = (address) => `X-Forwarded-For: ${address}`;
+  const [ann, bob] = ['ann', 'bob'].map((name) => `Authorization: Bearer token-of-${name}`);
+  const trusting = { trustedProxies: '127.0.0.1' };
+  for (const [options, greedy, same, other] of [
+    [{ tokenAuthFile, ...trusting }, [ann], [ann, forwarded('192.0.2.9')], [bob]],
+    [trusting, [forwarded('2001:db8::1')], [forwarded('2001:db8::2')], [forwarded('2001:db8:1::1')]],
+    [{}, [], [forwarded('192.0.2.9')]],
+  ]) {
+    const g = await rig(t, { backend: await holdingBackend(t), maxRequestsPerService: 4, ...options });
+    await hold(g, 4, () => ({ headers: greedy }));
+    equal((await g.send(`${P}/`, { headers: same })).status, 429);
+    if (other) equal((await g.send(`${P}/`, { headers: other })).status, 200);
+  }
+});
+
+test("a caller past its rate limit takes nobody's place", { skip }, async (t) => {
+  const g = await rig(t, { backend: await holdingBackend(t), maxRequestsPerService: 2, set: 'web:rate-limit=2/h' });
+  for (let i = 0; i < 2; i++) await g.send(`${P}/`, from(g, 2));
+  await hold(g, 2);
+  match((await g.send(`${P}/`, from(g, 2))).body, /rate-limit/);
+  equal(await g.metric('slashgate_requests_in_flight'), 2);
+});
+
+for (const [over, start] of [
+  ['TCP', rig],
+  ['TLS', secureRig],
+]) {
+  test(`${over}: one client may have all connections, and gives up an idle one first, then its newest`, {
+    skip,
+  }, async (t) => {
+    const g = await start(t, { backend: await holdingBackend(t), maxConnections: 6 });
+    const tunnel = async (options) => (await g.send(`${P}/`, { headers: UPGRADE, ...options })).client;
+    const greedy = [await tunnel(), await tunnel(), (await g.send(`${P}/`)).client];
+    while (greedy.length < 6) greedy.push(await tunnel());
+    equal((await g.send(`${P}/`)).status, over === 'TCP' ? 503 : undefined);
+    for (const loser of [2, 5]) {
+      equal((await tunnel(from(g, 2))).reply().status, 101);
+      await greedy[loser].untilClosed();
+    }
+    deepEqual([greedy[5].error.code, greedy.filter(({ closed }) => closed).length], ['ECONNRESET', 2]);
+  });
+}
+
+test('connections that never begin their TLS handshake give way too', { skip }, async (t) => {
+  const g = await secureRig(t, { maxConnections: 4 });
+  g.clients.push(...times(4, () => new Peer(net.connect(g.port, '127.0.0.1'))));
+  await until('a full listener', async () => (await g.metric('slashgate_connections_open')) === 4);
+  equal((await g.send(`${P}/`, from(g, 2))).status, 200);
+});
+
+test("one client's tunnels through a trusted proxy leave room for that proxy's other clients", async (t) => {
+  const g = await rig(t, { backend: await holdingBackend(t), maxConnections: 6, trustedProxies: '127.0.0.1' });
+  const tunnelFor = (address) => g.send(`${P}/`, { headers: [...UPGRADE, `X-Forwarded-For: ${address}`] });
+  const modest = await tunnelFor('192.0.2.1');
+  for (let i = 0; i < 10; i++) await tunnelFor('192.0.2.2');
+  equal((await tunnelFor('192.0.2.3')).status, 101);
+  deepEqual([modest.client.closed, await g.metric('slashgate_connections_open')], [false, 6]);
+});
+
+test('with workers, each shares out its own connections and places', { skip }, async (t) => {
+  const backend = await holdingBackend(t);
+  const limits = ['--workers', '2', '--max-connections', '8', '--max-requests-per-service', '4'];
+  const g = await serve(t, ['--service', `web=${backend.url}`, ...limits], { backend });
+  times(40, () => g.open(`${P}/hold`));
+  await backend.untilHit('/hold', 8);
+  await until('full workers', async () => (await g.metric('slashgate_connections_open')) === 16);
+  for (let i = 0; i < 4; i++) equal((await g.send(`${P}/`, from(g, 2 + i))).status, 200);
+});
+
+test("one client's connections do not lock others out of the admin listener", { skip }, async (t) => {
+  const g = await rig(t);
+  const connect = (localAddress) => {
+    const client = new Peer(net.connect({ port: new URL(g.adminUrl).port, host: '127.0.0.1', localAddress }));
+    g.clients.push(client);
+    return client;
+  };
+  const greedy = [];
+  while (!greedy.some(({ closed }) => closed)) {
+    greedy.push(...times(100, () => connect('127.0.0.2')));
+    await until('the connections', () => greedy.every(({ socket }) => !socket.connecting));
+  }
+  equal((await g.send('/livez', { client: connect('127.0.0.3') })).status, 200);
+});
+
+test('the admin listener answers a few pipelined requests, and closes a connection with thousands', async (t) => {
+  const g = await rig(t);
+  const [few, many] = [10, 2000].map((count) => {
+    const client = new Peer(net.connect(new URL(g.adminUrl).port, '127.0.0.1'));
+    g.clients.push(client);
+    client.write('GET /livez HTTP/1.1\r\nHost: localhost\r\n\r\n'.repeat(count));
+    return client;
+  });
+  await until('the replies', () => few.replies().length === 10 && many.closed);
+  ok(many.replies().length < 2000 && !few.closed);
+});

@@ -1,0 +1,130 @@
+// A client that holds too much loses its connections, and the process and the other clients go on.
+import { deepEqual, equal, match, ok } from 'node:assert/strict';
+import { once } from 'node:events';
+import net from 'node:net';
+import { test } from 'node:test';
+import { memoryLimitsOf } from '../dist/model/memory.js';
+import { serve, slashgate } from './support/cli.js';
+import { frame, frameClient, headersFrame, TYPE } from './support/frames.js';
+import { connectHttp2, http2Backend } from './support/http2.js';
+import { mountedRig } from './support/mounted.js';
+import { P, rig, secureRig } from './support/rig.js';
+import { Backend, listen, response, UPGRADE, until } from './support/wire.js';
+
+const skip = process.platform !== 'linux';
+const MiB = 2 ** 20;
+const LARGE_HEAD = Array(2000).fill('abcdefghijklmn: abcdefghijklm');
+const POST = { ':method': 'POST', ':scheme': 'http', ':authority': 'localhost', ':path': `${P}/` };
+const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
+const another = (g) => ({ client: g.connect({ localAddress: '127.0.0.2' }) });
+
+/** It reads nothing, so it answers nothing. */
+async function deafService(t) {
+  return `web=http://127.0.0.1:${await listen(t, net.createServer({ pauseOnConnect: true }))}`;
+}
+
+async function heapOf(t, mebibytes, service) {
+  const env = { NODE_OPTIONS: `--max-old-space-size=${mebibytes}` };
+  return serve(t, ['--service', service], { env });
+}
+
+for (const [over, start] of [
+  ['TCP', rig],
+  ['TLS', secureRig],
+  ['mounted', (t, options) => mountedRig(t, 'node:http', options)],
+]) {
+  test(`${over}: past --max-memory, the client that holds the most is cut off, and no other`, { skip }, async (t) => {
+    const backend = await Backend.start(t);
+    const g = await start(t, { backend, maxMemory: '128Mi' });
+    const tunnel = await g.send(`${P}/`, { headers: UPGRADE, ...another(g) });
+    // Its one request is as large as each of the greedy client's.
+    const headers = Array(900).fill('ab: cd');
+    const modest = g.open(`${P}/modest`, { headers, answer: () => {}, ...another(g) });
+    const { peer } = await backend.untilHit('/modest');
+    const greedy = times(300, () => g.open(`${P}/`, { headers }));
+    const { message } = await g.untilEvent('MemoryShort');
+    match(message, /--max-memory .* those of 127\.0\.0\.1$/);
+    await until('connections to be cut', () => greedy.some(({ closed }) => closed));
+    peer.write(response('200 OK'));
+    equal((await until('the reply', () => modest.reply())).status, 200);
+    ok(!tunnel.client.closed && greedy.some(({ closed }) => !closed));
+  });
+}
+
+test('a flood of unfinished heads fits a small heap', { skip }, async (t) => {
+  const g = await heapOf(t, 96, await deafService(t));
+  const unfinished = `GET ${P}/ HTTP/1.1\r\n${LARGE_HEAD.join('\r\n')}`;
+  await Promise.all(times(900, () => new Promise((sent) => g.connect().socket.write(unfinished, sent))));
+  await g.untilEvent('MemoryShort', /--max-old-space-size/);
+  equal((await g.send('/healthz', another(g))).status, 200);
+});
+
+test('so do heads that HPACK unpacks to a thousand times their size, all in one turn', { skip }, async (t) => {
+  const g = await heapOf(t, 96, await deafService(t));
+  // The field `x`, of 60 bytes, enters the table, and the byte 0xbe then stands for it.
+  const field = Buffer.concat([Buffer.from([0x40, 1, 0x78, 60]), Buffer.alloc(60, 'v')]);
+  const start = headersFrame(1, POST).subarray(9);
+  const block = (i) => Buffer.concat([start, i === 0 ? field : Buffer.alloc(0), Buffer.alloc(1000, 0xbe)]);
+  const frames = times(250, (i) => frame(TYPE.HEADERS, 4, 2 * i + 1, block(i)));
+  g.clients.push(...times(16, () => frameClient(g, frames)));
+  await g.untilEvent('MemoryShort');
+  equal((await g.send('/healthz', another(g))).status, 200);
+});
+
+test('HTTP/2 data in frames of one byte is gathered while it waits, and arrives whole', async (t) => {
+  // Its window is closed, so that every byte has to wait in the gateway.
+  const backend = await http2Backend(t, () => {}, { settings: { initialWindowSize: 0 } });
+  const g = await heapOf(t, 96, `web=${backend.url}`);
+  const body = Buffer.from(times(200_000, (i) => i % 251));
+  const { socket, frames } = frameClient(g, [frame(TYPE.PING, 0, 0, 'greeting')]);
+  g.clients.push({ socket });
+  await until('the settings', () => frames.some(({ type }) => type === TYPE.PING));
+  for (let id = 1; id < 12; id += 2) {
+    const data = Buffer.concat(Array(body.length).fill(frame(TYPE.DATA, 0, id, 'x')));
+    for (const [i, byte] of body.entries()) data[10 * i + 9] = byte;
+    socket.write(Buffer.concat([headersFrame(id, POST), data, frame(TYPE.DATA, 1, id)]));
+  }
+  socket.write(frame(TYPE.PING, 0, 0, 'all sent'));
+  await until('all to be read', () => frames.some(({ payload }) => `${payload}` === 'all sent'), 60_000);
+  await until('the requests', () => backend.seen.length === 6);
+  backend.sessions[0].settings({ initialWindowSize: 65_535 });
+  for (const { stream } of backend.seen) ok(Buffer.concat(await stream.toArray()).equals(body));
+});
+
+test('the same from a backend, to a client that reads late', async (t) => {
+  const body = Buffer.from(times(20_000, (i) => i % 251));
+  const backend = await http2Backend(t, async (stream) => {
+    stream.respond();
+    stream.write(Buffer.alloc(200_000));
+    for (let i = 0; i < body.length; i += 10) await new Promise((sent) => stream.write(body.subarray(i, i + 10), sent));
+    stream.end();
+  });
+  const stream = connectHttp2(t, await rig(t, { backend })).request({ ':path': `${P}/` });
+  await once(stream, 'response');
+  await until('the backend to finish', () => backend.seen[0].stream.writableEnded);
+  ok(
+    Buffer.concat(await stream.toArray())
+      .subarray(200_000)
+      .equals(body),
+  );
+});
+
+test("the budgets follow the limit, and the workers' together fit it", async (t) => {
+  const budgets = (mebibytes, workers) => {
+    const { trafficBytes, pageBytes } = memoryLimitsOf({ maxMemory: mebibytes * MiB, workers });
+    return [trafficBytes, pageBytes].map((bytes) => Math.round(bytes / MiB));
+  };
+  deepEqual(
+    [budgets(1024, 1), budgets(1024, 2), budgets(16_384, 1), budgets(128, 4)],
+    [
+      [358, 134],
+      [128, 48],
+      [6502, 160],
+      [16, 16],
+    ],
+  );
+  match(
+    (await slashgate(t, ['serve', '--service', 'web=http://127.0.0.1:1', '--max-memory', '512'])).err,
+    /--max-memory: must be auto, or at least 128Mi/,
+  );
+});

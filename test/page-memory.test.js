@@ -1,0 +1,91 @@
+import { deepEqual, equal, ok } from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import http from 'node:http';
+import { test } from 'node:test';
+import zlib from 'node:zlib';
+import { connectHttp2 } from './support/http2.js';
+import { P, rig } from './support/rig.js';
+import { listen, until } from './support/wire.js';
+
+const { BROTLI_PARAM_LGWIN, BROTLI_PARAM_QUALITY, BROTLI_OPERATION_FLUSH } = zlib.constants;
+const LARGEST_WINDOW = { params: { [BROTLI_PARAM_LGWIN]: 24, [BROTLI_PARAM_QUALITY]: 2 } };
+const TEXT = `<p>${randomBytes(150_000).toString('base64')}</p>`;
+const PAGE = zlib.brotliCompressSync(`${TEXT}<a href="/next">`, LARGEST_WINDOW);
+const times = (count, make) => Array.from({ length: count }, make);
+
+/** `/open` begins a page and never ends it. Clients are told apart by `X-Forwarded-For`. */
+async function pagesRig(t) {
+  const server = http.createServer(({ url }, reply) => {
+    reply.writeHead(200, { 'content-type': 'text/html', 'content-encoding': 'br' });
+    if (url !== '/open') return reply.end(PAGE);
+    const encoder = zlib.createBrotliCompress({ ...LARGEST_WINDOW, flush: BROTLI_OPERATION_FLUSH });
+    encoder.pipe(reply);
+    return encoder.write('<p>begun');
+  });
+  const g = await rig(t, { service: `web=http://127.0.0.1:${await listen(t, server)}`, trustedProxies: '127.0.0.1' });
+  /** A stream that nobody reads gets one window of its page, and the gateway then stalls. */
+  g.reader = (address, initialWindowSize = 65_535) => {
+    const session = connectHttp2(t, g, { settings: { initialWindowSize } });
+    g.clients.push({ socket: session });
+    const get = (path = '/') =>
+      session.request({ ':path': P + path, 'x-forwarded-for': address }).on('error', () => {});
+    return Object.assign(get, { session });
+  };
+  return g;
+}
+
+const begun = (streams) => streams.filter(({ readableLength }) => readableLength > 0);
+
+async function isWhole(stream) {
+  return `${zlib.brotliDecompressSync(Buffer.concat(await stream.toArray()))}` === `${TEXT}<a href="${P}/next">`;
+}
+
+/** Opens pages that are not read, and waits until the gateway has begun all that it will. */
+async function stall(g, address, count) {
+  const get = g.reader(address, 20_000);
+  await once(get.session, 'localSettings');
+  const streams = times(count, () => get());
+  await Promise.all(streams.map((stream) => once(stream, 'response')));
+  return streams;
+}
+
+test("one client's stalled pages take half of the budget, and the rest wait, while another's pass", async (t) => {
+  const g = await pagesRig(t);
+  const stalled = await stall(g, '192.0.2.1', 30);
+  await until('pages to begin', () => begun(stalled).length >= 5);
+  ok(await isWhole(g.reader('192.0.2.2')()));
+  equal(begun(stalled).length, 5);
+  deepEqual(await Promise.all(stalled.map(isWhole)), Array(30).fill(true));
+});
+
+test('pages whose clients leave, while decoded or while waiting, give their memory back', async (t) => {
+  const g = await pagesRig(t);
+  for (let round = 0; round < 3; round++) {
+    const stalled = await stall(g, '192.0.2.1', 12);
+    await until('pages to begin', () => begun(stalled).length === 5);
+    for (const stream of stalled) stream.destroy();
+  }
+});
+
+test('a page that streams is charged for what it has used, not for its window', async (t) => {
+  const get = (await pagesRig(t)).reader('192.0.2.1');
+  const open = times(40, () => get('/open'));
+  await until('all pages to begin', () => begun(open).length === open.length);
+});
+
+test('when several clients have used it up, a page that has stalled for 15 s is cut for one that waits', async (t) => {
+  const g = await pagesRig(t);
+  const stalled = [];
+  for (let i = 1; i <= 9; i++) {
+    stalled.push(...(await stall(g, `192.0.2.${i}`, 1)));
+    await until('the page to begin', () => begun(stalled).length === i);
+  }
+  const waiting = g.reader('192.0.2.99')();
+  await once(waiting, 'response');
+  const now = performance.now.bind(performance);
+  t.mock.method(performance, 'now', () => now() + 15_000);
+  ok(await isWhole(waiting));
+  await until('a reset', () => stalled.some(({ rstCode }) => rstCode));
+  equal(stalled.filter(({ rstCode }) => rstCode).length, 1);
+});
