@@ -8,6 +8,7 @@ import { authority } from '../test/support/certificates.js';
 import { acknowledged, underLoad } from './lib/fault-clients.js';
 import { Connections } from './lib/fault-connections.js';
 import { WatchedGateway } from './lib/fault-gateway.js';
+import { BODY_TIMEOUT_MS, PLACES } from './lib/fault-greedy.js';
 import { judge, progress, short, table } from './lib/figures.js';
 import { Fleet } from './lib/fleet.js';
 import { scratchFile, stop, waitFor } from './lib/processes.js';
@@ -43,12 +44,27 @@ const WELL_BEHAVED = {
   'gRPC call': [4, 15],
   'gRPC stream': [2, 15],
   WebSocket: [2, 15],
+  'Unix socket: HTTP/1.1 GET': [4, 0],
+  'Unix socket: HTTP/1.1 POST': [2, 0],
 };
 const DISRUPTIVE = {
   'HTTP/1.1 abort': [2, 15],
   'HTTP/1.1 protocol error': [1, 15],
   'HTTP/2 abort': [2, 15],
   'HTTP/2 protocol error': [1, 15],
+  'Unix socket: HTTP/1.1 abort': [1, 100],
+};
+const GREEDY = {
+  'Large head': [1, 300],
+  'Pipelined heads': [1, 300],
+  'Silent upload': [2, 15],
+  'Silent HTTP/2 uploads': [1, 4000],
+  'Unread Brotli pages': [1, 5000],
+  'Reset tunnel': [1, 200],
+  'HTTP/1.0 broken reply': [1, 200],
+  'Unix socket: Silent upload': [1, 15],
+  'Unix socket: Reset tunnel': [1, 200],
+  'Unix socket: HTTP/1.0 broken reply': [1, 100],
 };
 const EVERYBODY = {
   ...WELL_BEHAVED,
@@ -59,6 +75,7 @@ const EVERYBODY = {
   'HTTP/1.1 broken reply': [1, 100],
   'HTTP/2 broken reply': [1, 100],
   ...DISRUPTIVE,
+  ...GREEDY,
 };
 
 function seeded(seed) {
@@ -76,14 +93,16 @@ const certificate = await issuer.issue();
 const fleet = new Fleet(certificate);
 await Promise.all(Array.from({ length: BACKENDS }, () => fleet.add()));
 
-const manifest = ['-f', fleet.manifest];
+const limits = ['--max-requests-per-service', PLACES, '--body-timeout', `${BODY_TIMEOUT_MS}ms`];
+const flags = ['-f', fleet.manifest, ...limits, '--http2-max-streams-per-connection', 2 * PLACES];
 const secure = [
   ...['--tls-cert-file', scratchFile('tls.crt', certificate.cert)],
   ...['--tls-private-key-file', scratchFile('tls.key', certificate.key)],
 ];
-const plain = await WatchedGateway.start('plain', manifest);
-const withWorkers = await WatchedGateway.start('TLS', [...manifest, ...secure], { ca: issuer.cert, workers: 2 });
-const gateways = [plain, withWorkers];
+const plain = await WatchedGateway.start('plain', flags);
+const withWorkers = await WatchedGateway.start('TLS', [...flags, ...secure], { ca: issuer.cert, workers: 2 });
+const mounted = await WatchedGateway.mount('mounted', { filename: fleet.manifest, bodyTimeout: BODY_TIMEOUT_MS });
+const gateways = [plain, withWorkers, mounted];
 for (const member of fleet.members) await fleet.until(member, 'Ready', gateways);
 
 async function withClients(plan, during, outcomes) {
@@ -115,7 +134,7 @@ const FAULTS = {
   },
 };
 
-/** Waits for the gateways to let go of everything. Resolves to the most that either still holds. */
+/** Waits for the gateways to let go of everything. Resolves to the most that any still holds. */
 async function comeToRest(spareDescriptors) {
   let held;
   const atRest = async () => {
@@ -140,7 +159,9 @@ function judgeNoneFailed(outcomes, what) {
 }
 
 progress('every protocol, while backends refuse streams and recycle connections, and other clients misbehave');
-const calm = await withClients({ ...WELL_BEHAVED, ...DISRUPTIVE }, () => sleep(Math.max(4000, seconds * 50)));
+const calm = await withClients({ ...WELL_BEHAVED, ...DISRUPTIVE, ...GREEDY }, () =>
+  sleep(Math.max(4000, seconds * 50)),
+);
 judgeNoneFailed(calm, 'requests answered through refusals and GOAWAYs');
 
 progress('GETs, while one backend is killed and then all are replaced');

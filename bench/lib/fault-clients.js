@@ -5,26 +5,29 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { WebSocket } from 'ws';
 import { BAD_FRAMES, frame, frameClient, getFrame, headersFrame, TYPE } from '../../test/support/frames.js';
 import { bodyOf, messageOf, sumOf } from './fault-bodies.js';
+import { GREEDY_CLIENTS } from './fault-greedy.js';
+import {
+  BACKENDS,
+  GRPC_BACKENDS,
+  HANDSHAKE,
+  HTTP1_BACKENDS,
+  head,
+  nextId,
+  prefixOf,
+  unfinished,
+} from './fault-requests.js';
 
 const KiB = 1024;
 /** Far longer than any fault lasts. A client that waits so long has been forgotten. */
 const HUNG_MS = 30_000;
-const [HTTP1_BACKENDS, HTTP2_BACKENDS] = [
-  ['http', 'https'],
-  ['h2c', 'h2'],
-];
-const BACKENDS = [...HTTP1_BACKENDS, ...HTTP2_BACKENDS];
-const GRPC_BACKENDS = ['grpc', 'grpcs'];
 
-let lastId = 0;
 /** The ids of the POSTs and gRPC messages that were answered well. Each must be in the ledger. */
 export const acknowledged = [];
 
-const prefixOf = (service) => `/namespaces/default/services/${service}:app/proxy`;
 const ignore = () => {};
 
 async function exchange(version, { connections, pick }, path, uploadSize, replySize) {
-  const id = ++lastId;
+  const id = nextId();
   const body = uploadSize === undefined ? undefined : bodyOf(id, uploadSize);
   const headers = { 'x-id': `${id}`, 'x-reply-size': `${replySize}`, ...(body && { 'x-sum': sumOf(body) }) };
   const request = { method: body ? 'POST' : 'GET', path: prefixOf(pick(BACKENDS)) + path, headers, body };
@@ -49,7 +52,7 @@ function httpClients(name, version) {
 }
 
 function grpcCall({ connections, pick }) {
-  const id = ++lastId;
+  const id = nextId();
   const text = messageOf(id, pick([1, KiB, 16 * KiB]));
   return new Promise((resolve) => {
     connections.grpc(pick(GRPC_BACKENDS)).Say({ text }, (error, reply) => {
@@ -65,7 +68,7 @@ function grpcStream({ connections, pick }) {
   let [echoes, id, text] = [0];
   const next = () => {
     if (echoes === count) return chat.end();
-    id = ++lastId;
+    id = nextId();
     text = messageOf(id, 2 * KiB);
     return chat.write({ text });
   };
@@ -87,7 +90,7 @@ function webSocket({ connections: { url, secureContext }, pick }) {
   let echoes = 0;
   let sent;
   const next = () => {
-    sent = bodyOf(++lastId, KiB);
+    sent = bodyOf(nextId(), KiB);
     socket.send(sent);
   };
   return new Promise((resolve) => {
@@ -101,15 +104,6 @@ function webSocket({ connections: { url, secureContext }, pick }) {
   });
 }
 
-const head = (line, ...headers) => `${line} HTTP/1.1\r\n${['Host: localhost', ...headers].join('\r\n')}\r\n\r\n`;
-/** No checksum matches, so the backend reports it if such an upload ever looks complete. */
-const unfinished = (prefix, framing) => head(`POST ${prefix}/`, `X-Id: ${++lastId}`, 'X-Sum: none', framing);
-const HANDSHAKE = [
-  'Connection: Upgrade',
-  'Upgrade: websocket',
-  'Sec-WebSocket-Version: 13',
-  'Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==',
-];
 const BEGINNINGS = [
   (prefix) => `GET ${prefix}/ HT`,
   (prefix) => head(`GET ${prefix}/hang`),
@@ -130,7 +124,7 @@ async function leaveHttp1({ connections, pick, random }, ending) {
     socket.write(ending);
     await sleep(random() * 20);
   }
-  if (random() < 0.7 && !tcp.destroyed) tcp.resetAndDestroy();
+  if (random() < 0.7 && !tcp.destroyed && !connections.socketPath) tcp.resetAndDestroy();
   socket.destroy();
   return 'aborted';
 }
@@ -141,7 +135,7 @@ async function resetHttp2({ connections, pick, random }) {
     ['GET', '/stream'],
     ['POST', '/'],
   ]);
-  const headers = { 'x-id': ++lastId, 'x-sum': 'none', 'x-reply-size': 200_000 };
+  const headers = { 'x-id': nextId(), 'x-sum': 'none', 'x-reply-size': 200_000 };
   const stream = connections
     .session()
     .request({ ':method': method, ':path': prefixOf(pick(BACKENDS)) + path, ...headers }, { waitForTrailers: true });
@@ -158,7 +152,7 @@ async function breakHttp2({ connections, pick, random }) {
   const upload = { ':method': 'POST', ':scheme': 'http', ':authority': 'localhost', ':path': `${prefix}/` };
   const { socket } = frameClient(connections, [
     getFrame(1, `${prefix}/hang`),
-    headersFrame(3, { ...upload, 'x-id': `${++lastId}`, 'x-sum': 'none' }),
+    headersFrame(3, { ...upload, 'x-id': `${nextId()}`, 'x-sum': 'none' }),
     frame(TYPE.DATA, 0, 3, 'part of it'),
   ]);
   await sleep(random() * 100);
@@ -178,7 +172,11 @@ const CLIENTS = {
   'gRPC call': grpcCall,
   'gRPC stream': grpcStream,
   WebSocket: webSocket,
+  ...GREEDY_CLIENTS,
 };
+
+/** A kind with this before its name goes to the gateway on the Unix socket, and any other to one of the rest. */
+const ON_UNIX_SOCKET = 'Unix socket: ';
 
 function outcomeOf(attempt) {
   return new Promise((resolve, reject) => {
@@ -195,9 +193,11 @@ export async function underLoad(plan, { gateways, random }, during, outcomes = {
   const pick = (choices) => choices[Math.floor(random() * choices.length)];
   let running = true;
   const loop = async (kind, pauseMs) => {
+    const client = CLIENTS[kind.replace(ON_UNIX_SOCKET, '')];
+    const own = gateways.filter(({ socketPath }) => Boolean(socketPath) === kind.startsWith(ON_UNIX_SOCKET));
     outcomes[kind] ??= {};
     while (running) {
-      const outcome = await outcomeOf(CLIENTS[kind]({ connections: pick(gateways), pick, random }));
+      const outcome = await outcomeOf(client({ connections: pick(own), pick, random }));
       outcomes[kind][outcome] = (outcomes[kind][outcome] ?? 0) + 1;
       // Quick failures must not make up the count.
       if (pauseMs > 0 || outcome !== 'ok') await sleep(pauseMs || 15);

@@ -3,7 +3,7 @@ import net from 'node:net';
 import tls from 'node:tls';
 import grpc from '@grpc/grpc-js';
 import { Pool } from 'undici';
-import { wasReset } from '../../dist/wire/http2-watch.js';
+import { hasLostPeer } from '../../dist/wire/reset.js';
 import { summing } from './fault-bodies.js';
 import { Echo } from './fault-echo.js';
 
@@ -23,14 +23,14 @@ export class Connections {
   /** Node's client can miss a reset, as its server can, and would wait for ever on a worker that was killed. */
   #sweeps = setInterval(() => {
     for (const session of this.#sessions)
-      if (!session.destroyed && !session.connecting && wasReset(session)) session.destroy();
+      if (!session.destroyed && !session.connecting && hasLostPeer(session.socket)) session.destroy();
   }, 1000);
 
-  /** With `ca`, they use TLS. */
-  constructor({ port, ca }) {
-    Object.assign(this, { port, ca, url: `${ca ? 'https' : 'http'}://127.0.0.1:${port}` });
+  /** With `ca`, they use TLS. On a Unix socket there is only HTTP/1.1. */
+  constructor({ port = 80, ca, socketPath }) {
+    Object.assign(this, { port, ca, socketPath, url: `${ca ? 'https' : 'http'}://127.0.0.1:${port}` });
     this.secureContext = ca && tls.createSecureContext({ ca });
-    this.#pool = new Pool(this.url, { connect: { secureContext: this.secureContext } });
+    this.#pool = new Pool(this.url, { connect: { secureContext: this.secureContext, socketPath } });
   }
 
   async http1({ method, path, headers, body }) {
@@ -82,11 +82,14 @@ export class Connections {
     return this.#grpcClients.get(service);
   }
 
-  /** A connection of its own for HTTP/1.1. `tcp` is what carries `socket`, or the same. */
-  raw() {
-    const tcp = net.connect(this.port, '127.0.0.1').on('error', ignore);
-    const { secureContext } = this;
-    return { tcp, socket: this.ca ? tls.connect({ socket: tcp, secureContext }).on('error', ignore) : tcp };
+  /** A connection of its own. `tcp` is what carries `socket`, or the same. */
+  raw({ localAddress, ALPNProtocols } = {}) {
+    const { port, socketPath, secureContext } = this;
+    const tcp = net.connect(socketPath ?? { port, host: '127.0.0.1', localAddress }).on('error', ignore);
+    return {
+      tcp,
+      socket: this.ca ? tls.connect({ socket: tcp, secureContext, ALPNProtocols }).on('error', ignore) : tcp,
+    };
   }
 
   async close() {

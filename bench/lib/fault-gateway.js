@@ -1,9 +1,18 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { heapMiB, WITH_HEAP_REPORTS } from './heap.js';
-import { descriptors, metric, startSlashgate, waitFor } from './processes.js';
+import { descriptors, freePort, metric, program, scratch, startServer, startSlashgate, waitFor } from './processes.js';
 
 const GAUGES = ['slashgate_requests_in_flight', 'slashgate_tunnels_open', 'slashgate_connections_open'];
+
+/** Only the environment takes them to a gateway's workers. */
+async function withNodeOptions(start) {
+  const { env } = process;
+  const options = ['--max-old-space-size=256', env.NODE_OPTIONS ?? '', ...WITH_HEAP_REPORTS];
+  process.env = { ...env, NODE_OPTIONS: options.join(' ') };
+  return start().finally(() => (process.env = env));
+}
 
 function childrenOf(parent) {
   const isChild = (pid) => {
@@ -28,15 +37,26 @@ export class WatchedGateway {
   #descriptorsAtStart;
 
   static async start(name, flags, { ca, workers = 0 } = {}) {
-    const { env } = process;
-    process.env = { ...env, NODE_OPTIONS: [env.NODE_OPTIONS ?? '', ...WITH_HEAP_REPORTS].join(' ') };
-    const child = await startSlashgate([...flags, ...(workers ? ['--workers', workers] : [])]);
-    process.env = env;
+    const child = await withNodeOptions(() => startSlashgate([...flags, ...(workers ? ['--workers', workers] : [])]));
     return new WatchedGateway(name, child, ca, workers);
   }
 
+  /** Inside another server, which listens on a Unix socket. */
+  static async mount(name, options) {
+    const [socketPath, port] = [join(scratch, 'host.sock'), await freePort()];
+    const command = [...program('mounted-host'), socketPath, JSON.stringify({ ...options, adminListen: port })];
+    const child = await withNodeOptions(() => startServer(command, undefined, port));
+    await waitFor('the Unix socket', () => existsSync(socketPath));
+    return new WatchedGateway(
+      name,
+      Object.assign(child, { socketPath, admin: `http://127.0.0.1:${port}` }),
+      undefined,
+      0,
+    );
+  }
+
   constructor(name, child, ca, workers) {
-    Object.assign(this, { name, ca, port: child.port, admin: child.admin });
+    Object.assign(this, { name, ca, port: child.port, socketPath: child.socketPath, admin: child.admin });
     this.#child = child;
     this.#workers = workers;
     const [worker] = childrenOf(child.pid);

@@ -8,6 +8,7 @@ import http2 from 'node:http2';
 import net from 'node:net';
 import { Duplex } from 'node:stream';
 import tls from 'node:tls';
+import zlib from 'node:zlib';
 import grpc from '@grpc/grpc-js';
 import { WebSocketServer } from 'ws';
 import { BAD_FRAMES } from '../../test/support/frames.js';
@@ -29,6 +30,17 @@ const BAD_REPLIES = [
   'HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\npart\r\nno size\r\n',
   'HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\npart',
 ];
+
+const { BROTLI_PARAM_LGWIN, BROTLI_PARAM_QUALITY } = zlib.constants;
+const PAGE_HEADERS = { 'content-type': 'text/html', 'content-encoding': 'br' };
+let page;
+
+/** It asks for the largest window, and is more than a socket takes at once. */
+function brotliPage() {
+  const params = { [BROTLI_PARAM_LGWIN]: 24, [BROTLI_PARAM_QUALITY]: 2 };
+  page ??= zlib.brotliCompressSync(`<p>${bodyOf(0, 300_000).toString('base64')}</p>`.repeat(12), { params });
+  return page;
+}
 
 function drip(reply, body) {
   let sent = 0;
@@ -58,11 +70,16 @@ function answer({ method, path, headers }, upload, begin) {
 const http1Server = http.createServer((request, reply) => {
   const { method, url: path, headers, socket } = request;
   if (path === '/broken') socket.end(pick(BAD_REPLIES));
+  else if (path === '/page') reply.writeHead(200, PAGE_HEADERS).end(brotliPage());
   else if (path === '/ready') reply.end();
   else answer({ method, path, headers }, request, () => reply);
 });
-new WebSocketServer({ server: http1Server }).on('connection', (socket) => {
+new WebSocketServer({ server: http1Server }).on('connection', (socket, request) => {
   socket.on('error', ignore).on('message', (data) => socket.send(data));
+  if (request.url !== '/reset') return;
+  const { remotePort, localPort } = request.socket;
+  const tcp = [...tcpSockets].find((each) => each.remotePort === remotePort && each.localPort === localPort);
+  request.socket.prependOnceListener('data', () => tcp.resetAndDestroy());
 });
 
 /** Half a reply, and then an end that is too early for its length, or a reset with or without an error. */
@@ -81,7 +98,10 @@ const http2Server = http2.createServer().on('session', (session) => {
     if (++streams === STREAMS_PER_CONNECTION) session.close();
     if (streams % REFUSE_EVERY === 0) stream.close(http2.constants.NGHTTP2_REFUSED_STREAM);
     else if (path === '/broken') breakReply(stream);
-    else {
+    else if (path === '/page') {
+      stream.respond(PAGE_HEADERS);
+      stream.end(brotliPage());
+    } else {
       answer({ method, path, headers }, stream, () => {
         if (stream.closed || stream.destroyed) return undefined;
         stream.respond();
