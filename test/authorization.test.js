@@ -63,6 +63,35 @@ for (const workers of [1, 2]) {
   });
 }
 
+test("an aggregated role follows a selector's labels and expressions, and a misspelt one is an error", async (t) => {
+  const g = await withTokens(t);
+  const member = { ...ROLE, kind: 'ClusterRole', metadata: { name: 'member', labels: { team: 'web', tier: 'a' } } };
+  const binding = { ...BINDING, roleRef: { kind: 'ClusterRole', name: 'all' } };
+  const statusWith = async (selector) => {
+    const all = {
+      kind: 'ClusterRole',
+      metadata: { name: 'all' },
+      aggregationRule: { clusterRoleSelectors: [selector] },
+    };
+    await g.gateway.apply([member, all, binding]);
+    return (await statuses(g))[0];
+  };
+  const where = (key, operator, values) => ({ matchExpressions: [{ key, operator, values }] });
+  for (const [selector, status] of [
+    [where('team', 'In', ['db', 'web']), 200],
+    [where('team', 'In', ['db']), 403],
+    [where('team', 'NotIn', ['web']), 403],
+    [where('zone', 'NotIn', ['web']), 200],
+    [where('team', 'Exists'), 200],
+    [where('constructor', 'Exists'), 403],
+    [where('team', 'DoesNotExist'), 403],
+    [{ ...where('team', 'Exists'), matchLabels: { tier: 'b' } }, 403],
+  ])
+    equal(await statusWith(selector), status, JSON.stringify(selector));
+  await rejects(statusWith(where('team', 'NotIn')), /In and NotIn need values/);
+  await rejects(statusWith({ labels: { team: 'db' } }), /clusterRoleSelectors\[0\].*labels/);
+});
+
 test('apply turns it on, and remove does not turn it off', async (t) => {
   const g = await withTokens(t);
   await g.gateway.apply([ROLE, BINDING]);

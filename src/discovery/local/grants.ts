@@ -2,7 +2,7 @@ import { Multimap } from '../../base/multimap.js';
 import { each, type Steps } from '../../base/pacer.js';
 import type { Grant, Rule } from '../../model/identity.js';
 import { keyOf } from '../../model/service.js';
-import type { BindingObject, ManifestObject, RoleObject } from '../manifests/objects.js';
+import type { BindingObject, LabelSelector, ManifestObject, RoleObject } from '../manifests/objects.js';
 
 export function bindingsWithoutRole(objects: readonly ManifestObject[]): BindingObject[] {
   const roles = new Set(objects.filter((object) => 'rules' in object).map(keyOf));
@@ -16,14 +16,24 @@ function labelsOf(labels: Record<string, string>): string[] {
   return [ANY_LABEL, ...Object.entries(labels).map((pair) => JSON.stringify(pair))];
 }
 
+function meetsAll(expressions: LabelSelector['matchExpressions'], { labels }: RoleObject): boolean {
+  return expressions.every(({ key, operator, values }) => {
+    const isFound = Object.hasOwn(labels, key) && (values.length === 0 || values.includes(labels[key] as string));
+    return isFound === (operator === 'In' || operator === 'Exists');
+  });
+}
+
 /** The role's own rules, and those of the roles that it aggregates, at any depth. */
 function* rulesOf(role: RoleObject, byLabel: Multimap<string, RoleObject>): Steps<Rule[]> {
   const family = new Set([role]);
   for (const { aggregates } of family) {
-    for (const wanted of aggregates) {
-      const sets = labelsOf(wanted).map((label) => byLabel.get(label));
+    for (const { matchLabels, matchExpressions } of aggregates) {
+      const sets = labelsOf(matchLabels).map((label) => byLabel.get(label));
       const smallest = sets.reduce((a, b) => (b.size < a.size ? b : a));
-      yield* each(smallest, (member) => sets.every((set) => set.has(member)) && family.add(member));
+      yield* each(
+        smallest,
+        (member) => sets.every((set) => set.has(member)) && meetsAll(matchExpressions, member) && family.add(member),
+      );
     }
   }
   return [...family].flatMap(({ rules }) => rules);

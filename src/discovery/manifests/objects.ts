@@ -67,8 +67,13 @@ export interface RoleObject extends Named {
   labels: Record<string, string>;
   /** Only those about the `proxy` subresource. */
   rules: Rule[];
-  /** The labels of the ClusterRoles whose rules it takes in. */
-  aggregates: Record<string, string>[];
+  /** They choose the ClusterRoles whose rules it takes in. */
+  aggregates: LabelSelector[];
+}
+
+export interface LabelSelector {
+  matchLabels: Record<string, string>;
+  matchExpressions: { key: string; operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist'; values: string[] }[];
 }
 
 export interface BindingObject extends Named {

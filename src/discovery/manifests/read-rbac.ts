@@ -17,7 +17,15 @@ import type { BindingObject, RoleObject } from './objects.js';
 const metadata = metadataNamed(matching('a name without "/" or "%"', /^[^/%]+$/));
 const texts = listOf(text);
 
-// A misspelt `resourceNames` would grant every name, so a rule takes no field that it does not know.
+const expression = z
+  .strictObject({ key: text, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: texts })
+  .refine(
+    ({ operator, values }) => operator.endsWith('In') === values.length > 0,
+    'In and NotIn need values, and Exists and DoesNotExist take none',
+  );
+
+// A misspelt `resourceNames` would grant every name, and a misspelt `matchLabels` choose every role. So rules and
+// selectors take no field that they do not know.
 const role = z.object({
   metadata,
   rules: listOf(
@@ -25,7 +33,7 @@ const role = z.object({
   ),
   aggregationRule: optional(
     z.object({
-      clusterRoleSelectors: listOf(z.object({ matchLabels: textMap, matchExpressions: z.unknown().optional() })),
+      clusterRoleSelectors: listOf(z.strictObject({ matchLabels: textMap, matchExpressions: listOf(expression) })),
     }),
   ),
 });
@@ -62,13 +70,7 @@ export function readRole(raw: Mapping, checker: Checker, kind: RoleObject['kind'
       ? [{ verbs, resources: proxied, names: resourceNames }]
       : [];
   });
-  const aggregates = (parsed.aggregationRule?.clusterRoleSelectors ?? []).flatMap(
-    ({ matchLabels, matchExpressions }, i) => {
-      if (!matchExpressions) return [matchLabels];
-      checker.warn(['aggregationRule', 'clusterRoleSelectors', i], 'is passed over: only matchLabels is supported');
-      return [];
-    },
-  );
+  const aggregates = parsed.aggregationRule?.clusterRoleSelectors ?? [];
   return { kind, namespace: kind === 'Role' ? namespace : '', name, labels, rules, aggregates };
 }
 
