@@ -241,7 +241,7 @@ test('trailers, interim replies, Connection and posted probes are no way around 
   deepEqual([reply.interim[0].all('x-secret'), reply.trailers], [[], 'X-Sum: 2']);
   const body = JSON.stringify({ httpGet: { httpHeaders: [{ name: 'x_remote_user', value: 'root' }] } });
   const probe = await g.send(PROBE, { method: 'POST', headers: [ALICE, `Content-Length: ${body.length}`], body });
-  deepEqual([probe.status, probe.seen], [403, undefined]);
+  deepEqual(['x_remote_user', 'x-remote-user'].map(probe.seen.all), [[], ['alice']]);
 });
 
 test("a trusted proxy's X-Remote-User passes only while no service has identity-headers", async (t) => {

@@ -1,14 +1,16 @@
 import { setMaxListeners } from 'node:events';
 import { joinHostPort } from '../base/address.js';
 import { RateLimit } from '../base/rate-limit.js';
+import { GRPC_CHECK } from '../health/grpc.js';
 import { runProbe } from '../health/run-probe.js';
 import { GatewayError, methodNotAllowed } from '../model/errors.js';
-import { isIdentityHeader } from '../model/own-headers.js';
+import type { User } from '../model/identity.js';
 import { type Action, type HttpGetAction, PROBE_DEFAULTS, type ProbeOutcome } from '../model/probe.js';
 import type { Route, Scheme } from '../model/route.js';
 import { showPort } from '../model/service.js';
-import { fixedHost } from '../model/settings.js';
 import type { Network, Peer } from '../model/transport.js';
+import { forbiddenRoute } from '../proxy/authorize-step.js';
+import { callersHeaders, servicesHeaders } from '../proxy/probe-headers.js';
 import type { Destination } from '../table/destination.js';
 import type { Endpoint } from '../table/endpoint.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
@@ -37,21 +39,31 @@ export interface ProbeEndpointOptions {
   mayPortForward: boolean;
 }
 
+/** Who asks for a probe. */
+export interface ProbeCaller {
+  signal: AbortSignal;
+  user?: User | undefined;
+  /** Whether they may ask for this path of the service. Without it, they may ask for any. */
+  mayAskFor?: ((path: string) => Promise<boolean>) | undefined;
+}
+
 /** An `httpGet` that speaks to the endpoint as the service's own traffic would. */
 function asServicePort(
   given: Pick<HttpGetAction, 'path' | 'headers'>,
   scheme: Scheme,
   { owner, protocol }: Destination,
   endpoint: Endpoint,
+  user: User | undefined,
 ): HttpGetAction {
   const { port, tls, http2 } = endpoint.peer(scheme, protocol.http2, owner.settings);
-  const host = headerValue(given.headers, 'host') ? [] : ['Host', fixedHost(owner.settings) ?? endpoint.authority];
+  const headers = [...callersHeaders(given.headers, owner.settings), ...servicesHeaders(owner.settings, user)];
+  const host = headerValue(headers, 'host') ? [] : ['Host', endpoint.authority];
   const verifies = owner.settings['request-headers'] !== undefined;
   return {
     kind: 'httpGet',
     verifies,
     path: given.path,
-    headers: [...given.headers, ...host],
+    headers: [...headers, ...host],
     scheme,
     port,
     tls,
@@ -75,21 +87,21 @@ export class ProbeEndpoint {
     this.#rate = new RateLimit(options.probesPerSecond);
   }
 
-  async get(route: Route, signal: AbortSignal): Promise<ProbeReport> {
+  async get(route: Route, caller: ProbeCaller): Promise<ProbeReport> {
     const destination = resolve(this.#options.table, route);
     const target = normalizeTarget(route.rest);
     const scheme = route.scheme ?? destination.protocol.scheme;
     const actionFor = (endpoint: Endpoint): Action =>
-      asServicePort({ path: target, headers: [] }, scheme, destination, endpoint);
+      asServicePort({ path: target, headers: [] }, scheme, destination, endpoint, caller.user);
     return this.#probeAll(
       route,
       destination,
       { actionFor, target, timeoutSeconds: PROBE_DEFAULTS.timeoutSeconds },
-      signal,
+      caller,
     );
   }
 
-  async post(route: Route, body: string, signal: AbortSignal): Promise<ProbeReport> {
+  async post(route: Route, body: string, caller: ProbeCaller): Promise<ProbeReport> {
     if (!/^\/?(\?|$)/.test(route.rest)) {
       throw methodNotAllowed(
         'POST goes to …/probe with no path after it; the path belongs in httpGet.path',
@@ -101,21 +113,29 @@ export class ProbeEndpoint {
     const posted = readPostedProbe(body, this.#options.allowedHosts);
     for (const endpoint of destination.endpoints) this.#checkPort(posted, destination, endpoint);
     const { action, namesScheme, timeoutSeconds } = posted;
-    const claimsIdentity =
-      'headers' in action && action.headers.some((text, i) => i % 2 === 0 && isIdentityHeader(text));
-    if (claimsIdentity && this.#options.table.usersOf['identity-headers'] > 0)
-      throw new GatewayError('Forbidden', 'a probe may not send X-Remote-* headers, which backends here trust');
+    const path =
+      action.kind === 'httpGet'
+        ? `/${action.path.replace(/^\/|#.*/gs, '')}`
+        : action.kind === 'grpc'
+          ? GRPC_CHECK
+          : undefined;
+    if (path !== undefined && (await caller.mayAskFor?.(path)) === false) throw forbiddenRoute(route);
     const actionFor = (endpoint: Endpoint): Action => {
-      if (action.kind !== 'httpGet' || action.host !== undefined) return { ...action, port: endpoint.spec.port };
+      const { port } = endpoint.spec;
+      if (action.kind !== 'httpGet') return { ...action, port };
+      // The service's own headers may be secrets, which another host must not get.
+      if (action.host !== undefined)
+        return { ...action, port, headers: callersHeaders(action.headers, destination.owner.settings) };
       return asServicePort(
         action,
         namesScheme ? action.scheme : (route.scheme ?? destination.protocol.scheme),
         destination,
         endpoint,
+        caller.user,
       );
     };
     const target = action.kind === 'httpGet' ? declaredTarget(action.path) : undefined;
-    return this.#probeAll(route, destination, { actionFor, target, timeoutSeconds }, signal);
+    return this.#probeAll(route, destination, { actionFor, target, timeoutSeconds }, caller);
   }
 
   /** Runs `probe` for each endpoint, a few at a time and within `--max-probe-rate`. */
@@ -175,7 +195,7 @@ export class ProbeEndpoint {
       target,
       timeoutSeconds,
     }: { actionFor(endpoint: Endpoint): Action; target: string | undefined; timeoutSeconds: number },
-    signal: AbortSignal,
+    { signal, mayAskFor: mayFollow }: ProbeCaller,
   ): Promise<ProbeReport> {
     const { table } = this.#options;
     const { endpoints } = destination;
@@ -187,7 +207,12 @@ export class ProbeEndpoint {
       const address = 'host' in action && action.host ? joinHostPort(action.host, action.port) : endpoint.address;
       return {
         address,
-        ...(await runProbe(action, endpoint.spec.host, timeoutSeconds, { network, signal, samePortOnly: true })),
+        ...(await runProbe(action, endpoint.spec.host, timeoutSeconds, {
+          network,
+          signal,
+          samePortOnly: true,
+          mayFollow,
+        })),
       };
     });
     return { result: worstResult(outcomes), target, endpoints: outcomes };

@@ -8,7 +8,7 @@ import { type GetOptions, PROBE_AGENT } from './http-get.js';
 
 // https://github.com/grpc/grpc/blob/master/doc/health-checking.md. Each of its two messages has one field,
 // which is why no protobuf library is loaded for them.
-const CHECK = normalizeTarget('/grpc.health.v1.Health/Check');
+export const GRPC_CHECK = normalizeTarget('/grpc.health.v1.Health/Check');
 const SERVING_STATUSES = ['UNKNOWN', 'SERVING', 'NOT_SERVING', 'SERVICE_UNKNOWN'];
 const STRING_FIELD_1 = 0x0a;
 const VARINT_FIELD_1 = 0x08;
@@ -33,7 +33,7 @@ export async function checkGrpcHealth(peer: Peer, service: string, options: GetO
   const headers = ['content-type', 'application/grpc', 'te', 'trailers', 'user-agent', PROBE_AGENT];
   const request = {
     method: 'POST',
-    target: CHECK,
+    target: GRPC_CHECK,
     host: authorityOf(peer.host, peer.port),
     headers,
     body: checkRequest(service),

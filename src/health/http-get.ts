@@ -89,6 +89,8 @@ export interface GetOptions {
   signal: AbortSignal;
   /** For a probe that a caller chose: a redirect may then not open another port of the host. */
   samePortOnly?: boolean | undefined;
+  /** For such a probe too: whether its caller may ask for the target of a redirect. */
+  mayFollow?: ((target: string) => Promise<boolean>) | undefined;
   /** Called each time the request may have reached a backend. */
   onSent?: () => void;
 }
@@ -100,8 +102,9 @@ async function getFollowing(first: Hop, options: GetOptions): Promise<GetResult>
     const location = REDIRECTS.includes(status) ? headerValue(headers, 'location') : undefined;
     if (location === undefined) return { status };
     const next = follow(hop, location);
+    const isAllowed = next && (!options.mayFollow || (await options.mayFollow(next.request.target)));
     // The query is left out, since it may hold a credential and this goes into events and logs.
-    if (!next || ((options.samePortOnly || first.samePortOnly) && next.peer.port !== first.peer.port))
+    if (!isAllowed || ((options.samePortOnly || first.samePortOnly) && next.peer.port !== first.peer.port))
       return { status, elsewhere: splitQuery(location)[0] };
     if (redirects === MAX_REDIRECTS) throw new Error(`stopped after ${MAX_REDIRECTS} redirects`);
     hop = next;

@@ -1,22 +1,25 @@
 import type { User } from '../model/identity.js';
 import { isProxyClaim } from '../model/own-headers.js';
 import { fixedHost, type Settings } from '../model/settings.js';
-import { withEdits } from '../policy/header-edits.js';
+import { withoutEdited } from '../policy/header-edits.js';
 import { editHeader, isNamed, type RawHeaders, withoutHeaders } from '../wire/headers.js';
 import { onlyCookies } from './cookies.js';
 import { identityHeaders } from './request-headers.js';
 
-/** The headers of a caller's probe, under the rules of the service's traffic. Like a manifest's, they are text and not bytes. */
-export function probeHeaders(given: RawHeaders, settings: Settings, user: User | undefined): RawHeaders {
-  const host = fixedHost(settings);
+/** What is left of the headers that a caller gives for a probe, under the rules of the service's traffic. */
+export function callersHeaders(given: RawHeaders, settings: Settings): RawHeaders {
   const setsHost = (settings.host ?? 'client') !== 'client';
   const headers = withoutHeaders(given, (name) => isProxyClaim(name) || (setsHost && isNamed(name, 'host')));
   editHeader(headers, 'cookie', (cookie) => onlyCookies(cookie, settings['forward-cookies']));
-  const asText = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
-  const edits = settings['request-headers'];
+  return withoutEdited(headers, settings['request-headers']);
+}
+
+/** The headers that a service's settings add. Like those of a manifest's probe, they are text and not bytes. */
+export function servicesHeaders(settings: Settings, user: User | undefined): RawHeaders {
+  const host = fixedHost(settings);
   return [
-    ...withEdits(headers, edits && { ...edits, added: edits.added.map(asText) }),
-    ...(user && settings['identity-headers'] ? identityHeaders(user).map(asText) : []),
+    ...(settings['request-headers']?.added ?? []),
+    ...(user && settings['identity-headers'] ? identityHeaders(user) : []),
     ...(host ? ['Host', host] : []),
-  ];
+  ].map((bytes) => Buffer.from(bytes, 'latin1').toString());
 }

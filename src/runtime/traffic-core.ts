@@ -16,7 +16,7 @@ import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
 import { RateLimits } from '../policy/rate-limits.js';
 import { protectSignIn } from '../proxy/access-steps.js';
 import { askingWith, authorizeStep, type MayUse } from '../proxy/authorize-step.js';
-import { originGuard, redirectInOwnName, UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
+import { UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
 import { sandboxReply } from '../proxy/browsers/sandbox.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
@@ -34,10 +34,10 @@ import { PageMemory } from '../proxy/rewrite/page-memory.js';
 import type { Router } from '../proxy/router.js';
 import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
 import type { Listener } from '../server/listener.js';
-import { settingsAt } from '../table/resolve.js';
 import { reportOn } from '../table/traffic-report.js';
 import type { ContextLabel } from '../url/hostname.js';
 import { atLevel } from './log.js';
+import { originGuardsOf } from './origin-guards.js';
 import type { Replica } from './replica.js';
 import { type MountChoices, trafficAccessOf } from './traffic-access.js';
 
@@ -107,10 +107,7 @@ export async function trafficCoreOf(
   const { domain, oneLabelHostnames } = config;
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
   const { holdsCredentials } = router;
-  // With sign-in, or the login of the server around it, a request from another origin has no rights to begin with.
-  const lendsCredentials = config.cluster && !gate.locked && !mount;
-  const isPublic = config.allowUnauthenticated;
-  const guard = originGuard({ router, isPublic, settingsAt: (route) => settingsAt(table, route) });
+  const guards = originGuardsOf(config, { table, router, signsIn: gate.locked, front, mount });
   const usual = createSteps({
     ways,
     apiClientPaths: config.apiClientPaths,
@@ -124,7 +121,7 @@ export async function trafficCoreOf(
     origins,
     router,
     judge: new EndpointJudge(report, onPassOver),
-    access: [access.steps, lendsCredentials ? guard : [], mayUse ? authorizeStep(mayUse) : []].flat(),
+    access: [access.steps, guards.steps, mayUse ? authorizeStep(mayUse) : []].flat(),
     serveOwnPage: await createOwnRoutes({
       table,
       origins,
@@ -146,7 +143,7 @@ export async function trafficCoreOf(
       pageFilter(new PageMemory(memoryLimitsOf(config).pageBytes)),
       ways?.learn ?? [],
       hintAtWithheldBearer(report),
-      lendsCredentials && !isPublic && (front?.guardsOrigins ?? true) ? redirectInOwnName : [],
+      guards.replyFilters,
       holdsCredentials ? sandboxReply : [],
     ].flat(),
     sendRequestId: config.accessLog,

@@ -46,6 +46,7 @@ export class Http1Client implements Client, Batched {
   readonly method: string;
   readonly url: string;
   readonly host: string;
+  readonly isAbsolute: boolean;
   readonly rawHeaders: RawHeaders;
   readonly connection: Connection;
   readonly address: string;
@@ -86,6 +87,7 @@ export class Http1Client implements Client, Batched {
     this.method = head.method;
     this.url = head.url;
     this.host = head.host;
+    this.isAbsolute = head.isAbsolute;
     this.rawHeaders = head.headers;
     this.connection = host.connection;
     this.address = host.connection.address;

@@ -23,6 +23,7 @@ export interface RequestHead {
   /** Path and query, with the bytes beyond ASCII escaped. */
   url: string;
   host: string;
+  isAbsolute: boolean;
   /** False for HTTP/1.0. */
   http11: boolean;
   headers: RawHeaders;
@@ -82,6 +83,7 @@ export function headOf(line: string, headers: RawHeaders): RequestHead {
     method: line.slice(0, space),
     url: line.slice(space + 1, -LINE_END_LENGTH),
     host: framing.host ?? '',
+    isAbsolute: false,
     http11: line[line.length - 3] !== '0',
     headers,
     framing,
@@ -91,6 +93,7 @@ export function headOf(line: string, headers: RawHeaders): RequestHead {
   const absolute = head.url.startsWith('/') ? null : ABSOLUTE_FORM.exec(head.url);
   if (absolute) {
     const [, host = '', rest = ''] = absolute;
+    head.isAbsolute = true;
     head.host = host;
     head.url = rest.startsWith('/') ? rest : `/${rest}`;
   }

@@ -5,6 +5,7 @@ import { clientNetwork, unmapped } from '../base/address.js';
 import type { Mounted } from '../model/caller.js';
 import type { Client, ClientConnection, ClientListener, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
+import { SANDBOX_POLICY } from '../model/own-headers.js';
 import { byName, headerValue, isNamed, type RawHeaders } from '../wire/headers.js';
 import { gatheredBytes } from '../wire/http2-backlog.js';
 import { endOnlyWhenWhole, fieldsOf } from '../wire/http2-stream.js';
@@ -20,7 +21,7 @@ export type NodeResponse = ServerResponse | Http2ServerResponse;
 
 const NOTHING = Buffer.alloc(0);
 const EARLY_HINTS = 103;
-/** The backend's are added to those that the app has set. Of any other name, they take its place. */
+/** The backend's are added to those that the app has set, as is the sandbox. Of any other name, they take its place. */
 const ADDS_UP = /^(?:set-cookie|vary|link)$/i;
 const BODY_TAKEN =
   "the request's body has already been read, most likely by a body parser such as express.json() or a preParsing hook; mount the gateway before it";
@@ -157,7 +158,7 @@ export class MountedClient implements Client, Batched, Holder {
       ([name]) => !isNamed(name, 'content-length') && (mayHaveTrailers || !isNamed(name, 'trailer')),
     );
     for (const [name, value] of pairs) validateHeaderValue(name, value);
-    for (const [name] of pairs) if (!ADDS_UP.test(name)) response.removeHeader(name);
+    for (const [name, value] of pairs) if (!ADDS_UP.test(name) && value !== SANDBOX_POLICY) response.removeHeader(name);
     for (const [name, value] of pairs) response.appendHeader(name, value);
     if (upgrade !== undefined && !this.http2) response.setHeader('Upgrade', upgrade).setHeader('Connection', 'Upgrade');
     // Node would keep the connection, and wait for the rest of a body that has just timed out.

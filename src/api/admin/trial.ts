@@ -42,7 +42,7 @@ export async function tryUrl(context: AdminContext, url: string, visited: Site, 
   const { table, probes, urlOptions, firstByteTimeoutMs } = context;
   const { route, host, scheme, isHostname } = routeOf(url, urlOptions, visited.base);
   if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
-  if (route.action === 'probe') return { ...(await probes.get(route, signal)), notes: [] };
+  if (route.action === 'probe') return { ...(await probes.get(route, { signal })), notes: [] };
 
   const site = {
     ...visited,

@@ -70,7 +70,7 @@ async function serveIndex(
   return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);
 }
 
-function addRoutes(app: FastifyInstance, { probes }: OwnRoutesOptions): void {
+function addRoutes(app: FastifyInstance, { probes, mayUse }: OwnRoutesOptions): void {
   app.route({
     method: ['GET', 'POST'],
     url: PROBE_PATH,
@@ -81,8 +81,10 @@ function addRoutes(app: FastifyInstance, { probes }: OwnRoutesOptions): void {
         reply.callNotFound();
         return reply;
       }
+      const mayAskFor = mayUse && ((rest: string) => mayUse(context, { ...route, rest }));
+      const caller = { signal, user: context.admission?.user, mayAskFor };
       const posted = request.method === 'POST';
-      const report = await (posted ? probes.post(route, `${request.body ?? ''}`, signal) : probes.get(route, signal));
+      const report = await (posted ? probes.post(route, `${request.body ?? ''}`, caller) : probes.get(route, caller));
       return sendProbeReport(reply, report);
     },
   });

@@ -18,8 +18,8 @@ const REDIRECTS = [301, 302, 303, 307, 308];
 export interface OriginGuardOptions {
   router: Router;
   settingsAt(route: Route): Settings;
-  /** Anyone may reach every service, so a link needs no confirming. */
-  isPublic?: boolean;
+  /** No link needs confirming. */
+  takesLinks?: boolean;
 }
 
 /** A 403 that the user can overrule with a click. */
@@ -57,11 +57,11 @@ function refusal(from: string | undefined, route: Route | undefined): GatewayErr
     isNamed && route?.kind === 'services'
       ? `; to let it call this service, add --set ${route.namespace}/${route.name}:cors-origins=${from}`
       : '';
-  return new GatewayError('Forbidden', `a page of ${who} may not use the cluster credentials of this gateway${fix}`);
+  return new GatewayError('Forbidden', `a page of ${who} may not use your credentials here${fix}`);
 }
 
 /** Refuses what a page of another origin has a browser send, unless that page is of the same namespace or in `cors-origins`. */
-export function originGuard({ router, settingsAt, isPublic }: OriginGuardOptions): Step {
+export function originGuard({ router, settingsAt, takesLinks }: OriginGuardOptions): Step {
   function isNeighbour(from: string, { route, origin }: ProxyContext): boolean {
     const page = portSuffixOf(from) === portSuffixOf(origin.host) ? router.anyHostnameAt(from) : undefined;
     if (!route || !page || page.namespace !== route.namespace || !router.isOfThisContext(page)) return false;
@@ -79,8 +79,18 @@ export function originGuard({ router, settingsAt, isPublic }: OriginGuardOptions
       return undefined;
     if (!isTopLevelLink(client)) return refusal(from, route);
     // A page can open a link without a click, and can hide that it did. The index and other sites' links go through.
-    return isPublic || (fromHost && !router.anyHostnameAt(fromHost)) ? undefined : new UnconfirmedLink(fromHost);
+    return takesLinks || (fromHost && !router.anyHostnameAt(fromHost)) ? undefined : new UnconfirmedLink(fromHost);
   };
+}
+
+/**
+ * For a mounted gateway. Other sites are for the server around it to judge. But the hostnames may be the same site as that
+ * server, and their pages' requests then carry its login.
+ */
+export function hostnameGuard(options: OriginGuardOptions): Step {
+  const guard = originGuard({ ...options, takesLinks: true });
+  return (context) =>
+    options.router.anyHostnameAt(hostIn(sendingOrigin(context.client)) ?? '') ? guard(context) : undefined;
 }
 
 /**

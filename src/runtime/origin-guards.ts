@@ -1,0 +1,32 @@
+import type { Config } from '../config/options.js';
+import type { Route } from '../model/route.js';
+import type { Settings } from '../model/settings.js';
+import { hostnameGuard, originGuard, redirectInOwnName } from '../proxy/browsers/origin-guard.js';
+import type { Step } from '../proxy/pipeline.js';
+import type { ReplyFilter } from '../proxy/reply-filters.js';
+import type { Router } from '../proxy/router.js';
+import { settingsAt } from '../table/resolve.js';
+import type { Table } from '../table/table.js';
+import type { TrafficChoices } from './traffic-core.js';
+
+interface Parts extends Pick<TrafficChoices, 'front' | 'mount'> {
+  table: Table;
+  router: Router;
+  signsIn: boolean;
+}
+
+/** Chooses how requests from other origins' pages are judged. */
+export function originGuardsOf(
+  { cluster, allowUnauthenticated }: Config,
+  { table, router, signsIn, front, mount }: Parts,
+): { steps: Step[]; replyFilters: ReplyFilter[] } {
+  const options = { router, settingsAt: (route: Route): Settings => settingsAt(table, route) };
+  if (mount) return { steps: mount.hostnames ? [hostnameGuard(options)] : [], replyFilters: [] };
+  // `proxy` has the guard among its own steps.
+  if (front) return { steps: [], replyFilters: front.guardsOrigins ? [redirectInOwnName] : [] };
+  // With sign-in, a request from another origin has no user to begin with.
+  if (signsIn || !cluster) return { steps: [], replyFilters: [] };
+  // Where anyone may reach every service, a link gains nothing by the user's browser.
+  const takesLinks = allowUnauthenticated;
+  return { steps: [originGuard({ ...options, takesLinks })], replyFilters: takesLinks ? [] : [redirectInOwnName] };
+}
