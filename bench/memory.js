@@ -12,7 +12,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import tls from 'node:tls';
 import { parseArgs } from 'node:util';
 import { authority } from '../test/support/certificates.js';
-import { frame, frameClient, headersFrame, TYPE } from '../test/support/frames.js';
+import { END_HEADERS, frame, frameClient, headersFrame, TYPE } from '../test/support/frames.js';
 import { judge, progress, short, table } from './lib/figures.js';
 import { LARGEST_FIELDS, writeWithoutEnd } from './lib/greedy.js';
 import { heapMiB, WITH_HEAP_REPORTS } from './lib/heap.js';
@@ -89,20 +89,17 @@ const stalledStreams = http2Session((request) =>
 const stalledTunnel = http1(head('GET', '/stall', UPGRADE), writeWithoutEnd);
 const stalledPage = (coding) => http1(head('GET', `/${coding}`, ['Accept: text/html', `Accept-Encoding: ${coding}`]));
 
-/** A field of 3,000 bytes enters HPACK's table, and one byte then stands for it. So 70 bytes make a head of 60 KB. */
-function repeatedFields({ port }) {
-  const field = Buffer.concat([Buffer.from([0x40, 1, 0x78, 0x7f, 0xb9, 0x16]), Buffer.alloc(3000, 'v')]);
-  const start = headersFrame(1, {
-    ':method': 'GET',
-    ':scheme': 'http',
-    ':authority': 'localhost',
-    ':path': `${P}/deaf`,
-  }).subarray(9);
-  const block = (i) => Buffer.concat([start, i === 0 ? field : Buffer.alloc(0), Buffer.alloc(19, 0xbe)]);
-  return frameClient(
-    { port },
-    times(STREAMS, (i) => frame(TYPE.HEADERS, 5, 2 * i + 1, block(i))),
-  ).socket;
+/** A field enters HPACK's table, and one byte then stands for it. All connections send theirs at the same moment. */
+async function repeatedFields({ port }) {
+  const field = Buffer.concat([Buffer.from([0x40, 1, 0x78, 20]), Buffer.alloc(20, 'v')]);
+  const fields = { ':method': 'POST', ':scheme': 'http', ':authority': 'localhost', ':path': `${P}/deaf` };
+  const start = headersFrame(1, fields).subarray(9);
+  const block = (i) => Buffer.concat([start, i === 0 ? field : Buffer.alloc(0), Buffer.alloc(2000, 0xbe)]);
+  const frames = Buffer.concat(times(STREAMS, (i) => frame(TYPE.HEADERS, END_HEADERS, 2 * i + 1, block(i))));
+  const { socket } = frameClient({ port });
+  await sleep(1000);
+  socket.write(frames);
+  return socket;
 }
 
 /** `count` are measured. `flood` would take well over the limit, or are all that the gateway lets in. */
@@ -123,7 +120,7 @@ const CASES = {
   'HTTP/1.1, at worst': { open: stalledExchange, count: 100, flood: 1500 },
   'HTTP/1.1 over TLS, at worst': { open: stalledExchange, count: 100, secure: true, flood: 1500 },
   'HTTP/2 over TLS, at worst on all its streams': { open: stalledStreams, count: 1, secure: true, flood: 8 },
-  'HTTP/2, heads that HPACK unpacks to 60 KB': { open: repeatedFields, count: 4, flood: 200 },
+  'HTTP/2, heads that HPACK unpacks to 2,000 fields': { open: repeatedFields, count: 1, flood: 200 },
   'A tunnel over TLS, stalled both ways': { open: stalledTunnel, count: 100, secure: true, flood: 2000 },
   'A gzip page, unread': { open: stalledPage('gzip'), count: 50, flood: 600 },
   'A Brotli page, unread': { open: stalledPage('br'), count: 4, flood: 600 },

@@ -59,7 +59,7 @@ test('a flood of unfinished heads fits a small heap', { skip }, async (t) => {
   equal((await g.send('/healthz', another(g))).status, 200);
 });
 
-test('so do heads that HPACK unpacks to a thousand times their size, all in one turn', { skip }, async (t) => {
+test('so do heads that HPACK unpacks to sixty times their size, all at once', { skip }, async (t) => {
   const g = await heapOf(t, 96, await deafService(t));
   // The field `x`, of 60 bytes, enters the table, and the byte 0xbe then stands for it.
   const field = Buffer.concat([Buffer.from([0x40, 1, 0x78, 60]), Buffer.alloc(60, 'v')]);
@@ -127,4 +127,21 @@ test("the budgets follow the limit, and the workers' together fit it", async (t)
     (await slashgate(t, ['serve', '--service', 'web=http://127.0.0.1:1', '--max-memory', '512'])).err,
     /--max-memory: must be auto, or at least 128Mi/,
   );
+});
+
+test('a burst that overruns the budget many times in one turn costs only its own client', { skip }, async (t) => {
+  const backend = await Backend.start(t, {
+    answer: (_, { target }) => (target === '/' ? undefined : response('200 OK')),
+  });
+  const g = await rig(t, { backend, maxMemory: '128Mi' });
+  const greedy = times(12, () => frameClient(g));
+  g.clients.push(...greedy);
+  const { client } = await g.send(`${P}/other`, another(g));
+  await until('the sessions', () => greedy.every(({ frames }) => frames.length > 0));
+  const fields = Buffer.concat([headersFrame(1, POST).subarray(9), Buffer.alloc(2000, 0x90)]);
+  const burst = Buffer.concat(times(25, (i) => frame(TYPE.HEADERS, 5, 2 * i + 1, fields)));
+  for (const { socket } of greedy) socket.write(burst);
+  client.text = '';
+  equal((await g.send(`${P}/other`, { client })).status, 200);
+  await until('all its connections to close', () => greedy.every(({ socket }) => socket.destroyed));
 });

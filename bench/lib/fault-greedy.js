@@ -64,7 +64,7 @@ function pipelinedHeads(context) {
 }
 
 async function silentUpload(context) {
-  const request = `${unfinished(prefixOf(context.pick(BACKENDS)), 'Content-Length: 100')}part`;
+  const request = `${unfinished(prefixOf(context.pick(BACKENDS)), 'Content-Length: 100\r\nConnection: close')}part`;
   return outcomeOf((await converse(context, request)).status, 408);
 }
 

@@ -18,7 +18,7 @@ export function heapLimitBytes(): number {
 }
 
 /** The inspector is the one public way to ask for a collection without a flag. A session opens no port. */
-async function collectGarbage(): Promise<void> {
+export async function collectGarbage(): Promise<void> {
   if (!process.features.inspector) return;
   const session = new (await import('node:inspector/promises')).Session();
   session.connect();

@@ -67,8 +67,8 @@ export class Connection implements ClientConnection, Holder {
     const { readableLength, writableLength, writableHighWaterMark } = this.socket;
     held.heap += CONNECTION_BYTES;
     // TLS keeps what is being written a second time, encrypted.
-    if (this.secure) held.outside += TLS_BYTES + writableLength;
-    if (readableLength > 0) held.outside += readableLength + READ_BYTES;
+    if (this.secure) held.native += TLS_BYTES + writableLength;
+    if (readableLength > 0) held.queued += readableLength + READ_BYTES;
     addUnsent(held, writableLength, writableLength >= writableHighWaterMark);
     this.user?.addHeld(held);
   }

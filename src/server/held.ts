@@ -5,21 +5,28 @@ import type { RawHeaders } from '../wire/headers.js';
 import { gatheredBytes } from '../wire/http2-backlog.js';
 
 const KiB = 1024;
-export const CONNECTION_BYTES = 4 * KiB;
+export const CONNECTION_BYTES = 3 * KiB;
 export const TLS_BYTES = 48 * KiB;
 export const HTTP2_BYTES = 64 * KiB;
-const REQUEST_BYTES = 12 * KiB;
+const REQUEST_BYTES = 8 * KiB;
+const TUNNEL_BYTES = 2 * KiB;
 /** What waits in the gateway once a reader takes no more: one large read, or an HTTP/2 window. */
 export const STALL_BYTES = 256 * KiB;
 /** One read of a client's socket. */
 export const READ_BYTES = 64 * KiB;
 /** Two strings, and their places in each list that they are copied to. */
-const FIELD_BYTES = 80;
+const FIELD_BYTES = 160;
+/** Node's HTTP/2 keeps each of the two outside the heap as well. */
+export const HTTP2_FIELD_BYTES = 320;
 
-/** Bytes in V8's heap, which has a limit of its own, and bytes outside it. */
+/** A sum of bytes, by where they are. */
 export class Held {
+  /** In V8's heap, which has a limit of its own. */
   heap = 0;
-  outside = 0;
+  /** The state of TLS and HTTP/2. */
+  native = 0;
+  /** Data that waits for a reader. */
+  queued = 0;
 }
 
 /** Something that holds memory for a client, and can be made to let go of it. */
@@ -39,7 +46,7 @@ export function headBytes(fields: RawHeaders): number {
 
 /** `bytes` are queued to be written. If that has stalled the backend, more waits on its side. */
 export function addUnsent(held: Held, bytes: number, isStalled: boolean): void {
-  held.outside += isStalled ? Math.max(bytes, STALL_BYTES) + READ_BYTES : bytes;
+  held.queued += isStalled ? Math.max(bytes, STALL_BYTES) + READ_BYTES : bytes;
 }
 
 function uploadBytes(body: Readable | Buffer | undefined): number {
@@ -52,15 +59,16 @@ function uploadBytes(body: Readable | Buffer | undefined): number {
 /** All of a request but the part of its reply that is not yet sent. */
 export function addRequest(held: Held, { url, rawHeaders, body, listener }: Client): void {
   held.heap += REQUEST_BYTES + 4 * url.length + headBytes(rawHeaders) + headBytes(listener?.replyHeaders ?? []);
-  held.outside += uploadBytes(body) + (listener?.backendBytes ?? 0);
+  held.native += listener?.backendBytes ?? 0;
+  held.queued += uploadBytes(body);
 }
 
 /** What a tunnel holds beside its client's connection. */
 export function tunnelHolding(backendBytes: number): Pick<Holder, 'addHeld'> {
   return {
     addHeld(held) {
-      held.heap += CONNECTION_BYTES;
-      held.outside += backendBytes;
+      held.heap += TUNNEL_BYTES;
+      held.native += backendBytes;
     },
   };
 }

@@ -65,7 +65,7 @@ export class Http1Connection implements Http1Host {
   addHeld(held: Held): void {
     const { request, unread, unfinishedHeadBytes } = this.#intake;
     held.heap += unfinishedHeadBytes;
-    held.outside += unread.length;
+    held.queued += unread.length;
     if (request) addRequest(held, request);
   }
 
@@ -94,10 +94,10 @@ export class Http1Connection implements Http1Host {
   }
 
   readonly #onData = (chunk: Buffer): void => {
+    this.connection.noteGrowth(Math.min(GROWTH_PER_BYTE * chunk.length, MAX_GROWTH_BYTES));
+    if (this.connection.dropped) return;
     const bytes = this.#firstBytes ? this.#unlessHttp2(this.#firstBytes, chunk) : chunk;
     if (bytes === undefined || this.#finished) return;
-    this.connection.noteGrowth(Math.min(GROWTH_PER_BYTE * bytes.length, MAX_GROWTH_BYTES));
-    if (this.connection.dropped) return;
     this.#intake.read(bytes);
     this.#advance();
     this.#adjustFlow();

@@ -6,7 +6,7 @@ import { type RawHeaders, removeHeader } from '../wire/headers.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
 import { type Connection, DISCARD_MS } from './connection.js';
-import { addRequest, addUnsent, type Held, STALL_BYTES } from './held.js';
+import { addRequest, addUnsent, type Held, HTTP2_FIELD_BYTES, STALL_BYTES } from './held.js';
 
 /** Heads have no flow control, so those for a client that does not read would pile up. */
 const MAX_INTERIMS = 16;
@@ -89,6 +89,7 @@ export class Http2Client implements Client, Batched {
 
   addHeld(held: Held): void {
     addRequest(held, this);
+    held.native += (HTTP2_FIELD_BYTES * this.rawHeaders.length) / 2;
     addUnsent(held, this.#stream.writableLength, this.#resume !== undefined && !this.answered);
   }
 

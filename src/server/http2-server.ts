@@ -82,7 +82,7 @@ export class Http2Server {
     const clients: Http2Client[] = [];
     connection.user = {
       addHeld(held) {
-        held.outside += HTTP2_BYTES;
+        held.native += HTTP2_BYTES;
         for (const client of clients) client.addHeld(held);
       },
     };

@@ -1,5 +1,5 @@
 import { getHeapStatistics } from 'node:v8';
-import { heapIsNearlyFull, heapLimitBytes } from '../base/heap.js';
+import { collectGarbage, heapIsNearlyFull, heapLimitBytes } from '../base/heap.js';
 import { counted } from '../base/text.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import type { MemoryLimits } from '../model/memory.js';
@@ -15,17 +15,24 @@ const FULL_ENOUGH = 0.5;
 /** It frees some more than it must, so that the next request does not start it again. */
 const SHED_TO = 0.9;
 /**
- * What is dropped is freed only when the turn ends. Once this much of a budget waits for that, whatever grows is dropped
- * at once: at first only if its client has just lost others, and then whoever's it is.
+ * What is dropped is freed only when the turn ends. Once this much of a budget waits for that, whatever else of the same
+ * client grows is dropped too.
  */
-const [UNFREED_OWN, UNFREED_ANY] = [0.25, 1];
+const MUCH_UNFREED = 0.25;
+/** From this much on, a client that loses one more loses all: one read of HTTP/2 can unpack to 20 MiB. */
+const TOO_MUCH_UNFREED = 1;
+/** Meanwhile no other client's connection may grow past this part of the budget, as no ordinary one does. */
+const HEAVY = 0.02;
+/** Much that lies outside the heap is freed only by a collection, which V8 sees no need for. So it is asked for one. */
+const COLLECT_AFTER = 0.5;
 const REPORT_EVERY_MS = 10_000;
 const HEAP_FLAG = "Node's --max-old-space-size";
 
 type Measure = (held: Held) => number;
 
 const inHeap: Measure = ({ heap }) => heap;
-const inAll: Measure = ({ heap, outside }) => heap + outside;
+const inAll: Measure = ({ heap, native, queued }) => heap + native + queued;
+const inQueues: Measure = ({ queued }) => queued;
 
 /** Infinite if it cannot be read, as when there is no file descriptor left to do so. */
 function residentBytes(): number {
@@ -64,11 +71,13 @@ export class MemoryGuard {
   readonly #holders: () => Iterable<Holder>;
   readonly #report: Report;
   readonly #heapLimitBytes = heapLimitBytes();
-  readonly #stepBytes: number;
+  readonly #smallerBudgetBytes: number;
   readonly #timer = setInterval(() => void this.#lookRegularly(), LOOK_EVERY_MS).unref();
   #grownBytes = 0;
   /** What was dropped in this turn of the event loop, as a part of its budget, and whose it was. */
-  #unfreed: { share: number; clients: Set<string> } | undefined;
+  #unfreed: { share: number; clients: Map<string, 'some' | 'all'> } | undefined;
+  /** What has been dropped since the last collection that it asked for, as a part of its budget. */
+  #uncollected = 0;
   #isMeasuring = false;
   #reportedAt = Number.NEGATIVE_INFINITY;
 
@@ -76,15 +85,18 @@ export class MemoryGuard {
     this.#limits = limits;
     this.#holders = holders;
     this.#report = report;
-    this.#stepBytes = LOOK_EVERY_SHARE * Math.min(limits.trafficBytes, HEAP_SHARE * this.#heapLimitBytes);
+    this.#smallerBudgetBytes = Math.min(limits.trafficBytes, HEAP_SHARE * this.#heapLimitBytes);
   }
 
   /** The holder is about to grow by up to this much. Any holder, that one too, may have been dropped when this returns. */
   noteGrowth(holder: Holder, bytes: number): void {
     this.#grownBytes += bytes;
-    if (this.#grownBytes > this.#stepBytes) this.#look();
+    if (this.#grownBytes > LOOK_EVERY_SHARE * this.#smallerBudgetBytes) this.#look();
     const unfreed = this.#unfreed;
-    if (unfreed && unfreed.share > (unfreed.clients.has(holder.client) ? UNFREED_OWN : UNFREED_ANY)) holder.drop();
+    if (!unfreed || unfreed.share < MUCH_UNFREED) return;
+    const isHeavy = (): boolean => weigh(holder, inAll) > HEAVY * this.#smallerBudgetBytes;
+    if (unfreed.clients.has(holder.client) || (unfreed.share > TOO_MUCH_UNFREED && isHeavy()))
+      this.#drop(holder, bytes / this.#smallerBudgetBytes);
   }
 
   close(): void {
@@ -99,12 +111,16 @@ export class MemoryGuard {
     if (residentBytes() > FULL_ENOUGH * processBytes) this.#keepWithin(trafficBytes, inAll, '--max-memory');
   }
 
-  /** The estimates know nothing of what else is in the heap, or of data that came a byte at a time. So it measures too. */
+  /** Data that came a byte at a time takes far more of the heap in a queue than any estimate can know. So it measures too. */
   async #lookRegularly(): Promise<void> {
     this.#look();
     if (this.#isMeasuring || !this.#limits.ownsHeap) return;
     this.#isMeasuring = true;
-    if (await heapIsNearlyFull(this.#heapLimitBytes)) this.#keepWithin(this.#total(inAll) / 2, inAll, HEAP_FLAG);
+    if (this.#uncollected > COLLECT_AFTER) {
+      this.#uncollected = 0;
+      await collectGarbage();
+    }
+    if (await heapIsNearlyFull(this.#heapLimitBytes)) this.#keepWithin(this.#total(inQueues) / 2, inQueues, HEAP_FLAG);
     this.#isMeasuring = false;
   }
 
@@ -114,11 +130,19 @@ export class MemoryGuard {
     return measure(held);
   }
 
-  #noteUnfreed(client: string, share: number): void {
+  /** `share` is what the holder has, as a part of its budget. */
+  #drop(holder: Holder, share: number): void {
     if (!this.#unfreed) setImmediate(() => (this.#unfreed = undefined));
-    this.#unfreed ??= { share: 0, clients: new Set() };
+    this.#unfreed ??= { share: 0, clients: new Map() };
+    const { client } = holder;
+    const { clients } = this.#unfreed;
     this.#unfreed.share += share;
-    this.#unfreed.clients.add(client);
+    this.#uncollected += share;
+    holder.drop();
+    if (clients.get(client) === 'all') return;
+    const dropsAll = this.#unfreed.share - share > TOO_MUCH_UNFREED;
+    clients.set(client, dropsAll ? 'all' : 'some');
+    if (dropsAll) for (const other of this.#holders()) if (other.client === client) other.drop();
   }
 
   #keepWithin(budgetBytes: number, measure: Measure, flag: string): void {
@@ -129,8 +153,7 @@ export class MemoryGuard {
       if (heldBytes <= SHED_TO * budgetBytes) break;
       heldBytes -= bytes;
       dropped.push(holder);
-      this.#noteUnfreed(holder.client, bytes / budgetBytes);
-      holder.drop();
+      this.#drop(holder, bytes / budgetBytes);
     }
     if (performance.now() < this.#reportedAt + REPORT_EVERY_MS) return;
     this.#reportedAt = performance.now();

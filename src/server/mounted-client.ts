@@ -119,7 +119,7 @@ export class MountedClient implements Client, Batched, Holder {
     addRequest(held, this);
     held.heap += headBytes(this.#request.rawHeaders);
     addUnsent(held, this.#response.writableLength, this.#resume !== undefined);
-    if ('stream' in this.#request) held.outside += gatheredBytes(this.#request.stream);
+    if ('stream' in this.#request) held.queued += gatheredBytes(this.#request.stream);
   }
 
   drop(): void {
