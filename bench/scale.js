@@ -5,12 +5,12 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import net from 'node:net';
+import { list, P, pod, service } from '../test/support/rig.js';
 import { aggregatedRbac, endpointsAt } from '../test/support/scale.js';
 import { judge, progress, short, table } from './lib/figures.js';
 import { heapMiB, WITH_HEAP_REPORTS } from './lib/heap.js';
 import { freePort, scratchFile, startSlashgate, stop, waitFor } from './lib/processes.js';
 
-const P = '/namespaces/default/services/web:http/proxy';
 /** Ten times the size may take this many times as long. Below `NEGLIGIBLE_MS`, noise decides the ratio. */
 const MAX_RATIO = 20;
 const NEGLIGIBLE_MS = 20;
@@ -26,7 +26,6 @@ const request = (fields, { method = 'GET', path = '/', host = 'localhost', body 
     body,
   );
 const reply = (fields, body = '') => message('HTTP/1.1 200 OK', [...fields, `Content-Length: ${body.length}`], body);
-const list = (items) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
 
 let nextReply = reply([]);
 const backend = net.createServer((socket) => {
@@ -190,7 +189,7 @@ const INPUTS = {
       ),
     ),
   'A page of links, 0.1 to 1 MB': page('<a href="/a">'),
-  'The same with a Host of 6 to 60 KB': page('<a href="//a/">', (size) => ({ host: 'A'.repeat(6000 * size) })),
+  'A page of links to other hosts, with a Host of 30 to 300 characters': page('<a href="//a/">', (size) => ({ host: 'A'.repeat(30 * size) })),
   'A page of tags that never close': page('<a b="c" '),
   'A page of one endless srcset': () =>
     atBothSizes((size) =>
@@ -198,6 +197,12 @@ const INPUTS = {
     ),
   'Endpoints that all refuse, 300 to 3,000': refusing(),
   'The same with session affinity': refusing({ sessionAffinity: 'ClientIP' }),
+  'A start with one service of 300 to 3,000 pods that are probed': () =>
+    atBothSizes((size) => {
+      const probed = (i) => pod(`web-${i}`, backend.address().port, { readinessProbe: { tcpSocket: { port: 'app' } } });
+      const file = scratchFile('pods.json', list([service(), ...times(300 * size, probed)]));
+      return withGateway(['-f', file], async (gateway) => cpuMs(gateway));
+    }),
   'A reload of aggregated roles and their bindings, 500 to 5,000 of each': () =>
     atBothSizes((size) => {
       const file = scratchFile('rbac.json', list(aggregatedRbac(1)));

@@ -1,10 +1,12 @@
 // One client may use all of a limit, and gives way when another asks. Clients are told apart by loopback addresses.
-import { deepEqual, equal, match, ok } from 'node:assert/strict';
+import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import http from 'node:http';
 import net from 'node:net';
 import { test } from 'node:test';
+import { ClusterReview } from '../dist/access/cluster-review.js';
 import { serve } from './support/cli.js';
 import { frameClient, headersFrame } from './support/frames.js';
+import { connectHttp2, request2 } from './support/http2.js';
 import { mountedRig } from './support/mounted.js';
 import { P, rig, secureRig, tempFile } from './support/rig.js';
 import { Backend, CHUNKED, chunk, listen, Peer, response, responseHead, UPGRADE, until } from './support/wire.js';
@@ -185,4 +187,25 @@ test('the admin listener answers a few pipelined requests, and closes a connecti
   });
   await until('the replies', () => few.replies().length === 10 && many.closed);
   ok(many.replies().length < 2000 && !few.closed);
+});
+
+test("one user's flood of access reviews leaves room for another's", async () => {
+  const review = new ClusterReview(async (_, { spec }) =>
+    spec.user === 'ann' ? new Promise(() => {}) : { status: { allowed: true } },
+  );
+  const ask = (name, service) =>
+    review.allows({ name, groups: [] }, { verb: 'get', resource: 'services', namespace: 'default', names: [service] });
+  times(128, (i) => ask('ann', `guess-${i}`));
+  await rejects(ask('ann', 'one-more'), { code: 429 });
+  equal(await ask('bob', 'web'), true);
+});
+
+test('a client that signs in its connection leaves only a few idle ones at the backend', async (t) => {
+  const g = await rig(t, { backend: await holdingBackend(t) });
+  const session = connectHttp2(t, g);
+  const replies = times(50, () => request2(session, `${P}/hold`, { authorization: 'NTLM abc' }));
+  await g.backend.untilHit('/hold', 50);
+  for (const { peer } of g.backend.seen) peer.write(response('200 OK'));
+  await Promise.all(replies);
+  await until('the surplus to close', () => g.backend.peers.filter(({ closed }) => !closed).length === 8);
 });

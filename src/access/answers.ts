@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { messageOf } from '../base/errors.js';
+import { Multimap } from '../base/multimap.js';
 import type { Soon } from '../base/soon.js';
 import { GatewayError } from '../model/errors.js';
 
@@ -9,6 +10,8 @@ const REMEMBER_NO_MS = 2000;
 const MAX_REMEMBERED = 10_000;
 /** A flood of made-up tokens must not become a flood on whoever is asked. */
 const MAX_PENDING = 128;
+/** So that one user's flood locks nobody out, as many again are open to users who have fewer than this waiting. */
+const FEW_PENDING = 4;
 
 export function digestOf(text: string): string {
   return createHash('sha256').update(text).digest('base64url');
@@ -22,6 +25,7 @@ function failClosed(error: unknown): never {
 export class Answers<T> {
   readonly #known = new Map<string, { value: T; until: number }>();
   readonly #pending = new Map<string, Promise<T>>();
+  readonly #pendingByUser = new Multimap<string, string>();
   readonly #who: string;
   readonly #isYes: (value: T) => boolean;
 
@@ -30,16 +34,17 @@ export class Answers<T> {
     this.#isYes = isYes;
   }
 
-  /** Only the question's digest is kept. */
-  get(question: string, ask: () => Promise<T>): Soon<T> {
+  /** Only the question's digest is kept. `user` is whom it is asked for, once that is known. */
+  get(question: string, ask: () => Promise<T>, user = ''): Soon<T> {
     const key = digestOf(question);
     const known = this.#known.get(key);
     if (known && known.until > performance.now()) return known.value;
-    return this.#pending.get(key) ?? this.#ask(key, ask);
+    return this.#pending.get(key) ?? this.#ask(key, ask, user);
   }
 
-  #ask(key: string, ask: () => Promise<T>): Promise<T> {
-    if (this.#pending.size >= MAX_PENDING) {
+  #ask(key: string, ask: () => Promise<T>, user: string): Promise<T> {
+    const hasFew = this.#pendingByUser.get(user).size < FEW_PENDING;
+    if (this.#pending.size >= (hasFew ? 2 * MAX_PENDING : MAX_PENDING)) {
       const message = `${MAX_PENDING} access reviews are already waiting for ${this.#who}`;
       return Promise.reject(new GatewayError('TooManyRequests', message));
     }
@@ -54,7 +59,11 @@ export class Answers<T> {
     };
     const answer = ask()
       .then(remember, failClosed)
-      .finally(() => this.#pending.delete(key));
+      .finally(() => {
+        this.#pending.delete(key);
+        this.#pendingByUser.delete(user, key);
+      });
+    this.#pendingByUser.add(user, key);
     this.#pending.set(key, answer);
     return answer;
   }

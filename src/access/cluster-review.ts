@@ -32,7 +32,7 @@ export class ClusterReview implements Authenticator, Authorizer {
 
   /** The name as typed is asked about first, so that a role written for the API server's proxy costs one review. */
   allows(user: User, { verb, resource, namespace, names }: AccessRequest): boolean | Promise<boolean> {
-    return this.#verdicts.get(JSON.stringify([user, verb, resource, namespace, names]), async () => {
+    const ask = async (): Promise<boolean> => {
       for (const name of names) {
         const resourceAttributes = { group: '', version: 'v1', resource, subresource: 'proxy', verb, namespace, name };
         const spec = { user: user.name, uid: user.uid, groups: user.groups, extra: user.extra, resourceAttributes };
@@ -43,6 +43,7 @@ export class ClusterReview implements Authenticator, Authorizer {
         if (status?.allowed || status?.denied) return status.allowed === true;
       }
       return false;
-    });
+    };
+    return this.#verdicts.get(JSON.stringify([user, verb, resource, namespace, names]), ask, user.name);
   }
 }

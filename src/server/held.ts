@@ -63,12 +63,15 @@ export function addRequest(held: Held, { url, rawHeaders, body, listener }: Clie
   held.queued += uploadBytes(body);
 }
 
-/** What a tunnel holds beside its client's connection. */
-export function tunnelHolding(backendBytes: number): Pick<Holder, 'addHeld'> {
+/** What the tunnel that this request opens holds beside its client's connection. */
+export function tunnelHolding({ url, rawHeaders, listener }: Client): Pick<Holder, 'addHeld'> {
+  // It keeps its user's token and route to check them again, and those are slices of the head's text.
+  const heapBytes = rawHeaders.reduce((bytes, text) => bytes + text.length, TUNNEL_BYTES + url.length);
+  const nativeBytes = listener?.backendBytes ?? 0;
   return {
     addHeld(held) {
-      held.heap += TUNNEL_BYTES;
-      held.native += backendBytes;
+      held.heap += heapBytes;
+      held.native += nativeBytes;
     },
   };
 }

@@ -203,7 +203,7 @@ export class Http1Client implements Client, Batched {
   switchProtocols(headers: RawHeaders): Duplex {
     this.replied = true;
     writeFramed(this.connection.socket, `${statusLine(101, '')}${fieldLines(headers)}\r\n`, undefined, '');
-    this.connection.user = tunnelHolding(this.listener?.backendBytes ?? 0);
+    this.connection.user = tunnelHolding(this);
     return this.#host.detach();
   }
 

@@ -16,6 +16,9 @@ import { IdleRecord } from './idle-record.js';
 import { IDLE_CONNECTION_MS, REMOTE_IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
 import type { ReplyWatch } from './reply-watch.js';
 
+/** Those of a private pool never expire, and one HTTP/2 client could leave hundreds behind. */
+const MAX_PRIVATE_IDLE = 8;
+
 export interface Http1PoolOptions {
   dialer: Dialer;
   limits: ReplyLimits;
@@ -72,7 +75,7 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
   }
 
   release(connection: BackendConnection, reply: BackendReply): void {
-    if (this.#closed || this.once) {
+    if (this.#closed || this.once || (this.#keepsIdle && this.#idle.length >= MAX_PRIVATE_IDLE)) {
       connection.close();
       return;
     }
