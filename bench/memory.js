@@ -8,6 +8,7 @@ import http from 'node:http';
 import http2 from 'node:http2';
 import https from 'node:https';
 import net from 'node:net';
+import { PassThrough } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import tls from 'node:tls';
 import { parseArgs } from 'node:util';
@@ -76,25 +77,29 @@ function http2Session(use) {
       settings: { initialWindowSize: 0 },
     });
     await new Promise((ready) => session.on('error', ignore).on('close', ready).on('remoteSettings', ready));
-    if (!session.destroyed) use((fields) => session.request(fields).on('error', ignore));
+    await use((fields) =>
+      session.destroyed ? new PassThrough().destroy() : session.request(fields).on('error', ignore),
+    );
     return session;
   };
 }
 
 const LARGEST_HEAD = Object.fromEntries(LARGEST_FIELDS.map((line) => line.split(': ')));
 const stalledExchange = http1(head('POST', '/stall', [...LARGEST_FIELDS, `Content-Length: ${HUGE}`]), writeWithoutEnd);
-const stalledStreams = http2Session((request) =>
-  times(STREAMS, () => writeWithoutEnd(request({ ':method': 'POST', ':path': `${P}/stall`, ...LARGEST_HEAD }))),
-);
+/** The gateway takes heads of so many fields only at this pace. */
+const stalledStreams = http2Session(async (request) => {
+  for (let i = 0; i < STREAMS; i++, await sleep(180))
+    writeWithoutEnd(request({ ':method': 'POST', ':path': `${P}/stall`, ...LARGEST_HEAD }));
+});
 const stalledTunnel = http1(head('GET', '/stall', UPGRADE), writeWithoutEnd);
 const stalledPage = (coding) => http1(head('GET', `/${coding}`, ['Accept: text/html', `Accept-Encoding: ${coding}`]));
 
 /** A field enters HPACK's table, and one byte then stands for it. All connections send theirs at the same moment. */
 async function repeatedFields({ port }) {
-  const field = Buffer.concat([Buffer.from([0x40, 1, 0x78, 20]), Buffer.alloc(20, 'v')]);
+  const field = Buffer.concat([Buffer.from([0x40, 1, 0x78, 0x7f, 113]), Buffer.alloc(240, 'v')]);
   const fields = { ':method': 'POST', ':scheme': 'http', ':authority': 'localhost', ':path': `${P}/deaf` };
   const start = headersFrame(1, fields).subarray(9);
-  const block = (i) => Buffer.concat([start, i === 0 ? field : Buffer.alloc(0), Buffer.alloc(2000, 0xbe)]);
+  const block = (i) => Buffer.concat([start, i === 0 ? field : Buffer.alloc(0), Buffer.alloc(250, 0xbe)]);
   const frames = Buffer.concat(times(STREAMS, (i) => frame(TYPE.HEADERS, END_HEADERS, 2 * i + 1, block(i))));
   const { socket } = frameClient({ port });
   await sleep(1000);
@@ -120,7 +125,7 @@ const CASES = {
   'HTTP/1.1, at worst': { open: stalledExchange, count: 100, flood: 1500 },
   'HTTP/1.1 over TLS, at worst': { open: stalledExchange, count: 100, secure: true, flood: 1500 },
   'HTTP/2 over TLS, at worst on all its streams': { open: stalledStreams, count: 1, secure: true, flood: 8 },
-  'HTTP/2, heads that HPACK unpacks to 2,000 fields': { open: repeatedFields, count: 1, flood: 200 },
+  'HTTP/2, heads that HPACK unpacks to 60 KB': { open: repeatedFields, count: 1, flood: 200 },
   'A tunnel over TLS, stalled both ways': { open: stalledTunnel, count: 100, secure: true, flood: 2000 },
   'A gzip page, unread': { open: stalledPage('gzip'), count: 50, flood: 600 },
   'A Brotli page, unread': { open: stalledPage('br'), count: 4, flood: 600 },

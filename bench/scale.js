@@ -189,7 +189,9 @@ const INPUTS = {
       ),
     ),
   'A page of links, 0.1 to 1 MB': page('<a href="/a">'),
-  'A page of links to other hosts, with a Host of 30 to 300 characters': page('<a href="//a/">', (size) => ({ host: 'A'.repeat(30 * size) })),
+  'A page of links to other hosts, with a Host of 30 to 300 characters': page('<a href="//a/">', (size) => ({
+    host: 'A'.repeat(30 * size),
+  })),
   'A page of tags that never close': page('<a b="c" '),
   'A page of one endless srcset': () =>
     atBothSizes((size) =>

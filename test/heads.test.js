@@ -1,4 +1,5 @@
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
+import { constants } from 'node:http2';
 import { test } from 'node:test';
 import { FREE_PORTS, launch, MAIN, serve } from './support/cli.js';
 import { connectHttp2, request2 } from './support/http2.js';
@@ -24,6 +25,17 @@ test('a request may have 2,048 headers or trailers, and one more is a 431', asyn
   const session = connectHttp2(t, g);
   equal((await request2(session, `${P}/`, { ab: Array(2044).fill('cd') })).status, 200);
   equal((await request2(session, `${P}/`, { ab: Array(2045).fill('cd') })).status, 431);
+});
+
+test('an HTTP/2 connection that sends one such head after another is told to calm down', async (t) => {
+  const g = await rig(t);
+  const [greedy, usual] = [connectHttp2(t, g), connectHttp2(t, g)];
+  const goaway = new Promise((resolve) => greedy.on('goaway', resolve));
+  const send = (session, count) =>
+    Promise.all(Array.from({ length: 60 }, () => request2(session, `${P}/`, { ab: Array(count).fill('cd') })));
+  await send(greedy, 2000);
+  equal(await goaway, constants.NGHTTP2_ENHANCE_YOUR_CALM);
+  ok((await send(usual, 250)).every(({ status }) => status === 200));
 });
 
 test('a reply with more is a 503, or is cut off', async (t) => {

@@ -5,7 +5,7 @@ import net from 'node:net';
 import { test } from 'node:test';
 import { memoryLimitsOf } from '../dist/model/memory.js';
 import { serve, slashgate } from './support/cli.js';
-import { frame, frameClient, headersFrame, TYPE } from './support/frames.js';
+import { END_HEADERS, frame, frameClient, headersFrame, TYPE } from './support/frames.js';
 import { connectHttp2, http2Backend } from './support/http2.js';
 import { mountedRig } from './support/mounted.js';
 import { P, rig, secureRig } from './support/rig.js';
@@ -17,6 +17,13 @@ const LARGE_HEAD = Array(2000).fill('abcdefghijklmn: abcdefghijklm');
 const POST = { ':method': 'POST', ':scheme': 'http', ':authority': 'localhost', ':path': `${P}/` };
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const another = (g) => ({ client: g.connect({ localAddress: '127.0.0.2' }) });
+
+/** The `i`th head of a connection, of 60 KB. The field `x` enters HPACK's table, and the byte 0xbe then stands for it. */
+function packedHead(i) {
+  const field = i === 0 ? [0x40, 1, 0x78, 0x7f, 113, ...Buffer.alloc(240, 'v')] : [];
+  const block = Buffer.concat([headersFrame(1, POST).subarray(9), Buffer.from(field), Buffer.alloc(250, 0xbe)]);
+  return frame(TYPE.HEADERS, END_HEADERS, 2 * i + 1, block);
+}
 
 /** It reads nothing, so it answers nothing. */
 async function deafService(t) {
@@ -59,13 +66,9 @@ test('a flood of unfinished heads fits a small heap', { skip }, async (t) => {
   equal((await g.send('/healthz', another(g))).status, 200);
 });
 
-test('so do heads that HPACK unpacks to sixty times their size, all at once', { skip }, async (t) => {
+test('so do heads that HPACK unpacks to 150 times their size, all at once', { skip }, async (t) => {
   const g = await heapOf(t, 96, await deafService(t));
-  // The field `x`, of 60 bytes, enters the table, and the byte 0xbe then stands for it.
-  const field = Buffer.concat([Buffer.from([0x40, 1, 0x78, 60]), Buffer.alloc(60, 'v')]);
-  const start = headersFrame(1, POST).subarray(9);
-  const block = (i) => Buffer.concat([start, i === 0 ? field : Buffer.alloc(0), Buffer.alloc(1000, 0xbe)]);
-  const frames = times(250, (i) => frame(TYPE.HEADERS, 4, 2 * i + 1, block(i)));
+  const frames = times(250, packedHead);
   g.clients.push(...times(16, () => frameClient(g, frames)));
   await g.untilEvent('MemoryShort');
   equal((await g.send('/healthz', another(g))).status, 200);
@@ -138,8 +141,7 @@ test('a burst that overruns the budget many times in one turn costs only its own
   g.clients.push(...greedy);
   const { client } = await g.send(`${P}/other`, another(g));
   await until('the sessions', () => greedy.every(({ frames }) => frames.length > 0));
-  const fields = Buffer.concat([headersFrame(1, POST).subarray(9), Buffer.alloc(2000, 0x90)]);
-  const burst = Buffer.concat(times(25, (i) => frame(TYPE.HEADERS, 5, 2 * i + 1, fields)));
+  const burst = Buffer.concat(times(100, packedHead));
   for (const { socket } of greedy) socket.write(burst);
   client.text = '';
   equal((await g.send(`${P}/other`, { client })).status, 200);

@@ -15,6 +15,12 @@ import { expectProblem, methodProblem } from './unservable.js';
 /** A client with no open stream loses its connection if it takes longer to give a sign of life. */
 const PATIENCE_MS = 10_000;
 const LOOK_EVERY_MS = 1000;
+/**
+ * With HPACK a field takes one byte to send and a microsecond or more to handle, so one read could hold up every other
+ * client for a tenth of a second. Fields beyond the usual number in a head are therefore limited by rate.
+ */
+const USUAL_FIELDS = 256;
+const FURTHER_FIELDS_PER_SECOND = 10_000;
 
 export interface Http2Limits extends ServerLimits {
   maxStreams: number;
@@ -73,6 +79,7 @@ export class Http2Server {
   #onSession(session: ServerHttp2Session, connection: Connection): void {
     const { headerTimeoutMs, resetsPerSecond } = this.#limits;
     const resets = new RateLimit(resetsPerSecond);
+    const furtherFields = new RateLimit(FURTHER_FIELDS_PER_SECOND);
     const retire = (): void => {
       session.close();
       timer = setTimeout(() => connection.socket.destroy(), LINGER_MS).unref();
@@ -105,7 +112,9 @@ export class Http2Server {
 
     session.on('stream', (stream, headers, flags, raw: string[] = []) => {
       connection.noteGrowth(headBytes(raw) + (flags & constants.NGHTTP2_FLAG_END_STREAM ? 0 : STALL_BYTES));
-      if (connection.dropped) {
+      if (raw.length / 2 > USUAL_FIELDS && !furtherFields.take(raw.length / 2 - USUAL_FIELDS))
+        session.destroy(new Error('too many fields'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
+      if (connection.dropped || session.destroyed) {
         stream.on('error', ignoreError).destroy();
         return;
       }
