@@ -28,7 +28,7 @@ function spread(tab, ...replicas) {
 /** A gateway that asks a cluster, where each token that begins with "good" is valid. */
 async function reviewing(t, options) {
   const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t)];
-  cluster.deploy('web', [backend.port]);
+  for (const name of ['web', 'wiki']) cluster.deploy(name, [backend.port]);
   cluster.answer = ({ url }, reply) => {
     const { spec } = JSON.parse(cluster.seen.findLast((seen) => seen.url === url).body);
     const status = { allowed: true, authenticated: spec.token?.startsWith('good'), user: { username: 'carol' } };
