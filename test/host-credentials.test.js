@@ -109,6 +109,7 @@ test('no spelling, route or probe goes round authorize', async (t) => {
   }
   for (const target of [`${P}/admin`, `/a/..${P}/admin`, `${P.replace('name', '%6Eame')}/admin`])
     equal((await g.send(target, { host: 'web.default.localhost' })).status, 403, target);
+  equal((await g.send(`${PROBE + P}/admin`)).status, 403);
   equal((await g.send(PROBE, posted({ grpc: {} }))).status, 403);
   deepEqual(backend.seen, []);
 
@@ -151,6 +152,9 @@ const CLAIMS = [
   'Forwarded',
   'SSL_CLIENT_CERT',
   'SCRIPT_NAME',
+  'X-User-Id',
+  'X-Client-Verify',
+  'Fly-Client-IP',
 ];
 const NO_CLAIMS = ['X-Auth-Token', 'X-Request-Start', 'X-User-Agent', 'X-Original-Filename', 'Remoteness', 'X-Api-Key'];
 const ALL = [...CLAIMS, 'X_Forwarded_For', ...NO_CLAIMS];
@@ -171,6 +175,17 @@ test('only a trusted proxy can tell an app who or where the user is, in a head, 
   deepEqual(arrived((await behind.send(PROBE, posted({ httpGet: { path: '/', httpHeaders } }))).seen.lines), NO_CLAIMS);
 });
 
+test("forward-headers lets an app's own login through, and an event names it", async (t) => {
+  const login = { headers: ['X-Auth-User: ann', 'X_Auth_User: bob'], answer: response('401 No') };
+  const plain = await rig(t);
+  await plain.send(`${P}/`, { ...login, headers: login.headers.slice(0, 1) });
+  await plain.untilEvent('HeaderWithheld', /"X-Auth-User".*forward-headers/);
+  const { seen } = await (await rig(t, { set: 'web:forward-headers=x-auth-USER' })).send(`${P}/`, login);
+  deepEqual(['x-auth-user', 'x_auth_user'].map(seen.get), ['ann', undefined]);
+  const httpHeaders = [{ name: 'X-Forwarded-Proto', value: 'https' }];
+  equal((await plain.send(PROBE, posted({ httpGet: { httpHeaders } }))).seen.get('x-forwarded-proto'), 'https');
+});
+
 test("what the host's middleware says of the user stays, and so does what the owner of a proxy says", async (t) => {
   const setUser = (request) => Object.assign(request.headers, { 'x-webauth-user': 'ann', 'x-forwarded-user': 'ann' });
   const hosts = {
@@ -181,7 +196,11 @@ test("what the host's middleware says of the user stays, and so does what the ow
     const g = await mountedRig(t, host, { prepare: (app) => void prepare(app) });
     for (const more of [[], UPGRADE]) {
       const { seen } = await g.send(`${P}/`, {
-        headers: [...forged(['X-WebAuth-User', 'X_WebAuth_User', 'X-Real-IP', 'X-Real-IP']), ...more],
+        headers: [
+          ...forged(['X-WebAuth-User', 'X_WebAuth_User', 'X-Real-IP', 'X-Real-IP']),
+          'Connection: X-WebAuth-User',
+          ...more,
+        ],
       });
       deepEqual(
         seen.lines.filter((line) => /forged|ann$/.test(line)),

@@ -126,7 +126,7 @@ test('where no hostname can serve, the page is sandboxed, and one event and the 
 
   for (const host of HTTP1_HOSTS) {
     const mounted = await mountedRig(t, host, { mountPath: '/tools' });
-    ok(isSandboxed(await mounted.send(`/tools${P}/`, { headers: TYPED })), host);
+    ok(isSandboxed(await mounted.send(`/tools${P}/`, { headers: FRAME })), host);
     await mounted.untilEvent('PageSandboxed', /browse=prefix/);
   }
 });
@@ -134,8 +134,23 @@ test('where no hostname can serve, the page is sandboxed, and one event and the 
 test("the sandbox stands beside the host app's own policy", async (t) => {
   const prepare = (app) =>
     app.use((_, reply, next) => reply.setHeader('Content-Security-Policy', "frame-ancestors 'none'") && next());
-  const reply = await (await mountedRig(t, 'Express', { prepare })).send(`${P}/`);
+  const reply = await (await mountedRig(t, 'Express', { prepare })).send(`${P}/`, {
+    answer: response('200 OK', ['Content-Security-Policy: img-src *']),
+  });
   deepEqual([isSandboxed(reply), reply.all('content-security-policy')[0]], [true, "frame-ancestors 'none'"]);
+});
+
+test('a page whose sandbox the host app takes off as the head is written is not sent', async (t) => {
+  const prepare = (app) =>
+    app.use((_, reply, next) => {
+      const { writeHead } = reply;
+      reply.writeHead = (...given) => writeHead.apply(reply.setHeader('Content-Security-Policy', 'img-src *'), given);
+      next();
+    });
+  const g = await mountedRig(t, 'Express', { prepare });
+  const client = g.open(`${P}/`);
+  await client.untilClosed();
+  equal(client.text, '');
 });
 
 test('pods, and schemes that a URL names, have hostnames too', async (t) => {
@@ -277,9 +292,12 @@ for (const name of ['--cluster', 'proxy']) {
       equal(reply.status === 403, reply.body.includes('Open it') || !headers.includes('Accept: text/html'));
       return reply.status !== 403;
     };
-    for (const from of [at('ui.default'), `http://localhost:${g.port}`, 'https://wiki.test'])
+    for (const from of [at('ui.default'), `http://localhost:${g.port}`, 'http://friend.test'])
       ok(await opens(...LINK, `Referer: ${from}/`), from);
     deepEqual([await opens(...LINK), await opens(...LINK, `Referer: ${at('ui.other')}/`)], [false, false]);
+    for (const from of ['https://wiki.test', 'http://localhost:1'])
+      ok(!(await opens(...LINK, `Referer: ${from}/`)), from);
+    if (g.adminUrl) ok(await opens(...LINK, `Referer: ${g.adminUrl}/`));
     equal((await g.send('/', { host, headers: [...TYPED, 'Sec-Purpose: prefetch'] })).status, 403);
 
     const redirect = async (location, headers) => {
@@ -291,12 +309,13 @@ for (const name of ['--cluster', 'proxy']) {
       });
       return reply.get('refresh') ?? reply.status;
     };
-    equal(await redirect(`${at('ui.other')}/a`, TYPED), `0; url=${at('ui.other')}/a`);
+    for (const away of [`${at('ui.other')}/a`, 'https://login.test/'])
+      equal(await redirect(away, TYPED), `0; url=${away}`);
     deepEqual(
       [
         await redirect(`${at('ui.other')}/a`, []),
         await redirect('/a', TYPED),
-        await redirect('https://login.test/', TYPED),
+        await redirect(`${at('ui.default')}/`, TYPED),
       ],
       [302, 302, 302],
     );
@@ -314,6 +333,10 @@ test("mounted: a page under a hostname cannot use the host's login for another n
       await statusFrom('partner.test'),
     ],
     [403, 101, 101],
+  );
+  equal(
+    (await g.send(`${P}/`, { method: 'POST', headers: ['Origin: null', 'Sec-Fetch-Site: same-site'] })).status,
+    403,
   );
 });
 
@@ -343,6 +366,9 @@ test('proxy: the hostnames for browsers name the context, and the short ones ser
   const fromNeighbour = [`Origin: http://${host}`, ...fetchedAs('empty', 'cross-site')];
   deepEqual(await cookies('web.default.localhost', fromNeighbour), [undefined, undefined, true]);
   deepEqual(await cookies('web.default.localhost', []), ['a=1', 'b=2', false]);
+  const prefixed = async (headers) =>
+    (await g.send(`${API}/`, { headers: ['Cookie: a=1', ...headers] })).seen.get('cookie');
+  deepEqual([await prefixed(FRAME), await prefixed([])], [undefined, 'a=1']);
   deepEqual(await cookies(host, FRAME), ['a=1', 'b=2', false]);
 });
 
@@ -355,6 +381,7 @@ test("proxy: what the API server sends is sandboxed, and a name that is a client
   const sentTo = async (id) =>
     (await g.send(`/api/v1/namespaces/unlisted/${id}/proxy/`, { headers: TYPED })).get('location');
   for (const id of ['services/evil.test%2F', 'pods/evil.test%23', 'services/a.b']) equal(await sentTo(id), undefined);
+  match(await sentTo('services/http:web:https'), /^http:\/\/https\.web\.svc-http\./);
   cluster.seen.length = 0;
   await follow(g, await sentTo('pods/https:web-0:'), TYPED);
   equal(
@@ -367,7 +394,7 @@ test('proxy: a URL for another host never leads to the API', async (t) => {
   const { cluster, backend } = await clusterWithWeb(t);
   for (const flags of [['--accept-hosts', '^orders$,^localhost$'], ['--disable-filter']]) {
     const g = await cluster.proxy(t, flags, backend);
-    for (const host of ['orders', `orders:${g.port}`, 'localhost', 'localhost:3000'])
+    for (const host of ['orders', `orders:${g.port}`, 'localhost', 'localhost:3000', `127.0.0.2:${g.port}`])
       for (const path of ['/api/v1/secrets', `${API}/`])
         match((await g.send(`http://${host}${path}`, { host })).body, /no forward proxy/);
     deepEqual(cluster.seen.splice(0), []);

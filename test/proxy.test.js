@@ -109,7 +109,7 @@ test("a browser's / is the index, with hostnames first, of all that the user may
 });
 
 for (const [kind, upgrade, passed] of KINDS) {
-  test(`a ${kind} from another origin is refused, but for another site's link and calls within a namespace`, async (t) => {
+  test(`a ${kind} from another origin is refused, but for the index's links and calls within a namespace`, async (t) => {
     const { cluster, g } = await start(t);
     const [own, web, cart] = ['localhost', 'web.default.localhost', 'cart.default.localhost'].map(
       (name) => `${name}:${g.port}`,
@@ -129,7 +129,7 @@ for (const [kind, upgrade, passed] of KINDS) {
       [403, own, [site('same-site')]],
       [403, own, [site('cross-site'), `Referer: http://${own}/`]],
       [403, own, [from(web), site('same-site')]],
-      [upgrade.length ? 403 : 200, own, [...navigation('document'), 'Referer: http://wiki.example/']],
+      [upgrade.length ? 403 : 200, own, [...navigation('document'), `Referer: http://${own}/`]],
       [403, own, navigation('document')],
       [403, own, navigation('document'), 'POST'],
       [403, own, navigation('iframe')],

@@ -104,6 +104,9 @@ export class Networks {
 const LOOPBACK = new Networks(['127.0.0.0/8', '::1']);
 const UNSPECIFIED = new Networks(['0.0.0.0', '::']);
 
+/** What a user types for their own machine. Another loopback address may belong to another program on the same port. */
+export const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '::1'];
+
 export function isLoopback(host: string): boolean {
   return host === 'localhost' || LOOPBACK.has(host);
 }

@@ -102,14 +102,14 @@ export function addressesAfter(local: string): (name: string, value: Addresses) 
 
 /** These settings are off by being left out. */
 const OFF_IF_ABSENT =
-  /^(?:cors-origins|forward-cookies|health-path|rate-limit|(?:request|response)-headers|tls-\w+-(?:file|name))$/;
+  /^(?:cors-origins|forward-(?:cookies|headers)|health-path|rate-limit|(?:request|response)-headers|tls-\w+-(?:file|name))$/;
 
 export function spellSettings(name: string, settings: ServiceSettings): string[] {
   if (!isByName(settings)) throw new Error(`${quoted(name)} must be an object, such as { 'health-path': '/healthz' }`);
   return Object.entries(settings as object).flatMap(([setting, value]) => {
     if (value === undefined || (value === false && OFF_IF_ABSENT.test(setting))) return [];
     const isTime = setting.endsWith('-timeout') && typeof value !== 'string';
-    const text = isTime ? `${Number(value)}ms` : [value].flat().join(setting.endsWith('-headers') ? '\n' : ',');
+    const text = isTime ? `${Number(value)}ms` : [value].flat().join(/^re.*-headers$/.test(setting) ? '\n' : ',');
     return `${name}:${setting}=${text}`;
   });
 }

@@ -25,6 +25,8 @@ export interface ServiceSettings {
   'forward-bearer'?: boolean;
   /** The names of the cookies that the backend gets and may set, or `'*'`. Default all, but none when mounted. */
   'forward-cookies'?: Texts;
+  /** Headers such as `X-Auth-User` that any client may send, because they are part of the app's own login. */
+  'forward-headers'?: Texts;
   /** Probed for readiness on endpoints that have no pod. */
   'health-path'?: string;
   /** The `Host` that the backend gets: `'client'`, `'backend'` or a name. */

@@ -22,19 +22,22 @@ const FROM_PROXIES = anySpellingOf([
   '(?:x-)?remote-*',
   'x-(?:webauth|auth-request|authentik|vouch|pomerium-claim|consumer|goog-authenticated-user)-*',
   'x-(?:(?:auth|authenticated|proxy)-)?(?:user|username|email|groups|roles)',
-  'x-(?:authenticated-userid|ms-client-principal*|amzn-oidc-identity)',
+  'x-(?:user-?(?:id|name|email|info|groups|roles)|auth-subject|authenticated-userid|credential-identifier)',
+  'x-(?:ms-client-principal*|amzn-oidc-identity|appengine-user-*)',
+  'l5d-client-id',
   '(?:oidc-claim|tailscale-user|kubeflow|cf-access-authenticated-user)-*',
   // Which certificate the client showed.
   '(?:x-)?(?:ssl-client|client-cert)*',
-  'x-arr-clientcert',
+  'x-(?:arr-clientcert|(?:client|ssl)-(?:verify|dn)|amzn-mtls-*)',
   // Where the client is.
   '(?:x-)?forwarded(?:-*)?',
-  '(?:x|true|fastly|x-cluster|x-azure)-client-?ip',
+  '(?:x|true|fastly|fly|x-cluster|x-azure)-client-?ip',
   '(?:client|x-real|x-originating|cf-connecting)-ip(?:v6)?',
   'x-envoy-(?:external-address|internal|original-*)',
+  'cloudfront-(?:viewer|forwarded)-*',
   // What the client asked for.
   'x-original-(?:ur[il]|host|proto|for|method|(?:forwarded|remote)-*)',
-  'x-(?:rewrite-url|host|scheme|url-scheme|ingress-path)',
+  'x-(?:rewrite-url|replaced-path|host|scheme|url-scheme|ingress-path)',
   '(?:x-)?script-name',
   'front-end-https',
   // CGI turns this one into the variable HTTP_PROXY, which sends the app's own calls wherever it says.

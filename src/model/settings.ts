@@ -33,6 +33,8 @@ export interface Settings extends Partial<Limits> {
   'forward-bearer'?: boolean;
   /** Cookies' names, or `*`. */
   'forward-cookies'?: string[];
+  /** In lower case. */
+  'forward-headers'?: string[];
   'health-path'?: string;
   /** `client`, `backend`, or the name to send. */
   host?: string;

@@ -38,6 +38,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   hostname: Hostname | undefined;
   /** The reply would run on an origin that is not its own, and so gets the sandbox's policy. */
   sandboxed = false;
+  /** The browser sends the same cookies here as to the proxy of another context, so none pass either way. */
+  sharesCookies = false;
   /** The host that an app which is set up for its prefix knows itself under, if the request came to another. */
   familiarHost: string | undefined;
   origin: ClientOrigin | undefined;
@@ -57,6 +59,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   signsInConnection = false;
   /** A bearer `Authorization` was kept from a cluster's pod. */
   withheldBearer = false;
+  /** The name of a header that was dropped as a proxy's claim. It may have been the app's own login. */
+  withheldClaim: string | undefined;
   /** Worked out only if the client accepts a coding that pages cannot be rewritten in. */
   mayAskForPage: boolean | undefined;
   addedHeaders: RawHeaders | undefined;

@@ -7,9 +7,8 @@ import type { ProxyContext } from './context.js';
 import type { ReplyFilter } from './reply-filters.js';
 
 /** Undefined for all. */
-function allowedNames({ client, destination, hostname, sandboxed }: ProxyContext): readonly string[] | undefined {
-  // A browser has the same cookies for this hostname in every context.
-  if (hostname && sandboxed) return [];
+function allowedNames({ client, destination, sharesCookies }: ProxyContext): readonly string[] | undefined {
+  if (sharesCookies) return [];
   const names = destination.owner.settings['forward-cookies'] ?? (client.mounted && []);
   return names?.includes('*') ? undefined : names;
 }
@@ -41,7 +40,7 @@ export function limitSetCookies(report: Report): ReplyFilter {
     const { owner } = context.destination;
     editHeader(headers, 'set-cookie', (value) => {
       if (names.includes(nameOf(value))) return value;
-      if (advised.has(owner) || (context.hostname && context.sandboxed)) return undefined;
+      if (advised.has(owner) || context.sharesCookies) return undefined;
       advised.add(owner);
       const message = `It set the cookie ${quoted(nameOf(value))}, which was dropped. If the app needs it, name it in the setting forward-cookies`;
       report(warning(owner.subject, 'CookieWithheld', message));

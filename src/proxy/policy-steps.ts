@@ -1,4 +1,5 @@
 // Where a service's settings meet a request and its reply.
+import { quoted } from '../base/text.js';
 import type { ReplyHead } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 import { type Report, warning } from '../model/event.js';
@@ -63,7 +64,9 @@ export function applyReplySettings(head: ReplyHead, { destination }: ProxyContex
   if (cors && !isInterim) head.headers = withoutCors(head.headers);
 }
 
-function whyWithheld({ apiPrefix, client }: ProxyContext): string {
+function whyWithheld({ apiPrefix, client, withheldBearer, withheldClaim = '' }: ProxyContext): string {
+  if (!withheldBearer)
+    return `${quoted(withheldClaim)} was dropped, as only a trusted proxy may send that. If it is part of the app's own login, name it in the setting forward-headers`;
   if (apiPrefix)
     return "Authorization the API server's proxy cannot carry. An app with a login of its own needs port-forward";
   if (client.mounted)
@@ -71,19 +74,22 @@ function whyWithheld({ apiPrefix, client }: ProxyContext): string {
   return "bearer token was withheld, as it may be one for the cluster. If the app has tokens of its own, set forward-bearer=true with --set, or send the gateway's token as Slashgate-Token";
 }
 
-/** The reply filter that makes an event of a 401 to a request whose bearer the backend never got. */
+/** The reply filter that makes an event of a 401 to a request whose credentials the backend may never have got. */
 export function hintAtWithheldBearer(report: Report): ReplyFilter {
   const hintedAt = new WeakMap<object, number>();
   return ({ status }, context) => {
-    const {
-      withheldBearer,
-      destination: { owner },
-    } = context;
-    if (status !== 401 || !withheldBearer) return undefined;
+    if (status !== 401 || !(context.withheldBearer || context.withheldClaim)) return undefined;
+    const { owner } = context.destination;
     const now = performance.now();
     if (now < (hintedAt.get(owner) ?? -Infinity) + BEARER_HINT_EVERY_MS) return undefined;
     hintedAt.set(owner, now);
-    report(warning(owner.subject, 'BearerWithheld', `It answered 401 to a request whose ${whyWithheld(context)}`));
+    report(
+      warning(
+        owner.subject,
+        context.withheldBearer ? 'BearerWithheld' : 'HeaderWithheld',
+        `It answered 401 to a request whose ${whyWithheld(context)}`,
+      ),
+    );
     return undefined;
   };
 }

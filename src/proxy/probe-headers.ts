@@ -9,7 +9,10 @@ import { identityHeaders } from './request-headers.js';
 /** What is left of the headers that a caller gives for a probe, under the rules of the service's traffic. */
 export function callersHeaders(given: RawHeaders, settings: Settings): RawHeaders {
   const setsHost = (settings.host ?? 'client') !== 'client';
-  const headers = withoutHeaders(given, (name) => isProxyClaim(name) || (setsHost && isNamed(name, 'host')));
+  // Probes often say that they came by TLS, so that an app does not redirect them.
+  const allowed = ['x-forwarded-proto', ...(settings['forward-headers'] ?? [])];
+  const isClaim = (name: string): boolean => isProxyClaim(name) && !allowed.includes(name.toLowerCase());
+  const headers = withoutHeaders(given, (name) => isClaim(name) || (setsHost && isNamed(name, 'host')));
   editHeader(headers, 'cookie', (cookie) => onlyCookies(cookie, settings['forward-cookies']));
   return withoutEdited(headers, settings['request-headers']);
 }

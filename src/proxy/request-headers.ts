@@ -119,9 +119,13 @@ export function identityHeaders({ name, groups }: User): RawHeaders {
 }
 
 /** For a header that says who or where the user is. An app takes it for the gateway's word. */
-function mayForwardClaim(name: string, { origin, client }: ProxyContext, { servesOwner }: HeaderOptions): boolean {
+function mayForwardClaim(name: string, context: ProxyContext, { servesOwner }: HeaderOptions): boolean {
+  const { origin, client, destination } = context;
   if (isForwardingHeader(name)) return false;
-  return origin.trusted || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name));
+  if (origin.trusted || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name))) return true;
+  if (destination.owner.settings['forward-headers']?.includes(name.toLowerCase())) return true;
+  if (!FORWARDED.test(name)) context.withheldClaim = name;
+  return false;
 }
 
 function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOptions): RawHeaders {

@@ -81,7 +81,6 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
   for (const warning of warningsAbout(config, api.server)) logger.warn({}, warning);
   const contextLabel = contextLabelFor(api.contextName, api.server);
   const isOpen = (route: Route): boolean => !filter || !checkPaths(filter, apiSpellingsOf(table, route));
-  let ownPort = 0;
   return {
     contextLabel,
     guardsOrigins: filter !== undefined,
@@ -91,11 +90,7 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
     onReady() {
       for (const named of catalog.overriddenNamespaces) void onDemand.check(named);
     },
-    async listen(listener) {
-      const address = await (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener));
-      ownPort = address.port;
-      return address;
-    },
+    listen: (listener) => (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener)),
     steps: (usual, { router, ways }) =>
       kubectlSteps(usual, {
         table,
@@ -106,7 +101,7 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
         overridesFor: catalog.overridesFor,
         isRedirected: catalog.isRedirected,
         protocolFromPortNames,
-        ownPort: () => ownPort,
+        listeners: () => replica.listeners,
         apiPrefix: config.apiPrefix,
         appendServerPath: config.appendServerPath,
         files: www

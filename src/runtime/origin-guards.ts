@@ -6,11 +6,11 @@ import type { Step } from '../proxy/pipeline.js';
 import type { ReplyFilter } from '../proxy/reply-filters.js';
 import type { Router } from '../proxy/router.js';
 import { settingsAt } from '../table/resolve.js';
-import type { Table } from '../table/table.js';
+import type { Replica } from './replica.js';
 import type { TrafficChoices } from './traffic-core.js';
 
 interface Parts extends Pick<TrafficChoices, 'front' | 'mount'> {
-  table: Table;
+  replica: Replica;
   router: Router;
   signsIn: boolean;
 }
@@ -18,15 +18,22 @@ interface Parts extends Pick<TrafficChoices, 'front' | 'mount'> {
 /** Chooses how requests from other origins' pages are judged. */
 export function originGuardsOf(
   { cluster, allowUnauthenticated }: Config,
-  { table, router, signsIn, front, mount }: Parts,
+  { replica, router, signsIn, front, mount }: Parts,
 ): { steps: Step[]; replyFilters: ReplyFilter[] } {
-  const options = { router, settingsAt: (route: Route): Settings => settingsAt(table, route) };
+  const options = {
+    router,
+    settingsAt: (route: Route): Settings => settingsAt(replica.table, route),
+    ownPorts: () => replica.listeners.map(({ port }) => port),
+  };
   if (mount) return { steps: mount.hostnames ? [hostnameGuard(options)] : [], replyFilters: [] };
   // `proxy` has the guard among its own steps.
-  if (front) return { steps: [], replyFilters: front.guardsOrigins ? [redirectInOwnName] : [] };
+  if (front) return { steps: [], replyFilters: front.guardsOrigins ? [redirectInOwnName(router)] : [] };
   // With sign-in, a request from another origin has no user to begin with.
   if (signsIn || !cluster) return { steps: [], replyFilters: [] };
   // Where anyone may reach every service, a link gains nothing by the user's browser.
   const takesLinks = allowUnauthenticated;
-  return { steps: [originGuard({ ...options, takesLinks })], replyFilters: takesLinks ? [] : [redirectInOwnName] };
+  return {
+    steps: [originGuard({ ...options, takesLinks })],
+    replyFilters: takesLinks ? [] : [redirectInOwnName(router)],
+  };
 }

@@ -1,4 +1,5 @@
 import { ProbeEndpoint } from '../api/probe-endpoint.js';
+import type { HostPort } from '../base/address.js';
 import type { Config } from '../config/options.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import type { Change } from '../model/change.js';
@@ -44,6 +45,11 @@ export class Replica {
       allowedHosts: config.allowProbeHost,
       mayPortForward: config.via !== 'apiserver',
     });
+  }
+
+  /** The traffic listener's address, and then the admin listener's. */
+  get listeners(): readonly HostPort[] {
+    return this.#dialer.ownListeners;
   }
 
   apply(changes: readonly Change[]): void {

@@ -107,7 +107,7 @@ export async function trafficCoreOf(
   const { domain, oneLabelHostnames } = config;
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
   const { holdsCredentials } = router;
-  const guards = originGuardsOf(config, { table, router, signsIn: gate.locked, front, mount });
+  const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, front, mount });
   const usual = createSteps({
     ways,
     apiClientPaths: config.apiClientPaths,

@@ -21,8 +21,9 @@ export type NodeResponse = ServerResponse | Http2ServerResponse;
 
 const NOTHING = Buffer.alloc(0);
 const EARLY_HINTS = 103;
-/** The backend's are added to those that the app has set, as is the sandbox. Of any other name, they take its place. */
+/** The backend's are added to those that the app has set, as are a sandboxed reply's policies. Of any other name, they take its place. */
 const ADDS_UP = /^(?:set-cookie|vary|link)$/i;
+const POLICY = 'content-security-policy';
 const BODY_TAKEN =
   "the request's body has already been read, most likely by a body parser such as express.json() or a preParsing hook; mount the gateway before it";
 
@@ -158,7 +159,9 @@ export class MountedClient implements Client, Batched, Holder {
       ([name]) => !isNamed(name, 'content-length') && (mayHaveTrailers || !isNamed(name, 'trailer')),
     );
     for (const [name, value] of pairs) validateHeaderValue(name, value);
-    for (const [name, value] of pairs) if (!ADDS_UP.test(name) && value !== SANDBOX_POLICY) response.removeHeader(name);
+    const isSandboxed = headers.includes(SANDBOX_POLICY);
+    const addsUp = (name: string): boolean => ADDS_UP.test(name) || (isSandboxed && isNamed(name, POLICY));
+    for (const [name] of pairs) if (!addsUp(name)) response.removeHeader(name);
     for (const [name, value] of pairs) response.appendHeader(name, value);
     if (upgrade !== undefined && !this.http2) response.setHeader('Upgrade', upgrade).setHeader('Connection', 'Upgrade');
     // Node would keep the connection, and wait for the rest of a body that has just timed out.
@@ -169,6 +172,11 @@ export class MountedClient implements Client, Batched, Holder {
     if (!this.http2 && VALID_REASON.test(reason)) response.statusMessage = reason;
     // Left to `end`, the head would be built with a length known, and garbled in the same way.
     if (!this.http2) response.writeHead(status);
+    // Middleware can still change the head from inside that call.
+    if (isSandboxed && !`${response.getHeader(POLICY)}`.includes(SANDBOX_POLICY)) {
+      response.destroy();
+      throw new Error("the app's middleware has replaced the Content-Security-Policy that sandboxes it");
+    }
     this.#headIsHeld = true;
     writeWithBatch(this);
   }

@@ -4,7 +4,7 @@ import type { Http2ServerRequest } from 'node:http2';
 import { messageOf } from '../base/errors.js';
 import { GatewayError } from '../model/errors.js';
 import { Framing } from '../wire/framing.js';
-import { headerValue, type RawHeaders } from '../wire/headers.js';
+import { headerValue, type RawHeaders, tokensOf } from '../wire/headers.js';
 
 export type NodeRequest = IncomingMessage | Http2ServerRequest;
 
@@ -23,6 +23,12 @@ function tooManyHeaders(): GatewayError {
 
 export function hostOf({ headers }: NodeRequest): string {
   return `${headers[':authority'] ?? headers.host ?? ''}`;
+}
+
+/** A header that `Connection` names is dropped on the way, and a client must not do that to one that the app has set. */
+function withoutHostsHeaders(connection: string, request: NodeRequest): string {
+  const named = [...new Set(tokensOf(connection))];
+  return named.filter((name) => !Object.hasOwn(request.headers, name) || !isSetByHost(request, name)).join(', ');
 }
 
 /**
@@ -45,7 +51,10 @@ export function headersOf(request: NodeRequest): { headers: RawHeaders; problem:
       validateHeaderName(name);
       for (const value of [values ?? []].flat()) {
         validateHeaderValue(name, value);
-        found.push(spellings.get(name) ?? name, `${value}`);
+        found.push(
+          spellings.get(name) ?? name,
+          name === 'connection' ? withoutHostsHeaders(value, request) : `${value}`,
+        );
       }
     } catch (error) {
       problem ??= new GatewayError(

@@ -18,8 +18,10 @@ export function pathForms(url: string): string[] {
   return [...new Set([given, forwarded, resolved, ...[given, forwarded, resolved, ...loose].map(clean)])];
 }
 
-/** The same for what follows a route's prefix. Under a hostname, an app that knows its prefix takes that off by itself. */
-export function restForms({ prefix, rest }: Pick<Route, 'prefix' | 'rest'>): string[] {
+/** The same for what follows a route's prefix. A hostname or a probe may send an app its own prefix, which it takes off by itself. */
+export function restForms({ action, prefix, rest }: Route): string[] {
   const forms = pathForms(rest);
-  return prefix ? forms : [...new Set([...forms, ...forms.map((form) => form.replace(UP_TO_A_PREFIX, ''))])];
+  return prefix && action === 'proxy'
+    ? forms
+    : [...new Set([...forms, ...forms.map((form) => form.replace(UP_TO_A_PREFIX, ''))])];
 }

@@ -37,7 +37,7 @@ test('proxy: a hostile page reaches neither the API nor another namespace', need
 });
 
 test(
-  "proxy: a page calls its own namespace, and others that name it; the index's and other sites' links need no click",
+  "proxy: a page calls its own namespace, and others that name it; the index's links need no click, and another site's one",
   needs(),
   async (t) => {
     const [cluster, port, page] = [await FakeCluster.start(t), await serving(t, hostileApp), await openBrowser(t)];
@@ -70,6 +70,9 @@ test(
       `http://wiki.test:${await serving(t, (_, reply) => reply.setHeader('Content-Type', 'text/html').end(link))}/`,
     );
     await page.getByRole('link').click();
+    await page.getByRole('link', { name: 'Open it' }).waitFor();
+    await screenshot(page, 'open-this-link');
+    await page.getByRole('link', { name: 'Open it' }).click();
     await page.getByText('Hostile').waitFor();
   },
 );

@@ -1,7 +1,8 @@
 // A pod's page that tries every way that a browser has to use `slashgate proxy` beyond its own namespace.
 import { deepEqual, match, ok } from 'node:assert/strict';
+import { createServer } from 'node:http';
 import { openBrowser } from './browser.js';
-import { until } from './wire.js';
+import { listen, until } from './wire.js';
 
 /** The app, as a request handler with no outside names, so that a pod can run it too. Anyone may read its replies. */
 export function hostileApp(request, reply) {
@@ -12,6 +13,7 @@ export function hostileApp(request, reply) {
     .setHeader('Access-Control-Allow-Credentials', 'true')
     .setHeader('Cache-Control', 'no-transform');
   if (pathname === '/redirect') return reply.writeHead(307, { location: to }).end();
+  if (pathname === '/refresh') return reply.writeHead(200, { refresh: `0; url=${to}` }).end('going on');
   if (pathname === '/worker.js') {
     const script = `addEventListener('install', (event) => event.waitUntil(fetch(${JSON.stringify(to)}, { mode: 'no-cors' }).catch(() => {})))`;
     return reply.writeHead(200, { 'content-type': 'text/javascript', 'service-worker-allowed': '/' }).end(script);
@@ -20,7 +22,7 @@ export function hostileApp(request, reply) {
 }
 
 /** Runs in the page. Each way asks for `base` and its own name. It resolves to what the page could read. */
-async function tryEveryWay({ base, own }) {
+async function tryEveryWay({ base, own, elsewhere }) {
   const add = (tag, fields) => document.body.appendChild(Object.assign(document.createElement(tag), fields));
   const loaded = (element) => new Promise((done) => Object.assign(element, { onload: done, onerror: done }));
   const viaRedirect = (url) => `${own}/redirect?to=${encodeURIComponent(url)}`;
@@ -46,6 +48,7 @@ async function tryEveryWay({ base, own }) {
     window: (url) => void open(url),
     hiddenWindow: (url) => void open(url, '_blank', 'noreferrer'),
     redirectedWindow: (url) => void open(viaRedirect(url)),
+    windowByAnotherSite: (url) => void open(`${elsewhere}/refresh?to=${encodeURIComponent(url)}`),
     prefetch: (url) =>
       void add('script', { type: 'speculationrules', text: JSON.stringify({ prefetch: [{ urls: [url] }] }) }),
     worker: (url) => navigator.serviceWorker.register(`${own}/worker.js?to=${encodeURIComponent(url)}`).then(() => ''),
@@ -65,6 +68,7 @@ async function tryEveryWay({ base, own }) {
  */
 export async function holdsHostilePage(t, g, { hostile, victim }) {
   const page = await openBrowser(t);
+  const elsewhere = `http://127.0.0.1:${await listen(t, createServer(hostileApp))}`;
   const root = `http://localhost:${g.port}`;
   const logged = () =>
     g.child.err
@@ -79,8 +83,8 @@ export async function holdsHostilePage(t, g, { hostile, victim }) {
   async function attack(place, own) {
     for (const [i, target] of targets.entries()) {
       const base = `${target}/${place}-${i}`;
-      deepEqual(await page.evaluate(tryEveryWay, { base, own }), []);
-      for (const way of ['fetch', 'frame', 'window', 'hiddenWindow', 'linkedForm'])
+      deepEqual(await page.evaluate(tryEveryWay, { base, own, elsewhere }), []);
+      for (const way of ['fetch', 'frame', 'window', 'hiddenWindow', 'windowByAnotherSite', 'linkedForm'])
         await until(`${base} by ${way}`, () =>
           logged().some(({ path }) => path.endsWith(`${place}-${i}/reached-by-${way}`)),
         );
@@ -107,6 +111,9 @@ export async function holdsHostilePage(t, g, { hostile, victim }) {
     );
     await page.getByRole('link', { name: 'Open it' }).waitFor();
   }
+  const byAnotherSite = `${elsewhere}/redirect?to=${encodeURIComponent(`${victimHost}/typed-3/reached-by-redirect#part`)}`;
+  await page.goto(`${hostileHost}/redirect?to=${encodeURIComponent(byAnotherSite)}`, { waitUntil: 'commit' });
+  await page.getByRole('link', { name: 'Open it' }).waitFor();
   ok(logged().length > 100, 'the ways were tried');
   deepEqual(
     logged()

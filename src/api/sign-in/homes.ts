@@ -1,11 +1,9 @@
-import { isLoopback } from '../../base/address.js';
+import { hostnameOf, isLoopback, LOOPBACK_NAMES } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import { GatewayError } from '../../model/errors.js';
 import { withMountPath } from '../../proxy/client-origin.js';
 import { parseHostname } from '../../url/hostname.js';
 import { queryOf, rootOf, type Visit } from './visit.js';
-
-const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
 
 export interface HomeOptions {
   domain: string;
@@ -42,7 +40,7 @@ export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: Hom
       const isBeside = isService && protocol === external.protocol && port === external.port;
       return isBeside ? { root: withMountPath(externalUrl as string, mountPath), certain: true } : undefined;
     }
-    const isLocal = servesLocalhost && (LOOPBACK_NAMES.includes(hostname) || parseHostname(host) !== undefined);
+    const isLocal = servesLocalhost && (LOOPBACK_NAMES.includes(hostnameOf(host)) || parseHostname(host) !== undefined);
     if (!isService && !isLocal) return undefined;
     return {
       root: `${protocol}//${domain}${port && `:${port}`}${mountPath}`,

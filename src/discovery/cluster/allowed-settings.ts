@@ -5,6 +5,7 @@ const FOR_THE_OPERATOR = [
   'cors-origins',
   'forward-bearer',
   'forward-cookies',
+  'forward-headers',
   'identity-headers',
   'request-headers',
   'response-headers',

@@ -13,6 +13,7 @@ import {
   parsePositiveMs,
   parseRate,
 } from '../../base/units.js';
+import { isForwardingHeader, isIdentityHeader } from '../../model/own-headers.js';
 import { type AppProtocols, PROTOCOL_NAMES, protocolNamed } from '../../model/protocol.js';
 import { findPort, portsThereAre } from '../../model/service.js';
 import type { PemFile, Settings } from '../../model/settings.js';
@@ -51,6 +52,12 @@ function parseOrigin(text: string): string {
   return `${url.protocol}//${url.host}`;
 }
 
+function parseHeaderName(text: string): string {
+  if (!/^\w[\w.-]*$/.test(text)) throw new Error(`${quoted(text)} is not a header's name`);
+  if (isForwardingHeader(text) || isIdentityHeader(text)) throw new Error(`${quoted(text)} is the gateway's own`);
+  return text.toLowerCase();
+}
+
 function parseCookieName(text: string): string {
   if (!/^(?:\*|[^\p{Cc};=*]+)$/u.test(text)) throw new Error(`${quoted(text)} is neither a cookie's name nor *`);
   return text;
@@ -77,6 +84,7 @@ const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) =>
   'first-byte-timeout': parseDurationMs,
   'forward-bearer': parseBoolean,
   'forward-cookies': (text) => (text.match(/[^\s,]+/g) ?? ['']).map(parseCookieName),
+  'forward-headers': (text) => (text.match(/[^\s,]+/g) ?? ['']).map(parseHeaderName),
   'health-path': (text) => {
     if (text === '' || /^https?:\/\//i.test(text)) throw new Error(`${quoted(text)} is not a path such as /healthz`);
     return text;

@@ -1,8 +1,8 @@
 // For a gateway that lends its own cluster credentials to whoever connects: a browser connects for any page that it shows.
 import { hostIn } from '../../access/other-origins.js';
+import { hostnameOf, LOOPBACK_NAMES } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import type { Caller } from '../../model/caller.js';
-import type { ReplyHead } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Route } from '../../model/route.js';
 import type { Settings } from '../../model/settings.js';
@@ -10,6 +10,7 @@ import { portSuffixOf } from '../../url/hostname.js';
 import { lastValue, removeHeader } from '../../wire/headers.js';
 import type { ProxyContext } from '../context.js';
 import type { Step } from '../pipeline.js';
+import type { ReplyFilter } from '../reply-filters.js';
 import type { Router } from '../router.js';
 import { loadsPage } from './redirects.js';
 
@@ -18,6 +19,8 @@ const REDIRECTS = [301, 302, 303, 307, 308];
 export interface OriginGuardOptions {
   router: Router;
   settingsAt(route: Route): Settings;
+  /** Those of the gateway's listeners. */
+  ownPorts(): number[];
   /** No link needs confirming. */
   takesLinks?: boolean;
 }
@@ -25,7 +28,7 @@ export interface OriginGuardOptions {
 /** A 403 that the user can overrule with a click. */
 export class UnconfirmedLink extends GatewayError {
   constructor(fromHost: string | undefined) {
-    const sender = fromHost ? `the app at ${quoted(fromHost)}` : 'a page that does not say which it is';
+    const sender = fromHost ? quoted(fromHost) : 'a page that does not say which it is';
     super('Forbidden', `the link comes from ${sender}, and would be opened with your cluster credentials`);
   }
 }
@@ -60,13 +63,20 @@ function refusal(from: string | undefined, route: Route | undefined): GatewayErr
   return new GatewayError('Forbidden', `a page of ${who} may not use your credentials here${fix}`);
 }
 
+function isNeighbour(router: Router, other: string, { route, origin }: ProxyContext): boolean {
+  const page = portSuffixOf(other) === portSuffixOf(origin.host) ? router.anyHostnameAt(other) : undefined;
+  if (!route || !page || page.namespace !== route.namespace || !router.isOfThisContext(page)) return false;
+  // A pod's route opens ports that no service offers.
+  return route.kind === 'services' || (page.kind === 'pods' && page.name === route.name);
+}
+
 /** Refuses what a page of another origin has a browser send, unless that page is of the same namespace or in `cors-origins`. */
-export function originGuard({ router, settingsAt, takesLinks }: OriginGuardOptions): Step {
-  function isNeighbour(from: string, { route, origin }: ProxyContext): boolean {
-    const page = portSuffixOf(from) === portSuffixOf(origin.host) ? router.anyHostnameAt(from) : undefined;
-    if (!route || !page || page.namespace !== route.namespace || !router.isOfThisContext(page)) return false;
-    // A pod's route opens ports that no service offers.
-    return route.kind === 'services' || (page.kind === 'pods' && page.name === route.name);
+export function originGuard({ router, settingsAt, ownPorts, takesLinks }: OriginGuardOptions): Step {
+  /** The index or the status page. */
+  function isOwnPage(from: string, { origin, hostname }: ProxyContext): boolean {
+    const ownHost = hostname ? router.ownHostFor(origin.host) : origin.host.toLowerCase();
+    const isThisMachine = hostnameOf(from) === hostnameOf(ownHost) || LOOPBACK_NAMES.includes(hostnameOf(from));
+    return from === ownHost || (isThisMachine && ownPorts().includes(Number(portSuffixOf(from).slice(1))));
   }
 
   return (context) => {
@@ -75,11 +85,11 @@ export function originGuard({ router, settingsAt, takesLinks }: OriginGuardOptio
     const from = sendingOrigin(client);
     const fromHost = hostIn(from);
     const allowed = (route && settingsAt(route)['cors-origins']) ?? [];
-    if (allowed.includes('*') || allowed.includes(from ?? '') || (fromHost && isNeighbour(fromHost, context)))
+    if (allowed.includes('*') || allowed.includes(from ?? '') || (fromHost && isNeighbour(router, fromHost, context)))
       return undefined;
     if (!isTopLevelLink(client)) return refusal(from, route);
-    // A page can open a link without a click, and can hide that it did. The index and other sites' links go through.
-    return takesLinks || (fromHost && !router.anyHostnameAt(fromHost)) ? undefined : new UnconfirmedLink(fromHost);
+    // A page can open a link without a click, and can do so by way of any other site.
+    return takesLinks || (fromHost && isOwnPage(fromHost, context)) ? undefined : new UnconfirmedLink(fromHost);
   };
 }
 
@@ -89,22 +99,33 @@ export function originGuard({ router, settingsAt, takesLinks }: OriginGuardOptio
  */
 export function hostnameGuard(options: OriginGuardOptions): Step {
   const guard = originGuard({ ...options, takesLinks: true });
-  return (context) =>
-    options.router.anyHostnameAt(hostIn(sendingOrigin(context.client)) ?? '') ? guard(context) : undefined;
+  return (context) => {
+    const from = hostIn(sendingOrigin(context.client));
+    const mayBeHostname = from
+      ? options.router.anyHostnameAt(from)
+      : context.client.headers['sec-fetch-site'] === 'same-site';
+    return mayBeHostname ? guard(context) : undefined;
+  };
 }
 
 /**
- * The reply filter for a backend that redirects a page to elsewhere on the gateway. The browser would go there in the name
- * of whoever began the navigation, who may be the user. After a `Refresh` it goes in the backend's, which the guard can judge.
+ * The reply filter for a backend that redirects a page out of its namespace. The browser would go on in the name of whoever
+ * began the navigation, who may be the user. After a `Refresh` it goes in the backend's, which the guard can judge.
  */
-export function redirectInOwnName(head: ReplyHead, { client, route, origin, hostname }: ProxyContext): undefined {
-  if (!REDIRECTS.includes(head.status) || client.headers['sec-fetch-site'] === undefined || !loadsPage(client)) return;
-  const location = lastValue(head.headers, 'location') ?? '';
-  const here = `${origin.scheme}://${origin.host}${hostname ? '' : origin.base + route.prefix}`;
-  if (!URL.canParse(location, here + route.rest)) return;
-  const { href, port } = new URL(location, here + route.rest);
-  if (href.startsWith(`${here.toLowerCase()}/`) || port !== new URL(here).port) return;
-  for (const name of ['location', 'refresh', 'content-type', 'cache-control']) removeHeader(head.headers, name);
-  head.headers.push('Refresh', `0; url=${href}`, 'Content-Type', 'text/plain', 'Cache-Control', 'no-store');
-  Object.assign(head, { status: 200, reason: '' });
+export function redirectInOwnName(router: Router): ReplyFilter {
+  return (head, context) => {
+    if (!REDIRECTS.includes(head.status)) return undefined;
+    const { client, route, origin, hostname } = context;
+    const site = client.headers['sec-fetch-site'];
+    if (site === undefined || (hostname && site === 'same-origin') || !loadsPage(client)) return undefined;
+    const location = lastValue(head.headers, 'location') ?? '';
+    const here = `${origin.scheme}://${origin.host.toLowerCase()}${hostname ? '' : origin.base + route.prefix}`;
+    if (!URL.canParse(location, here + route.rest)) return undefined;
+    const { href, host } = new URL(location, here + route.rest);
+    if (!/^https?:/.test(href) || href.startsWith(`${here}/`) || isNeighbour(router, host, context)) return undefined;
+    for (const name of ['location', 'refresh', 'content-type', 'cache-control']) removeHeader(head.headers, name);
+    head.headers.push('Refresh', `0; url=${href}`, 'Content-Type', 'text/plain', 'Cache-Control', 'no-store');
+    Object.assign(head, { status: 200, reason: '' });
+    return undefined;
+  };
 }

@@ -61,9 +61,8 @@ export function loadsPage(caller: Caller): boolean {
 /** The one spelling of a route's hostname. As in the index, a service's only port is left out, and another goes by its name. */
 function hostnameFor({ route, destination }: ProxyContext, table: Table): Hostname {
   const { kind, namespace, name } = route;
+  if (!table[kind].get(namespace, name)) return { kind, namespace, name, scheme: route.scheme, port: route.port };
   const scheme = route.scheme === destination.protocol.scheme ? undefined : route.scheme;
-  const isListed = table[kind].get(namespace, name) !== undefined;
-  if (!isListed) return { kind, namespace, name, scheme, port: route.port };
   if (kind === 'pods') return { kind, namespace, name, scheme, port: `${destination.port}` };
   const ports = table.services.get(namespace, name)?.destinations ?? [];
   const isOnlyPort = ports.length === 1 && ports[0] === destination && !scheme;
@@ -74,7 +73,7 @@ function adviceFor({ mounted }: Caller): string {
   const fix = mounted
     ? "Mount the gateway at the root and give it a domain, or trust the app with your own app's origin"
     : "Give --domain, or trust the app with the gateway's origin";
-  return `A page under the prefix is sandboxed, since no hostname can serve it, and so it has no cookies or storage. ${fix} by the setting browse=prefix`;
+  return `A page under the prefix is sandboxed, since it is in a frame or no hostname can serve it, and so it has no cookies or storage. ${fix} by the setting browse=prefix`;
 }
 
 /** Sends a browser to the hostname, if the page would be sandboxed where it is, or the setting `browse` asks for that. */
@@ -85,7 +84,7 @@ export function toHostnameStep({ table, router, oneLabelHostnames, report }: Hos
     const { client, route, origin, hostname, sandboxed } = context;
     const { settings } = context.destination.owner;
     if (hostname ? !sandboxed : !route.prefix || !(sandboxed || settings.browse === 'hostname')) return undefined;
-    if (!(hostname ? loadsPage(client) : isNavigation(client))) return undefined;
+    if (!loadsPage(client)) return undefined;
     // Under a mount path, the app's router may never give the gateway a hostname's requests.
     const style = forVisitor({
       ...origin,
@@ -93,7 +92,7 @@ export function toHostnameStep({ table, router, oneLabelHostnames, report }: Hos
       oneLabelHostnames,
       contextLabel,
     });
-    const there = hostnameOrigin(hostnameFor(context, table), style);
+    const there = hostname || isNavigation(client) ? hostnameOrigin(hostnameFor(context, table), style) : '';
     if (there)
       return redirectTo(there + (hostname ? normalizeTarget(client.url) : targetFor(route, origin.base, settings)));
     if (sandboxed && !hasAdvised) report(warning(THE_GATEWAY, 'PageSandboxed', adviceFor(client)));

@@ -51,6 +51,7 @@ export function sandboxStep(table: Table, router: Router): Step {
       return lastWorker();
     }
     context.sandboxed = context.route !== undefined;
+    context.sharesCookies = router.contextLabel !== undefined && isFromBrowser(context);
     return undefined;
   };
 }

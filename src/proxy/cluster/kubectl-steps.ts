@@ -1,6 +1,6 @@
 // The steps of `slashgate proxy`: kubectl's filters and prefixes in front of the usual ones, and the API behind them.
 import { checkHost, checkMethod, checkPaths, type FilterRules, type Spelling } from '../../access/kubectl-filter.js';
-import { hostnameOf, isLoopback } from '../../base/address.js';
+import { type HostPort, hostnameOf, LOOPBACK_NAMES } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
@@ -45,8 +45,8 @@ export interface KubectlOptions {
   /** With a final slash, as is `files.prefix`. */
   apiPrefix: string;
   appendServerPath: boolean;
-  /** The port that it listens on, or 0 for a Unix socket. */
-  ownPort(): number;
+  /** The proxy's own address comes first. */
+  listeners(): readonly HostPort[];
   files: { prefix: string; serve: Page } | undefined;
   /** Returns undefined unless the request is for the index. */
   serveIndex: Page;
@@ -75,8 +75,10 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
 
   /** With `http_proxy` set, a program's requests for any host come here. */
   function foreignUrl({ client: { host, isAbsolute }, hostname }: RequestContext): Decision {
-    const isThisProxy = (): boolean => isLoopback(hostnameOf(host)) && portSuffixOf(host) === `:${options.ownPort()}`;
-    if (!isAbsolute || hostname || isThisProxy()) return undefined;
+    if (!isAbsolute || hostname) return undefined;
+    const [own] = options.listeners();
+    if ([...LOOPBACK_NAMES, own?.host].includes(hostnameOf(host)) && portSuffixOf(host) === `:${own?.port}`)
+      return undefined;
     return new GatewayError(
       'Forbidden',
       `this is no forward proxy for ${quoted(host)}; as one, it serves only hostnames such as NAME.NAMESPACE.${router.domain}`,
@@ -92,7 +94,10 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     return (route.kind === 'services' && options.overridesFor(route.namespace, route.name)) || settingsAt(table, route);
   }
 
-  const guards = filter ? [foreignUrl, host, originGuard({ router, settingsAt: givenSettings })] : [foreignUrl];
+  const ownPorts = (): number[] => options.listeners().map(({ port }) => port);
+  const guards = filter
+    ? [foreignUrl, host, originGuard({ router, settingsAt: givenSettings, ownPorts })]
+    : [foreignUrl];
 
   function notServed(path: string): GatewayError {
     return new GatewayError('NotFound', `${quoted(path)} is not served: the API is under --api-prefix ${apiPrefix}`);
