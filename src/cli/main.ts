@@ -162,6 +162,10 @@ for (const command of program.commands)
 
 // As in `slashgate get pods | head -1`.
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1));
+// Node's own `fetch` meets the same limit, where nothing can catch it.
+process.on('uncaughtExceptionMonitor', (error) => {
+  if (isOutOfAddressSpace(error)) process.stderr.write(`error: ${messageOf(error)}\n`);
+});
 
 try {
   await program.parseAsync(withPlainSwitches(withCommandFirst(process.argv, program), program));
