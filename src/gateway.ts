@@ -98,7 +98,7 @@ export class RunningGateway {
     const config = this.#config;
     const { report } = this.#events;
     const [replica, logger] = [this.#replica, this.#logger];
-    const localUsers = await localUsersOf(config, report, mount !== undefined);
+    const localUsers = await localUsersOf(config, report, mount || mode ? false : undefined);
     const oidc = config.oidcIssuerUrl ? new (await import('./runtime/oidc.js')).OidcClient(config, report) : undefined;
     this.#oidc = oidc;
     const signIn: SessionKeeper = new SessionKeeper({

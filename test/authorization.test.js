@@ -31,6 +31,17 @@ test('rules on services/proxy or pods/proxy turn RBAC on, bound or not, and no o
       [200, 403],
     ],
     [[ROLE], [403, 403]],
+    // A slip in the role, or its loss, must not open everything.
+    [
+      [{ ...ROLE, rules: [{ ...ROLE.rules[0], apiGroups: ['core'] }] }, BINDING],
+      [403, 403],
+    ],
+    [
+      [roleOn('svc/proxy'), BINDING],
+      [403, 403],
+    ],
+    [[BINDING], [403, 403]],
+    [[{ ...BINDING, subjects: [{ kind: 'ServiceAccount', name: 'app' }] }], [200, 200]],
     [
       [roleOn('pods/proxy'), BINDING],
       [403, 403],
@@ -169,13 +180,14 @@ test('broken manifests give no right, take those that cannot be read, and leave 
 test("a provider's every account is let in only if that is asked for", async (t) => {
   const [provider, { kubeconfig }] = [await TestProvider.start(t), await FakeCluster.start(t)];
   const start = (options) => withTokens(t, { ...provider.options, authorizationMode: undefined, ...options });
-  for (const options of [{}, { tokenAuthFile: undefined }, { objects: [BINDING] }, { workers: 2 }])
+  for (const options of [{}, { tokenAuthFile: undefined }, { workers: 2 }])
     await rejects(start(options), /every account at https.*--oidc-email-domains.*AlwaysAllow/);
   const stranger = { headers: [`Slashgate-Token: ${await provider.idToken('stranger')}`] };
   for (const [options, status] of [
     [{ authorizationMode: 'AlwaysAllow' }, 200],
     [{ authorizationMode: 'RBAC' }, 403],
     [{ objects: [ROLE] }, 403],
+    [{ objects: [BINDING] }, 403],
     [{ oidcRequiredClaim: 'hd=example.com' }, 401],
     [{ oidcEmailDomains: 'example.com' }, 401],
     [{ cluster: true, kubeconfig }, 503],

@@ -313,6 +313,17 @@ test("the other ports stay at the address of a pod's annotation", async (t) => {
   deepEqual(await g.events('ManifestWarning'), []);
 });
 
+test('a probe that names its own host reaches no port without an address', async (t) => {
+  for (const host of ['127.0.0.1', '0.0.0.0']) {
+    const [app, database] = await backends(t, 2);
+    const [workload, ...services] = withSecondPort(database.port);
+    workload.spec.containers[0].lifecycle = { preStop: { httpGet: { host, port: database.port } } };
+    const g = await rig(t, { objects: [workload, ...services], endpoint: { 'web:http': app.address } });
+    await g.gateway.drain('web', { wait: true });
+    equal(database.peers.length, 0, host);
+  }
+});
+
 test("a probe's redirect opens no other port of that host", async (t) => {
   const [app, database] = await backends(t, 2);
   app.answer = response('302 Found', [`Location: ${database.url}/`]);

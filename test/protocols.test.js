@@ -261,4 +261,8 @@ test("proxy: a port's name counts under its hostname and its prefix, and the ind
   cluster.forbidden.add('services');
   await (await cluster.proxy(t)).send('/', { host: 'https-web.web.default.localhost' });
   match(cluster.seen[1].url, /services\/https:web:https-web\/proxy/);
+  await (await cluster.proxy(t, ['--set=web:app-protocol=http'])).send('/', {
+    host: 'https-web.web.default.localhost',
+  });
+  match(cluster.seen[2].url, /services\/web:https-web\/proxy/);
 });

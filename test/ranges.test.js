@@ -134,3 +134,15 @@ test('a 206 in another unit is a whole document, and is rewritten', async (t) =>
   const reply = await g.send(`${P}/`, { headers: ['Range: items=0-9'], answer });
   deepEqual([reply.status, reply.body, g.backend.seen.length], [206, rewritten(P), 1]);
 });
+
+test('a range of a page is not passed on when the whole fails, or is no page for a moment', async (t) => {
+  const g = await rig(t);
+  const part = response('206 Partial Content', ['Content-Type: text/html', 'Content-Range: bytes 1-2/9'], 'ab');
+  for (const [whole, wanted] of [
+    ['502 Bad Gateway', 502],
+    ['200 OK', 503],
+  ]) {
+    const answer = (_, request) => (request.get('range') ? part : response(whole, ['Content-Type: text/plain']));
+    equal((await g.send(`${P}/`, { headers: ['Range: bytes=1-'], answer })).status, wanted);
+  }
+});

@@ -369,7 +369,7 @@ test("a token file's heading is skipped with a warning, and check reads token fi
   const g = await rig(t, { tokenAuthFile });
   const statusOf = async (token) => (await g.send(`${P}/`, { headers: [`Slashgate-Token: ${token}`] })).status;
   deepEqual([await statusOf('secret'), await statusOf('Token'), await statusOf('s3cr3t')], [401, 401, 200]);
-  await g.untilEvent('HeadingSkipped', /tokens.csv:1: is skipped as a heading/);
+  await g.untilEvent('TokenFileWarning', /tokens.csv:1: is skipped as a heading/);
 
   const [role, binding] = rolesFor([]);
   const typo = { ...binding, metadata: { name: 'typo' }, roleRef: { kind: 'ClusterRole', name: 'apps' } };

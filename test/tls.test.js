@@ -75,15 +75,16 @@ test("a cluster's annotation cannot turn off the check that the operator asks fo
   equal((await send('left')).body, 'ok');
 });
 
-test("the probe endpoint sends a service's own headers only to a backend that is verified", async (t) => {
+test('the probe endpoint and health-path verify a backend as its traffic does', async (t) => {
   const ca = await authority();
   const backend = await Backend.start(t, { secure: await ca.issue(['localhost']) });
   const probed = async (...settings) => {
     const set = settings.map((setting) => `web:${setting}`);
     return (await (await rig(t, { service: `web=https://localhost:${backend.port}`, set })).send(`${PROBE}/`)).body;
   };
-  match(await probed('request-headers=X-Key: secret'), /"failure".*unable to verify/);
+  match(await probed(), /"failure".*unable to verify/);
   equal(backend.seen.length, 0);
   match(await probed('request-headers=X-Key: secret', `tls-ca-file=${tempFile(t, 'ca.pem', ca.cert)}`), /"success"/);
-  match(await probed(), /"success"/);
+  const g = await rig(t, { service: `web=https://localhost:${backend.port}`, set: 'web:health-path=/health' });
+  await g.untilEvent('Unhealthy', /unable to verify/);
 });

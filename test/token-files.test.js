@@ -21,6 +21,9 @@ test('a heading in the usual words is skipped, wherever it stands', () => {
   for (const heading of [
     'token,user,uid,groups',
     'Password,Login,Number',
+    'token,user,uid,"group1,group2"',
+    '<token>,<user>,<uid>,"<group1>,<group2>"',
+    'Password,User,ID,Groups: optional',
     'API key,Email,UID',
     'Token,Full name,Staff no',
   ]) {
@@ -40,6 +43,9 @@ test('a first row that could be a heading in any other words is a problem, and n
     'Column1,Column2,Column3',
     '0,1,2',
     'A,B,C',
+    'Jeton,Nom,ID,"Groupes (a, b)"',
+    'Jeton,Nom,Column1',
+    'Kennwort,Name,Name',
     'password,login,team',
     'user,token,uid',
     'token,user,groups,uid',
@@ -52,7 +58,8 @@ test('a first row that could be a heading in any other words is a problem, and n
       match(problems.join(), /^f:\d: could be a heading.*put a # before it.*a number as uid/, text);
     }
   }
-  match(read('a,ann,1\nKennwort,Benutzer,Nummer').problems.join(), /^f:2: could be a heading/);
+  for (const row of ['Kennwort,Benutzer,Nummer', 'client_secret,owner,id'])
+    match(read(`a,ann,1\n${row}`).problems.join(), /^f:2: could be a heading/);
   for (const text of [`Kennwort\n${RANDOM}`, 'password', `${RANDOM}\nTokens`])
     match(read(text, true).problems.join(), /could be a heading/, text);
 });
@@ -63,7 +70,6 @@ test('a row that shows itself to be a user is one', () => {
     'a,ann,u-17',
     'token1,user1,uid1',
     'admin-token,admin,admin',
-    'a,ann,ann-uid,"devs,ops"',
     'a,ann,,system:masters',
     '31ada4fd-adec-460c-809a-9e56ceb75269,user,uid',
     'a,ann,1\nci-token,ci,ci-uid',

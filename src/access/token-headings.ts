@@ -26,21 +26,23 @@ function isNumberedTitles(cells: readonly string[]): boolean {
   );
 }
 
-function isSurelyData([token = '', user, uid = '', groups = '']: readonly string[]): boolean {
-  const isId = /\d$|\d.*\d.*\d/.test(uid);
-  // No heading has one title twice, or a list as a title.
-  return looksRandom(token) || isId || user === uid || /[,:]./.test(groups);
+/** A number, `uid7`, or something as long as a UUID. A title such as Column3 has a digit too. */
+function looksLikeId(uid: string): boolean {
+  return /^(?:u(?:id|ser)?[-_]?)?\d+$|\d.*\d.*\d/i.test(uid);
 }
 
 /** `place` counts the rows that are not comments or headings. */
 export function kindOfRow(cells: readonly string[], place: Place): 'data' | 'heading' | 'either' {
-  const [token = '', user, uid = ''] = cells;
+  const [token = '', user, uid = '', groups = ''] = cells.map((cell) => cell.replace(/^<(.*)>$/, '$1'));
   if (isNumberedTitles(cells.slice(0, 3))) return 'either';
-  if (isSurelyData(cells)) return 'data';
+  if (looksRandom(token) || looksLikeId(uid)) return 'data';
+  // Files from Kubernetes' own set-up scripts repeat the name as the uid, and have its groups.
+  if ((user === uid && !USER_TITLE.test(uid)) || /^system:/.test(groups)) return 'data';
+  const namesColumns = USER_TITLE.test(user ?? '') && ID_TITLE.test(uid);
   // A heading is passed over only if it names the columns in the order that they are read in.
-  if (TOKEN_TITLE.test(token)) return USER_TITLE.test(user ?? '') && ID_TITLE.test(uid) ? 'heading' : 'either';
+  if (TOKEN_TITLE.test(token)) return namesColumns ? 'heading' : 'either';
   // A token alone in its file heads nothing.
   if (user === undefined) return place === 'first' ? 'either' : 'data';
   // Sorting a sheet, or joining two files, leaves a heading further down.
-  return place !== 'later' || /^[\p{L} ]+$/u.test(token) ? 'either' : 'data';
+  return place !== 'later' || namesColumns || /^[\p{L} ]+$/u.test(token) ? 'either' : 'data';
 }

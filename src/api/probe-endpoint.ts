@@ -58,10 +58,9 @@ function asServicePort(
   const { port, tls, http2 } = endpoint.peer(scheme, protocol.http2, owner.settings);
   const headers = [...callersHeaders(given.headers, owner.settings), ...servicesHeaders(owner.settings, user)];
   const host = headerValue(headers, 'host') ? [] : ['Host', endpoint.authority];
-  const verifies = owner.settings['request-headers'] !== undefined;
   return {
     kind: 'httpGet',
-    verifies,
+    verifies: true,
     path: given.path,
     headers: [...headers, ...host],
     scheme,

@@ -8,6 +8,9 @@ import { variableOf } from './flags.js';
 const FOR_RESTART_COMMANDS = /^SLASHGATE_(?:POD_(?:NAME|NAMESPACE|ADDRESS|PORT)|CONTAINER_NAME)$/;
 /** What Kubernetes sets in every pod for each Service of its namespace, such as `slashgate` or `slashgate-admin`. */
 const SERVICE_LINK = /_(?:SERVICE_(?:HOST|PORT(?:_\w+)?)|PORT(?:_\d+_(?:TCP|UDP|SCTP)(?:_(?:PROTO|PORT|ADDR))?)?)$/;
+/** To pass over a variable about these could leave the gateway open, however little it resembles one of ours. */
+const GUARDS_ACCESS = /^(?:TOKEN|OIDC|AUTH|TLS)/;
+const MOST_SUGGESTIONS = 3;
 const SHORTEST_ABBREVIATION = 3;
 
 const spellPrefix = spellerOf(['SLASHGATE']);
@@ -36,7 +39,10 @@ function likelyMeant(name: string, known: readonly string[]): string[] {
   // A further word is no slip of the finger, however short it is.
   const hasFurtherWord = given.length > 1 && given.includes(spelt ?? '');
   if (spelt && !hasFurtherWord) return [`SLASHGATE_${spelt}`];
-  return known.filter((other) => hasSameWords(given, wordsOf(other) ?? []));
+  const alike = known.filter((other) => hasSameWords(given, wordsOf(other) ?? []));
+  const topic = GUARDS_ACCESS.exec(given[0] ?? '')?.[0];
+  if (alike.length > 0 || !topic) return alike;
+  return known.filter((other) => other.includes(topic)).slice(0, MOST_SUGGESTIONS);
 }
 
 /**

@@ -122,7 +122,7 @@ export const OPTIONS = {
   acceptHosts: repeatable(
     'REGEXP[,REGEXP…]',
     commaSeparated(pattern),
-    'further hosts to accept; beyond loopback, the only ones',
+    'further hosts to accept; beyond loopback it turns the host check on',
   ),
   hostCheck: toggle(
     'check the host beyond loopback too, and also accept IP addresses and names that public DNS cannot hold',

@@ -19,6 +19,7 @@ function standIn(
     path,
     scheme: protocol.scheme,
     http2: protocol.http2,
+    verifies: true,
     headers: authority ? ['Host', authority] : [],
     tls: protocol.scheme === 'https' ? tlsOptionsFor(settings, hostname) : undefined,
   };

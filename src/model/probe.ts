@@ -25,7 +25,7 @@ export interface HttpGetAction extends Aim {
   orHttp1?: boolean;
   /** The host's other ports are not the pod's, so a redirect to one is not followed. */
   samePortOnly?: boolean;
-  /** Its headers may hold a secret of the operator's, so the certificate is checked as `tls` says. Other probes check none. */
+  /** It stands for a service's traffic, so the certificate is checked as `tls` says. A manifest's probes check none. */
   verifies?: boolean;
   tls?: TlsOptions | undefined;
 }

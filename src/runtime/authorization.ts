@@ -17,7 +17,7 @@ export function requireLimitOnAccounts(config: Config, hasRules: boolean): void 
 export function announcingRules(config: Config, report: Report, publish: Publish): Publish {
   const { authorizationMode: mode } = config;
   if (!hasSignIn(config) || mode === 'RBAC' || mode === 'AlwaysAllow') return publish;
-  const on = 'The manifests have rules on services/proxy or pods/proxy, so RBAC decides what each user may reach';
+  const on = 'The manifests have roles or bindings for users, so RBAC decides what each user may reach';
   const unused =
     "The cluster decides what each user may reach, not the manifests' roles; for those, give --authorization-mode RBAC";
   let said = false;

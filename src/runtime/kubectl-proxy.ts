@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { checkPaths } from '../access/kubectl-filter.js';
 import { serveClusterIndex } from '../api/traffic/cluster-index.js';
 import { serveFile } from '../api/traffic/static-files.js';
-import { type HostPort, isUnspecified } from '../base/address.js';
+import { type HostPort, isDnsName, isLoopback, isUnspecified } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { KubectlConfig } from '../config/kubectl-options.js';
@@ -85,6 +85,7 @@ export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, par
     contextLabel,
     guardsOrigins: filter !== undefined,
     mayUse: async (_, route) => isOpen(route),
+    mayBeOnLoopback: !unixSocket && (isLoopback(config.address) || isDnsName(config.address)),
     basePath: basePathOf(config.apiPrefix),
     // A namespace that is misspelt in a flag would never be used, and so never be found to be empty.
     onReady() {

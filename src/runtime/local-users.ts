@@ -10,11 +10,11 @@ import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 export async function localUsersOf(
   config: Config,
   report: Report,
-  isMounted = false,
+  mayBeOnLoopback = isLoopback(config.listen.host),
 ): Promise<Record<'traffic' | 'admin', LocalUsers | undefined>> {
-  const { cluster, listen, adminListen, adminTokenFile } = config;
+  const { cluster, adminListen, adminTokenFile } = config;
   const signsIn = hasSignIn(config);
-  const traffic = cluster && !signsIn && !isMounted && isLoopback(listen.host);
+  const traffic = cluster && !signsIn && mayBeOnLoopback;
   const admin = (cluster || signsIn) && !adminTokenFile && adminListen !== undefined && isLoopback(adminListen.host);
   const onRefusal = (message: string): void => report(warning(THE_GATEWAY, 'UserRefused', message));
   const users = traffic || admin ? await LocalUsers.create(config.allowLocalUsers, onRefusal) : undefined;

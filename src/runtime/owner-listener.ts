@@ -28,10 +28,10 @@ export class OwnerListener extends Listener {
     );
   }
 
-  /** `proxy` may listen on a Unix socket, which has its own mode, or beyond loopback, where clients are on other machines. */
+  /** The name in `proxy --address` may lead beyond loopback, where clients are on other machines. */
   override async listen(address: Parameters<Listener['listen']>[0]): Promise<HostPort> {
     const bound = await super.listen(address);
-    this.#screens = 'path' in address ? false : isLoopback(bound.host);
+    this.#screens = isLoopback(bound.host);
     return bound;
   }
 

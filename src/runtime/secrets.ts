@@ -49,7 +49,7 @@ export function secretsOf(
     let lastGood = new Set<string>();
     const use = async ([bytes]: Buffer[]): Promise<void> => {
       const { entries, problems, warnings = [] } = parse(path, bytes as Buffer, lastGood);
-      for (const message of warnings) report(warning(THE_GATEWAY, 'HeadingSkipped', message));
+      for (const message of warnings) report(warning(THE_GATEWAY, 'TokenFileWarning', message));
       if (problems.length === 0) lastGood = new Set(entries.map(secretOf));
       // A broken file adds nothing: with its columns in another order, say, users' names would become tokens.
       await replace(entries.filter((entry) => lastGood.has(secretOf(entry))));

@@ -57,6 +57,8 @@ export interface TrafficOutputs {
 export interface Front {
   /** Taken off the start of each path. */
   basePath: string;
+  /** Its address is a loopback one, or a name. */
+  mayBeOnLoopback: boolean;
   contextLabel: ContextLabel;
   /** Its steps include the guard against other origins. */
   guardsOrigins: boolean;

@@ -50,7 +50,7 @@ export async function serveTraffic(
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
   };
-  const { traffic: users } = await localUsersOf(config, outputs.report);
+  const { traffic: users } = await localUsersOf(config, outputs.report, choices.front?.mayBeOnLoopback);
   const listener = users
     ? new OwnerListener(limits, core.pipeline, outputs.report, users)
     : new Listener(limits, core.pipeline, outputs.report);

@@ -1,5 +1,5 @@
 // A manifest's probes and hooks name container ports. This aims them where those ports really are.
-import { isLoopback } from '../../base/address.js';
+import { isLoopback, isUnspecified } from '../../base/address.js';
 import { type Container, type Pod, type PodPort, placeOf } from '../../model/pod.js';
 import type { Action, Hook } from '../../model/probe.js';
 import type { Settings } from '../../model/settings.js';
@@ -12,9 +12,9 @@ function isFollowed({ at, service }: PodPort): boolean {
   return at !== undefined || service?.protocol.name === 'h2c' || service?.protocol.name === 'grpcs';
 }
 
-/** On a node's own network a pod names itself by loopback. Any other host is not the pod. */
+/** On a node's own network a pod names itself by loopback, to which 0.0.0.0 leads too. Any other host is not the pod. */
 export function isForPod({ host }: { host?: string | undefined }): boolean {
-  return host === undefined || isLoopback(host);
+  return host === undefined || isLoopback(host) || isUnspecified(host);
 }
 
 /** Undefined if its port has no address. */

@@ -9,6 +9,15 @@ export function bindingsWithoutRole(objects: readonly ManifestObject[]): Binding
   return objects.filter((object): object is BindingObject => 'subjects' in object && !roles.has(object.role));
 }
 
+/**
+ * Whether RBAC is to be on without being asked for. A role that has a slip in it or has gone missing must not open every
+ * service. Charts bind their service accounts to a cluster's own roles, which says nothing about users.
+ */
+export function meansToLimitAccess(objects: readonly ManifestObject[]): boolean {
+  if (objects.some((object) => 'rules' in object && object.isAboutProxy)) return true;
+  return bindingsWithoutRole(objects).some(({ subjects }) => subjects.some((subject) => !/^\w+:system:/.test(subject)));
+}
+
 /** Stands for the labels of a selector that has none, and so matches every ClusterRole. */
 const ANY_LABEL = '';
 

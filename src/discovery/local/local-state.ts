@@ -7,7 +7,7 @@ import type { Override } from '../catalog.js';
 import type { ManifestObject, Subset } from '../manifests/objects.js';
 import type { Resolve } from '../names.js';
 import type { ParsedFlags } from './flags.js';
-import { grantsIn } from './grants.js';
+import { grantsIn, meansToLimitAccess } from './grants.js';
 import { NO_ADDRESS, StateBuilder } from './state-builder.js';
 
 export interface Declared extends ParsedFlags {
@@ -20,7 +20,7 @@ export interface LocalState {
   services: Map<string, Service>;
   pods: Map<string, Pod>;
   grants: Grant[];
-  /** Some role has a rule on `services/proxy` or `pods/proxy`, whether or not it is bound. */
+  /** The objects are meant to limit who reaches services, whether or not they grant anything. */
   hasRules: boolean;
   overrides: Map<string, Override>;
   warnings: string[];
@@ -80,12 +80,11 @@ export function* buildLocalState(declared: Declared, resolve: Resolve): Steps<Lo
     const { settings = {}, redirects = [] } = overrides.get(key) ?? {};
     overrides.set(key, { settings, redirects: services.has(key) ? [] : [...redirects, builder.redirectOf(flag, [])] });
   }
-  const hasRules = declared.objects.some((object) => 'rules' in object && object.rules.length > 0);
   return {
     services,
     pods,
     overrides,
-    hasRules,
+    hasRules: meansToLimitAccess(declared.objects),
     warnings: summaryOf(homeless),
     grants: yield* grantsIn(declared.objects),
   };

@@ -68,6 +68,8 @@ export interface RoleObject extends Named {
   /** Only those about the `proxy` subresource. */
   rules: Rule[];
   /** They choose the ClusterRoles whose rules it takes in. */
+  /** A rule names the proxy's resources, even if in a way that grants nothing. */
+  isAboutProxy: boolean;
   aggregates: LabelSelector[];
 }
 

@@ -44,6 +44,8 @@ const binding = z.object({
   subjects: listOf(z.object({ kind: oneOf('User', 'Group', 'ServiceAccount'), name: text, namespace: optional(text) })),
 });
 
+/** Also what grants nothing in Kubernetes, but shows that its author means to limit who reaches services. */
+const MEANS_PROXY = /^(?:services|svc|pods|po)\/(?:proxy|\*)$/;
 const [spellResource, spellProxy] = [spellerOf(['services', 'pods']), spellerOf(['proxy'])];
 
 /** Rules on these turn authorization on, so a misspelt one could leave every service open to all who sign in. */
@@ -71,7 +73,9 @@ export function readRole(raw: Mapping, checker: Checker, kind: RoleObject['kind'
       : [];
   });
   const aggregates = parsed.aggregationRule?.clusterRoleSelectors ?? [];
-  return { kind, namespace: kind === 'Role' ? namespace : '', name, labels, rules, aggregates };
+  const isAboutProxy =
+    rules.length > 0 || parsed.rules.some(({ resources }) => resources.some((given) => MEANS_PROXY.test(given)));
+  return { kind, namespace: kind === 'Role' ? namespace : '', name, labels, rules, isAboutProxy, aggregates };
 }
 
 export function readBinding(raw: Mapping, checker: Checker, kind: BindingObject['kind']): BindingObject | undefined {

@@ -5,7 +5,7 @@ import { quoted } from '../../base/text.js';
 import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
 import { GatewayError, methodNotAllowed } from '../../model/errors.js';
-import { protocolOfPortName } from '../../model/protocol.js';
+import { protocolOfPortName, protocolSetFor } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
 import { DNS_LABEL } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
@@ -130,8 +130,12 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
         `--endpoint needs the service's ports, which cannot be listed: ${failure.message}`,
       );
     const settings = route.kind === 'services' && options.overridesFor(route.namespace, route.name);
-    // Of such a port, only the name in the URL is known.
-    if (options.protocolFromPortNames && protocolOfPortName(route.port)?.scheme === 'https') route.scheme ??= 'https';
+    // Of such a port, only `--set` and the name in the URL are known.
+    const set = settings
+      ? protocolSetFor(settings['app-protocol'], { name: route.port, port: Number(route.port) })
+      : undefined;
+    const protocol = set ?? (options.protocolFromPortNames ? protocolOfPortName(route.port) : undefined);
+    if (protocol?.scheme === 'https') route.scheme ??= 'https';
     context.destination = settings ? apiServer.ownDestination(tally, settings) : unlisted;
     return undefined;
   }

@@ -37,14 +37,15 @@ export class RangeCheck {
   nextRequest(head: ReplyHead): BackendRequest | undefined {
     const context = this.#context;
     const { request } = context;
-    if (this.#askedFor === 'rangeAgain' || !rewritesPages(context)) return undefined;
+    if (!rewritesPages(context)) return undefined;
     const isPartOfPage = isByteRange(head) && isRewrittenPage(head, context);
     const asksForBytes = /^bytes\b/i.test(headerValue(request.headers, 'range') ?? '');
-    if (asksForBytes && isRepeatable(request))
+    if (this.#askedFor === 'range' && asksForBytes && isRepeatable(request))
       return isPartOfPage || hidesType(head, request) ? this.#askForWhole(request) : undefined;
     if (isPartOfPage)
       throw new Error('it is a range of a page whose links are rewritten; ask for the whole, or set rewrite=headers');
-    if (this.#askedFor === 'range' || isRewrittenPage(head, context)) return undefined;
+    // An error says nothing about what the whole is.
+    if (this.#askedFor !== 'whole' || head.status !== 200 || isRewrittenPage(head, context)) return undefined;
     this.#askedFor = 'rangeAgain';
     return { ...request, headers: [...request.headers, ...this.#rangeHeaders] };
   }
