@@ -53,6 +53,8 @@ export interface GatewayParts {
   authorize?: Authorize | undefined;
   mode?: ProxyMode;
   mount?: MountChoices;
+  /** It runs inside another program, whose memory is not the gateway's to free. */
+  isEmbedded?: boolean;
 }
 
 /** An address that a client on this machine can dial. */
@@ -125,7 +127,7 @@ export class RunningGateway {
     });
     const applied = (): Promise<void> => supervisor.applied();
     const front = cluster && mode?.front({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
-    const choices = { front, mount, authorize };
+    const choices = { isEmbedded: this.#parts.isEmbedded, front, mount, authorize };
     this.#local = local;
     this.mounted = mount && (await mountTraffic(config, replica, outputs, choices));
     const traffic: Traffic = this.#traffic ?? this.mounted ?? (await serveTraffic(config, replica, outputs, choices));

@@ -4,7 +4,7 @@ import http from 'node:http';
 import net from 'node:net';
 import { test } from 'node:test';
 import { ClusterReview } from '../dist/access/cluster-review.js';
-import { serve } from './support/cli.js';
+import { drive, FREE_PORTS, launch, MAIN, serve } from './support/cli.js';
 import { frameClient, headersFrame } from './support/frames.js';
 import { connectHttp2, request2 } from './support/http2.js';
 import { mountedRig } from './support/mounted.js';
@@ -177,16 +177,19 @@ test("one client's connections do not lock others out of the admin listener", { 
   equal((await g.send('/livez', { client: connect('127.0.0.3') })).status, 200);
 });
 
-test('the admin listener answers a few pipelined requests, and closes a connection with thousands', async (t) => {
+test('the admin listener answers pipelined requests, and closes a connection with thousands', async (t) => {
   const g = await rig(t);
-  const [few, many] = [10, 2000].map((count) => {
+  const pipeline = (count) => {
     const client = new Peer(net.connect(new URL(g.adminUrl).port, '127.0.0.1'));
     g.clients.push(client);
     client.write('GET /livez HTTP/1.1\r\nHost: localhost\r\n\r\n'.repeat(count));
     return client;
-  });
-  await until('the replies', () => few.replies().length === 10 && many.closed);
-  ok(many.replies().length < 2000 && !few.closed);
+  };
+  const few = pipeline(200);
+  await until('the replies', () => few.replies().length === 200);
+  const many = pipeline(5000);
+  await many.untilClosed();
+  ok(many.replies().length < 5000 && !few.closed);
 });
 
 test("one user's flood of access reviews leaves room for another's", async () => {
@@ -208,4 +211,73 @@ test('a client that signs in its connection leaves only a few idle ones at the b
   for (const { peer } of g.backend.seen) peer.write(response('200 OK'));
   await Promise.all(replies);
   await until('the surplus to close', () => g.backend.peers.filter(({ closed }) => !closed).length === 8);
+});
+
+test('the overdraft is used before an upload is ended, and a silent one goes before a moving one', {
+  skip,
+}, async (t) => {
+  let [received, open] = [0, 0];
+  const server = http.createServer((request) => {
+    open++;
+    request.on('data', ({ length }) => (received += length));
+  });
+  const g = await rig(t, { service: `web=http://127.0.0.1:${await listen(t, server)}`, maxRequestsPerService: 8 });
+  const upload = async ({ client } = from(g, 1)) => {
+    const before = open;
+    client.write(`PUT ${P}/ HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\nx`);
+    await until('the request', () => open > before && received >= open);
+    return client;
+  };
+  const greedy = [];
+  while (greedy.length < 8) greedy.push(await upload());
+  for (const client of greedy) if (client !== greedy[3]) client.write('x');
+  await until('the uploads to move', () => received === 15);
+  await upload(from(g, 2));
+  equal(await g.metric('slashgate_requests_in_flight'), 9);
+  await upload(from(g, 3));
+  await until('a refusal', () => statusesOf(greedy).includes(503));
+  deepEqual(
+    statusesOf(greedy),
+    times(8, (i) => (i === 3 ? 503 : undefined)),
+  );
+});
+
+test('a limit below eight has no overdraft', { skip }, async (t) => {
+  const g = await rig(t, { backend: await holdingBackend(t), maxRequestsPerService: 2 });
+  await hold(g, 2, () => ({ method: 'POST' }));
+  await hold(g, 1, () => from(g, 2));
+  equal(await g.metric('slashgate_requests_in_flight'), 2);
+});
+
+test("with few file descriptors, one client's idle connections lock nobody out", { skip }, async (t) => {
+  const backend = await holdingBackend(t);
+  const command = [process.execPath, MAIN, 'serve', ...FREE_PORTS, '--service', `web=${backend.url}`];
+  const g = await drive(t, launch(t, ['sh', '-c', 'ulimit -n 512 && exec "$@"', 'sh', ...command]), { backend });
+  times(600, () => g.connect());
+  await g.untilEvent('TooManyConnections', /has 128 connections/);
+  equal((await g.send(`${P}/`, from(g, 2))).status, 200);
+});
+
+test("the admin listener's event stream is not taken for an idle connection", { skip }, async (t) => {
+  const g = await rig(t);
+  const connect = (localAddress) => {
+    const client = new Peer(net.connect({ port: new URL(g.adminUrl).port, host: '127.0.0.1', localAddress }));
+    g.clients.push(client);
+    return client;
+  };
+  const greedy = [];
+  const fill = async (count) => {
+    greedy.push(...times(count, () => connect('127.0.0.2')));
+    equal((await g.send('/livez', { client: greedy.at(-1) })).status, 200);
+  };
+  // Connections are counted by client from the 128th on.
+  await fill(128);
+  const stream = connect('127.0.0.2');
+  const key = ['Sec-WebSocket-Version: 13', 'Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ=='];
+  const headers = ['Connection: Upgrade', 'Upgrade: websocket', ...key];
+  equal((await g.send('/api/v1/events', { client: stream, headers })).status, 101);
+  for (let i = 0; i < 5; i++) await fill(179);
+  equal((await g.send('/livez', { client: connect('127.0.0.3') })).status, 200);
+  await until('one to give way', () => stream.closed || greedy.some(({ closed }) => closed));
+  ok(!stream.closed);
 });

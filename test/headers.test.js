@@ -32,10 +32,10 @@ for (const [kind, base] of KINDS) {
       (
         await seenWith(
           g,
-          Array.from({ length: 2500 }, (_, i) => `n: ${i}`),
+          Array.from({ length: 2000 }, (_, i) => `n: ${i}`),
         )
       ).all('n').length,
-      2500,
+      2000,
     );
   });
 

@@ -100,7 +100,15 @@ test('probes past the rate are a 429', async (t) => {
 
 test('running out of file descriptors is survived and reported', { skip: process.platform === 'win32' }, async (t) => {
   const backend = await Backend.start(t);
-  const command = [process.execPath, MAIN, 'serve', ...FREE_PORTS, '--service', `web=${backend.url}`];
+  const command = [
+    process.execPath,
+    MAIN,
+    'serve',
+    ...FREE_PORTS,
+    '--service',
+    `web=${backend.url}`,
+    '--max-connections=999',
+  ];
   const g = await drive(t, launch(t, ['sh', '-c', 'ulimit -n 200 && exec "$@"', 'sh', ...command]), { backend });
   const { client } = await g.send('/healthz');
   const crowd = Array.from({ length: 300 }, () => g.connect());

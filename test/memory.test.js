@@ -1,9 +1,11 @@
 // A client that holds too much loses its connections, and the process and the other clients go on.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { once } from 'node:events';
+import http from 'node:http';
 import net from 'node:net';
 import { test } from 'node:test';
 import { memoryLimitsOf } from '../dist/model/memory.js';
+import { MemoryGuard } from '../dist/server/memory-guard.js';
 import { serve, slashgate } from './support/cli.js';
 import { END_HEADERS, frame, frameClient, headersFrame, TYPE } from './support/frames.js';
 import { connectHttp2, http2Backend } from './support/http2.js';
@@ -123,7 +125,7 @@ test("the budgets follow the limit, and the workers' together fit it", async (t)
       [358, 134],
       [128, 48],
       [6502, 160],
-      [16, 16],
+      [16, 20],
     ],
   );
   match(
@@ -146,4 +148,112 @@ test('a burst that overruns the budget many times in one turn costs only its own
   client.text = '';
   equal((await g.send(`${P}/other`, { client })).status, 200);
   await until('all its connections to close', () => greedy.every(({ socket }) => socket.destroyed));
+});
+
+/** A guard of 1 GiB, with resident memory and holders that the test sets. Each holder is estimated at 64 KiB. */
+function guarded(t, ownsProcess = true) {
+  const state = { residentMiB: 64, holders: new Set(), weighings: 0 };
+  t.mock.method(process.memoryUsage, 'rss', () => state.residentMiB * MiB);
+  const holders = () => {
+    state.weighings++;
+    return state.holders;
+  };
+  const guard = new MemoryGuard(memoryLimitsOf({ maxMemory: 1024 * MiB, workers: 1 }, ownsProcess), holders, () => {});
+  t.after(() => guard.close());
+  const add = (client) => {
+    const holder = { client, addHeld: (held) => (held.native += 65_536), drop: () => state.holders.delete(holder) };
+    state.holders.add(holder);
+    return holder;
+  };
+  const looks = (count) => {
+    const wanted = state.weighings + count;
+    return until('the guard to look', () => state.weighings >= wanted);
+  };
+  return Object.assign(state, { guard, add, looks });
+}
+
+test('modest clients keep all that fits, and newcomers are refused before any of them is cut', async (t) => {
+  const g = guarded(t);
+  const [first] = times(12_000, (i) => g.add(`client ${i}`));
+  g.residentMiB = 700;
+  g.guard.noteGrowth(first, 750 * MiB);
+  deepEqual([g.holders.size, g.guard.isFull], [12_000, false]);
+  g.residentMiB = 770;
+  await g.looks(1);
+  const late = times(500, (i) => g.add(`late ${i}`));
+  await until('refusals', () => g.guard.isFull);
+  equal(g.holders.size, 12_500);
+  for (const holder of late) holder.drop();
+  await until('room', () => !g.guard.isFull);
+});
+
+test('memory that no estimate counts costs the largest client its connections, while it rises', async (t) => {
+  const g = guarded(t);
+  const modest = g.add('modest');
+  times(100, () => g.add('greedy'));
+  g.residentMiB = 920;
+  await until('connections to be dropped', () => g.holders.size < 101);
+  await g.looks(4);
+  ok(g.holders.has(modest) && g.holders.size > 70, `${g.holders.size} are left`);
+});
+
+test("another program's memory costs no connection, and an upload does not have them all weighed", async (t) => {
+  const g = guarded(t, false);
+  const [uploader] = times(100, () => g.add('client'));
+  g.residentMiB = 1000;
+  await g.looks(3);
+  const before = g.weighings;
+  for (let i = 0; i < 4096; i++) g.guard.noteGrowth(uploader, 65_536);
+  deepEqual([g.holders.size, g.weighings], [100, before]);
+});
+
+const LONG_TRAILERS = Object.fromEntries(times(500, (i) => [`field-${i}`, 'v'.repeat(100)]));
+for (const [what, start, flood] of [
+  [
+    'HTTP/2 heads that never end',
+    rig,
+    (g) => times(60, () => frameClient(g, [frame(TYPE.HEADERS, 0, 1, headersFrame(1, POST).subarray(9))])),
+  ],
+  ['TLS handshakes that never end', secureRig, (g) => times(150, () => ({ socket: net.connect(g.port, '127.0.0.1') }))],
+  [
+    'trailers',
+    rig,
+    (g) => {
+      const head = `POST ${P}/ HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n`;
+      const trailers = Object.entries(LONG_TRAILERS).map(([name, value]) => `${name}: ${value}\r\n`);
+      const clients = times(120, () => g.connect());
+      for (const client of clients) client.write(`${head}0\r\n${trailers.join('')}\r\n`);
+      return clients;
+    },
+  ],
+]) {
+  test(`${what} count toward --max-memory`, { skip }, async (t) => {
+    t.mock.method(process.memoryUsage, 'rss', () => 120 * MiB);
+    const g = await start(t, { backend: await Backend.start(t, { answer: () => {} }), maxMemory: '128Mi' });
+    const clients = flood(g);
+    for (const { socket } of clients) socket.on('error', () => {});
+    await g.untilEvent('MemoryShort');
+    for (const { socket } of clients) socket.destroy();
+  });
+}
+
+test("behind a trusted proxy's HTTP/2 connection, only the greedy client's streams are reset", async (t) => {
+  t.mock.method(process.memoryUsage, 'rss', () => 120 * MiB);
+  const server = http.createServer(({ url }, reply) => reply.write(url === '/quiet' ? 'x' : Buffer.alloc(MiB)));
+  const service = `web=http://127.0.0.1:${await listen(t, server)}`;
+  const g = await rig(t, { service, maxMemory: '128Mi', trustedProxies: '127.0.0.1' });
+  const session = connectHttp2(t, g);
+  g.clients.push({ socket: session });
+  const get = (path, client) => session.request({ ':path': P + path, 'x-forwarded-for': client }).on('error', () => {});
+  const others = times(30, (i) => get('/quiet', `192.0.2.${i + 1}`).resume());
+  const greedy = times(100, () => get('/large', '192.0.2.99'));
+  match((await g.untilEvent('MemoryShort')).message, /those of 192\.0\.2\.99$/);
+  await until('a reset', () => greedy.some(({ rstCode }) => rstCode));
+  equal((await once(get('/quiet', '192.0.2.50'), 'response'))[0][':status'], 200);
+  ok(others.every(({ closed }) => !closed));
+});
+
+test('more workers than --max-memory has room for are reported at the start', async (t) => {
+  const g = await serve(t, ['--service', 'web=http://127.0.0.1:1', '--workers', '2', '--max-memory', '256Mi']);
+  await g.untilEvent('TooManyWorkers', /2 workers need 456 MiB/);
 });

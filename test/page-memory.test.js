@@ -12,18 +12,26 @@ const { BROTLI_PARAM_LGWIN, BROTLI_PARAM_QUALITY, BROTLI_OPERATION_FLUSH } = zli
 const LARGEST_WINDOW = { params: { [BROTLI_PARAM_LGWIN]: 24, [BROTLI_PARAM_QUALITY]: 2 } };
 const TEXT = `<p>${randomBytes(150_000).toString('base64')}</p>`;
 const PAGE = zlib.brotliCompressSync(`${TEXT}<a href="/next">`, LARGEST_WINDOW);
+const GZIP_START = zlib.gzipSync('<p>begun', { finishFlush: zlib.constants.Z_SYNC_FLUSH });
 const times = (count, make) => Array.from({ length: count }, make);
 
 /** `/open` begins a page and never ends it. Clients are told apart by `X-Forwarded-For`. */
-async function pagesRig(t) {
-  const server = http.createServer(({ url }, reply) => {
+async function pagesRig(t, options) {
+  const server = http.createServer(({ url, headers }, reply) => {
+    if (url === '/codings') return reply.end(headers['accept-encoding']);
+    if (url === '/gzip')
+      return reply.writeHead(200, { 'content-type': 'text/html', 'content-encoding': 'gzip' }).write(GZIP_START);
     reply.writeHead(200, { 'content-type': 'text/html', 'content-encoding': 'br' });
     if (url !== '/open') return reply.end(PAGE);
     const encoder = zlib.createBrotliCompress({ ...LARGEST_WINDOW, flush: BROTLI_OPERATION_FLUSH });
     encoder.pipe(reply);
     return encoder.write('<p>begun');
   });
-  const g = await rig(t, { service: `web=http://127.0.0.1:${await listen(t, server)}`, trustedProxies: '127.0.0.1' });
+  const g = await rig(t, {
+    service: `web=http://127.0.0.1:${await listen(t, server)}`,
+    trustedProxies: '127.0.0.1',
+    ...options,
+  });
   /** A stream that nobody reads gets one window of its page, and the gateway then stalls. */
   g.reader = (address, initialWindowSize = 65_535) => {
     const session = connectHttp2(t, g, { settings: { initialWindowSize } });
@@ -74,18 +82,60 @@ test('a page that streams is charged for what it has used, not for its window', 
   await until('all pages to begin', () => begun(open).length === open.length);
 });
 
-test('when several clients have used it up, a page that has stalled for 15 s is cut for one that waits', async (t) => {
+test('when several clients have used it up, a page that has been unread for a minute is cut for one that waits', async (t) => {
   const g = await pagesRig(t);
   const stalled = [];
-  for (let i = 1; i <= 9; i++) {
+  for (let i = 1; i <= 10; i++) {
     stalled.push(...(await stall(g, `192.0.2.${i}`, 1)));
     await until('the page to begin', () => begun(stalled).length === i);
   }
   const waiting = g.reader('192.0.2.99')();
   await once(waiting, 'response');
-  const now = performance.now.bind(performance);
-  t.mock.method(performance, 'now', () => now() + 15_000);
+  passTime(t, 60_000);
   ok(await isWhole(waiting));
   await until('a reset', () => stalled.some(({ rstCode }) => rstCode));
   equal(stalled.filter(({ rstCode }) => rstCode).length, 1);
+});
+
+function passTime(t, ms) {
+  const now = performance.now.bind(performance);
+  t.mock.method(performance, 'now', () => now() + ms);
+}
+
+test("in the smallest budget, one client's page keeps no other client's waiting", async (t) => {
+  const g = await pagesRig(t, { maxMemory: '128Mi' });
+  const stalled = await stall(g, '192.0.2.1', 3);
+  await until('a page to begin', () => begun(stalled).length === 1);
+  ok(await isWhole(g.reader('192.0.2.2')()));
+});
+
+test('gzip pages never wait', async (t) => {
+  const get = (await pagesRig(t, { maxMemory: '256Mi' })).reader('192.0.2.1');
+  const open = times(60, () => get('/gzip'));
+  await until('all pages to begin', () => begun(open).length === open.length);
+});
+
+test('a client whose Brotli page would have to wait has the backend asked for another coding', async (t) => {
+  const g = await pagesRig(t, { maxMemory: '256Mi' });
+  const stalled = await stall(g, '192.0.2.1', 1);
+  await until('the page to begin', () => begun(stalled).length === 1);
+  const asked = async (address, offer) =>
+    (await g.send(`${P}/codings`, { headers: [`X-Forwarded-For: ${address}`, `Accept-Encoding: ${offer}`] })).body;
+  deepEqual(
+    [await asked('192.0.2.1', 'gzip, br;q=0.9'), await asked('192.0.2.1', 'br'), await asked('192.0.2.2', 'gzip, br')],
+    ['gzip', 'identity', 'gzip, br'],
+  );
+});
+
+test("waiting has an end, and costs neither a quiet page nor the same client's slow one", async (t) => {
+  const g = await pagesRig(t, { maxMemory: '256Mi' });
+  const quiet = g.reader('192.0.2.2')('/open');
+  await until('the quiet page to begin', () => quiet.readableLength > 0);
+  const pages = await stall(g, '192.0.2.1', 2);
+  await until('a page to begin', () => begun(pages).length === 1);
+  const [slow] = begun(pages);
+  passTime(t, 120_000);
+  await until('the wait to end', () => pages.some(({ rstCode }) => rstCode));
+  ok(await isWhole(slow));
+  ok(!quiet.closed);
 });

@@ -207,7 +207,7 @@ export interface ListenerFlags {
   allowUnauthenticated?: boolean;
   /** Time for a client to send a request's head. Default 30 s. */
   headerTimeout?: Duration;
-  /** For each worker. Default 20,000. */
+  /** For each worker. Default `auto`: 20,000, or what the limit on file descriptors allows. */
   maxConnections?: Count;
   /** From one address that is no trusted proxy. Default no limit. */
   maxConnectionsPerClient?: Count | false;

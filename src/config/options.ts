@@ -1,6 +1,7 @@
 import type { HostPort } from '../base/address.js';
-import { parseChoice } from '../base/units.js';
+import { parseChoice, parseCount } from '../base/units.js';
 import { usableCores } from './cores.js';
+import { defaultMaxConnections } from './descriptors.js';
 import { parseMaxMemory } from './memory.js';
 import {
   addressesAfter,
@@ -203,7 +204,12 @@ export const OPTIONS = {
     parseMaxMemory,
     "memory of all its processes, which traffic is kept within; auto is the container's limit, or the machine's memory",
   ),
-  maxConnections: count(20_000, 'client connections, for each worker'),
+  maxConnections: single<number, string | number>(
+    'N|auto',
+    'auto',
+    (text) => (text === 'auto' ? defaultMaxConnections() : parseCount(text)),
+    'client connections, for each worker; auto is 20000, or what the limit on file descriptors allows',
+  ),
   maxConnectionsPerClient: orOff(
     count(0, 'connections from one address that is no trusted proxy, for each worker; 0 for no limit', { zero: true }),
     0,

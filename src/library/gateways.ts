@@ -18,7 +18,7 @@ import type { Gateway, GatewayOptions, MountedGateway, MountOptions } from './ty
 export async function startGateway(options: GatewayOptions = {}): Promise<Gateway> {
   try {
     const { config, parts } = readLibraryOptions(options, false);
-    const running = await startWith(config, parts);
+    const running = await startWith(config, { ...parts, isEmbedded: true });
     return Object.assign(new Controls(running), { url: running.url });
   } catch (error) {
     return withOptionNames(error);

@@ -5,6 +5,8 @@ const BASE_BYTES = 128 * MiB;
 const TRAFFIC_SHARE = 0.4;
 const PAGE_SHARE = 0.15;
 const MIN_BUDGET_BYTES = 16 * MiB;
+/** More than the largest page takes, so that one page never uses it up. */
+const MIN_PAGE_BYTES = 20 * MiB;
 /** Enough to keep every core busy. Beyond it, more pages would only be waiting for their clients. */
 const MAX_PAGE_BYTES = 160 * MiB;
 
@@ -12,21 +14,31 @@ const MAX_PAGE_BYTES = 160 * MiB;
 export interface MemoryLimits {
   /** Its part of `--max-memory`. */
   processBytes: number;
-  /** For connections, requests and tunnels. */
+  /** What connections, requests and tunnels may hold even when the process is nearly full. */
   trafficBytes: number;
-  /** For the decoders and encoders of pages that are being rewritten. */
+  /** For the decoders and encoders of Brotli pages that are being rewritten. */
   pageBytes: number;
-  /** False in another server's process, where a full heap is most likely not the gateway's doing. */
-  ownsHeap: boolean;
+  /** False in another program's process, where full memory is most likely not the gateway's doing. */
+  ownsProcess: boolean;
 }
 
-export function memoryLimitsOf(
-  { maxMemory, workers }: { maxMemory: number; workers: number },
-  ownsHeap = true,
-): MemoryLimits {
+interface Sharing {
+  maxMemory: number;
+  workers: number;
+}
+
+export function memoryLimitsOf({ maxMemory, workers }: Sharing, ownsProcess = true): MemoryLimits {
   const primaryBytes = workers > 1 ? BASE_BYTES : 0;
   const processBytes = (maxMemory - primaryBytes) / workers;
-  const part = (share: number): number => Math.max(share * (processBytes - BASE_BYTES), MIN_BUDGET_BYTES);
-  const pageBytes = Math.min(part(PAGE_SHARE), MAX_PAGE_BYTES);
-  return { processBytes, trafficBytes: part(TRAFFIC_SHARE), pageBytes, ownsHeap };
+  const restBytes = processBytes - BASE_BYTES;
+  const trafficBytes = Math.max(TRAFFIC_SHARE * restBytes, MIN_BUDGET_BYTES);
+  const pageBytes = Math.min(Math.max(PAGE_SHARE * restBytes, MIN_PAGE_BYTES), MAX_PAGE_BYTES);
+  return { processBytes, trafficBytes, pageBytes, ownsProcess };
+}
+
+/** Says so if the workers' smallest budgets together do not fit the limit. */
+export function workersProblem({ maxMemory, workers }: Sharing): string | undefined {
+  const neededBytes = BASE_BYTES + workers * (BASE_BYTES + MIN_BUDGET_BYTES + MIN_PAGE_BYTES);
+  if (neededBytes <= maxMemory) return undefined;
+  return `${workers} workers need ${neededBytes / MiB} MiB, and --max-memory is ${Math.floor(maxMemory / MiB)} MiB, so each can hold little traffic; lower --workers or raise the limit`;
 }

@@ -21,10 +21,13 @@ import { mapDestination } from './backend-url.js';
 import type { ProxyContext, RequestContext } from './context.js';
 import { forwardedCookies } from './cookies.js';
 import { signsInConnection } from './private-pools.js';
-import { readableCodings } from './rewrite/codings.js';
+import { clientOf } from './request-places.js';
+import { LARGEST_PAGE_BYTES, readableCodings, withoutBrotli } from './rewrite/codings.js';
 import { mayAskForPage } from './rewrite/page-filter.js';
+import type { PageMemory } from './rewrite/page-memory.js';
 
 export interface HeaderOptions {
+  pageMemory: PageMemory;
   table: Table;
   /** Lets a bearer `Authorization` through to a cluster's pods. */
   forwardBearer: boolean;
@@ -63,8 +66,10 @@ const RULES: Record<string, Rule> = {
   },
   destination: mapDestination,
   'x-request-id': (value, _, { sendRequestId }) => (sendRequestId ? undefined : value),
-  'accept-encoding': (value, context) => {
-    const readable = readableCodings(value);
+  'accept-encoding': (value, context, { pageMemory }) => {
+    // A Brotli page would have to wait for memory, and one in any other coding never does.
+    const isTight = pageMemory.isInUse && pageMemory.isTightFor(clientOf(context), LARGEST_PAGE_BYTES);
+    const readable = isTight ? withoutBrotli(readableCodings(value)) : readableCodings(value);
     if (readable === value) return value;
     context.mayAskForPage ??= mayAskForPage(context);
     return context.mayAskForPage ? readable : value;

@@ -8,7 +8,7 @@ import { isRepeatable } from '../model/transport.js';
 import type { Owner } from '../table/destination.js';
 import type { ProxyContext, RequestContext } from './context.js';
 
-/** So many more may be let in, as a part of the limit, before a request that cannot be sent again is ended for them. */
+/** So many more may be let in, as a part of the limit, before any request is ended for them. */
 const OVERDRAFT = 1 / 8;
 
 /** Whom a request counts for in every limit: its user, or else its address. */
@@ -21,10 +21,15 @@ function changesNothing({ status, request }: RequestContext): boolean {
 }
 
 /** No reply has begun, and the backend has no whole request that it may have acted on. */
-function canBeSentAgain(context: RequestContext): boolean {
-  const { body, length } = context.client;
-  const isUploading = length !== undefined && body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded;
-  return changesNothing(context) || (isUploading && context.status === 0);
+function isUploading({ status, client: { body, length } }: RequestContext): boolean {
+  return status === 0 && length !== undefined && body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded;
+}
+
+/** The one that loses least: the newest that can simply be sent again, the longest silent upload, or else the newest. */
+function cheapestToEnd(oldestFirst: RequestContext[]): RequestContext | undefined {
+  const quietSince = ({ movedAt, sentAt }: RequestContext): number => Math.max(movedAt, sentAt);
+  const uploads = (): RequestContext[] => oldestFirst.filter(isUploading).sort((a, b) => quietSince(a) - quietSince(b));
+  return oldestFirst.findLast(changesNothing) ?? uploads()[0] ?? oldestFirst.at(-1);
 }
 
 /** The places for requests in flight at each service and pod. When they are all taken, they are shared out. */
@@ -50,15 +55,14 @@ export class RequestPlaces {
     const limit = this.#limitOf(owner);
     if (!isCrowded(owner.gauge.inFlight, limit)) return;
     const [shares, client] = [this.#sharesOf(owner), clientOf(context)];
-    if (owner.gauge.inFlight >= limit) this.#makeRoom(owner, shares.mustYieldTo(client) ?? []);
+    if (owner.gauge.inFlight >= limit + Math.floor(limit * OVERDRAFT))
+      this.#makeRoom(owner, shares.mustYieldTo(client) ?? []);
     shares.add(context, client);
     context.shares = shares;
   }
 
-  /** The newest goes, which has done the least. */
   #makeRoom(owner: Owner, candidates: RequestContext[]): void {
-    const isOverdrawn = owner.gauge.inFlight >= this.#limitOf(owner) * (1 + OVERDRAFT);
-    const loser = candidates.findLast(canBeSentAgain) ?? (isOverdrawn ? candidates.at(-1) : undefined);
+    const loser = cheapestToEnd(candidates);
     const message = `${this.#describeLimit(owner)}. You had the most of them, so this one gave way to another client's`;
     // Clients take a 429 to mean that nothing was done.
     loser?.answer(new GatewayError(changesNothing(loser) ? 'TooManyRequests' : 'ServiceUnavailable', message));

@@ -70,6 +70,8 @@ export interface Front {
 }
 
 export interface TrafficChoices {
+  /** The gateway runs inside another program. */
+  isEmbedded?: boolean | undefined;
   front?: Front | undefined;
   mount?: MountChoices | undefined;
   authorize?: Authorize | undefined;
@@ -110,7 +112,9 @@ export async function trafficCoreOf(
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
   const { holdsCredentials } = router;
   const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, front, mount });
+  const pageMemory = new PageMemory(memoryLimitsOf(config).pageBytes);
   const usual = createSteps({
+    pageMemory,
     ways,
     apiClientPaths: config.apiClientPaths,
     oneLabelHostnames,
@@ -142,7 +146,7 @@ export async function trafficCoreOf(
       gate.locked ? protectSignIn : [],
       limitSetCookies(report),
       mapHeaderUrls,
-      pageFilter(new PageMemory(memoryLimitsOf(config).pageBytes)),
+      pageFilter(pageMemory),
       ways?.learn ?? [],
       hintAtWithheldBearer(report),
       guards.replyFilters,

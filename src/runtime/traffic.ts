@@ -45,7 +45,7 @@ export async function serveTraffic(
     resetsPerSecond: config.http2MaxResetRate,
     maxConnections: config.maxConnections,
     maxConnectionsPerClient: config.maxConnectionsPerClient,
-    memory: memoryLimitsOf(config),
+    memory: memoryLimitsOf(config, !choices.isEmbedded),
     isTrustedProxy: (address: string) => core.origins.trusts(address),
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,

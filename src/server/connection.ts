@@ -31,6 +31,8 @@ export class Connection implements ClientConnection, Holder {
 
   /** Whatever speaks on it adds the memory that it holds. */
   user: Pick<Holder, 'addHeld'> | undefined;
+  /** On a trusted proxy's HTTP/2 connection, its streams. Each counts for its own client, and is dropped alone. */
+  streams: Holder[] | undefined;
   /** It has been dropped, though its socket may not have closed yet. */
   dropped = false;
   /** On a trusted proxy's connection, the address that its last request was for. */
@@ -48,6 +50,10 @@ export class Connection implements ClientConnection, Holder {
   /** Whom it counts for when connections or memory run short. */
   get client(): string {
     return clientNetwork(this.#forwardedFor ?? this.address);
+  }
+
+  get carriesOthers(): boolean {
+    return this.streams !== undefined && this.streams.length > 0;
   }
 
   /** A trusted proxy uses it for this client now, so one client behind that proxy cannot crowd out the others. */

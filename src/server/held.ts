@@ -8,7 +8,11 @@ const KiB = 1024;
 export const CONNECTION_BYTES = 3 * KiB;
 export const TLS_BYTES = 48 * KiB;
 export const HTTP2_BYTES = 64 * KiB;
-const REQUEST_BYTES = 8 * KiB;
+/** OpenSSL sets aside as much as a ClientHello says it has, before any of that has come. */
+export const HANDSHAKE_BYTES = 128 * KiB;
+/** What Node may have gathered of an HTTP/2 head that has not ended. */
+export const UNFINISHED_HEAD_BYTES = 448 * KiB;
+export const REQUEST_BYTES = 8 * KiB;
 const TUNNEL_BYTES = 2 * KiB;
 /** What waits in the gateway once a reader takes no more: one large read, or an HTTP/2 window. */
 export const STALL_BYTES = 256 * KiB;
@@ -33,8 +37,42 @@ export class Held {
 export interface Holder {
   /** Those of one client are weighed together. */
   readonly client: string;
+  /** It is a proxy's connection, whose streams are holders of their own. It is not dropped while it has any. */
+  readonly carriesOthers?: boolean;
   addHeld(held: Held): void;
   drop(): void;
+}
+
+export type Measure = (held: Held) => number;
+
+export const inHeap: Measure = ({ heap }) => heap;
+export const inAll: Measure = ({ heap, native, queued }) => heap + native + queued;
+export const inQueues: Measure = ({ queued }) => queued;
+
+export function weigh(holder: Holder, measure: Measure): number {
+  const held = new Held();
+  holder.addHeld(held);
+  return measure(held);
+}
+
+interface Weighed {
+  holder: Holder;
+  bytes: number;
+  /** What its client holds, once those before it are gone. */
+  clientBytes: number;
+}
+
+/** In the order that they are to go: always the heaviest one of whichever client then holds the most. */
+export function heaviestFirst(holders: Iterable<Holder>, measure: Measure): Weighed[] {
+  const all = Array.from(holders, (holder) => ({ holder, bytes: weigh(holder, measure), clientBytes: 0 }));
+  const weighed = all.filter(({ holder, bytes }) => bytes > 0 && !holder.carriesOthers);
+  const sums = new Map<string, number>();
+  for (const entry of weighed.sort((a, b) => a.bytes - b.bytes)) {
+    const { client } = entry.holder;
+    entry.clientBytes = (sums.get(client) ?? 0) + entry.bytes;
+    sums.set(client, entry.clientBytes);
+  }
+  return weighed.sort((a, b) => b.clientBytes - a.clientBytes);
 }
 
 /** A head is kept as it came, and again as it is sent on. */
@@ -57,7 +95,9 @@ function uploadBytes(body: Readable | Buffer | undefined): number {
 }
 
 /** All of a request but the part of its reply that is not yet sent. */
-export function addRequest(held: Held, { url, rawHeaders, body, listener }: Client): void {
+export function addRequest(held: Held, client: Client): void {
+  const { url, rawHeaders, body, listener } = client;
+  if (body !== undefined) held.heap += headBytes(client.trailers());
   held.heap += REQUEST_BYTES + 4 * url.length + headBytes(rawHeaders) + headBytes(listener?.replyHeaders ?? []);
   held.native += listener?.backendBytes ?? 0;
   held.queued += uploadBytes(body);

@@ -94,7 +94,8 @@ export class Http1Connection implements Http1Host {
   }
 
   readonly #onData = (chunk: Buffer): void => {
-    this.connection.noteGrowth(Math.min(GROWTH_PER_BYTE * chunk.length, MAX_GROWTH_BYTES));
+    const { length } = chunk;
+    this.connection.noteGrowth(this.#intake.inBody ? length : Math.min(GROWTH_PER_BYTE * length, MAX_GROWTH_BYTES));
     if (this.connection.dropped) return;
     const bytes = this.#firstBytes ? this.#unlessHttp2(this.#firstBytes, chunk) : chunk;
     if (bytes === undefined || this.#finished) return;

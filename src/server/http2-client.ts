@@ -1,12 +1,13 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { Readable } from 'node:stream';
+import { clientNetwork } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
 import type { Client, ClientListener, ReplyHead } from '../model/client.js';
 import { type RawHeaders, removeHeader } from '../wire/headers.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
 import { type Batched, writeWithBatch } from '../wire/write-batch.js';
 import { type Connection, DISCARD_MS } from './connection.js';
-import { addRequest, addUnsent, type Held, HTTP2_FIELD_BYTES, STALL_BYTES } from './held.js';
+import { addRequest, addUnsent, type Held, type Holder, HTTP2_FIELD_BYTES, headBytes, STALL_BYTES } from './held.js';
 
 /** Heads have no flow control, so those for a client that does not read would pile up. */
 const MAX_INTERIMS = 16;
@@ -19,7 +20,7 @@ function bodyOf(stream: ServerHttp2Stream): Readable {
 }
 
 /** The adapter for a stream on Node's HTTP/2 server. */
-export class Http2Client implements Client, Batched {
+export class Http2Client implements Client, Batched, Holder {
   readonly method: string;
   readonly url: string;
   readonly host: string;
@@ -38,6 +39,10 @@ export class Http2Client implements Client, Batched {
   slot = 0;
   readonly #stream: ServerHttp2Stream;
   readonly connection: Connection;
+  /** The open streams of its connection, itself among them. */
+  readonly #siblings: Holder[];
+  #forwardedFor: string | undefined;
+  #dropped = false;
   #interims = 0;
   #resume: (() => void) | undefined;
   #head: { status: number; headers: RawHeaders } | undefined;
@@ -50,7 +55,9 @@ export class Http2Client implements Client, Batched {
     flags: number,
     raw: string[],
     connection: Connection,
+    siblings: Holder[],
   ) {
+    this.#siblings = siblings;
     this.#stream = stream;
     this.connection = connection;
     this.method = headers[':method'] ?? '';
@@ -75,7 +82,9 @@ export class Http2Client implements Client, Batched {
     });
     stream.on('close', () => this.listener?.onClientGone());
     stream.on('trailers', (_fields, _flags, trailers: string[] = []) => {
+      if (this.answered || this.body === undefined) return;
       this.#requestTrailers = trailers;
+      this.#noteGrowth(headBytes(trailers));
     });
   }
 
@@ -87,14 +96,27 @@ export class Http2Client implements Client, Batched {
     return this.headers['content-length'];
   }
 
+  get client(): string {
+    return clientNetwork(this.#forwardedFor ?? this.address);
+  }
+
+  drop(): void {
+    if (this.#dropped) return;
+    this.#dropped = true;
+    this.cut();
+  }
+
   addHeld(held: Held): void {
+    if (this.#dropped) return;
     addRequest(held, this);
     held.native += (HTTP2_FIELD_BYTES * this.rawHeaders.length) / 2;
     addUnsent(held, this.#stream.writableLength, this.#resume !== undefined && !this.answered);
   }
 
-  markProxied(): void {
+  markProxied(forwardedFor: string | undefined): void {
     this.connection.proxying = true;
+    this.#forwardedFor = forwardedFor;
+    if (forwardedFor !== undefined) this.connection.streams = this.#siblings;
   }
 
   inviteBody(): void {
@@ -130,7 +152,7 @@ export class Http2Client implements Client, Batched {
 
   whenDrained(resume: () => void): void {
     this.#resume = resume;
-    this.connection.noteGrowth(STALL_BYTES);
+    this.#noteGrowth(STALL_BYTES);
   }
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
@@ -157,6 +179,11 @@ export class Http2Client implements Client, Batched {
     this.writeHeld();
     this.wasCut = true;
     setImmediate(() => this.#stream.destroy(new Error('the reply was cut off')));
+  }
+
+  #noteGrowth(bytes: number): void {
+    const { connection } = this;
+    connection.keeper?.noteGrowth(connection.streams ? this : connection, bytes);
   }
 
   #respond(options: { endStream?: boolean; waitForTrailers: boolean }): void {

@@ -7,7 +7,7 @@ import { MAX_FIELDS } from '../wire/headers.js';
 import { CONNECTION_WINDOW_BYTES, STREAM_WINDOW } from '../wire/http2-stream.js';
 import { SessionWatch } from '../wire/http2-watch.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
-import { HTTP2_BYTES, headBytes, STALL_BYTES } from './held.js';
+import { HTTP2_BYTES, headBytes, STALL_BYTES, UNFINISHED_HEAD_BYTES } from './held.js';
 import { Http2Client } from './http2-client.js';
 import { headOverflowed, type ServerLimits, tooManyFields } from './limits.js';
 import { expectProblem, methodProblem } from './unservable.js';
@@ -87,10 +87,13 @@ export class Http2Server {
     // It runs whenever no stream is open. Node's own timeout would be put off by any byte, such as a head that never ends.
     let timer = setTimeout(retire, headerTimeoutMs).unref();
     const clients: Http2Client[] = [];
+    let lastStreamId = 0;
     connection.user = {
       addHeld(held) {
         held.native += HTTP2_BYTES;
-        for (const client of clients) client.addHeld(held);
+        // A stream has begun that Node has not announced.
+        if ((session.state.lastProcStreamID ?? 0) > lastStreamId) held.native += UNFINISHED_HEAD_BYTES;
+        if (!connection.streams) for (const client of clients) client.addHeld(held);
       },
     };
     connection.onClosing = () => session.close();
@@ -111,6 +114,7 @@ export class Http2Server {
     });
 
     session.on('stream', (stream, headers, flags, raw: string[] = []) => {
+      lastStreamId = stream.id ?? lastStreamId;
       connection.noteGrowth(headBytes(raw) + (flags & constants.NGHTTP2_FLAG_END_STREAM ? 0 : STALL_BYTES));
       if (raw.length / 2 > USUAL_FIELDS && !furtherFields.take(raw.length / 2 - USUAL_FIELDS))
         session.destroy(new Error('too many fields'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
@@ -118,7 +122,7 @@ export class Http2Server {
         stream.on('error', ignoreError).destroy();
         return;
       }
-      const client = new Http2Client(stream, headers, flags, raw, connection);
+      const client = new Http2Client(stream, headers, flags, raw, connection, clients);
       clearTimeout(timer);
       connection.busy++;
       client.slot = clients.push(client) - 1;

@@ -13,15 +13,21 @@ import type { MemoryLimits } from '../model/memory.js';
 import { noteCarrier } from '../wire/reset.js';
 import { Connection, type ConnectionKeeper, closeLingering } from './connection.js';
 import { ConnectionPlaces } from './connection-places.js';
-import { type Holder, TLS_BYTES } from './held.js';
+import { HANDSHAKE_BYTES, type Held, type Holder, REQUEST_BYTES, TLS_BYTES, UNFINISHED_HEAD_BYTES } from './held.js';
 import { Http1Connection, type Http1Options } from './http1-connection.js';
 import { closingReply } from './http1-reply.js';
 import { type Http2Limits, Http2Server } from './http2-server.js';
-import { MemoryGuard } from './memory-guard.js';
+import { MemoryGuard, memoryIsFull } from './memory-guard.js';
 
 const IDLE_SWEEP_MS = 5000;
 /** Refused connections linger to get their answer across. Past this many they are dropped without one. */
 const MAX_LINGERING = 256;
+
+const HANDSHAKE = {
+  addHeld(held: Held): void {
+    held.native += HANDSHAKE_BYTES;
+  },
+};
 
 export interface ListenerOptions extends Http2Limits {
   secure: boolean;
@@ -64,7 +70,7 @@ export class Listener implements ConnectionKeeper {
     this.#handler = handler;
     this.#report = report;
     this.#places = new ConnectionPlaces(options.maxConnections);
-    this.#memory = new MemoryGuard(options.memory, () => this.#places.open, report);
+    this.#memory = new MemoryGuard(options.memory, () => this.#holders(), report);
     this.#http2 = new Http2Server(options, handler);
     this.#http1 = { limits: options, handler, serveHttp2: (connection) => this.#serve(connection, true) };
     if (options.secure) {
@@ -117,10 +123,20 @@ export class Listener implements ConnectionKeeper {
     for (const connection of this.#connections) connection.onDeadline?.();
     await nextTurn();
     this.#memory.close();
-    const left = [...[...this.#places.open].map(({ socket }) => socket), ...this.#refused].filter(
-      ({ closed }) => !closed,
+    // A socket is `closed` before its event, which is what ends and logs its request. These sets go by the event.
+    const served = [...this.#connections, ...this.#handshaking.values()].map(({ socket }) => socket);
+    const closings = [...served, ...this.#refused].map(
+      (socket) => new Promise((done) => socket.once('close', done).destroy()),
     );
-    await Promise.all(left.map((socket) => new Promise((closed) => socket.once('close', closed).destroy())));
+    for (const { socket } of this.#places.open) socket.destroy();
+    await Promise.all(closings);
+  }
+
+  *#holders(): Iterable<Holder> {
+    for (const connection of this.#places.open) {
+      yield connection;
+      if (connection.streams && !connection.dropped) yield* connection.streams;
+    }
   }
 
   /** The first sweep may come at once, so a connection gets one more than the time that it was promised. */
@@ -150,7 +166,8 @@ export class Listener implements ConnectionKeeper {
     // Until its handshake is over, a client that stops sending has left.
     socket.allowHalfOpen = false;
     server.emit('connection', socket);
-    connection.noteGrowth(TLS_BYTES);
+    connection.user = HANDSHAKE;
+    connection.noteGrowth(TLS_BYTES + HANDSHAKE_BYTES);
   }
 
   #onSecured(socket: tls.TLSSocket): void {
@@ -182,6 +199,7 @@ export class Listener implements ConnectionKeeper {
     if (http2) this.#http2.serve(connection);
     else new Http1Connection(connection, this.#http1);
     this.#tellIfClosing(connection);
+    connection.noteGrowth(http2 ? UNFINISHED_HEAD_BYTES : REQUEST_BYTES);
   }
 
   #tellIfClosing(connection: Connection): void {
@@ -192,6 +210,7 @@ export class Listener implements ConnectionKeeper {
 
   #takePlace(connection: Connection): GatewayError | undefined {
     const { maxConnections: max } = this.#options;
+    if (this.#memory.isFull) return memoryIsFull();
     if (this.#places.admit(connection)) return undefined;
     const message = `the gateway has ${max} connections open, which is its limit (--max-connections)`;
     return new GatewayError('ServiceUnavailable', message);

@@ -14,7 +14,7 @@ import { Connection } from './connection.js';
 import { headBytes, STALL_BYTES } from './held.js';
 import { Http1Connection } from './http1-connection.js';
 import type { ServerLimits } from './limits.js';
-import { MemoryGuard } from './memory-guard.js';
+import { MemoryGuard, memoryIsFull } from './memory-guard.js';
 import { MountedClient, type NodeResponse } from './mounted-client.js';
 import { headersOf, type NodeRequest } from './mounted-request.js';
 import { hasParsedBody, lastResponseOn, offeredUpgrades, putBack } from './offered-upgrade.js';
@@ -146,6 +146,7 @@ export class MountedListener {
   #serve(client: Client, problem: GatewayError | undefined): void {
     const refusal = this.#onDrained ? new GatewayError('ServiceUnavailable', 'the gateway has been closed') : problem;
     if (refusal) this.#handler.refuse(client, refusal);
+    else if (this.#memory.isFull) this.#handler.refuse(client, memoryIsFull());
     else this.#handler.handle(client);
   }
 

@@ -5,14 +5,14 @@ import type { FastifyInstance } from 'fastify';
 import type { HostPort } from '../../base/address.js';
 import { ignoreError } from '../../base/errors.js';
 import { GatewayError } from '../../model/errors.js';
-import { Connection, closeLingering } from '../../server/connection.js';
-import { ConnectionPlaces } from '../../server/connection-places.js';
+import { closeLingering } from '../../server/connection.js';
 import { closingReply } from '../../server/http1-reply.js';
 import { closeIfPipelined, serveAsPlain } from '../../server/offered-upgrade.js';
 import { splitQuery } from '../../url/normalize.js';
 import { createApp } from '../app.js';
 import { addAccess, admitUpgrade } from './access.js';
 import type { AdminContext } from './admin-context.js';
+import { AdminConnections } from './connections.js';
 import { EventStream } from './event-stream.js';
 import { addMetricsRoute } from './metrics-route.js';
 import { addStateRoutes } from './state-routes.js';
@@ -21,17 +21,13 @@ import { addStatusRoutes } from './status-routes.js';
 const EVENTS_PATH = '/api/v1/events';
 /** Its requests are small, so unlike the traffic listener it can bound the whole of one. */
 const REQUEST_TIMEOUT_MS = 30_000;
-const MAX_CONNECTIONS = 1024;
-/** Node starts on every pipelined request at once, and one read can hold thousands. */
-const MAX_PIPELINED = 16;
 
 /** The listener for the status page, the state, events and metrics. */
 export class AdminListener {
   readonly #context: AdminContext;
   readonly #app: FastifyInstance;
   readonly #stream: EventStream;
-  /** Fastify does not close those whose TLS handshake is unfinished, and would wait for them. */
-  readonly #sockets = new Set<Socket>();
+  readonly #connections = new AdminConnections();
   readonly #admitted = new WeakMap<Socket, Promise<boolean>>();
 
   constructor(context: AdminContext) {
@@ -47,7 +43,7 @@ export class AdminListener {
         ...(context.secure && { https: { handshakeTimeout: REQUEST_TIMEOUT_MS } }),
       },
     );
-    this.#limitPipelining();
+    this.#app.addHook('onRequest', ({ raw }, reply, next) => this.#connections.inTurn(raw.socket, reply.raw, next));
     if (context.localUsers) {
       this.#app.addHook('onRequest', async ({ raw }, reply) => {
         const refusal = await this.#refusalFor(raw.socket);
@@ -57,14 +53,7 @@ export class AdminListener {
       });
     }
     addAccess(this.#app, gate);
-    const places = new ConnectionPlaces(MAX_CONNECTIONS);
-    this.#app.server.on('connection', (socket) => {
-      // One whose upgrade was declined comes a second time.
-      if (this.#sockets.has(socket)) return;
-      if (!places.admit(new Connection(socket))) socket.destroy();
-      this.#sockets.add(socket);
-      socket.once('close', () => this.#sockets.delete(socket));
-    });
+    this.#app.server.on('connection', (socket) => this.#connections.admit(socket));
     this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
     addStateRoutes(this.#app, context);
     addMetricsRoute(this.#app, context);
@@ -87,22 +76,8 @@ export class AdminListener {
 
   async close(): Promise<void> {
     this.#stream.close();
-    for (const socket of this.#sockets) socket.destroy();
+    this.#connections.closeAll();
     await this.#app.close();
-  }
-
-  #limitPipelining(): void {
-    const pending = new WeakMap<Socket, number>();
-    const count = (socket: Socket, change: number): number => {
-      const sum = (pending.get(socket) ?? 0) + change;
-      pending.set(socket, sum);
-      return sum;
-    };
-    this.#app.addHook('onRequest', ({ raw: { socket } }, reply, next) => {
-      reply.raw.once('close', () => count(socket, -1));
-      if (count(socket, 1) > MAX_PIPELINED) socket.destroy();
-      else next();
-    });
   }
 
   /** A connection's user is looked up once, at its first request. */
@@ -129,6 +104,7 @@ export class AdminListener {
       if (socket.destroyed) return;
       admission?.watch(() => socket.destroy());
       socket.once('close', () => admission?.unwatch());
+      this.#connections.markBusy(socket);
       this.#stream.accept(request, socket, head);
     } catch (error) {
       if (error instanceof GatewayError) socket.write(closingReply(error));

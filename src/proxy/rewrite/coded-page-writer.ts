@@ -1,7 +1,7 @@
 import { pipeline, Transform, Writable } from 'node:stream';
 import type { BodyWriter } from '../../model/client.js';
 import type { RawHeaders } from '../../wire/headers.js';
-import type { Coding } from './codings.js';
+import { type Coding, ZLIB_BYTES } from './codings.js';
 import type { HtmlRewriter } from './html-rewriter.js';
 import { Lease, type PageMemory } from './page-memory.js';
 import { withoutDigests } from './page-writer.js';
@@ -50,7 +50,9 @@ export class CodedPageWriter implements BodyWriter {
 
   get queuedBytes(): number {
     const { writableLength, writableNeedDrain } = this.#input;
-    return writableLength + (writableNeedDrain && this.#memory.isWaiting(this.#lease) ? BACKEND_BACKLOG_BYTES : 0);
+    const backlogBytes = writableNeedDrain && this.#memory.isWaiting(this.#lease) ? BACKEND_BACKLOG_BYTES : 0;
+    // What is not in the pages' budget counts as the request's own.
+    return writableLength + backlogBytes + (this.#decoder && this.#lease.bytes === 0 ? ZLIB_BYTES : 0);
   }
 
   write(chunk: Buffer): boolean {
@@ -78,7 +80,7 @@ export class CodedPageWriter implements BodyWriter {
   #decode(chunk: Buffer, done: () => void): void {
     this.#firstByte ??= chunk[0] as number;
     const firstByte = this.#firstByte;
-    const bytesAfter = (decodedBytes: number): number => this.#coding.heldBytes(firstByte, decodedBytes);
+    const bytesAfter = (decodedBytes: number): number => this.#coding.leasedBytes(firstByte, decodedBytes);
     this.#memory.grow(this.#lease, bytesAfter(Number.POSITIVE_INFINITY), () => {
       this.#decoder ??= this.#startDecoding(firstByte);
       this.#decoder.write(chunk, () => {
@@ -94,7 +96,6 @@ export class CodedPageWriter implements BodyWriter {
     const rewriting = new Transform({
       transform: (chunk: Buffer, _, done) => {
         this.#decodedBytes += chunk.length;
-        this.#lease.movedAt = performance.now();
         done(null, this.#rewriter.rewrite(chunk, false));
       },
       flush: (done) => done(null, this.#rewriter.rewrite(undefined, true)),
@@ -103,8 +104,12 @@ export class CodedPageWriter implements BodyWriter {
     const output = new Writable({
       highWaterMark: 1,
       write: (chunk: Buffer, _, done) => {
-        if (this.#next.write(chunk)) done();
-        else this.#next.whenDrained(done);
+        if (this.#next.write(chunk)) return done();
+        this.#lease.unreadSince = performance.now();
+        this.#next.whenDrained(() => {
+          this.#lease.unreadSince = undefined;
+          done();
+        });
       },
     });
     pipeline(decoder, rewriting, this.#coding.encoder(), output, (error) => {

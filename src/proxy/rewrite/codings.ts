@@ -6,14 +6,15 @@ export interface Coding {
   /** `firstByte` tells zlib's wrapper from the bare stream that some servers send as `deflate`. */
   decoder(firstByte: number): Transform;
   encoder(): Transform;
-  /** About the memory that both take together, once so much of a page has been decoded. */
-  heldBytes(firstByte: number, decodedBytes: number): number;
+  /** What both take of the pages' budget, once so much of a page has been decoded. zlib is too small to need any. */
+  leasedBytes(firstByte: number, decodedBytes: number): number;
 }
 
 const KiB = 1024;
 /** Measured, with the streams around them. zlib's window is small, and part of this. */
-const ZLIB_BYTES = 384 * KiB;
+export const ZLIB_BYTES = 384 * KiB;
 const BROTLI_BYTES = 1536 * KiB;
+export const LARGEST_PAGE_BYTES = BROTLI_BYTES + 2 ** 24;
 
 /** The size of a Brotli stream's window, which its sender chose: https://www.rfc-editor.org/rfc/rfc7932#section-9.1 */
 function brotliWindowBytes(firstByte: number): number {
@@ -32,7 +33,7 @@ const QUICK_BROTLI = {
 const GZIP: Coding = {
   decoder: () => zlib.createGunzip(),
   encoder: () => zlib.createGzip(QUICK),
-  heldBytes: () => ZLIB_BYTES,
+  leasedBytes: () => 0,
 };
 
 /** The content codings that a page can be rewritten in. */
@@ -44,7 +45,7 @@ export const CODINGS = new Map<string, Coding>([
     {
       decoder: (first) => ((first & 0x0f) === 8 ? zlib.createInflate() : zlib.createInflateRaw()),
       encoder: () => zlib.createDeflate(QUICK),
-      heldBytes: () => ZLIB_BYTES,
+      leasedBytes: () => 0,
     },
   ],
   [
@@ -53,10 +54,15 @@ export const CODINGS = new Map<string, Coding>([
       decoder: () => zlib.createBrotliDecompress(),
       encoder: () => zlib.createBrotliCompress(QUICK_BROTLI),
       // The decoder's buffer doubles as the page needs it, up to the window.
-      heldBytes: (first, decodedBytes) => BROTLI_BYTES + Math.min(brotliWindowBytes(first), 2 * decodedBytes),
+      leasedBytes: (first, decodedBytes) => BROTLI_BYTES + Math.min(brotliWindowBytes(first), 2 * decodedBytes),
     },
   ],
 ]);
+
+export function withoutBrotli(offered: string): string {
+  const others = offered.split(',').filter((offer) => !/^\s*(?:br|\*)\s*(?:;|$)/i.test(offer));
+  return others.join(',').trim() || 'identity';
+}
 
 const ALL_READABLE = /^(?:(?:gzip|deflate|br|identity)(?:, ?|$))*$/;
 

@@ -1,5 +1,10 @@
-/** While others wait, a page that has not moved for this long may be cut off. */
-const STALLED_MS = 15_000;
+/**
+ * While another client waits, a page whose own client has taken nothing for this long may be cut off. The kernel asks
+ * for more only when a third of its buffer is free, so a steady reader can look idle for half a minute.
+ */
+const UNREAD_MS = 60_000;
+/** A page that has found no room for this long is cut off. */
+const MAX_WAIT_MS = 120_000;
 const LOOK_EVERY_MS = 250;
 /** A client starts a page only if it then leaves as much free as it already holds, so it gets about half at most. */
 const TO_START = 1;
@@ -9,8 +14,8 @@ const TO_GO_ON = 3;
 /** What one page's decoder and encoder hold of the budget. */
 export class Lease {
   bytes = 0;
-  /** When the page last took in or gave out anything, on the `performance.now()` clock. */
-  movedAt = 0;
+  /** Since when the page's output has waited for its client, on the `performance.now()` clock. */
+  unreadSince: number | undefined;
 
   constructor(
     readonly client: string,
@@ -19,7 +24,7 @@ export class Lease {
 }
 
 /**
- * One budget for the decoders and encoders of all pages. A Brotli page can take 18 MiB for as long as its client
+ * One budget for the decoders and encoders of all Brotli pages. One can take 18 MiB for as long as its client
  * takes to read it. A page for which there is no room waits, and its backend with it.
  */
 export class PageMemory {
@@ -27,7 +32,7 @@ export class PageMemory {
   readonly #holding = new Set<Lease>();
   readonly #bytesByClient = new Map<string, number>();
   /** Oldest first, each with the size that it wants. */
-  readonly #waiting = new Map<Lease, { bytes: number; onGranted(): void }>();
+  readonly #waiting = new Map<Lease, { bytes: number; since: number; onGranted(): void }>();
   #heldBytes = 0;
   #timer: NodeJS.Timeout | undefined;
 
@@ -42,8 +47,17 @@ export class PageMemory {
       onGranted();
       return;
     }
-    this.#waiting.set(lease, { bytes, onGranted });
-    this.#timer ??= setInterval(() => this.#cutStalled(), LOOK_EVERY_MS).unref();
+    this.#waiting.set(lease, { bytes, since: performance.now(), onGranted });
+    this.#timer ??= setInterval(() => this.#endLongWaits(), LOOK_EVERY_MS).unref();
+  }
+
+  /** Whether a new page of this client would have to wait, if it were of this size. */
+  isTightFor(client: string, bytes: number): boolean {
+    return !this.#fits({ client, bytes: 0 }, bytes);
+  }
+
+  get isInUse(): boolean {
+    return this.#heldBytes > 0;
   }
 
   isWaiting(lease: Lease): boolean {
@@ -66,40 +80,42 @@ export class PageMemory {
     this.shrink(lease, 0);
   }
 
-  #heldBy({ client }: Lease): number {
+  #heldBy({ client }: Pick<Lease, 'client'>): number {
     return this.#bytesByClient.get(client) ?? 0;
   }
 
-  /** A page that is alone always fits, however small the budget. */
-  #fits(lease: Lease, bytes: number): boolean {
-    if (bytes <= lease.bytes || this.#heldBytes === lease.bytes) return true;
-    const leftBytes = this.#budgetBytes - this.#heldBytes - (bytes - lease.bytes);
-    return this.#heldBy(lease) - lease.bytes <= leftBytes * (lease.bytes === 0 ? TO_START : TO_GO_ON);
+  /** A client's only page may overdraw the budget, so what one client holds never keeps another waiting. */
+  #fits(lease: Pick<Lease, 'client' | 'bytes'>, bytes: number): boolean {
+    if (bytes <= lease.bytes) return true;
+    const freeBytes = this.#budgetBytes - (this.#heldBytes - lease.bytes);
+    const otherPagesBytes = this.#heldBy(lease) - lease.bytes;
+    if (otherPagesBytes === 0) return freeBytes >= 0;
+    return otherPagesBytes <= (freeBytes - bytes) * (lease.bytes === 0 ? TO_START : TO_GO_ON);
   }
 
   #resize(lease: Lease, bytes: number): void {
     const clientBytes = this.#heldBy(lease) + bytes - lease.bytes;
     this.#heldBytes += bytes - lease.bytes;
     lease.bytes = bytes;
-    lease.movedAt = performance.now();
     if (clientBytes > 0) this.#bytesByClient.set(lease.client, clientBytes);
     else this.#bytesByClient.delete(lease.client);
     if (bytes > 0) this.#holding.add(lease);
     else this.#holding.delete(lease);
   }
 
-  /** Cuts the largest stalled page of the client that holds the most, unless all who wait hold more than that one. */
-  #cutStalled(): void {
+  /** Cuts the largest unread page of the client that holds the most, if one that holds less is waiting. */
+  #endLongWaits(): void {
     if (this.#waiting.size === 0) {
       clearInterval(this.#timer);
       this.#timer = undefined;
       return;
     }
-    const stalledSince = performance.now() - STALLED_MS;
+    const now = performance.now();
     const [worst] = [...this.#holding]
-      .filter(({ movedAt }) => movedAt < stalledSince)
+      .filter(({ unreadSince = now }) => now - unreadSince > UNREAD_MS)
       .sort((a, b) => this.#heldBy(b) - this.#heldBy(a) || b.bytes - a.bytes);
-    if (worst && [...this.#waiting.keys()].some((waiter) => this.#heldBy(waiter) <= this.#heldBy(worst)))
+    if (worst && [...this.#waiting.keys()].some((waiter) => this.#heldBy(waiter) < this.#heldBy(worst)))
       worst.cutPage();
+    for (const [waiter, { since }] of this.#waiting) if (now - since > MAX_WAIT_MS) waiter.cutPage();
   }
 }

@@ -6,6 +6,7 @@ import type { Config } from '../../config/options.js';
 import type { Change, Phase } from '../../model/change.js';
 import { THE_GATEWAY, warning } from '../../model/event.js';
 import { droppedLinesOf } from '../../model/logger.js';
+import { workersProblem } from '../../model/memory.js';
 import type { Spending, TrafficReport } from '../../model/traffic.js';
 import { bind } from '../bind.js';
 import { watchDescriptors } from '../descriptor-watch.js';
@@ -47,6 +48,8 @@ export class Workers implements Traffic {
     this.#port = new SharedPort(report);
     this.#merged = new MergedReport(replica.table);
     this.#stopWatching = watchDescriptors(report);
+    const problem = workersProblem(config);
+    if (problem) report(warning(THE_GATEWAY, 'TooManyWorkers', problem));
   }
 
   async listen(): Promise<HostPort> {
