@@ -107,6 +107,22 @@ async function repeatedFields({ port }) {
   return socket;
 }
 
+/** The start of a ClientHello that says it has 128 KiB. */
+const unfinishedHello = ({ port }) => http1(Buffer.from([22, 3, 1, 0, 8, 1, 2, 0, 0, 3, 3, 0, 0]))({ port });
+
+/** 3,500 fields, and no `END_HEADERS`. */
+async function unfinishedHttp2Head({ port }) {
+  const start = headersFrame(1, { ':method': 'GET', ':scheme': 'http', ':authority': 'localhost', ':path': '/' });
+  const field = Buffer.from([0, 1, 0x61, 1, 0x62]);
+  const frames = [
+    frame(TYPE.HEADERS, 0, 1, Buffer.concat([start.subarray(9), ...Array(1750).fill(field)])),
+    frame(TYPE.CONTINUATION, 0, 1, Buffer.concat(Array(1750).fill(field))),
+  ];
+  const { socket } = frameClient({ port }, frames);
+  await new Promise((heard) => socket.on('data', heard).on('close', heard));
+  return socket;
+}
+
 /** `count` are measured. `flood` would take well over the limit, or are all that the gateway lets in. */
 const CASES = {
   'HTTP/1.1, idle': { open: http1(head('GET', '/', LARGEST_FIELDS)), count: 3000 },
@@ -122,6 +138,8 @@ const CASES = {
     count: 1000,
     flood: 12_000,
   },
+  'A TLS handshake, unfinished': { open: unfinishedHello, count: 500, secure: true, flood: 8000 },
+  'An HTTP/2 head, unfinished': { open: unfinishedHttp2Head, count: 200, flood: 4000 },
   'HTTP/1.1, at worst': { open: stalledExchange, count: 100, flood: 1500 },
   'HTTP/1.1 over TLS, at worst': { open: stalledExchange, count: 100, secure: true, flood: 1500 },
   'HTTP/2 over TLS, at worst on all its streams': { open: stalledStreams, count: 1, secure: true, flood: 8 },

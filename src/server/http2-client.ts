@@ -158,6 +158,7 @@ export class Http2Client implements Client, Batched, Holder {
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
     const stream = this.#stream;
     this.answered = true;
+    this.#requestTrailers = [];
     this.#replyTrailers = trailers ?? [];
     this.#respond({ endStream: !chunk && !trailers, waitForTrailers: trailers !== undefined });
     if (stream.writable) stream.end(chunk);
