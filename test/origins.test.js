@@ -297,6 +297,7 @@ for (const name of ['--cluster', 'proxy']) {
     deepEqual([await opens(...LINK), await opens(...LINK, `Referer: ${at('ui.other')}/`)], [false, false]);
     for (const from of ['https://wiki.test', 'http://localhost:1'])
       ok(!(await opens(...LINK, `Referer: ${from}/`)), from);
+    equal((await g.send('/', { headers: LINK })).status, 200);
     if (g.adminUrl) ok(await opens(...LINK, `Referer: ${g.adminUrl}/`));
     equal((await g.send('/', { host, headers: [...TYPED, 'Sec-Purpose: prefetch'] })).status, 403);
 

@@ -24,7 +24,7 @@ export function badge(tone: Tone, text: string): HTMLElement {
 }
 
 export function newTabLink(href: string, text: string): HTMLElement {
-  return element('a', { href, target: '_blank', rel: 'noreferrer' }, text);
+  return element('a', { href, target: '_blank', rel: 'noopener' }, text);
 }
 
 function ago(ms: number): string {

@@ -21,7 +21,7 @@ async function open(url: string, signal: AbortSignal): Promise<Fact[]> {
   const explanation = await getJson<PageExplanation>('page/explain', { url });
   signal.throwIfAborted();
   if (!explanation.url) throw new Error('the gateway does not know its own address, so give a whole URL');
-  window.open(explanation.url, '_blank', 'noreferrer');
+  window.open(explanation.url, '_blank', 'noopener');
   return [['Opens', newTabLink(explanation.url, explanation.url)], ...factsOf(explanation)];
 }
 

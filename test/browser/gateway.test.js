@@ -14,12 +14,16 @@ async function signIn(page, url, token) {
   await page.keyboard.press('Enter');
 }
 
-test('over https and wss, one sign-in serves the prefix and a hostname', needs(), async (t) => {
+test('over https and wss, one sign-in serves a trusted prefix and a hostname', needs(), async (t) => {
   const server = DEMO_BACKENDS.page();
   const cookies = [];
   for (const event of ['request', 'upgrade']) server.on(event, ({ headers }) => cookies.push(headers.cookie));
   const tokenAuthFile = tempFile(t, 'tokens.csv', 'secret,alice,1\n');
-  const g = await secureRig(t, { service: `web=http://127.0.0.1:${await listen(t, server)}`, tokenAuthFile });
+  const g = await secureRig(t, {
+    service: `web=http://127.0.0.1:${await listen(t, server)}`,
+    tokenAuthFile,
+    set: 'web:browse=prefix',
+  });
   const page = await openBrowser(t, { ignoreHTTPSErrors: true });
   await signIn(page, `https://${g.host}${P}/?a=1`, 'wrong');
   await page.getByText('That token is not valid').waitFor();

@@ -43,11 +43,13 @@ async function builtApp(t) {
 
 const served = (t, port, options) => rig(t, { service: `web=http://127.0.0.1:${port}`, ...options });
 
+const TRUSTED = 'web:browse=prefix';
+
 /** Each resolves to the app's URL under the prefix. */
 const GATEWAYS = {
   serve: async (t, port) => `http://localhost:${(await served(t, port)).port}${P}/`,
   async 'serve, signed in'(t, port, page) {
-    const g = await served(t, port, { tokenAuthFile: tempFile(t, 'tokens.csv', 'secret,alice,1') });
+    const g = await served(t, port, { tokenAuthFile: tempFile(t, 'tokens.csv', 'secret,alice,1'), set: TRUSTED });
     await page.goto(`http://localhost:${g.port}/`);
     await page.fill('input[type=password]', 'secret');
     await page.keyboard.press('Enter');
@@ -57,7 +59,7 @@ const GATEWAYS = {
   async proxy(t, port) {
     const cluster = await FakeCluster.start(t);
     cluster.deploy('web', [port]);
-    return `http://localhost:${(await cluster.proxy(t, [])).port}/api/v1${P}/`;
+    return `http://localhost:${(await cluster.proxy(t, ['--set', TRUSTED])).port}/api/v1${P}/`;
   },
 };
 

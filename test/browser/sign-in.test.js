@@ -72,7 +72,7 @@ test(
       await page.goto(showing(`http://elsewhere.test:${app.port}/`, `<a href="${url}">link</a>`));
       await page.getByRole('link').click();
       await page.getByText('The app got a GET').waitFor();
-      equal(page.url(), url);
+      equal(page.url(), url.replace(g.under('wiki'), g.at('wiki')));
     }
   },
 );

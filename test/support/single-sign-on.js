@@ -32,7 +32,10 @@ export async function liveOneLogin(t, front, provider) {
   for (const [i, page] of pages.entries()) {
     if (i > 0) await page.goto(urls[i]);
     await page.getByText('hello from the page', { exact: true }).waitFor();
-    deepEqual([page.url(), await page.evaluate(() => document.cookie)], [urls[i], '']);
+    deepEqual(
+      [page.url(), await page.evaluate(() => document.cookie)],
+      [urls[i].replace(front.under('web'), front.at('web')), ''],
+    );
   }
   equal(provider.logins, 1);
 

@@ -88,7 +88,8 @@ export function originGuard({ router, settingsAt, ownPorts, takesLinks }: Origin
     if (allowed.includes('*') || allowed.includes(from ?? '') || (fromHost && isNeighbour(router, fromHost, context)))
       return undefined;
     if (!isTopLevelLink(client)) return refusal(from, route);
-    // A page can open a link without a click, and can do so by way of any other site.
+    if (!route && context.url === '/') return undefined;
+    // Beyond the index, a link needs a click. A page can open one by itself, and can do so by way of any other site.
     return takesLinks || (fromHost && isOwnPage(fromHost, context)) ? undefined : new UnconfirmedLink(fromHost);
   };
 }
