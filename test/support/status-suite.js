@@ -188,7 +188,9 @@ export function statusPageTests(label, { host, start }) {
       [`${at('kept')}d`, `${g.url}${at('kept')}d`],
     ]) {
       const [tab] = await Promise.all([page.context().waitForEvent('page'), ask('Open', typed)]);
-      await tab.waitForURL(url);
+      // A gateway that follows a cluster sends the tab on to the hostname.
+      const moved = `http://kept.default.localhost:${g.port}${new URL(url).pathname}`;
+      await tab.waitForURL(({ href }) => href === url || href === moved);
       equal(await tab.innerText('body'), 'ok');
       await tab.close();
     }
