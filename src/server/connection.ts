@@ -29,6 +29,8 @@ export class Connection implements ClientConnection, Holder {
   /** Called a turn before the drain's deadline drops it, so that the protocol can show that a reply was cut. */
   onDeadline: (() => void) | undefined;
 
+  /** Set by a protocol that must be stopped before its socket is, and that closes it itself. */
+  onDrop: (() => void) | undefined;
   /** Whatever speaks on it adds the memory that it holds. */
   user: Pick<Holder, 'addHeld'> | undefined;
   /** On a trusted proxy's HTTP/2 connection, its streams. Each counts for its own client, and is dropped alone. */
@@ -83,7 +85,8 @@ export class Connection implements ClientConnection, Holder {
   drop(): void {
     if (this.dropped) return;
     this.dropped = true;
-    if (this.busy > 0) breakOff(this.socket);
+    if (this.onDrop) this.onDrop();
+    else if (this.busy > 0) breakOff(this.socket);
     else this.socket.destroy();
   }
 

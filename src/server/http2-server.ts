@@ -97,6 +97,11 @@ export class Http2Server {
       },
     };
     connection.onClosing = () => session.close();
+    // Node aborts the process if a TLS socket is reset under a session that has unread input.
+    connection.onDrop = () => {
+      session.destroy(new Error('it gave way to other clients'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
+      setImmediate(() => connection.socket.destroy());
+    };
     session.on('error', ignoreError).on('close', () => clearTimeout(timer));
     session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
     new SessionWatch(session, {
