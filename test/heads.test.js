@@ -2,6 +2,7 @@ import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { constants } from 'node:http2';
 import { test } from 'node:test';
 import { FREE_PORTS, launch, MAIN, serve } from './support/cli.js';
+import { END_HEADERS, frame, frameClient, headersFrame, resetFrame, TYPE } from './support/frames.js';
 import { connectHttp2, request2 } from './support/http2.js';
 import { mountedRig } from './support/mounted.js';
 import { P, PROBE, rig } from './support/rig.js';
@@ -135,4 +136,22 @@ test('under ulimit -v it serves, or says what to do, and that works', {
   if (outcome !== 'listening on') match(outcome, /raise "ulimit -v", or set NODE_OPTIONS=--disable-wasm-trap-handler/);
   const [, url] = await limited({ NODE_OPTIONS: '--disable-wasm-trap-handler' }).untilOutput(/listening on (\S+)\n/);
   ok((await fetch(`${url}${P}/`)).ok);
+});
+
+test('a connection that is ended in the middle of a read, with more streams and data in it, ends no process', async (t) => {
+  const backend = await Backend.start(t);
+  const g = await serve(t, ['--service', `web=${backend.url}`, '--http2-max-reset-rate', '2'], { backend });
+  const post = { ':method': 'POST', ':scheme': 'http', ':authority': 'localhost', ':path': `${P}/` };
+  // The byte 0x90 stands for a field of HPACK's own table.
+  const manyFields = Buffer.concat([headersFrame(1, post).subarray(9), Buffer.alloc(2000, 0x90)]);
+  for (const framesOf of [
+    (id) => [frame(TYPE.HEADERS, END_HEADERS, id, manyFields), frame(TYPE.DATA, 0, id, 'data')],
+    (id) => [headersFrame(id, post), frame(TYPE.DATA, 0, id, 'data'), resetFrame(id, constants.NGHTTP2_CANCEL)],
+  ]) {
+    const { socket, frames } = frameClient(g);
+    await until('the settings', () => frames.length > 1);
+    socket.write(Buffer.concat(Array.from({ length: 25 }, (_, i) => framesOf(2 * i + 1)).flat()));
+    await until('the connection to close', () => socket.destroyed);
+    equal((await g.send(`${P}/`)).status, 200);
+  }
 });

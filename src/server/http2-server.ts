@@ -97,11 +97,18 @@ export class Http2Server {
       },
     };
     connection.onClosing = () => session.close();
-    // Node aborts the process if a TLS socket is reset under a session that has unread input.
-    connection.onDrop = () => {
-      session.destroy(new Error('it gave way to other clients'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
-      setImmediate(() => connection.socket.destroy());
+    let isEnding = false;
+    // Node aborts the process if a session or its socket is destroyed in the middle of a read, so that waits a turn.
+    const calmDown = (): void => {
+      if (isEnding) return;
+      isEnding = true;
+      if (!session.destroyed) session.goaway(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+      setImmediate(() => {
+        session.destroy(new Error('the client asked too much'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
+        setImmediate(() => connection.socket.destroy());
+      });
     };
+    connection.onDrop = calmDown;
     session.on('error', ignoreError).on('close', () => clearTimeout(timer));
     session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
     new SessionWatch(session, {
@@ -121,9 +128,8 @@ export class Http2Server {
     session.on('stream', (stream, headers, flags, raw: string[] = []) => {
       lastStreamId = stream.id ?? lastStreamId;
       connection.noteGrowth(headBytes(raw) + (flags & constants.NGHTTP2_FLAG_END_STREAM ? 0 : STALL_BYTES));
-      if (raw.length / 2 > USUAL_FIELDS && !furtherFields.take(raw.length / 2 - USUAL_FIELDS))
-        session.destroy(new Error('too many fields'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
-      if (connection.dropped || session.destroyed) {
+      if (raw.length / 2 > USUAL_FIELDS && !furtherFields.take(raw.length / 2 - USUAL_FIELDS)) calmDown();
+      if (isEnding) {
         stream.on('error', ignoreError).destroy();
         return;
       }
@@ -138,8 +144,7 @@ export class Http2Server {
         connection.requestEnded();
         if (session.destroyed) return;
         // A reset frees its place at once, so the limit on streams alone would not bound the work that a client can start.
-        if ((stream.rstCode || !client.answered) && !client.wasCut && !resets.take(1))
-          session.destroy(new Error('too many resets'), constants.NGHTTP2_ENHANCE_YOUR_CALM);
+        if ((stream.rstCode || !client.answered) && !client.wasCut && !resets.take(1)) calmDown();
         else if (connection.busy === 0) timer = setTimeout(retire, KEEP_ALIVE_MS).unref();
       });
       // It was reset within the connection's first bytes, before anything listened. What came of its body would look whole.
