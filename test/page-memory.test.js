@@ -107,6 +107,7 @@ test("in the smallest budget, one client's page keeps no other client's waiting"
   const stalled = await stall(g, '192.0.2.1', 3);
   await until('a page to begin', () => begun(stalled).length === 1);
   ok(await isWhole(g.reader('192.0.2.2')()));
+  deepEqual(await Promise.all(stalled.map(isWhole)), [true, true, true]);
 });
 
 test('gzip pages never wait', async (t) => {
