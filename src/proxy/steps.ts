@@ -61,20 +61,17 @@ export function createSteps(options: StepOptions): Steps {
     const { client } = context;
     context.url = origins.stripBasePath(client);
     context.route = router.route(client, context.url);
+    if (options.apiClientPaths) readClientPath(context.route);
     context.hostname = router.hostnameAt(client.host);
     context.origin = origins.of(client, context.hostname !== undefined);
   }
 
-  function probeLimit(context: ProxyContext): Decision {
-    const { route } = context as RequestContext;
-    return route?.action === 'probe'
-      ? checkRateLimit(context, resolve(table, route).owner, options.rateLimits)
-      : undefined;
-  }
-
   function ownPages(context: RequestContext): Decision | Promise<Decision> {
-    if (context.route?.action === 'proxy') return undefined;
+    const { route } = context;
+    if (route?.action === 'proxy') return undefined;
     context.servedOwnPage = true;
+    const refusal = route && checkRateLimit(context as ProxyContext, resolve(table, route).owner, options.rateLimits);
+    if (refusal) return refusal;
     if (context.url === '*' && context.client.method === 'OPTIONS') return { status: 200, headers: [] };
     return options.serveOwnPage(context);
   }
@@ -120,11 +117,11 @@ export function createSteps(options: StepOptions): Steps {
   }
 
   return {
-    route: options.apiClientPaths ? [route, (context) => readClientPath(context.route)] : [route],
+    route: [route],
     sandbox: router.holdsCredentials ? [sandboxStep(table, router)] : [],
     cors: [corsStep(options)],
     access: options.access,
-    ownPages: [probeLimit, ownPages],
+    ownPages: [ownPages],
     service: [service, toHostnameStep(options)],
     policy: [limitsStep(options)],
     endpoint: [endpoint],

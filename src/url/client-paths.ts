@@ -3,7 +3,7 @@ import type { Route } from '../model/route.js';
 const ONE_ESCAPED_SEGMENT = /^\/[^/?]*%2f[^/?]*(?:\?|$)/i;
 
 /** Kubernetes' official clients send their `path` argument as one segment, with its slashes escaped. This puts them back. */
-export function readClientPath(route: Route | undefined): undefined {
+export function readClientPath(route: Route | undefined): void {
   if (route?.prefix.startsWith('/api/v1/') && ONE_ESCAPED_SEGMENT.test(route.rest))
     route.rest = withPlainSlashes(route.rest).replace(/^\/+/, '/');
 }
