@@ -258,6 +258,25 @@ test("with few file descriptors, one client's idle connections lock nobody out",
   equal((await g.send(`${P}/`, from(g, 2))).status, 200);
 });
 
+test("with few file descriptors, one client's HTTP/2 streams lock nobody out", { skip }, async (t) => {
+  const backend = await Backend.start(t, {
+    answer: (_, { target }) => (target === '/hold' ? undefined : response('200 OK')),
+  });
+  const command = [process.execPath, MAIN, 'serve', ...FREE_PORTS, '--service', `web=${backend.url}`];
+  const g = await drive(t, launch(t, ['sh', '-c', 'ulimit -n 512 && exec "$@"', 'sh', ...command]), { backend });
+  let refused = 0;
+  for (const session of times(3, () => connectHttp2(t, g)))
+    times(200, () =>
+      session
+        .request({ ':path': `${P}/hold` })
+        .on('error', () => {})
+        .on('response', () => refused++),
+    );
+  await until('all to be held or refused', () => backend.seen.length + refused >= 600);
+  deepEqual([(await g.send(`${P}/`, from(g, 2))).status, await g.events('OutOfFileDescriptors')], [200, []]);
+  equal(backend.hits('/hold').length, 128);
+});
+
 test("the admin listener's event stream is not taken for an idle connection", { skip }, async (t) => {
   const g = await rig(t);
   const connect = (localAddress) => {

@@ -187,7 +187,8 @@ test("forward-headers lets an app's own login through, and an event names it", a
 });
 
 test("what the host's middleware says of the user stays, and so does what the owner of a proxy says", async (t) => {
-  const setUser = (request) => Object.assign(request.headers, { 'x-webauth-user': 'ann', 'x-forwarded-user': 'ann' });
+  const setUser = (request) =>
+    Object.assign(request.headers, { 'x-webauth-user': 'ann', 'x-forwarded-user': 'ann', 'x-mode': 'ann' });
   const hosts = {
     Express: (app) => app.use((request, _, next) => setUser(request) && next()),
     Fastify: (app) => app.addHook('onRequest', async (request) => void setUser(request)),
@@ -198,13 +199,14 @@ test("what the host's middleware says of the user stays, and so does what the ow
       const { seen } = await g.send(`${P}/`, {
         headers: [
           ...forged(['X-WebAuth-User', 'X_WebAuth_User', 'X-Real-IP', 'X-Real-IP']),
-          'Connection: X-WebAuth-User',
+          'X-Mode: ann',
+          'Connection: X-WebAuth-User, X-Mode',
           ...more,
         ],
       });
       deepEqual(
         seen.lines.filter((line) => /forged|ann$/.test(line)),
-        ['X-WebAuth-User: ann', 'x-forwarded-user: ann'],
+        ['X-WebAuth-User: ann', 'X-Mode: ann', 'x-forwarded-user: ann'],
       );
     }
   }

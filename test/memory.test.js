@@ -197,6 +197,14 @@ test('memory that no estimate counts costs the largest client its connections, w
   ok(g.holders.has(modest) && g.holders.size > 70, `${g.holders.size} are left`);
 });
 
+test("memory that a little traffic cannot explain, such as the services', costs no connection", async (t) => {
+  const g = guarded(t);
+  times(3, () => g.add('client'));
+  g.residentMiB = 920;
+  await g.looks(6);
+  equal(g.holders.size, 3);
+});
+
 test("another program's memory costs no connection, and an upload does not have them all weighed", async (t) => {
   const g = guarded(t, false);
   const [uploader] = times(100, () => g.add('client'));

@@ -4,9 +4,10 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { hostnameOrigin, parseHostname, parseServiceHost } from '../dist/url/hostname.js';
 import { FakeCluster } from './support/fake-cluster.js';
+import { connectHttp2 } from './support/http2.js';
 import { HTTP1_HOSTS, mountedRig } from './support/mounted.js';
 import { NS, P, pod, rig, service, tempFile } from './support/rig.js';
-import { Backend, response, until } from './support/wire.js';
+import { Backend, closedPort, response, until } from './support/wire.js';
 
 const fetchedAs = (destination, site) => [
   'Accept: text/html',
@@ -140,17 +141,29 @@ test("the sandbox stands beside the host app's own policy", async (t) => {
   deepEqual([isSandboxed(reply), reply.all('content-security-policy')[0]], [true, "frame-ancestors 'none'"]);
 });
 
-test('a page whose sandbox the host app takes off as the head is written is not sent', async (t) => {
-  const prepare = (app) =>
-    app.use((_, reply, next) => {
-      const { writeHead } = reply;
-      reply.writeHead = (...given) => writeHead.apply(reply.setHeader('Content-Security-Policy', 'img-src *'), given);
-      next();
-    });
-  const g = await mountedRig(t, 'Express', { prepare });
-  const client = g.open(`${P}/`);
-  await client.untilClosed();
-  equal(client.text, '');
+test('a reply whose sandbox the host app takes off as the head is written is cut, and the host lives', async (t) => {
+  const replacePolicy = (_, reply) => {
+    const { writeHead } = reply;
+    reply.writeHead = (...given) => {
+      reply.setHeader('Content-Security-Policy', 'img-src *');
+      return writeHead.apply(reply, given);
+    };
+  };
+  const services = { web: (await Backend.start(t)).port, down: await closedPort() };
+  const [one, two] = [await mountedRig(t, 'node:http', { services }), await mountedRig(t, 'node:http2', { services })];
+  for (const g of [one, two]) g.gateway.server.prependListener('request', replacePolicy);
+  for (const name of ['web', 'down', 'none']) {
+    const path = `${NS}/services/${name}/proxy/`;
+    const client = one.open(path);
+    await client.untilClosed();
+    equal(client.text, '');
+    const stream = connectHttp2(t, two)
+      .request({ ':path': path })
+      .on('error', () => {});
+    let body = '';
+    await new Promise((closed) => stream.on('data', (data) => (body += data)).on('close', closed));
+    equal(body, '');
+  }
 });
 
 test('pods, and schemes that a URL names, have hostnames too', async (t) => {
@@ -310,7 +323,7 @@ for (const name of ['--cluster', 'proxy']) {
       });
       return reply.get('refresh') ?? reply.status;
     };
-    for (const away of [`${at('ui.other')}/a`, 'https://login.test/'])
+    for (const away of [`${at('ui.other')}/a`, `${at('9000.db-0.pod.default')}/`, 'https://login.test/'])
       equal(await redirect(away, TYPED), `0; url=${away}`);
     deepEqual(
       [

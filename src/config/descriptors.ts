@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 
 const USUAL_CONNECTIONS = 20_000;
+const USUAL_REQUESTS = 4096;
 /** For files, probes, the admin listener, and connections that are being refused. */
 const SPARE_DESCRIPTORS = 320;
 
@@ -17,4 +18,9 @@ function descriptorLimit(): number {
 export function defaultMaxConnections(): number {
   const limit = descriptorLimit();
   return Math.floor(Math.min(USUAL_CONNECTIONS, Math.max((limit - SPARE_DESCRIPTORS) / 2, limit / 4)));
+}
+
+/** The same for a service's requests: the streams of one HTTP/2 connection may each take a descriptor toward the backend. */
+export function defaultMaxRequests(): number {
+  return Math.min(USUAL_REQUESTS, defaultMaxConnections());
 }

@@ -183,7 +183,7 @@ export interface CommonFlags {
   maxHeaderSize?: Size;
   /** Memory of all its processes, which traffic is kept within. Default the container's limit, or the machine's memory. */
   maxMemory?: Size;
-  /** Requests in flight to one service or pod. Default 4,096. */
+  /** Requests in flight to one service or pod. Default 4,096, or what the limit on file descriptors allows. */
   maxRequestsPerService?: Count;
   /** Endpoints probed each second through `…/probe`. Default 500. */
   maxProbeRate?: Count;

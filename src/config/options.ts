@@ -1,7 +1,7 @@
 import type { HostPort } from '../base/address.js';
 import { parseChoice, parseCount } from '../base/units.js';
 import { usableCores } from './cores.js';
-import { defaultMaxConnections } from './descriptors.js';
+import { defaultMaxConnections, defaultMaxRequests } from './descriptors.js';
 import { parseMaxMemory } from './memory.js';
 import {
   addressesAfter,
@@ -214,7 +214,12 @@ export const OPTIONS = {
     count(0, 'connections from one address that is no trusted proxy, for each worker; 0 for no limit', { zero: true }),
     0,
   ),
-  maxRequestsPerService: count(4096, 'requests in flight to one service or pod, for each worker'),
+  maxRequestsPerService: single<number, string | number>(
+    'N|auto',
+    'auto',
+    (text) => (text === 'auto' ? defaultMaxRequests() : parseCount(text)),
+    'requests in flight to one service or pod, for each worker; auto is 4096, or what the limit on file descriptors allows',
+  ),
   http2MaxStreamsPerConnection: count(250, 'open streams on one HTTP/2 connection'),
   http2MaxResetRate: count(250, 'streams that a client may reset each second, on one connection'),
   maxProbeRate: count(500, 'endpoints probed each second through …/probe, for each worker'),

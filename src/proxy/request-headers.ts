@@ -129,7 +129,7 @@ function mayForwardClaim(name: string, context: ProxyContext, { servesOwner }: H
   if (isForwardingHeader(name)) return false;
   if (origin.trusted || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name))) return true;
   if (destination.owner.settings['forward-headers']?.includes(name.toLowerCase())) return true;
-  if (!FORWARDED.test(name)) context.withheldClaim = name;
+  if (!FORWARDED.test(name) && !isIdentityHeader(name)) context.withheldClaim = name;
   return false;
 }
 

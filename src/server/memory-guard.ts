@@ -22,6 +22,8 @@ const NEVER_TOO_FULL_BYTES = 224 * 2 ** 20;
 /** Freed memory often stays resident, so only a rise by this part of the limit shows that more is in use. */
 const RISE = 0.01;
 const CUT_BUDGET_MS = 30_000;
+/** Traffic below this part of its budget cannot be the cause. The memory is then something else's, such as the services'. */
+const LEAST_CUT_BUDGET = 1 / 128;
 /** A client that holds no more than this part of a budget is modest. Newcomers are refused before it loses anything. */
 const MODEST = 1 / 64;
 /** It does lose connections once those that are already open have grown to this much of the budget. */
@@ -171,9 +173,7 @@ export class MemoryGuard {
     const keptShare = Math.max(1 - (bytes - fullBytes) / Math.max(bytes - this.#residentAtStartBytes, 1), 0.5);
     const heldBytes = inAll(this.#weighAll());
     this.#peakBytes = bytes;
-    // With no traffic, the memory is something else's, such as the manifests'.
-    if (heldBytes === 0) return;
-    this.#fittedBytes = keptShare * heldBytes;
+    this.#fittedBytes = Math.max(keptShare * heldBytes, LEAST_CUT_BUDGET * this.#limits.trafficBytes);
     this.#cutBudget = { bytes: this.#fittedBytes, until: performance.now() + CUT_BUDGET_MS };
     this.#shed(heldBytes, this.#fittedBytes, 0, inAll, '--max-memory');
   }

@@ -24,8 +24,12 @@ const EARLY_HINTS = 103;
 /** The backend's are added to those that the app has set, as are a sandboxed reply's policies. Of any other name, they take its place. */
 const ADDS_UP = /^(?:set-cookie|vary|link)$/i;
 const POLICY = 'content-security-policy';
+const LOST_SANDBOX =
+  'slashgate cut a reply off, because middleware replaced the Content-Security-Policy that sandboxes it';
 const BODY_TAKEN =
   "the request's body has already been read, most likely by a body parser such as express.json() or a preParsing hook; mount the gateway before it";
+
+let hasWarnedOfLostSandbox = false;
 
 function pairsOf(headers: RawHeaders): [string, string][] {
   return headers.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, headers[i + 1] as string]] : []));
@@ -172,13 +176,29 @@ export class MountedClient implements Client, Batched, Holder {
     if (!this.http2 && VALID_REASON.test(reason)) response.statusMessage = reason;
     // Left to `end`, the head would be built with a length known, and garbled in the same way.
     if (!this.http2) response.writeHead(status);
-    // Middleware can still change the head from inside that call.
-    if (isSandboxed && !`${response.getHeader(POLICY)}`.includes(SANDBOX_POLICY)) {
-      response.destroy();
-      throw new Error("the app's middleware has replaced the Content-Security-Policy that sandboxes it");
-    }
+    else if (isSandboxed) this.#writeHttp2Head(status);
+    if (isSandboxed && !this.#keptSandbox()) return;
     this.#headIsHeld = true;
     writeWithBatch(this);
+  }
+
+  /** Node would leave it to the first write, after the sandbox has been checked. */
+  #writeHttp2Head(status: number): void {
+    try {
+      this.#response.writeHead(status);
+    } catch {
+      this.cut();
+    }
+  }
+
+  /** Middleware can still change the head from inside `writeHead`. If the sandbox is gone, no body is sent. */
+  #keptSandbox(): boolean {
+    if (`${this.#response.getHeader(POLICY)}`.includes(SANDBOX_POLICY)) return true;
+    if (!hasWarnedOfLostSandbox) process.emitWarning(LOST_SANDBOX);
+    hasWarnedOfLostSandbox = true;
+    this.gone = true;
+    this.#response.destroy(this.http2 ? new Error('the reply was cut off') : undefined);
+    return false;
   }
 
   /** Not `flushHeaders`, which on Node 20 would encode a header's bytes as UTF-8. */

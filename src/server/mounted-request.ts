@@ -26,9 +26,10 @@ export function hostOf({ headers }: NodeRequest): string {
 }
 
 /** A header that `Connection` names is dropped on the way, and a client must not do that to one that the app has set. */
-function withoutHostsHeaders(connection: string, request: NodeRequest): string {
-  const named = [...new Set(tokensOf(connection))];
-  return named.filter((name) => !Object.hasOwn(request.headers, name) || !isSetByHost(request, name)).join(', ');
+function withoutHeaderNames(connection: string): string {
+  return [...new Set(tokensOf(connection))]
+    .filter((token) => /^(?:close|keep-alive|upgrade|te|http2-settings)$/.test(token))
+    .join(', ');
 }
 
 /**
@@ -51,10 +52,7 @@ export function headersOf(request: NodeRequest): { headers: RawHeaders; problem:
       validateHeaderName(name);
       for (const value of [values ?? []].flat()) {
         validateHeaderValue(name, value);
-        found.push(
-          spellings.get(name) ?? name,
-          name === 'connection' ? withoutHostsHeaders(value, request) : `${value}`,
-        );
+        found.push(spellings.get(name) ?? name, name === 'connection' ? withoutHeaderNames(value) : `${value}`);
       }
     } catch (error) {
       problem ??= new GatewayError(

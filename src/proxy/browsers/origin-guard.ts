@@ -123,7 +123,8 @@ export function redirectInOwnName(router: Router): ReplyFilter {
     const here = `${origin.scheme}://${origin.host.toLowerCase()}${hostname ? '' : origin.base + route.prefix}`;
     if (!URL.canParse(location, here + route.rest)) return undefined;
     const { href, host } = new URL(location, here + route.rest);
-    if (!/^https?:/.test(href) || href.startsWith(`${here}/`) || isNeighbour(router, host, context)) return undefined;
+    const isNeighbouringService = isNeighbour(router, host, context) && router.anyHostnameAt(host)?.kind !== 'pods';
+    if (!/^https?:/.test(href) || href.startsWith(`${here}/`) || isNeighbouringService) return undefined;
     for (const name of ['location', 'refresh', 'content-type', 'cache-control']) removeHeader(head.headers, name);
     head.headers.push('Refresh', `0; url=${href}`, 'Content-Type', 'text/plain', 'Cache-Control', 'no-store');
     Object.assign(head, { status: 200, reason: '' });
