@@ -1,10 +1,12 @@
-// The fault run's clients that try to fill the gateway's memory, use up its limits, or meet a reset. They come from an
-// address of their own, so that the others must not suffer for them.
+// The fault run's clients that try to fill the gateway's memory, use up its limits, or meet a reset. They come from
+// addresses of their own, so that the others must not suffer for them.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { headersFrame, MAGIC, SETTINGS } from '../../test/support/frames.js';
 import { BACKENDS, HANDSHAKE, HTTP1_BACKENDS, head, nextId, prefixOf, unfinished } from './fault-requests.js';
 
 const ADDRESS = '127.0.0.2';
+/** Of the client that fills a service. Its own further requests are rightly refused, so it sends no others. */
+const FILLING_ADDRESS = '127.0.0.3';
 /** The gateways' `--max-requests-per-service` and `--body-timeout`. */
 export const [PLACES, BODY_TIMEOUT_MS] = [256, 3000];
 const REPLY_OF_ONE_BYTE = ['X-Id: 0', 'X-Reply-Size: 1'];
@@ -81,7 +83,10 @@ function silentStreams(context) {
   const streams = times(PLACES + 20, (i) =>
     headersFrame(2 * i + 1, { ...fields, 'x-id': `${nextId()}`, 'x-sum': 'none' }),
   );
-  return linger(context, Buffer.concat([MAGIC, SETTINGS, ...streams]), 1500, { ALPNProtocols: ['h2'] });
+  return linger(context, Buffer.concat([MAGIC, SETTINGS, ...streams]), 1500, {
+    ALPNProtocols: ['h2'],
+    localAddress: FILLING_ADDRESS,
+  });
 }
 
 async function unreadPages(context) {

@@ -30,6 +30,9 @@ export class Fleet {
   async revive(member) {
     const config = JSON.stringify({ ports: member.ports, ledger: this.ledger, ...this.#certificate });
     member.child = await startServer([...program('fault-backend'), config], undefined, member.ports.http);
+    // A backend that crashes by itself would look like a fault of the gateway's.
+    const { child } = member;
+    child.once('close', (code) => code && console.error(`${member.name} crashed: ${child.errors}`));
   }
 
   /** Waits until every gateway has the pod in that state. Undefined is the state of one that it does not know. */

@@ -79,7 +79,7 @@ new WebSocketServer({ server: http1Server }).on('connection', (socket, request) 
   if (request.url !== '/reset') return;
   const { remotePort, localPort } = request.socket;
   const tcp = [...tcpSockets].find((each) => each.remotePort === remotePort && each.localPort === localPort);
-  request.socket.prependOnceListener('data', () => tcp.resetAndDestroy());
+  request.socket.prependOnceListener('data', () => tcp?.resetAndDestroy());
 });
 
 /** Half a reply, and then an end that is too early for its length, or a reset with or without an error. */
@@ -128,7 +128,8 @@ function serveHttp2(socket) {
 }
 
 async function listen(server, port) {
-  server.on('connection', (socket) => track(tcpSockets, socket));
+  // The HTTP/1.1 server is given TLS sockets too, which cannot be reset. Those beneath them can.
+  server.on('connection', (socket) => socket.encrypted || track(tcpSockets, socket));
   await once(server.listen(port, '127.0.0.1'), 'listening');
 }
 
