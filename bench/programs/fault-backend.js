@@ -96,6 +96,8 @@ const http2Server = http2.createServer().on('session', (session) => {
     const { ':method': method, ':path': path } = headers;
     stream.on('error', ignore);
     if (++streams === STREAMS_PER_CONNECTION) session.close();
+    // It was cancelled in the same read that opened it.
+    if (stream.closed || stream.destroyed) return;
     if (streams % REFUSE_EVERY === 0) stream.close(http2.constants.NGHTTP2_REFUSED_STREAM);
     else if (path === '/broken') breakReply(stream);
     else if (path === '/page') {
