@@ -7,7 +7,7 @@ import { test } from 'node:test';
 import { memoryLimitsOf } from '../dist/model/memory.js';
 import { MemoryGuard } from '../dist/server/memory-guard.js';
 import { serve, slashgate } from './support/cli.js';
-import { END_HEADERS, frame, frameClient, headersFrame, TYPE } from './support/frames.js';
+import { END_HEADERS, frame, frameClient, headersFrame, MAGIC, SETTINGS, TYPE } from './support/frames.js';
 import { connectHttp2, http2Backend } from './support/http2.js';
 import { mountedRig } from './support/mounted.js';
 import { P, rig, secureRig } from './support/rig.js';
@@ -220,7 +220,13 @@ for (const [what, start, flood] of [
   [
     'HTTP/2 heads that never end',
     rig,
-    (g) => times(60, () => frameClient(g, [frame(TYPE.HEADERS, 0, 1, headersFrame(1, POST).subarray(9))])),
+    (g) => {
+      // Nothing follows, since even the acknowledgement of settings would be an error in the middle of a head.
+      const start = Buffer.concat([MAGIC, SETTINGS, frame(TYPE.HEADERS, 0, 1, headersFrame(1, POST).subarray(9))]);
+      const clients = times(60, () => ({ socket: net.connect(g.port, '127.0.0.1') }));
+      for (const { socket } of clients) socket.write(start);
+      return clients;
+    },
   ],
   ['TLS handshakes that never end', secureRig, (g) => times(150, () => ({ socket: net.connect(g.port, '127.0.0.1') }))],
   [

@@ -10,8 +10,14 @@ import { listen, until } from './support/wire.js';
 
 const { BROTLI_PARAM_LGWIN, BROTLI_PARAM_QUALITY, BROTLI_OPERATION_FLUSH } = zlib.constants;
 const LARGEST_WINDOW = { params: { [BROTLI_PARAM_LGWIN]: 24, [BROTLI_PARAM_QUALITY]: 2 } };
-const TEXT = `<p>${randomBytes(150_000).toString('base64')}</p>`;
-const PAGE = zlib.brotliCompressSync(`${TEXT}<a href="/next">`, LARGEST_WINDOW);
+/**
+ * The repeats are too far apart for the gateway's encoder. So the page arrives in one piece and leaves as more than the
+ * buffers on its way hold, and while it is unread it is charged for its whole window.
+ */
+const TEXT = `<p>${`${randomBytes(40_000).toString('base64')}${'a'.repeat(220_000)}`.repeat(12)}</p>`;
+const PAGE = zlib.brotliCompressSync(`${TEXT}<a href="/next">`, {
+  params: { [BROTLI_PARAM_LGWIN]: 24, [BROTLI_PARAM_QUALITY]: 9 },
+});
 const GZIP_START = zlib.gzipSync('<p>begun', { finishFlush: zlib.constants.Z_SYNC_FLUSH });
 const times = (count, make) => Array.from({ length: count }, make);
 
@@ -91,6 +97,7 @@ test('when several clients have used it up, a page that has been unread for a mi
   }
   const waiting = g.reader('192.0.2.99')();
   await once(waiting, 'response');
+  await until('every window to be full', () => stalled.every(({ readableLength }) => readableLength >= 20_000));
   passTime(t, 60_000);
   ok(await isWhole(waiting));
   await until('a reset', () => stalled.some(({ rstCode }) => rstCode));
