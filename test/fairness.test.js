@@ -16,6 +16,12 @@ const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const from = (g, host) => ({ client: g.connect({ localAddress: `127.0.0.${host}` }) });
 const statusesOf = (clients) => clients.map((client) => client.reply()?.status);
 
+function connectToAdmin(g, localAddress) {
+  const client = new Peer(net.connect({ port: new URL(g.adminUrl).port, host: '127.0.0.1', localAddress }));
+  g.clients.push(client);
+  return client;
+}
+
 /** It answers all but `/hold` and `/stream`. */
 function holdingBackend(t) {
   const answers = { '/hold': () => {}, '/stream': () => responseHead('200 OK', [CHUNKED]) + chunk('part') };
@@ -164,11 +170,7 @@ test('with workers, each shares out its own connections and places', { skip }, a
 
 test("one client's connections do not lock others out of the admin listener", { skip }, async (t) => {
   const g = await rig(t);
-  const connect = (localAddress) => {
-    const client = new Peer(net.connect({ port: new URL(g.adminUrl).port, host: '127.0.0.1', localAddress }));
-    g.clients.push(client);
-    return client;
-  };
+  const connect = (localAddress) => connectToAdmin(g, localAddress);
   const greedy = [];
   while (!greedy.some(({ closed }) => closed)) {
     greedy.push(...times(100, () => connect('127.0.0.2')));
@@ -279,11 +281,7 @@ test("with few file descriptors, one client's HTTP/2 streams lock nobody out", {
 
 test("the admin listener's event stream is not taken for an idle connection", { skip }, async (t) => {
   const g = await rig(t);
-  const connect = (localAddress) => {
-    const client = new Peer(net.connect({ port: new URL(g.adminUrl).port, host: '127.0.0.1', localAddress }));
-    g.clients.push(client);
-    return client;
-  };
+  const connect = (localAddress) => connectToAdmin(g, localAddress);
   const greedy = [];
   const fill = async (count) => {
     greedy.push(...times(count, () => connect('127.0.0.2')));

@@ -5,6 +5,11 @@ import type { ClientConnection } from '../model/client.js';
 import { breakOff } from '../wire/reset.js';
 import { addUnsent, CONNECTION_BYTES, type Held, type Holder, READ_BYTES, TLS_BYTES } from './held.js';
 
+/** The same for a TLS socket as for the TCP socket beneath it, and for no other on one port. */
+export function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
+  return `${remoteAddress} ${remotePort} ${localAddress}`;
+}
+
 /** What a connection tells the listener that has it. */
 export interface ConnectionKeeper {
   noteGrowth(holder: Holder, bytes: number): void;

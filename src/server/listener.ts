@@ -11,7 +11,7 @@ import { GatewayError } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import type { MemoryLimits } from '../model/memory.js';
 import { noteCarrier } from '../wire/reset.js';
-import { Connection, type ConnectionKeeper, closeLingering } from './connection.js';
+import { Connection, type ConnectionKeeper, closeLingering, endsOf } from './connection.js';
 import { ConnectionPlaces } from './connection-places.js';
 import { HANDSHAKE_BYTES, type Held, type Holder, REQUEST_BYTES, TLS_BYTES, UNFINISHED_HEAD_BYTES } from './held.js';
 import { Http1Connection, type Http1Options } from './http1-connection.js';
@@ -36,11 +36,6 @@ export interface ListenerOptions extends Http2Limits {
   maxConnectionsPerClient: number;
   memory: MemoryLimits;
   isTrustedProxy(address: string): boolean;
-}
-
-/** The same for a TLS socket as for the TCP socket beneath it, and for no other on one port. */
-function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
-  return `${remoteAddress} ${remotePort} ${localAddress}`;
 }
 
 /** The traffic port: it accepts and counts connections, hands each to its protocol's server, and drains them. */

@@ -1,17 +1,12 @@
 import type { ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { Connection } from '../../server/connection.js';
+import { Connection, endsOf } from '../../server/connection.js';
 import { ConnectionPlaces } from '../../server/connection-places.js';
 
 const MAX_CONNECTIONS = 1024;
 /** Node reads pipelined requests without end. Any connection may have a few waiting, and all together so many more. */
 const FEW_PIPELINED = 16;
 const MAX_PIPELINED = 1024;
-
-/** The same for a TLS socket as for the TCP socket beneath it. */
-function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
-  return `${remoteAddress} ${remotePort} ${localAddress}`;
-}
 
 /** The admin listener's connections. It shares out their places, and answers each one's requests in turn. */
 export class AdminConnections {
