@@ -33,14 +33,17 @@ test('a request tries 100 of 3,000 endpoints that all refuse, and is then a 503'
   equal(g.logs.find(({ message }) => message === 'request').attempts, 100);
 });
 
-test('one live endpoint among 100 is always found, and among 1,000 after the first few requests', {
+test('one live endpoint among 100 is always found, and among 1,000 by all but a few requests', {
   skip,
 }, async (t) => {
   for (const [count, mayFail] of [
     [99, 0],
-    [999, 11],
+    [999, 10],
   ]) {
     const g = await amongRefusing(t, count, ['127.0.0.1']);
-    for (let i = 0; i < 20; i++) ok((await g.send(`${P}/`)).status === 200 || i < mayFail, `request ${i} failed`);
+    // Which requests fail is chance. But each that does rules out at least 99 endpoints, so only so many can.
+    let failed = 0;
+    for (let i = 0; i < 20; i++) if ((await g.send(`${P}/`)).status !== 200) failed++;
+    ok(failed <= mayFail, `${failed} requests failed`);
   }
 });
