@@ -42,6 +42,8 @@ export class TestProvider {
   omitsIdToken = false;
   /** If set, it answers UserInfo. */
   userInfo = undefined;
+  /** If set, it sees each request first, and returns true if it has answered. */
+  intercept = undefined;
   /** The `Authorization` of the last call of the token endpoint. */
   authorization = undefined;
   logins = 0;
@@ -70,6 +72,7 @@ export class TestProvider {
     const provider = self.#create(refreshTokens, idTokenSeconds, rotates);
     const usual = provider.callback();
     server.on('request', (request, reply) => {
+      if (self.intercept?.(request, reply)) return;
       if (self.away === true || self.away === request.url) request.socket.destroy();
       else if (request.url === '/me' && self.userInfo) self.userInfo(reply);
       else if (request.url === '/jwks') reply.end(JSON.stringify({ keys: self.keys.map((key) => key.published) }));

@@ -27,6 +27,26 @@ export function claimsNeeded({ usernameClaim, groupsClaim, requiredClaims, email
   return [usernameClaim, groupsClaim ?? [], email, requiredClaims.map((pair) => splitPair(pair)[0])].flat();
 }
 
+/** A claim whose own name has dots wins over a nested one, at every depth. */
+function claimAt(claims: unknown, path: string): unknown {
+  if (typeof claims !== 'object' || claims === null) return undefined;
+  if (Object.hasOwn(claims, path)) return (claims as Claims)[path];
+  return Object.entries(claims)
+    .map(([name, inner]) => (path.startsWith(`${name}.`) ? claimAt(inner, path.slice(name.length + 1)) : undefined))
+    .find((value) => value !== undefined);
+}
+
+/**
+ * Puts each claim that the rules need under the name that they give it, and makes `email_verified` a boolean. Cognito
+ * sends that as text, and Entra has only `xms_edov`, which says that the owner of the address's domain vouches for it.
+ */
+export function plainClaims<T extends Claims>(claims: T, rules: ClaimRules): T {
+  const said = claims.email_verified === undefined ? claims.xms_edov : claims.email_verified;
+  const found = claimsNeeded(rules).map((name) => [name, claimAt(claims, name)]);
+  found.push(['email_verified', said === undefined ? said : said === true || said === 'true']);
+  return { ...claims, ...Object.fromEntries(found.filter(([, value]) => value !== undefined)) };
+}
+
 /** The ID token outranks UserInfo, which can vouch only for the address that it gives itself. */
 export function mergeClaims(idToken: Claims, userInfo: Claims): Claims {
   const claims = { ...userInfo, ...idToken };
@@ -47,8 +67,11 @@ export function groupsIn(claims: Claims, { groupsClaim, groupsPrefix = '' }: Cla
   return [...groups.map((group) => groupsPrefix + group), AUTHENTICATED];
 }
 
+/** So that `email_verified=true` can be required, whichever way the provider writes it. */
+const textOf = (value: unknown): unknown => (typeof value === 'boolean' ? String(value) : value);
+
 export function unmetClaim(claims: Claims, requiredClaims: readonly string[]): Denial | undefined {
-  const unmet = requiredClaims.map(splitPair).find(([claim, value]) => claims[claim] !== value);
+  const unmet = requiredClaims.map(splitPair).find(([claim, value]) => textOf(claims[claim]) !== value);
   return unmet && { denied: `the token's claim ${quoted(unmet[0])} is not what --oidc-required-claim asks for` };
 }
 

@@ -6,6 +6,8 @@ import type { Fetch } from './discovery.js';
 
 const WRONG_CLIENT = 'it does not accept this client; check --oidc-client-id and --oidc-client-secret-file';
 const TEMPORARY = ['server_error', 'temporarily_unavailable'];
+/** Dex sends this with a 500 when its upstream refuses to refresh a user. Asking again would never help. */
+const REFUSAL = /"error"\s*:\s*"invalid_(?:request|grant)"/;
 
 class Unreachable extends Error {}
 
@@ -30,8 +32,9 @@ export function markingFailures(fetch: Fetch): Fetch {
     try {
       const reply = await fetch(url, options);
       const body = await reply.arrayBuffer();
-      if (reply.status >= 500 || reply.status === 429) throw new Error(`it answered ${reply.status}`);
-      return new Response(body.byteLength > 0 ? body : null, { status: reply.status, headers: [...reply.headers] });
+      const status = reply.status === 500 && REFUSAL.test(Buffer.from(body).toString()) ? 400 : reply.status;
+      if (status >= 500 || status === 429) throw new Error(`it answered ${status}`);
+      return new Response(body.byteLength > 0 ? body : null, { status, headers: [...reply.headers] });
     } catch (error) {
       throw new Unreachable(`${origin}${pathname}: ${describe(error)}`);
     }

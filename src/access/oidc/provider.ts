@@ -12,11 +12,13 @@ import {
   claimsNeeded,
   groupsIn,
   mergeClaims,
+  plainClaims,
   splitPair,
   unmetClaim,
   unmetEmailDomain,
   userIn,
 } from './claims.js';
+import { askingAgain, issuersOf, signOutUrlOf, UsualScopes } from './dialects.js';
 import { CLOCK_TOLERANCE_SECONDS, type Discovered, Discovery, type DiscoveryOptions } from './discovery.js';
 import { describe, markingFailures, whyUnavailable } from './failures.js';
 
@@ -25,10 +27,9 @@ const METADATA_MAX_AGE_MS = 60 * 60_000;
 const SEEN_ALIVE_MS = 1000;
 /** The errors of a sign-in that only the operator can mend. */
 const SETUP_ERRORS = ['invalid_request', 'invalid_scope', 'unauthorized_client', 'unsupported_response_type'];
-const USUAL_SCOPES = ['email', 'profile', 'groups', 'offline_access'];
 const STANDARD_CLAIM = /^(?:iss|aud|exp|iat|nbf|jti|sid|azp|nonce|auth_time|\w+_hash)$/;
 const NO_REFRESH_TOKEN =
-  'The provider gave no refresh token, so a session ends with its ID token. Allow the client refresh tokens; some providers also want --oidc-auth-param prompt=consent or access_type=offline';
+  'The provider gave no refresh token, so a session ends with its ID token. Allow the client refresh tokens; some providers also want --oidc-auth-param prompt=consent, and Google access_type=offline with it';
 
 export interface ProviderOptions extends DiscoveryOptions, ClaimRules {
   /** Empty for the usual ones that the provider has. */
@@ -43,31 +44,21 @@ export interface ProviderOptions extends DiscoveryOptions, ClaimRules {
 type Tokens = Pick<client.TokenEndpointResponse, 'access_token' | 'id_token' | 'refresh_token'>;
 type IdClaims = Claims & { sub: string; exp: number };
 
-/** Empty if the provider has none, or keeps it for other access tokens, as ADFS does. */
-async function userInfo(config: client.Configuration, tokens: Tokens, subject: string): Promise<Claims> {
-  if (!config.serverMetadata().userinfo_endpoint) return {};
-  try {
-    return await client.fetchUserInfo(config, tokens.access_token, subject);
-  } catch (error) {
-    if (error instanceof client.WWWAuthenticateChallengeError) return {};
-    throw error;
-  }
-}
-
 /** An OpenID provider, as this gateway's client sees it. A call rejects with a 503 if it cannot be asked. */
 export class Provider {
   readonly #options: ProviderOptions;
   readonly #discovery: Discovery;
+  readonly #usualScopes: UsualScopes;
 
   constructor(options: ProviderOptions) {
     this.#options = options;
     this.#discovery = new Discovery({ ...options, fetch: markingFailures(options.fetch) });
+    this.#usualScopes = new UsualScopes(markingFailures(options.fetch));
   }
 
   get signOutUrl(): string | undefined {
     const config = this.#discovery.known?.config;
-    const isOffered = /^https?:\/\//.test(config?.serverMetadata().end_session_endpoint ?? '');
-    return config && isOffered ? client.buildEndSessionUrl(config).href : undefined;
+    return config && signOutUrlOf(config);
   }
 
   discover(maxAgeMs = METADATA_MAX_AGE_MS): Promise<Discovered> {
@@ -85,21 +76,21 @@ export class Provider {
 
   readonly begin: SignInService['begin'] = async ({ redirectUrl, askAgain }) => {
     const { config } = await this.discover(SEEN_ALIVE_MS);
-    const { scopes, authParams } = this.#options;
-    const offered = config.serverMetadata().scopes_supported ?? ['email', 'profile'];
-    const wanted = scopes.length > 0 ? scopes : USUAL_SCOPES.filter((scope) => offered.includes(scope));
+    const { issuer, scopes, authParams } = this.#options;
     const [state, nonce, verifier] = [client.randomState(), client.randomNonce(), client.randomPKCECodeVerifier()];
     const extra = Object.fromEntries(authParams.map(splitPair));
-    const url = client.buildAuthorizationUrl(config, {
+    const params = {
       ...extra,
-      ...(askAgain && !extra.prompt?.includes('login') && { prompt: `login ${extra.prompt ?? ''}`.trim() }),
+      ...(askAgain && askingAgain(issuer, extra.prompt)),
       redirect_uri: redirectUrl,
-      scope: [...new Set(['openid', ...wanted])].join(' '),
       state,
       nonce,
       code_challenge: await client.calculatePKCECodeChallenge(verifier),
       code_challenge_method: 'S256',
-    });
+    };
+    const wanted = scopes.length > 0 ? scopes : await this.#usualScopes.at(config, params);
+    const scope = [...new Set(['openid', ...wanted])].join(' ');
+    const url = client.buildAuthorizationUrl(config, { ...params, scope });
     return { url: url.href, attempt: { redirectUrl, state, nonce, verifier } };
   };
 
@@ -170,13 +161,24 @@ export class Provider {
   async #claimsIn(idToken: string, keys: Discovered['keys']): Promise<IdClaims> {
     const { issuer, clientId: audience, algorithms } = this.#options;
     const { payload } = await jwtVerify<IdClaims>(idToken, keys, {
-      issuer,
+      issuer: issuersOf(issuer),
       audience,
       algorithms: [...algorithms],
       requiredClaims: ['sub', 'exp'],
       clockTolerance: CLOCK_TOLERANCE_SECONDS,
     });
-    return payload;
+    return plainClaims(payload, this.#options);
+  }
+
+  /** Empty if the provider has none, or keeps it for other access tokens, as ADFS does. */
+  async #userInfo(config: client.Configuration, tokens: Tokens, subject: string): Promise<Claims> {
+    if (!config.serverMetadata().userinfo_endpoint) return {};
+    try {
+      return plainClaims(await client.fetchUserInfo(config, tokens.access_token, subject), this.#options);
+    } catch (error) {
+      if (error instanceof client.WWWAuthenticateChallengeError) return {};
+      throw error;
+    }
   }
 
   /** For a refresh that brings no ID token, which OpenID Connect Core §12.2 allows. */
@@ -184,7 +186,7 @@ export class Provider {
     const { groupsClaim, requiredClaims, emailDomains } = this.#options;
     const { user, subject, fromUserInfo = [] } = login;
     if (!groupsClaim && requiredClaims.length + emailDomains.length === 0) return user;
-    const claims = await userInfo(config, tokens, subject);
+    const claims = await this.#userInfo(config, tokens, subject);
     const isTold = (name: string): boolean => name in claims || fromUserInfo.includes(name);
     const required = requiredClaims.filter((pair) => isTold(splitPair(pair)[0]));
     const groups =
@@ -200,7 +202,7 @@ export class Provider {
     if (expiresAt <= Date.now()) return EXPIRED;
     // In the code flow, many providers keep profile and groups out of the ID token.
     const fromUserInfo = claimsNeeded(this.#options).filter((name) => !(name in claims));
-    const more = fromUserInfo.length > 0 ? await userInfo(config, tokens, claims.sub) : {};
+    const more = fromUserInfo.length > 0 ? await this.#userInfo(config, tokens, claims.sub) : {};
     const user = userIn(mergeClaims(claims, more), this.#options);
     if (isDenial(user)) return user;
     const { groupsClaim, report } = this.#options;
