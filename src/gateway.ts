@@ -24,6 +24,7 @@ import { withMountPath } from './proxy/client-origin.js';
 import { adminGateOf } from './runtime/admin-gate.js';
 import { announcingRules, requireLimitOnAccounts } from './runtime/authorization.js';
 import { bind } from './runtime/bind.js';
+import { CertificateWatch } from './runtime/certificate-watch.js';
 import type { KubectlParts } from './runtime/kubectl-proxy.js';
 import { localUsersOf } from './runtime/local-users.js';
 import { atLevel, logEvent } from './runtime/log.js';
@@ -137,7 +138,8 @@ export class RunningGateway {
       tokens: adminTokens,
       useCertificate: (cert: Buffer, key: Buffer) => this.#admin?.useCertificate(cert, key),
     };
-    const secrets = secretsOf(config, { admin, oidc }, traffic.apply, report);
+    const certificates = new CertificateWatch(replica.table, report);
+    const secrets = secretsOf(config, { admin, oidc, certificates }, traffic.apply, report);
     if (config.adminListen) {
       this.#admin = new AdminListener({
         table: this.#replica.table,
@@ -150,6 +152,7 @@ export class RunningGateway {
         readOnly: config.adminReadOnly,
         reloads: local.reloads,
         secrets,
+        certificates: certificates.check,
         cluster,
         unusedFlags: catalog.unusedFlags,
         probes: this.#replica.probes,
@@ -164,7 +167,7 @@ export class RunningGateway {
         whenPodIdle: traffic.whenPodIdle,
       });
     }
-    this.#sources = [local, cluster ?? [], secrets].flat();
+    this.#sources = [local, cluster ?? [], secrets, certificates].flat();
     for (const source of this.#sources) await source.prepare();
     requireLimitOnAccounts(config, local.hasRules);
 

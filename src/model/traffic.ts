@@ -1,3 +1,4 @@
+import type { ProcessUsage } from '../base/process-usage.js';
 import { mergeResults, type ResultsByPlace } from './last-results.js';
 
 /** Upper bounds of the duration histograms, in seconds. */
@@ -81,6 +82,8 @@ export interface TrafficTotals {
 export interface TrafficReport extends TrafficTotals {
   /** Apart from the rest, since fetching them from workers is much work. */
   readTallies(): Promise<Tallies>;
+  /** Only with workers. One that does not answer is left out. */
+  readWorkerUsage?(): Promise<ProcessUsage[]>;
 }
 
 /** A service's endpoint is passed over from now on, or with `forMs` at 0 no longer. */

@@ -8,6 +8,7 @@ import type { Change } from '../model/change.js';
 import { ConfigError, located } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import type { TokenEntry } from '../model/identity.js';
+import type { CertificateWatch } from './certificate-watch.js';
 import type { OidcClient } from './oidc.js';
 import { WatchedFiles } from './watched-files.js';
 
@@ -20,7 +21,7 @@ export interface AdminSecrets {
 /** The files of tokens, keys and certificates that the flags name. What the traffic listener needs of them goes out as changes. */
 export function secretsOf(
   config: Config,
-  { admin, oidc }: { admin: AdminSecrets; oidc: OidcClient | undefined },
+  { admin, oidc, certificates }: { admin: AdminSecrets; oidc: OidcClient | undefined; certificates: CertificateWatch },
   publish: (changes: Change[]) => Promise<void>,
   report: Report,
 ): WatchedFiles[] {
@@ -82,6 +83,7 @@ export function secretsOf(
     watch([certFile, keyFile], (cert, key) => {
       // Given as bytes, since Node takes an empty string for "no certificate".
       located(`${certFile} and ${keyFile} are not a certificate and its key`, () => createSecureContext({ cert, key }));
+      certificates.use(certFile, cert.toString());
       return use(cert, key);
     });
   };

@@ -1,5 +1,6 @@
 import { getHeapStatistics } from 'node:v8';
 import { collectGarbage, heapIsNearlyFull, heapLimitBytes } from '../base/heap.js';
+import { residentBytes } from '../base/process-usage.js';
 import { counted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
@@ -43,15 +44,6 @@ const HEAVY = 0.02;
 const COLLECT_AFTER = 0.5;
 const REPORT_EVERY_MS = 10_000;
 const HEAP_FLAG = "Node's --max-old-space-size";
-
-/** Undefined if it cannot be read, as when there is no file descriptor left to do so. */
-function residentBytes(): number | undefined {
-  try {
-    return process.memoryUsage.rss();
-  } catch {
-    return undefined;
-  }
-}
 
 /** What a newcomer is told while the guard `isFull`. */
 export function memoryIsFull(): GatewayError {

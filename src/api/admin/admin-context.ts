@@ -1,6 +1,7 @@
 import type { Gate } from '../../access/gate.js';
 import type { LocalUsers } from '../../access/local-users.js';
 import type { Supervisor } from '../../health/supervisor.js';
+import type { CertificateExpiry } from '../../model/certificate.js';
 import { GatewayError } from '../../model/errors.js';
 import type { EventLog } from '../../model/event-log.js';
 import type { Logger } from '../../model/logger.js';
@@ -26,6 +27,8 @@ export interface AdminContext {
   reloads: { success: number; failure: number; lastFailed: boolean };
   /** The files of tokens, keys and certificates. */
   secrets: readonly { readonly problem: string | undefined }[];
+  /** Those that the listeners present, and those that backends are shown. */
+  certificates(): CertificateExpiry[];
   /** Set if only some users of this machine may connect. */
   localUsers: LocalUsers | undefined;
   probes: ProbeEndpoint;

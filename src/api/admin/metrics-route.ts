@@ -1,4 +1,5 @@
 import type { FastifyInstance } from 'fastify';
+import { ProcessMeter } from '../../base/process-usage.js';
 import { DURATION_BUCKETS } from '../../model/traffic.js';
 import type { AdminContext } from './admin-context.js';
 import { sendLongReply } from './long-reply.js';
@@ -41,9 +42,16 @@ function* textOf(context: AdminContext, scrape: Scrape): Generator<string> {
 
 /** `/metrics`. The format is written here, since the libraries for it build the whole text in one go. */
 export function addMetricsRoute(app: FastifyInstance, context: AdminContext): void {
+  const meter = new ProcessMeter();
+  app.addHook('onClose', async () => meter.close());
   app.get('/metrics', async (_, reply) => {
     const report = await context.traffic();
-    const scrape = { ...report, services: await report.readTallies() };
+    const [services, own, workers = []] = await Promise.all([
+      report.readTallies(),
+      meter.read(),
+      report.readWorkerUsage?.(),
+    ]);
+    const scrape = { ...report, services, processes: [own, ...workers] };
     return sendLongReply(reply, context, CONTENT_TYPE, textOf(context, scrape));
   });
 }

@@ -1,3 +1,4 @@
+import type { ProcessUsage } from '../../base/process-usage.js';
 import type { Histogram, Tallies, Tally, TrafficTotals } from '../../model/traffic.js';
 import { VERSION } from '../version.js';
 import type { AdminContext } from './admin-context.js';
@@ -8,6 +9,8 @@ export type Sample = [labels: Labels, value: number | Histogram];
 /** What one scrape knows of the traffic. */
 export interface Scrape extends TrafficTotals {
   services: Tallies;
+  /** This one, and its workers. */
+  processes: ProcessUsage[];
 }
 
 export interface Family {
@@ -44,6 +47,21 @@ function perProbe(
   };
 }
 
+/** Not a sum, since limits on descriptors and stalls of the event loop are each process's own. */
+function perProcess(read: (usage: ProcessUsage) => number | undefined): Family['samples'] {
+  return function* (_, { processes }) {
+    for (const usage of processes) {
+      const value = read(usage);
+      const labels: Labels = usage.worker ? { worker: `${usage.worker}` } : {};
+      if (value !== undefined) yield [labels, value];
+    }
+  };
+}
+
+function perCertificate(time: 'expiresAt' | 'warnsAt'): Family['samples'] {
+  return ({ certificates }) => certificates().map((each) => [{ file: each.file }, Math.floor(each[time] / 1000)]);
+}
+
 function by(label: string, counts: Record<string, number>): Sample[] {
   return Object.entries(counts).map(([key, count]) => [{ [label]: key }, count]);
 }
@@ -66,6 +84,26 @@ const family =
   (type: Family['type']) =>
   (name: string, help: string, samples: Family['samples']): Family => ({ name, type, help, samples });
 const [counter, gauge, histogram] = [family('counter'), family('gauge'), family('histogram')];
+
+/** Under the names that Prometheus's own clients give them, so that dashboards for those work. */
+const PROCESS_FAMILIES: Family[] = (
+  [
+    [counter, 'process_cpu_seconds_total', 'CPU time.', (usage) => usage.userSeconds + usage.systemSeconds],
+    [counter, 'process_cpu_user_seconds_total', 'CPU time outside the kernel.', (usage) => usage.userSeconds],
+    [counter, 'process_cpu_system_seconds_total', 'CPU time in the kernel.', (usage) => usage.systemSeconds],
+    [gauge, 'process_start_time_seconds', 'When the process started.', (usage) => usage.startSeconds],
+    [gauge, 'process_resident_memory_bytes', 'Resident memory.', (usage) => usage.residentBytes],
+    [gauge, 'process_open_fds', 'Open file descriptors. Only on Linux.', (usage) => usage.openDescriptors],
+    [gauge, 'process_max_fds', 'The limit on file descriptors. Only on Linux.', (usage) => usage.maxDescriptors],
+    [gauge, 'nodejs_heap_size_used_bytes', 'JavaScript heap in use.', (usage) => usage.heapUsedBytes],
+    [gauge, 'nodejs_heap_size_total_bytes', 'JavaScript heap allocated.', (usage) => usage.heapTotalBytes],
+    [gauge, 'nodejs_external_memory_bytes', 'Buffers outside the heap.', (usage) => usage.externalBytes],
+    [gauge, 'nodejs_eventloop_lag_seconds', 'How late a 50 ms timer last fired.', (usage) => usage.lagSeconds.last],
+    [gauge, 'nodejs_eventloop_lag_p50_seconds', "The last minute's median lag.", (usage) => usage.lagSeconds.p50],
+    [gauge, 'nodejs_eventloop_lag_p99_seconds', "The last minute's 99th percentile.", (usage) => usage.lagSeconds.p99],
+    [gauge, 'nodejs_eventloop_lag_max_seconds', "The last minute's longest lag.", (usage) => usage.lagSeconds.max],
+  ] satisfies [typeof gauge, string, string, Parameters<typeof perProcess>[0]][]
+).map(([kind, name, help, read]) => kind(name, help, perProcess(read)));
 
 /** Every metric. They are worked out on a scrape from plain counts, so a request pays for no labels. */
 export const FAMILIES: Family[] = [
@@ -166,5 +204,16 @@ export const FAMILIES: Family[] = [
     'Whether the API server is being followed. At 0, the last known state is served.',
     ({ cluster }) => (cluster ? [[{}, Number(cluster.connected)]] : []),
   ),
+  gauge(
+    'slashgate_certificate_expiration_timestamp_seconds',
+    'When a certificate in use expires, or the first of its chain does, by file.',
+    perCertificate('expiresAt'),
+  ),
+  gauge(
+    'slashgate_certificate_warning_timestamp_seconds',
+    'When its renewal is overdue: with a quarter of its life left, and at most 30 days.',
+    perCertificate('warnsAt'),
+  ),
   gauge('slashgate_build_info', 'Always 1; the label gives the version.', () => [[{ version: VERSION }, 1]]),
+  ...PROCESS_FAMILIES,
 ];

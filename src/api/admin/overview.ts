@@ -52,12 +52,13 @@ function* countsOf(tallies: Poll['tallies']): Generator<[string, Counts]> {
   for (const [key, { results: _, ...counts }] of tallies) yield [key, counts];
 }
 
-function alertsOf({ table, reloads, secrets, cluster, unusedFlags }: AdminContext): string[] {
+function alertsOf({ table, reloads, secrets, certificates, cluster, unusedFlags }: AdminContext): string[] {
   return [
     table.phase !== 'ready' && `The gateway is not ready: it is ${table.phase}.`,
     reloads.lastFailed &&
       'The manifests on disk could not be loaded, so the last good ones are in use. See the events.',
     ...secrets.map(({ problem }) => problem),
+    ...certificates().map(({ problem }) => problem?.message),
     ...unusedFlags(),
     cluster?.connected === false &&
       'The cluster is not being followed, so its last known state is in use. See the events.',

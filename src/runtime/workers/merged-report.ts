@@ -1,4 +1,5 @@
 import { forEachInSlices } from '../../base/pacer.js';
+import type { ProcessUsage } from '../../base/process-usage.js';
 import { forgetWaiting } from '../../model/last-results.js';
 import {
   emptyTally,
@@ -18,6 +19,8 @@ import { PAGE_SIZE } from './worker-protocol.js';
 
 /** What a worker said last. It stands in while the worker does not answer. */
 interface LastHeard {
+  /** From 1. A replacement takes the one that is free, so that deaths add no series to the metrics. */
+  number: number;
   totals: TrafficTotals;
   tallies: TallyStore;
   /** It let a call time out, and has answered none since. */
@@ -42,7 +45,10 @@ export class MergedReport {
   }
 
   add(worker: WorkerProcess): void {
-    this.#workers.set(worker, { totals: sumTotals([]), tallies: new TallyStore(), silent: false });
+    const taken = new Set([...this.#workers.values()].map(({ number }) => number));
+    let number = 1;
+    while (taken.has(number)) number++;
+    this.#workers.set(worker, { number, totals: sumTotals([]), tallies: new TallyStore(), silent: false });
   }
 
   remove(worker: WorkerProcess): void {
@@ -62,7 +68,15 @@ export class MergedReport {
       }),
     );
     const totals = sumTotals([this.#deadTotals, ...[...this.#workers.values()].map((last) => last.totals)]);
-    return { ...totals, readTallies: () => this.#readTallies() };
+    return { ...totals, readTallies: () => this.#readTallies(), readWorkerUsage: () => this.#readUsage() };
+  }
+
+  async #readUsage(): Promise<ProcessUsage[]> {
+    const answers = [...this.#workers].map(async ([worker, { number, silent }]) => {
+      const usage = silent ? undefined : await answerOf(worker.call('usage'));
+      return usage ? [{ ...usage, worker: number }] : [];
+    });
+    return (await Promise.all(answers)).flat();
   }
 
   /** A refresh that has begun may be too old for this reader, so all who come meanwhile share the one after it. */

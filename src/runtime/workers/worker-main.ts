@@ -3,6 +3,7 @@ import '../quick-sockets.js';
 import type { Socket } from 'node:net';
 import { ignoreError, messageOf } from '../../base/errors.js';
 import { inTurn } from '../../base/pacer.js';
+import { ProcessMeter } from '../../base/process-usage.js';
 import type { Change } from '../../model/change.js';
 import type { Tally } from '../../model/traffic.js';
 import { talliesOf } from '../../table/traffic-report.js';
@@ -13,6 +14,7 @@ import { outputs, send, signIn } from './worker-outputs.js';
 import { HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 let replica: Replica;
+let meter: ProcessMeter;
 let traffic: LocalTraffic;
 let unsentTallies: Iterator<[string, Tally]>;
 const batch: Change[] = [];
@@ -23,6 +25,7 @@ const calls: WorkerCalls = {
     const callsCluster = via !== 'direct' || authorizationMode === 'Cluster';
     replica = new Replica(config, callsCluster ? await clusterClientFor(config, { kubeconfig, context }) : undefined);
     traffic = await serveTraffic(config, replica, outputs);
+    meter = new ProcessMeter();
   },
   async apply({ changes, last }) {
     batch.push(...changes);
@@ -37,6 +40,7 @@ const calls: WorkerCalls = {
     const { readTallies: _, ...totals } = await traffic.report();
     return totals;
   },
+  usage: () => meter.read(),
   async tallies(from) {
     if (from === 'start') unsentTallies = talliesOf(replica.table)[Symbol.iterator]();
     const page: [string, Tally][] = [];

@@ -1,3 +1,4 @@
+import type { ProcessUsage } from '../../base/process-usage.js';
 import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
 import type { ErrorReason } from '../../model/errors.js';
@@ -17,6 +18,7 @@ export interface WorkerCalls {
   ping(): Promise<void>;
   absorbSpending(spending: Spending): Promise<void>;
   totals(): Promise<TrafficTotals>;
+  usage(): Promise<ProcessUsage>;
   /** The next page. One that is not full is the last. */
   tallies(from: 'start' | 'next'): Promise<[key: string, tally: Tally][]>;
   whenPodIdle(podId: string): Promise<void>;
