@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SessionKeeper } from './access/session-keeper.js';
+import type { Gate } from './access/gate.js';
 import { TokenStore } from './access/tokens.js';
 import { AdminListener } from './api/admin/listener.js';
 import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
@@ -19,6 +19,7 @@ import { ConfigError, GatewayError } from './model/errors.js';
 import { EventLog, type GatewayEvent } from './model/event-log.js';
 import type { Logger } from './model/logger.js';
 import type { Pod } from './model/pod.js';
+import type { SessionStore } from './model/session-store.js';
 import type { Source } from './model/source.js';
 import { withMountPath } from './proxy/client-origin.js';
 import { adminGateOf } from './runtime/admin-gate.js';
@@ -32,6 +33,7 @@ import { type MountedTraffic, mountTraffic } from './runtime/mounted-traffic.js'
 import type { OidcClient } from './runtime/oidc.js';
 import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
+import { openSessions } from './runtime/sessions.js';
 import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
 import { serveTraffic, type Traffic } from './runtime/traffic.js';
 import { holdsCredentials, type MountChoices } from './runtime/traffic-access.js';
@@ -83,6 +85,7 @@ export class RunningGateway {
   #supervisor: Supervisor | undefined;
   #admin: AdminListener | undefined;
   #oidc: OidcClient | undefined;
+  #store: SessionStore | undefined;
   #closing: Promise<void> | undefined;
   readonly #stopper = new AbortController();
   readonly #stopping = once(this.#stopper.signal, 'abort');
@@ -104,12 +107,20 @@ export class RunningGateway {
     const localUsers = await localUsersOf(config, report, mount || mode ? false : undefined);
     const oidc = config.oidcIssuerUrl ? new (await import('./runtime/oidc.js')).OidcClient(config, report) : undefined;
     this.#oidc = oidc;
-    const signIn: SessionKeeper = new SessionKeeper({
+    let adminGate: Gate | undefined;
+    const sessions = await openSessions(config, {
       provider: oidc?.provider,
-      lifetimeMs: config.sessionLifetime,
-      publish: (changes) => traffic.apply(changes),
+      apiServer: replica.cluster?.api.server,
+      mountPath: mount?.path,
+      report,
+      publish: async (change) => {
+        if (change.kind === 'session') adminGate?.sessions.forget(change.key);
+        await this.#traffic?.apply([change]);
+      },
     });
-    const outputs = { report, logger: this.#parts.logger, signIn };
+    const { service: signIn, store } = sessions;
+    this.#store = store;
+    const outputs = { report, logger: this.#parts.logger, signIn, shareSpending: store.shareSpending?.bind(store) };
     // Workers start while the sources are loaded.
     if (config.workers > 1) this.#traffic = new Workers(config, replica, outputs);
     const supervisor: Supervisor = new Supervisor({
@@ -139,12 +150,13 @@ export class RunningGateway {
       useCertificate: (cert: Buffer, key: Buffer) => this.#admin?.useCertificate(cert, key),
     };
     const certificates = new CertificateWatch(replica.table, report);
-    const secrets = secretsOf(config, { admin, oidc, certificates }, traffic.apply, report);
+    const secrets = secretsOf(config, { admin, oidc, certificates, sessions }, traffic.apply, report);
     if (config.adminListen) {
+      adminGate = adminGateOf(config, config.adminListen.host, adminTokens, signIn);
       this.#admin = new AdminListener({
         table: this.#replica.table,
         supervisor,
-        gate: adminGateOf(config, config.adminListen.host, adminTokens),
+        gate: adminGate,
         localUsers: localUsers.admin,
         events: this.#events,
         logger: this.#logger,
@@ -153,6 +165,7 @@ export class RunningGateway {
         reloads: local.reloads,
         secrets,
         certificates: certificates.check,
+        sessionStore: store,
         cluster,
         unusedFlags: catalog.unusedFlags,
         probes: this.#replica.probes,
@@ -291,6 +304,7 @@ export class RunningGateway {
     this.#oidc?.close();
     this.#supervisor?.close();
     await this.#admin?.close();
+    await this.#store?.close();
   }
 }
 

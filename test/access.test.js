@@ -14,7 +14,7 @@ const base64url = (text) => Buffer.from(text).toString('base64url');
 async function cookieOfAlice(g, origin = `http://${g.host}`) {
   const body = 'token=alice-secret';
   const headers = [`Content-Length: ${body.length}`, `Origin: ${origin}`];
-  return (await g.send('/?slashgate-sign-in=', { method: 'POST', body, headers })).get('set-cookie').split(';')[0];
+  return (await g.send('/.slashgate/token', { method: 'POST', body, headers })).all('set-cookie')[0].split(';')[0];
 }
 
 function granting(
@@ -145,10 +145,10 @@ test('the sign-in page trades a token for a cookie, on which other origins canno
   const cookies = [];
   for (const [path, host] of [
     [`${P}/a/b?c=1`, g.host],
-    ['//evil.test?c=1', 'web.default.localhost'],
+    ['//evil.test?c=1', g.host],
   ]) {
     const page = await g.send(path, { host, headers: ['Accept: text/html', 'Sec-Fetch-Dest: iframe'] });
-    const action = new URL(/action="([^"]+)"/.exec(page.body)[1], `http://${host}${path}`);
+    const action = new URL(/action="([^"]+)"/.exec(page.body)[1].replaceAll('&#38;', '&'), `http://${host}${path}`);
     const post = (token, origin) =>
       g.send(action.pathname + action.search, {
         host,
@@ -169,9 +169,12 @@ test('the sign-in page trades a token for a cookie, on which other origins canno
       [401, 401, 403],
     );
     const reply = await post('alice-secret', action.origin);
-    deepEqual([reply.status, new URL(reply.get('location'), action).href], [303, `http://${host}${path}`]);
-    match(reply.get('set-cookie'), /^slashgate-token=[\w.-]+; Path=\/; HttpOnly; SameSite=Lax$/);
-    cookies.push(reply.get('set-cookie').split(';')[0]);
+    const [cookie] = reply.all('set-cookie');
+    match(cookie, /^slashgate-token-\d+=[\w-]{43}; Path=\/; HttpOnly; SameSite=Lax$/);
+    cookies.push(cookie.split(';')[0]);
+    const arrival = new URL(reply.get('location'), action);
+    const next = await g.send(arrival.pathname + arrival.search, { host, headers: [`Cookie: ${cookies.at(-1)}`] });
+    deepEqual([next.status, new URL(next.get('location'), arrival).href], [303, `http://${host}${path}`]);
   }
   deepEqual(g.backend.seen, []);
   for (const [status, ...headers] of [
@@ -199,17 +202,16 @@ test('a client that only asks for HTML is sent to sign in, with a token file as 
   deepEqual([status, get('location')?.split('?')[0]], [303, `http://${g.host}/.slashgate/sign-in`]);
 });
 
-test("the sign-in query opens none of the admin listener's routes, and traffic tokens are not valid there", async (t) => {
+test("the token form opens none of the admin listener's routes, and traffic tokens are not valid there", async (t) => {
   const g = await locked(t, [], { adminTokenFile: tempFile(t, 'admin', 'root\n') });
-  const drain = (options) =>
-    fetch(`${g.adminUrl}/api/v1${NS}/pods/web-0/drain?slashgate-sign-in=`, {
-      method: 'POST',
-      redirect: 'manual',
-      ...options,
-    });
-  deepEqual([(await drain()).status, (await drain({ body: 'token=alice-secret' })).status], [401, 401]);
-  const cookie = (await drain({ body: 'token=root' })).headers.get('set-cookie').split(';')[0];
+  const post = (path, token) =>
+    fetch(g.adminUrl + path, { method: 'POST', redirect: 'manual', body: `token=${token}` });
+  equal((await post(`/api/v1${NS}/pods/web-0/drain`, 'root')).status, 401);
+  equal((await post('/.slashgate/token', 'alice-secret')).status, 401);
+  const cookie = (await post('/.slashgate/token', 'root')).headers.get('set-cookie').split(';')[0];
   equal((await g.admin('/api/v1/pods', { headers: { cookie } })).items[0].state, 'Ready');
+  const renamed = (await cookieOfAlice(g)).replace('slashgate-', 'slashgate-admin-');
+  equal((await g.admin('/api/v1/pods', { headers: { cookie: renamed } })).code, 401);
 });
 
 test('a name grants every spelling and hostname of that port, and no other port', async (t) => {

@@ -1,5 +1,5 @@
 // Signing in with a real OpenID provider: what is taken, what is refused, and how long it lasts.
-import { deepEqual, equal, match, notEqual, ok, rejects } from 'node:assert/strict';
+import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { SignJWT, UnsecuredJWT } from 'jose';
@@ -15,7 +15,7 @@ const ALICE = { login: 'alice' };
 const CALLBACK = { stopAt: /callback/ };
 const bearer = (token) => ({ headers: [`Authorization: Bearer ${token}`] });
 const seconds = (fromNow) => Math.floor(Date.now() / 1000) + fromNow;
-const hasSession = (tab) => tab.cookies.some(({ name }) => name === 'slashgate-token');
+const hasSession = (tab) => tab.sessions.length > 0;
 const refreshes = ({ grants }) => grants.filter((grant) => grant === 'refresh_token').length;
 
 /** Ways for an ID token to be wrong: claims to change, or a key to sign with. */
@@ -52,14 +52,10 @@ test('one login opens the prefix, the index and every hostname, and no credentia
   const inUrls = tab.history.flatMap((url) =>
     ['code', 'ticket', 'state'].flatMap((name) => new URL(url).searchParams.getAll(name)),
   );
-  const sealed = tab.cookies.filter(({ name }) => name === 'slashgate-token').map(({ value }) => value);
+  const ids = tab.cookies.map(({ value }) => value).filter((value) => value.length > 1);
   const told = JSON.stringify([g.backend.seen.map(({ line, lines }) => [line, lines]), g.logs, g.gateway.events()]);
-  for (const secret of [...provider.issued, ...inUrls, ...sealed, CLIENT_SECRET, 'slashgate-token'])
+  for (const secret of [...provider.issued, ...inUrls, ...ids, CLIENT_SECRET, 'slashgate-token'])
     ok(!told.includes(secret), secret);
-  deepEqual(
-    tab.cookies.filter(({ name }) => name.includes('-step-')),
-    [],
-  );
 });
 
 test('a public client signs in with PKCE alone', async (t) => {
@@ -111,7 +107,7 @@ test("a login's end counts only with its state, in its browser, and once", async
     deepEqual([page.status, hasSession(tab)], [401, false], `${tried}: ${page.alert}`);
   }
   equal((await g.tab.go(url)).body, 'ok');
-  match((await g.tab.go(url)).body, /<h1>Services/, 'the Back button');
+  equal((await g.tab.go(url)).body, 'ok', 'the Back button');
   match((await before.go(url)).alert, /invalid_grant/);
 });
 
@@ -221,7 +217,6 @@ for (const workers of [1, 2]) {
     provider.register(g.root);
     const tab = new Tab({ ca: provider.ca });
     await tab.signIn(g.at('web'), ALICE);
-    const first = tab.cookieFor(g.at('web'));
     provider.groups.alice = ['ops'];
     const statuses = new Set();
     await until('two refreshes', async () => {
@@ -229,10 +224,8 @@ for (const workers of [1, 2]) {
       for (const { status } of replies) statuses.add(status);
       return refreshes(provider) >= 2;
     });
-    // This host's cookie still has the first refresh token, which the provider would take for a stolen one.
     const late = await tab.request(g.under('web'));
-    deepEqual([[...statuses], late.status, late.headers['cache-control']], [[200], 200, 'private']);
-    notEqual(tab.cookieFor(g.at('web')), first);
+    deepEqual([[...statuses], late.status], [[200], 200]);
     equal(backend.seen.at(-1).get('x-remote-group'), 'ops');
 
     const copy = tab.copy();
@@ -271,17 +264,12 @@ for (const { name, open, success } of PROTOCOLS) {
   });
 }
 
-test('a sign-out reaches another replica through the provider, and the next sign-in asks who it is', async (t) => {
-  const g = await oidcTeam(t, { sessionRefreshInterval: '3s' });
-  const other = await g.replica();
+test('a sign-out revokes the refresh token, and the next sign-in asks who it is', async (t) => {
+  const g = await oidcTeam(t);
   await g.tab.signIn(g.at('web'), ALICE);
-  const cookie = `Cookie: ${g.tab.cookieFor(g.at('web'))}`;
-  const tunnel = await other.send('/', { host: 'web.default.localhost', headers: [...UPGRADE, cookie] });
-  equal(tunnel.status, 101);
-  const end = await g.tab.submit(await g.tab.go(g.root), {});
+  const end = await g.tab.go(`${g.at('web')}.slashgate/sign-out`, { form: {} });
   match(end.body, /You are signed out.*session\/end/s);
-  await tunnel.client.untilClosed();
-  equal((await other.send('/', { host: 'web.default.localhost', headers: [cookie] })).status, 401);
+  deepEqual(g.provider.revoked, [g.provider.issued.at(-1)]);
   const again = await g.tab.go(g.at('web'));
   match(again.body, /You are signed out/);
   match((await g.tab.go(again.link)).body, /Log in/);
@@ -314,7 +302,6 @@ test('a wrong flag or file is named', async (t) => {
   for (const [options, message] of [
     [{ oidcIssuerUrl: undefined }, /--oidc-client-id needs --oidc-issuer-url/],
     [{ oidcClientId: undefined }, /needs --oidc-client-id/],
-    [{ sessionKeyFile: undefined }, /needs --session-key-file; make one with "openssl/],
     [{ oidcIssuerUrl: 'http://192.0.2.1' }, /only for loopback/],
     [{ oidcSigningAlgs: 'HS256' }, /not one of RS256/],
     [{ oidcRequiredClaim: 'hd' }, /not NAME=VALUE/],
@@ -340,13 +327,38 @@ test('a wrong flag or file is named', async (t) => {
   equal((await g.tab.go(page.link)).body, 'ok');
 });
 
-test('a user with many groups signs in, and one with too many is told', async (t) => {
+test("no cookie of the gateway's is over 200 bytes, for a user with 1,000 groups and a long link", async (t) => {
+  const g = await oidcTeam(t, { externalUrl: 'https://gw.test:18443', domain: 'gw.test' });
+  g.provider.register('https://gw.test:18443');
+  g.provider.groups.alice = ['devs', ...Array.from({ length: 999 }, (_, i) => `${i}`.padStart(36, 'g'))];
+  const [{ request }, lines] = [g.tab, []];
+  g.tab.request = async (url, options) => {
+    const isOurs = url.hostname.endsWith('.test');
+    const reply = await request.call(g.tab, url, { ...options, port: isOurs ? g.port : undefined });
+    if (isOurs) lines.push(...(reply.headers['set-cookie'] ?? []));
+    return reply;
+  };
+  const long = `https://web.default.gw.test:18443/?${'q'.repeat(4000)}`;
+  const page = await g.tab.signIn(long, ALICE);
+  deepEqual([page.url, page.body, g.backend.seen[0].all('cookie')], [long, 'ok', []]);
+  await g.tab.go('https://gw.test:18443/.slashgate/sign-out', { form: {} });
+  ok(lines.length > 5);
+  for (const line of lines) ok(line.length <= 200, line);
+});
+
+test('a flood of sign-ins from one address costs a user there only the link', async (t) => {
   const g = await oidcTeam(t);
-  const groups = (count) => ['devs', ...Array.from({ length: count }, (_, i) => `${i}`.padStart(36, 'g'))];
-  Object.assign(g.provider.groups, { alice: groups(200), bob: groups(400) });
-  equal((await g.tab.signIn(g.at('web'), ALICE)).body, 'ok');
-  deepEqual(g.backend.seen[0].all('cookie'), []);
-  match((await new Tab(g.tab).signIn(g.at('web'), { login: 'bob' })).alert, /too many groups/);
+  const login = await g.tab.go(`${g.root}/?wanted`);
+  for (let i = 0; i < 200; i++) equal((await new Tab().request(`${g.root}/.slashgate/oidc`)).status, 303);
+  const page = await g.tab.submit(login, ALICE);
+  deepEqual([page.status, page.url], [200, `${g.root}/`]);
+});
+
+test('an account that is not let in is not signed in with again, unasked', async (t) => {
+  const g = await oidcTeam(t, { oidcRequiredClaim: 'email=alice@example.test' });
+  const refused = await g.tab.signIn(g.at('web'), { login: 'bob' });
+  match(refused.alert, /--oidc-required-claim/);
+  match((await g.tab.go(refused.link)).body, /Log in/);
 });
 
 test('behind a proxy that ends TLS, under a base path, the one redirect URL is the external one', async (t) => {
@@ -359,12 +371,14 @@ test('behind a proxy that ends TLS, under a base path, the one redirect URL is t
   equal((await g.tab.signIn(deep, ALICE)).url, deep);
   equal(g.backend.seen[0].target, '/team/x?y');
   equal((await g.tab.go(`https://gw.test/team${P}/`)).body, 'ok');
-  const sessions = () => g.tab.cookies.filter(({ name }) => name === '__Host-slashgate-token');
-  equal(sessions().length, 2);
+  deepEqual(
+    g.tab.sessions.map(({ name }) => name),
+    ['__Host-slashgate-token', '__Host-slashgate-token'],
+  );
   // A sibling host can plant a cookie only without the prefix.
-  const planted = `Cookie: slashgate-token=${sessions()[0].value}`;
+  const planted = `Cookie: slashgate-token=${g.tab.sessions[0].value}`;
   equal((await g.send(`${P}/`, { host: 'gw.test', headers: [planted] })).status, 401);
   match((await g.tab.go('https://wiki.default.apps.test:8443/')).alert, /cannot be handed to this hostname/);
   match((await g.tab.submit(await g.tab.go('https://gw.test/team/'), {})).body, /You are signed out/);
-  deepEqual(sessions(), []);
+  equal((await g.tab.request(new URL(deep))).status, 401);
 });

@@ -121,8 +121,9 @@ test('asking again uses only what the provider takes, and keeps the consent that
     [GOOGLE, 'consent', ['select_account consent', null]],
   ]) {
     const provider = named(issuer, { authParams: given ? [`prompt=${given}`] : [] });
+    const attempt = { redirectUrl: 'http://localhost/', state: 's', nonce: 'n', verifier: 'v' };
     const asked = async (askAgain) => {
-      const { searchParams } = new URL((await provider.begin({ redirectUrl: 'http://localhost/', askAgain })).url);
+      const { searchParams } = new URL(await provider.begin({ attempt, askAgain }));
       return [searchParams.get('prompt'), searchParams.get('max_age')];
     };
     deepEqual([await asked(true), await asked(false)], [wanted, [given ?? null, null]]);

@@ -2,7 +2,7 @@
 import { deepEqual, equal, ok } from 'node:assert/strict';
 import { test } from 'node:test';
 import { FakeCluster } from './support/fake-cluster.js';
-import { NS, P, pod, replaceFile, rig, secureRig, service, tempFile } from './support/rig.js';
+import { NS, P, pod, replaceFile, rig, secureRig, service, tempFile, tempFolder } from './support/rig.js';
 import { Tab } from './support/tab.js';
 import { oidcTeam, tokenTeam, withUrls } from './support/team.js';
 import { Backend, response, UPGRADE, until } from './support/wire.js';
@@ -22,8 +22,8 @@ test('removing a session key closes the tunnels of its sessions', async (t) => {
 });
 
 test('over TLS, a browser is not signed in by a cookie that a sibling host could plant', async (t) => {
-  const g = await tokenTeam(t, { start: secureRig });
-  const plain = withUrls(await rig(t, { tokenAuthFile: g.options.tokenAuthFile }));
+  const g = await tokenTeam(t, { start: secureRig, sessionStore: tempFolder(t) });
+  const plain = withUrls(await rig(t, { ...g.options }));
   await g.tab.signIn(plain.root, ALICE);
   const cookie = `Cookie: ${g.tab.cookieFor(plain.root)}`;
   const statusOf = async (...headers) => (await g.send(`${P}/`, { headers: [cookie, ...headers] })).status;
@@ -69,19 +69,6 @@ test("behind a proxy, no ticket goes to the user's own localhost", async (t) => 
     (await g.tab.request(`${root}/.slashgate/sign-in?${new URLSearchParams({ to: g.root, browser: 'x' })}`)).status,
     400,
   );
-});
-
-test('many sign-outs bring no earlier session back', async (t) => {
-  const g = await tokenTeam(t);
-  const copies = [];
-  for (let i = 0; i < 103; i++) {
-    const tab = new Tab();
-    await tab.request(`${g.root}/?slashgate-sign-in=`, { method: 'POST', body: `token=${ALICE.token}` });
-    copies.push(tab.copy());
-    equal((await tab.request(g.under('web'))).status, 200);
-    await tab.request(`${g.root}/${SIGN_OUT}`, { method: 'POST' });
-  }
-  for (const copy of copies) equal((await copy.request(g.under('web'))).status, 401);
 });
 
 test('a provider that fails in the middle of a refresh loses no session', async (t) => {

@@ -3,7 +3,6 @@ import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { once } from 'node:events';
 import { test } from 'node:test';
 import { WebSocket } from 'ws';
-import { keyFrom, keyIdOf, seal } from '../dist/access/seals.js';
 import { WrongTokens } from '../dist/access/wrong-tokens.js';
 import { slashgate } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
@@ -16,14 +15,7 @@ import { Backend, response, until } from './support/wire.js';
 const ALICE = { token: 'alice-secret' };
 const TICKET = { stopAt: /\/ticket\?/ };
 const [OLD_KEY, NEW_KEY] = ['o', 'n'].map((letter) => letter.repeat(40));
-const sessionsIn = (tab) => tab.cookies.filter(({ name }) => name === 'slashgate-token');
 const keyed = (t) => ({ sessionKeyFile: tempFile(t, 'key', OLD_KEY) });
-
-/** Sends each request of the tab to the next of these gateways. */
-function spread(tab, ...replicas) {
-  let turn = 0;
-  tab.portFor = () => replicas[turn++ % replicas.length].port;
-}
 
 /** A gateway that asks a cluster, where each token that begins with "good" is valid. */
 async function reviewing(t, options) {
@@ -35,87 +27,93 @@ async function reviewing(t, options) {
     reply.end(JSON.stringify({ status }));
   };
   const flags = { cluster: true, kubeconfig: cluster.kubeconfig, via: 'port-forward', authorizationMode: 'Cluster' };
-  const start = async () => {
-    const g = await rig(t, { backend, ...flags, ...options });
-    await g.gateway.ready;
-    return g;
-  };
-  return Object.assign(withUrls(await start()), { replica: start, tab: new Tab() });
+  const g = await rig(t, { backend, ...flags, ...options });
+  await g.gateway.ready;
+  return Object.assign(withUrls(g), { tab: new Tab() });
 }
 
-for (const [how, keys] of [
-  ['without', () => ({})],
-  ['with', keyed],
-]) {
-  test(`${how} a session key, one token serves every host, whichever replica gets each request`, async (t) => {
-    const g = await tokenTeam(t, keys(t));
-    spread(g.tab, g, await g.replica());
-    const deep = `${g.at('web')}/a?b=1`;
-    equal((await g.tab.signIn(deep, ALICE)).url, deep);
-    for (const url of [g.at('wiki'), g.under('web'), `${g.url}${P}/`]) equal((await g.tab.go(url)).body, 'ok', url);
-    ok(!/alice-secret|YWxpY2Utc2VjcmV0/.test(JSON.stringify([g.tab.cookies, g.tab.history])));
-    equal(sessionsIn(g.tab).length, 4);
-    // From a hostname's 403 page.
-    match((await g.tab.submit(await g.tab.go(g.at('vault')), {})).body, /You are signed out/);
-    deepEqual(
-      g.tab.cookies.filter(({ name }) => !name.includes('-ended-')),
-      [],
-    );
-    equal((await g.tab.signIn(g.at('wiki'), ALICE)).body, 'ok');
-  });
-
-  test(`${how} a session key, a cookie that is forged, altered or from another host is refused`, async (t) => {
-    const g = await tokenTeam(t, keys(t));
-    await g.tab.signIn(g.at('web'), ALICE);
-    const [home, web] = sessionsIn(g.tab).map(({ value }) => value);
-    let tries = 0;
-    const statusOf = async (value, path = `${P}/`, host = g.host) => {
-      const client = g.connect({ localAddress: `127.0.1.${++tries}` });
-      return (await g.send(path, { host, client, headers: [`Cookie: slashgate-token=${value}`] })).status;
-    };
-    deepEqual([await statusOf(home), await statusOf(web, '/', 'web.default.localhost')], [200, 200]);
-    deepEqual([await statusOf(web), await statusOf(web, '/', 'wiki.default.localhost')], [401, 401]);
-    const parts = home.split('.');
-    const flipped = parts.with(3, (parts[3][0] === 'A' ? 'B' : 'A') + parts[3].slice(1)).join('.');
-    const user = { name: 'alice', uid: '', groups: ['devs'] };
-    const session = { id: 'x', since: Date.now(), login: { user, subject: 'alice', dueAt: Date.now() + 1e6 } };
-    const forge = (key) => seal({ session }, key, 'slashgate-token *');
-    const forgeries = [keyFrom('guess', await keyIdOf(home)), keyFrom('no secret', 'token')].map(forge);
-    for (const value of [flipped, parts.slice(0, 4).join('.'), '....', `${home}~`, ...(await Promise.all(forgeries))])
-      equal(await statusOf(value), 401, value);
-  });
-
-  test(`${how} a session key, a ticket counts only in its browser and on its host`, async (t) => {
-    const g = await tokenTeam(t, keys(t));
-    const { url } = await g.tab.signIn(g.at('web'), ALICE, TICKET);
-    const thief = new Tab();
-    const own = new URL((await thief.go(g.at('web'))).url).searchParams.get('browser');
-    const moved = g.tab.copy();
-    moved.cookies = moved.cookies.map((cookie) => ({ ...cookie, hostname: cookie.hostname.replace('web', 'wiki') }));
-    for (const [tab, tried, cause] of [
-      [thief, url, /another browser/],
-      [thief, url.replace(/browser=[^&]*/, `browser=${own}`), /not valid/],
-      [moved, url.replaceAll('web.', 'wiki.'), /not valid/],
-    ])
-      match((await tab.go(tried)).alert, cause);
-    t.mock.timers.enable({ apis: ['Date'], now: Date.now() + 61_000 });
-    const late = await g.tab.copy().go(url);
-    t.mock.timers.reset();
-    match(late.alert, /not valid/);
-    deepEqual(g.backend.seen, []);
-    equal((await g.tab.go(late.link)).body, 'ok');
-  });
-}
-
-test("with one's own token, one can seal no session but one's own", async (t) => {
+test('one token serves every host, and one sign-out ends them all', async (t) => {
   const g = await tokenTeam(t);
-  await g.tab.signIn(g.root, ALICE);
-  const bob = new Tab();
-  await bob.signIn(g.root, { token: 'bob-secret' });
-  const [alicesKey, bobsKey] = await Promise.all([g.tab, bob].map((tab) => keyIdOf(sessionsIn(tab)[0].value)));
-  const session = { id: 'x', since: Date.now(), tokenId: alicesKey.split(':')[1] };
-  const cookie = await seal({ session }, keyFrom('bob-secret', bobsKey), 'slashgate-token *');
-  match((await g.send(`${P}/`, { headers: [`Cookie: slashgate-token=${cookie}`] })).body, /User \\"bob\\" cannot/);
+  const deep = `${g.at('web')}/a?b=1`;
+  equal((await g.tab.signIn(deep, ALICE)).url, deep);
+  for (const url of [g.at('wiki'), g.under('web'), `${g.url}${P}/`]) equal((await g.tab.go(url)).body, 'ok', url);
+  ok(!/alice-secret|YWxpY2Utc2VjcmV0/.test(JSON.stringify([g.tab.cookies, g.tab.history])));
+  equal(new Set(g.tab.sessions.map(({ value }) => value)).size, 4);
+  const copy = g.tab.copy();
+  // From a hostname's 403 page.
+  match((await g.tab.submit(await g.tab.go(g.at('vault')), {})).body, /You are signed out/);
+  for (const url of [g.at('web'), g.at('wiki'), g.root, g.url])
+    match((await copy.request(url)).body, /the session has ended/);
+  equal((await g.tab.signIn(g.at('wiki'), ALICE)).body, 'ok');
+  equal((await copy.request(g.at('web'))).status, 401);
+});
+
+test('a cookie that is made up, altered or from another host is refused', async (t) => {
+  const g = await tokenTeam(t);
+  const { url } = await g.tab.signIn(g.at('web'), ALICE, TICKET);
+  const statusOf = async (value, path = `${P}/`, host = g.host) =>
+    (await g.send(path, { host, headers: [`Cookie: slashgate-token=${value}`] })).status;
+  equal(await statusOf(new URL(url).searchParams.get('ticket'), '/', 'web.default.localhost'), 401);
+  await g.tab.go(url);
+  const [home, web] = g.tab.sessions.map(({ value }) => value);
+  deepEqual([await statusOf(home), await statusOf(web, '/', 'web.default.localhost')], [200, 200]);
+  deepEqual([await statusOf(web), await statusOf(web, '/', 'wiki.default.localhost')], [401, 401]);
+  const others = g.tab.cookies.filter((cookie) => !g.tab.sessions.includes(cookie)).map(({ value }) => value);
+  for (const value of [
+    (home[0] === 'A' ? 'B' : 'A') + home.slice(1),
+    home.slice(1),
+    `${home}~`,
+    '../..',
+    '',
+    ...others,
+  ])
+    equal(await statusOf(value), 401, value);
+});
+
+test('a ticket counts only in its browser, on its host, for a minute and once', async (t) => {
+  const g = await tokenTeam(t);
+  const { url } = await g.tab.signIn(g.at('web'), ALICE, TICKET);
+  const thief = new Tab();
+  const own = new URL((await thief.go(g.at('web'))).url).searchParams.get('browser');
+  const moved = g.tab.copy();
+  moved.cookies = moved.cookies.map((cookie) => ({ ...cookie, hostname: cookie.hostname.replace('web', 'wiki') }));
+  for (const [tab, tried, cause] of [
+    [thief, url, /another browser/],
+    [thief, url.replace(/browser=[^&]*/, `browser=${own}`), /not valid/],
+    [moved, url.replaceAll('web.', 'wiki.'), /not valid/],
+  ])
+    match((await tab.go(tried)).alert, cause);
+  const next = await g.tab.go(g.at('wiki'), TICKET);
+  t.mock.timers.enable({ apis: ['Date'], now: Date.now() + 61_000 });
+  const late = await g.tab.go(next.url);
+  t.mock.timers.reset();
+  match(late.alert, /not valid/);
+  deepEqual(g.backend.seen, []);
+  equal((await g.tab.go(late.link)).body, 'ok');
+  const before = g.tab.copy();
+  equal((await g.tab.go(url)).body, 'ok');
+  match((await before.go(url)).alert, /not valid/);
+});
+
+test('tabs that sign in at the same moment share one session, and another user ends it', async (t) => {
+  const g = await tokenTeam(t);
+  const form = await g.tab.go(g.root);
+  const signInAll = async () => {
+    const tabs = Array.from({ length: 5 }, () => g.tab.copy());
+    await Promise.all(tabs.map((tab) => tab.submit(form, ALICE).then(() => tab.go(g.at('web')))));
+    const statuses = () => Promise.all(tabs.map(async (tab) => (await tab.request(g.at('web'))).status));
+    deepEqual(await statuses(), [200, 200, 200, 200, 200]);
+    return { tabs, statuses };
+  };
+  const elsewhere = new Tab();
+  await elsewhere.signIn(g.at('web'), ALICE);
+  const first = await signInAll();
+  await first.tabs[2].go(`${g.at('web')}.slashgate/sign-out`, { form: {} });
+  deepEqual(await first.statuses(), [401, 401, 401, 401, 401]);
+  const second = await signInAll();
+  await g.tab.submit(form, { token: 'bob-secret' });
+  deepEqual([await first.statuses(), await second.statuses()].flat(), Array(10).fill(401));
+  equal((await elsewhere.request(g.at('web'))).status, 200);
 });
 
 test('no sign-in or sign-out leads to another site', async (t) => {
@@ -145,10 +143,9 @@ test('no sign-in or sign-out leads to another site', async (t) => {
       });
       deepEqual([status, headers.location], [400, undefined], `${page} ${to}`);
     }
-    const { url } = await g.tab.go(
-      `${g.root}/.slashgate/sign-out?${new URLSearchParams({ session: 'x', next: `x@${to.replace(/\/$/, '')}` })}`,
-    );
-    equal(url, `${g.root}/`);
+    const query = new URLSearchParams({ to });
+    equal((await new Tab().go(`${g.at('web')}.slashgate/sign-out?${query}`, { form: {} })).status, 400);
+    equal((await new Tab().go(`${g.root}/.slashgate/token?${query}`, { form: ALICE })).status, 400);
   }
   // A hostname's session gets no ticket for another.
   equal((await g.tab.request(`${g.at('web')}.slashgate/sign-in?to=${g.at('wiki')}&browser=x`)).status, 400);
@@ -159,18 +156,6 @@ test('no sign-in or sign-out leads to another site', async (t) => {
   deepEqual([post.status, (await g.tab.request(g.at('web'))).status], [403, 200]);
 });
 
-test('a sign-out passes more hosts than a browser follows redirects, also those with an earlier session', async (t) => {
-  const g = await tokenTeam(t);
-  await g.tab.signIn(g.at('web'), ALICE);
-  await g.tab.go(`${g.root}/?slashgate-sign-in=`, { form: ALICE });
-  for (let i = 0; i < 25; i++) await g.tab.go(g.at(`app-${i}`));
-  const copy = g.tab.copy();
-  await g.tab.submit(await g.tab.go(g.root), {});
-  deepEqual(sessionsIn(g.tab), []);
-  for (const url of [g.at('web'), g.at('app-0'), g.root])
-    match((await copy.request(url)).body, /the session has ended/);
-});
-
 test('session keys are rotated with nobody signed out, and a key that is removed ends its sessions', async (t) => {
   const g = await tokenTeam(t, keyed(t));
   const useKeys = (text) => {
@@ -178,53 +163,42 @@ test('session keys are rotated with nobody signed out, and a key that is removed
     return g.gateway.reload();
   };
   await g.tab.signIn(g.root, ALICE);
-  const idle = g.tab.copy();
   await useKeys(Buffer.from(`\ufeff# the new one\r\n${NEW_KEY} \r\n${OLD_KEY}`, 'utf16le'));
+  const later = new Tab();
+  await later.signIn(g.root, ALICE);
   equal((await g.tab.request(g.under('web'))).status, 200);
   await useKeys(NEW_KEY);
-  deepEqual([(await g.tab.request(g.under('web'))).status, (await idle.request(g.under('web'))).status], [200, 401]);
+  deepEqual([(await later.request(g.under('web'))).status, (await g.tab.request(g.under('web'))).status], [200, 401]);
 });
 
 test('a long token signs in, and a browser that drops the cookie is told so', async (t) => {
   const token = 'x'.repeat(20_000);
   const g = await tokenTeam(t, { tokenAuthFile: tempFile(t, 'tokens', `${token},alice,1,devs`) });
   equal((await g.tab.signIn(g.at('web'), { token })).body, 'ok');
-  g.tab.keepsCookie = (name) => name !== 'slashgate-token';
+  g.tab.keepsCookie = (name) => !name.startsWith('slashgate-token');
   match((await g.tab.go(g.at('wiki'))).alert, /did not send the cookie back/);
   g.tab.keepsCookie = () => false;
   match((await g.tab.go(g.at('vault'))).alert, /cookies are blocked/);
 });
 
-test('sign-ins that are given up leave a bounded amount of cookies', async (t) => {
+test('sign-ins that are given up leave one cookie', async (t) => {
   const g = await tokenTeam(t);
   for (let i = 0; i < 100; i++) await g.tab.go(g.at('web'), { stopAt: /sign-in\?/ });
-  ok(g.tab.cookieFor(g.at('web')).length < 5500);
+  equal(g.tab.cookies.length, 1);
   equal((await g.tab.signIn(g.at('web'), ALICE)).body, 'ok');
 });
 
-test("a cluster's token is handed on only with a session key, may be long, and lets the app's bearer through", async (t) => {
-  const long = { token: `good${'x'.repeat(6000)}` };
-  const g = await reviewing(t, keyed(t));
-  spread(g.tab, g, await g.replica());
+test("a cluster's token is handed on, may be long, and lets the app's bearer through", async (t) => {
+  const long = { token: `good${'x'.repeat(20_000)}` };
+  const g = await reviewing(t);
   equal((await g.tab.signIn(g.at('web'), long)).body, 'ok');
   const passed = async (token) => {
     await g.tab.request(g.at('web'), { headers: { authorization: `Bearer ${token}` } });
     return g.backend.seen.at(-1).all('authorization');
   };
   deepEqual([await passed('apps'), await passed(long.token)], [['Bearer apps'], []]);
-  match(
-    (await new Tab().signIn(g.root, { token: long.token.repeat(3) })).alert,
-    /the limit is 15Ki: the token is too long/,
-  );
-
-  const plain = await reviewing(t);
-  spread(plain.tab, plain, await plain.replica());
-  for (const url of [plain.at('web'), plain.at('wiki')]) equal((await plain.tab.signIn(url, long)).body, 'ok');
-  const mixed = await reviewing(t, { tokenAuthFile: tempFile(t, 'tokens', TOKENS) });
-  const again = await mixed.tab.signIn(mixed.at('web'), long);
-  match(again.alert, /needs the token too.*--session-key-file/);
-  equal((await mixed.tab.submit(again, long)).body, 'ok');
-  ok(![plain, mixed].some(({ tab }) => tab.history.some((url) => url.includes('ticket='))));
+  equal((await g.tab.go(g.at('wiki'))).body, 'ok');
+  ok(!JSON.stringify([g.tab.cookies, g.tab.history]).includes('xxxx'));
 });
 
 const LOSSES = {
@@ -313,19 +287,19 @@ test("a form from another origin is handed back and not sent, and an app cannot 
   ])
     match((await post(type, body)).body, /cannot keep this form/);
   deepEqual(g.backend.seen, []);
-  g.backend.answer = response('200 OK', ['Set-Cookie: slashgate-token=x', 'Set-Cookie: app=1']);
+  g.backend.answer = response('200 OK', [
+    'Set-Cookie: slashgate-token=x',
+    `Set-Cookie: slashgate-token-${g.port}=x`,
+    'Set-Cookie: app=1',
+  ]);
   deepEqual((await g.tab.request(g.at('web'))).headers['set-cookie'], ['app=1']);
 });
 
 test('guesses from one address are slowed, by every way in, while its users and other addresses go on', async (t) => {
   const g = await tokenTeam(t);
   const withToken = (token, options) => g.send(`${P}/`, { headers: [`Slashgate-Token: ${token}`], ...options });
-  const byCookie = async (token) => {
-    const cookie = await seal({}, keyFrom(token, `token:${token}`), 'slashgate-token *');
-    return g.send(`${P}/`, { headers: [`Cookie: slashgate-token=${cookie}`] });
-  };
   const byForm = (token) =>
-    g.send('/?slashgate-sign-in=', {
+    g.send('/.slashgate/token', {
       method: 'POST',
       headers: [`Content-Length: ${token.length + 6}`],
       body: `token=${token}`,
@@ -336,8 +310,8 @@ test('guesses from one address are slowed, by every way in, while its users and 
     [new Set(stale.map(({ status }) => status)), (await withToken('alice-secret')).status],
     [new Set([401]), 200],
   );
-  const ways = [withToken, byCookie, byForm];
-  const guesses = Array.from({ length: 90 }, (_, i) => ways[i % 3](`guess-${i}`));
+  const ways = [withToken, byForm];
+  const guesses = Array.from({ length: 90 }, (_, i) => ways[i % 2](`guess-${i}`));
   const refused = await Promise.any(
     guesses.map(async (guess) => ((await guess).status === 429 ? guess : Promise.reject())),
   );

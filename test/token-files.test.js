@@ -163,7 +163,7 @@ test('a removed session key ends so too', async (t) => {
 });
 
 test('with the key file gone, sessions end and users can sign in again', async (t) => {
-  const g = await oidcTeam(t, { workers: 2 });
+  const g = await oidcTeam(t, { workers: 2, sessionKeyFile: tempFile(t, 'keys', RANDOM) });
   await g.tab.signIn(g.at('web'), { login: 'alice' });
   rmSync(g.options.sessionKeyFile);
   await rejects(g.gateway.reload(), /no such file/);

@@ -4,8 +4,9 @@ import type { Soon } from '../base/soon.js';
 import { withTimeout } from '../base/timeouts.js';
 import { GatewayError } from '../model/errors.js';
 
-const SWEEP_MS = 2000;
-/** How long what is open stays open, while the provider or the API server cannot say whether it may. */
+/** Short enough that a sign-out closes a tunnel within 2 s. */
+const SWEEP_MS = 1000;
+/** How long what is open stays open, while the provider, the session store or the API server cannot say whether it may. */
 const PATIENCE_MS = 60_000;
 /** Checks that have to ask somebody go in batches, which leaves room for those of new requests. */
 const BATCH = 32;

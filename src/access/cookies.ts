@@ -1,6 +1,5 @@
-// The gateway's own cookies. A value that is too long for one is spread over several.
-import { formatBytes } from '../base/units.js';
-import { GatewayError } from '../model/errors.js';
+// The gateway's own cookies. Each holds a random id, or is only a mark.
+import { randomBytes } from 'node:crypto';
 import type { RawHeaders } from '../wire/headers.js';
 
 export const TRAFFIC_COOKIE = 'slashgate-token';
@@ -10,21 +9,19 @@ export const SIGN_IN_COOKIE = 'slashgate-sign-in-';
 
 /** Browsers take a cookie with this prefix only over HTTPS and from the host itself, so no sibling host can plant one. */
 const HOST_ONLY = '__Host-';
-const OWN_NAME = /^\s*(?:__Host-)?slashgate-(?:(?:admin-)?token(?:\.\d)?|sign-in-[\w.-]*)\s*=/;
-/** Browsers drop a cookie of more than 4,096 bytes without a word. */
-const PIECE_BYTES = 3840;
-const MAX_PIECES = 4;
-/** Ends a piece that another follows. */
-const MORE = '~';
+const OWN_NAME = /^\s*(?:__Host-)?slashgate-(?:(?:admin-)?token|sign-in-)[\w.-]*\s*=/;
 
-export interface CookieOptions {
-  path?: string;
-  /** Without it, the cookie lasts until the browser closes. */
-  maxAgeSeconds?: number;
+export function randomId(): string {
+  return randomBytes(32).toString('base64url');
 }
 
 export function cookieName(name: string, secure: boolean): string {
   return secure ? HOST_ONLY + name : name;
+}
+
+/** Browsers send a host's cookies to all its ports, so two gateways there would replace each other's without this. */
+export function nameAt(name: string, host: string): string {
+  return name + (/:\d{1,5}$/.exec(host)?.[0].replace(':', '-') ?? '');
 }
 
 /** For one pair of a `Cookie`, or a whole `Set-Cookie`. */
@@ -34,57 +31,17 @@ export function isOwnCookie(text: string): boolean {
 
 /** Names and values, oldest first among those of one path. */
 export function ownCookies(header: string | undefined): [name: string, value: string][] {
-  if (!header?.includes('slashgate-')) return [];
-  return header
-    .split(';')
-    .filter(isOwnCookie)
-    .map((pair) => [pair.slice(0, pair.indexOf('=')).trim(), pair.slice(pair.indexOf('=') + 1).trim()]);
-}
-
-function pieceName(name: string, index: number): string {
-  return index === 0 ? name : `${name}.${index}`;
-}
-
-/** Of several with one name, the last counts: an app's, with a longer path, comes first. */
-export function readCookie(cookies: readonly [string, string][], name: string): string | undefined {
-  let value = '';
-  for (let i = 0; i < MAX_PIECES; i++) {
-    const piece = cookies.findLast(([other]) => other === pieceName(name, i))?.[1];
-    if (!piece?.endsWith(MORE)) return piece && value + piece;
-    value += piece.slice(0, -1);
+  const found: [string, string][] = [];
+  for (const pair of header?.includes('slashgate-') ? header.split(';') : []) {
+    const equals = pair.indexOf('=');
+    if (isOwnCookie(pair)) found.push([pair.slice(0, equals).trim(), pair.slice(equals + 1).trim()]);
   }
-  return undefined;
+  return found;
 }
 
-function setOne(name: string, value: string, { path = '/', maxAgeSeconds }: CookieOptions): RawHeaders {
+/** Without an age, it lasts until the browser closes. An age of 0 removes it. */
+export function setCookie(name: string, value: string, maxAgeSeconds?: number): RawHeaders {
   const age = maxAgeSeconds === undefined ? '' : `; Max-Age=${maxAgeSeconds}`;
   const secure = name.startsWith(HOST_ONLY) ? '; Secure' : '';
-  return ['Set-Cookie', `${name}=${value}; Path=${path}; HttpOnly; SameSite=Lax${secure}${age}`];
-}
-
-export function fitsCookies(value: string): boolean {
-  return value.length <= PIECE_BYTES * MAX_PIECES;
-}
-
-/** @throws {GatewayError} if it does not fit. */
-export function setCookie(name: string, value: string, options: CookieOptions = {}): RawHeaders {
-  if (!fitsCookies(value)) {
-    const limit = formatBytes(PIECE_BYTES * MAX_PIECES);
-    throw new GatewayError(
-      'RequestEntityTooLarge',
-      `the sign-in needs ${value.length} bytes of cookies, and the limit is ${limit}: the token is too long, or the user has too many groups`,
-    );
-  }
-  const count = Math.ceil(value.length / PIECE_BYTES);
-  return Array.from({ length: count }, (_, i) => {
-    const piece = value.slice(i * PIECE_BYTES, (i + 1) * PIECE_BYTES);
-    return setOne(pieceName(name, i), i + 1 < count ? piece + MORE : piece, options);
-  }).flat();
-}
-
-/** Removes those of its pieces that the browser has sent. */
-export function clearCookie(cookies: readonly [string, string][], name: string, path = '/'): RawHeaders {
-  return cookies
-    .filter(([other]) => other === name || other.startsWith(`${name}.`))
-    .flatMap(([piece]) => setOne(piece, '', { path, maxAgeSeconds: 0 }));
+  return ['Set-Cookie', `${name}=${value}; Path=/; HttpOnly; SameSite=Lax${secure}${age}`];
 }

@@ -1,17 +1,13 @@
 import { hostnameOf, isLoopback } from '../base/address.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
-import { cookieName, isOwnCookie, ownCookies, readCookie } from './cookies.js';
+import { cookieName, isOwnCookie, nameAt, ownCookies } from './cookies.js';
 import { isLink, isSameOrigin } from './other-origins.js';
+import type { SessionCookie } from './sessions.js';
 
 const SUBPROTOCOL = 'base64url.bearer.authorization.k8s.io.';
 
 /** A token, or the cookie of a session. */
 export type Credential = { token: string } | SessionCookie;
-
-export interface SessionCookie {
-  name: string;
-  sealed: string;
-}
 
 function decode(base64url: string): string {
   return Buffer.from(base64url, 'base64url').toString();
@@ -31,23 +27,24 @@ function isBrowserOverTls({ headers, secure, host, upgrade }: Caller, { scheme }
 }
 
 /** `SameSite` is not enough: other ports and other services' hostnames are the same site. */
-export function cookiesIn(caller: Caller, origin: ClientOrigin, plainName: string): SessionCookie[] {
+export function cookieIn(caller: Caller, origin: ClientOrigin, name: string, scope: string): SessionCookie | undefined {
   const cookies = ownCookies(caller.headers.cookie);
-  if (cookies.length === 0 || !(isSameOrigin(caller, origin) || isLink(caller))) return [];
-  const found: SessionCookie[] = [];
-  const prefixed = cookieName(plainName, true);
-  for (const name of isBrowserOverTls(caller, origin) ? [prefixed] : [prefixed, plainName]) {
-    const sealed = readCookie(cookies, name);
-    if (sealed) found.push({ name, sealed });
-  }
-  return found;
+  if (cookies.length === 0 || !(isSameOrigin(caller, origin) || isLink(caller))) return undefined;
+  const prefixed = cookieName(name, true);
+  const usable = cookies.filter(
+    ([given]) => given.startsWith(prefixed) || (given.startsWith(name) && !isBrowserOverTls(caller, origin)),
+  );
+  // Of several with one name, the last counts: an app's, with a longer path, comes first.
+  const named = (wanted: string) => usable.findLast(([given]) => given === nameAt(wanted, origin.host));
+  const found = (usable.length > 1 && (named(prefixed) ?? named(name))) || usable.at(-1);
+  return found && { name: found[0].startsWith(name) ? name : prefixed, scope, id: found[1] };
 }
 
 /** What a request presents, in the order that it is tried. `Authorization` may be the app's, so it is last. */
-export function credentialsIn(caller: Caller, origin: ClientOrigin, plainName: string): Credential[] {
+export function credentialsIn(caller: Caller, cookie: SessionCookie | undefined): Credential[] {
   const { authorization, 'slashgate-token': own, 'sec-websocket-protocol': protocols } = caller.headers;
   if (own !== undefined) return [{ token: `${own}` }];
-  const found: Credential[] = cookiesIn(caller, origin, plainName);
+  const found: Credential[] = cookie ? [cookie] : [];
   const offered = protocols?.split(',').find((name) => name.trim().startsWith(SUBPROTOCOL));
   if (offered) found.unshift({ token: decode(offered.trim().slice(SUBPROTOCOL.length)) });
   const bearer = bearerIn(authorization);

@@ -1,15 +1,14 @@
 import { hostnameOf } from '../base/address.js';
-import { andThen, type Soon } from '../base/soon.js';
+import type { Soon } from '../base/soon.js';
 import type { Caller, ClientOrigin, HostGuard } from '../model/caller.js';
-import type { GatewayError } from '../model/errors.js';
-import { type AccessRequest, type Authorizer, type Denial, isDenial, type User } from '../model/identity.js';
+import { GatewayError } from '../model/errors.js';
+import type { AccessRequest, Authorizer, Denial, User } from '../model/identity.js';
 import type { Route } from '../model/route.js';
 import type { SignInService } from '../model/session.js';
 import { AccessWatch } from './access-watch.js';
-import { type Credential, credentialsIn, type SessionCookie } from './credentials.js';
+import { type Credential, cookieIn, credentialsIn } from './credentials.js';
 import { Pass, type PassParts, Unauthorized } from './pass.js';
-import { SessionSeals } from './session-seals.js';
-import { Sessions } from './sessions.js';
+import { type SessionCookie, Sessions } from './sessions.js';
 import { type UserSources, Users } from './users.js';
 import { WrongTokens } from './wrong-tokens.js';
 
@@ -23,7 +22,10 @@ export interface GateOptions extends UserSources {
   cookieName: string;
   isServiceHost?(host: string): boolean;
   service: SignInService;
-  sessionLifetimeMs: number;
+  /** Whether this caller may use tokens and sessions without TLS. */
+  takesPlainHttp(caller: Caller): boolean;
+  /** Those that give this listener a certificate. */
+  tlsFlags: string;
   /** Without one, every user may do everything. */
   authorizer?: Authorizer | undefined;
   spellings?(route: Route): string[];
@@ -32,34 +34,41 @@ export interface GateOptions extends UserSources {
 /** Access to one listener: who is calling, and whether they may. An answer that needs nobody asked is no promise. */
 export class Gate {
   readonly locked: boolean;
-  readonly seals: SessionSeals;
   readonly sessions: Sessions;
+  readonly users: Users;
   readonly #wrongTokens = new WrongTokens();
   readonly #parts: PassParts;
 
   constructor(readonly options: GateOptions) {
     const { tokenFile, provider, reviewer, service, authorizer } = options;
-    const users = new Users(options);
+    this.users = new Users(options);
     this.locked = Boolean(tokenFile ?? provider ?? reviewer);
-    this.seals = new SessionSeals(users, this.#wrongTokens);
-    this.sessions = new Sessions({ users, seals: this.seals, service, lifetimeMs: options.sessionLifetimeMs });
-    this.#parts = { users, sessions: this.sessions, authorizer, watch: new AccessWatch() };
+    this.sessions = new Sessions(service);
+    this.#parts = { users: this.users, sessions: this.sessions, authorizer, watch: new AccessWatch() };
   }
 
   /** The first credential that counts gives the user. If none does, the first gives the cause. */
   identify(
     caller: Caller,
     origin: ClientOrigin,
-    credentials = credentialsIn(caller, origin, this.options.cookieName),
+    credentials = credentialsIn(caller, this.cookieOf(caller, origin)),
   ): Soon<Pass | Unauthorized> {
-    const tryFrom = (index: number, firstDenial?: Denial): Soon<Pass | Unauthorized> => {
-      const credential = credentials[index];
-      if (!credential) return new Unauthorized(firstDenial);
-      return andThen(this.#try(credential, caller, origin), (found) =>
-        found instanceof Pass ? found : tryFrom(index + 1, firstDenial ?? found),
-      );
-    };
-    return tryFrom(0);
+    this.requireTls(caller);
+    return this.#tryFrom(0, credentials, origin.address);
+  }
+
+  /** @throws {GatewayError} a 403, if a credential would cross a network in the clear. */
+  requireTls(caller: Caller): void {
+    if (caller.secure || this.options.takesPlainHttp(caller)) return;
+    throw new GatewayError(
+      'Forbidden',
+      `this listener is beyond loopback, and takes no token or session over plain HTTP. The gateway needs ${this.options.tlsFlags}, --trusted-proxies for a proxy that ends TLS, or --allow-credentials-over-http`,
+    );
+  }
+
+  cookieOf(caller: Caller, origin: ClientOrigin): SessionCookie | undefined {
+    if (caller.headers.cookie === undefined) return undefined;
+    return cookieIn(caller, origin, this.options.cookieName, this.scopeOf(caller.host));
   }
 
   authorize(pass: Pass, route: Route, method: string): Soon<GatewayError | undefined> {
@@ -79,31 +88,24 @@ export class Gate {
     return this.options.isServiceHost?.(host) ? hostnameOf(host) : '*';
   }
 
-  #try(credential: Credential, { host }: Caller, { address }: ClientOrigin): Soon<Pass | Denial> {
-    if ('sealed' in credential) return this.#trySession(credential, this.scopeOf(host), address);
-    const { token } = credential;
-    return andThen(
-      this.#wrongTokens.guard(address, token, () => this.#parts.users.find(token)),
-      (user) => (isDenial(user) ? user : new Pass(this.#parts, user, token)),
-    );
+  #tryFrom(index: number, credentials: Credential[], address: string, first?: Denial): Soon<Pass | Unauthorized> {
+    const credential = credentials[index];
+    if (!credential) return new Unauthorized(first);
+    const next = (found: Pass | Denial): Soon<Pass | Unauthorized> =>
+      found instanceof Pass ? found : this.#tryFrom(index + 1, credentials, address, first ?? found);
+    const tried = this.#try(credential, address);
+    if (!(tried instanceof Promise)) return next(tried);
+    // A token beside a cookie goes on working while the session store is away.
+    return tried.then(next, async (error) => {
+      const later = await this.#tryFrom(index + 1, credentials, address);
+      if (later instanceof Pass) return later;
+      throw error;
+    });
   }
 
-  #trySession(cookie: SessionCookie, scope: string, address: string): Soon<Pass | Denial> {
-    const { sessions } = this;
-    return andThen(sessions.open(cookie, scope, address), (opened) => {
-      if (isDenial(opened)) return opened;
-      return andThen(sessions.check(opened.session), (found): Soon<Pass | Denial> => {
-        if (isDenial(found)) return found;
-        const pass = new Pass(this.#parts, found.user, found.session);
-        pass.keyId = opened.outdated ? this.seals.firstKeyId : opened.keyId;
-        if (found.session === opened.session && !opened.outdated) return pass;
-        return sessions.cookieFor(found.session, cookie.name, scope).then((headers) => {
-          // A shared cache must not keep the reply that carries it.
-          pass.renewal = [...headers, 'Cache-Control', 'private'];
-          return pass;
-        });
-      });
-    });
+  #try(credential: Credential, address: string): Soon<Pass | Denial> {
+    const find = (): Soon<Pass | Denial> => Pass.for(this.#parts, credential);
+    return 'token' in credential ? this.#wrongTokens.guard(address, credential.token, find) : find();
   }
 
   #accessRequest(verb: string, route: Route): AccessRequest {

@@ -3,9 +3,9 @@ import { quoted } from '../base/text.js';
 import type { Admission } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import { type AccessRequest, type Authorizer, type Denial, isDenial, type User } from '../model/identity.js';
-import type { Session } from '../model/session.js';
-import type { RawHeaders } from '../wire/headers.js';
+import type { Proof } from '../model/session.js';
 import type { AccessWatch, WatchEntry, Watched } from './access-watch.js';
+import type { Credential } from './credentials.js';
 import type { Sessions } from './sessions.js';
 import type { Users } from './users.js';
 
@@ -41,29 +41,43 @@ function forbidden(
 
 /** One request's user, with what it takes to check them again. A tunnel keeps it for life. */
 export class Pass implements Admission, Watched {
-  renewal: RawHeaders | undefined;
-  /** Of the key that seals its cookie. Removing that key ends it. */
-  keyId: string | undefined;
   watchEntry: WatchEntry | undefined;
   readonly #parts: PassParts;
+  readonly #credential: Credential;
+  /** The one that was presented, or that the session was begun with. */
+  readonly #token: string | undefined;
   #wanted: { request: AccessRequest; id: string; method: string } | undefined;
 
-  constructor(
+  /** Rejects if somebody has to be asked, and is away. */
+  static for(parts: PassParts, credential: Credential): Soon<Pass | Denial> {
+    return andThen<Proof | Denial, Pass | Denial>(
+      'token' in credential ? credential : parts.sessions.open(credential),
+      (proof) =>
+        isDenial(proof)
+          ? proof
+          : andThen(parts.users.of(proof), (user) =>
+              isDenial(user) ? user : new Pass(parts, user, credential, proof.token),
+            ),
+    );
+  }
+
+  private constructor(
     parts: PassParts,
     public user: User,
-    /** A token, or a session. */
-    public proof: string | Session,
+    credential: Credential,
+    token: string | undefined,
   ) {
     this.#parts = parts;
+    this.#credential = credential;
+    this.#token = token;
   }
 
   get byCookie(): boolean {
-    return typeof this.proof !== 'string';
+    return 'id' in this.#credential;
   }
 
   isOwnToken(token: string): boolean {
-    const { proof } = this;
-    return token === (typeof proof === 'string' ? proof : proof.token) || this.#parts.users.isOwn(token);
+    return token === this.#token || this.#parts.users.isOwn(token);
   }
 
   /** `id` and `method` are the request's, for the message. */
@@ -81,17 +95,11 @@ export class Pass implements Admission, Watched {
   }
 
   recheck(): Soon<GatewayError | undefined> {
-    const { users, sessions } = this.#parts;
-    const { proof } = this;
-    return andThen<User | { user: User; session: Session } | Denial, GatewayError | undefined>(
-      typeof proof === 'string' ? users.find(proof) : sessions.check(proof, this.keyId),
-      (found) => {
-        if (isDenial(found)) return new Unauthorized(found);
-        if ('session' in found) this.proof = found.session;
-        this.user = 'session' in found ? found.user : found;
-        return this.#checkRight();
-      },
-    );
+    return andThen(Pass.for(this.#parts, this.#credential), (found) => {
+      if (isDenial(found)) return new Unauthorized(found);
+      this.user = found.user;
+      return this.#checkRight();
+    });
   }
 
   #checkRight(): Soon<GatewayError | undefined> {

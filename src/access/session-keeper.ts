@@ -1,110 +1,141 @@
-import { ignoreError } from '../base/errors.js';
-import { RecentMap } from '../base/recent-map.js';
-import type { Change } from '../model/change.js';
+import { clientNetwork } from '../base/address.js';
 import { type Denial, isDenial } from '../model/identity.js';
-import { ALL_EARLIER, type EndedSessions, type Login, type Session, type SignInService } from '../model/session.js';
+import type { Login, Proof, Session, SignInService } from '../model/session.js';
+import { digestOf } from './answers.js';
+import { randomId } from './cookies.js';
 import type { Provider } from './oidc/provider.js';
-import { ownerOf } from './sessions.js';
+import type { Kept, Records } from './records.js';
+import { EXPIRED, SIGNED_OUT, UNKNOWN } from './sessions.js';
+import { idOfToken } from './tokens.js';
 
-const REMEMBERED = 10_000;
-const MAX_ENDED_FOR_EACH_OWNER = 100;
-/** Whoever has a token can seal a session that claims to begin at any time. */
-const CLOCK_SKEW_MS = 60_000;
+/** It also allows for replicas whose clocks differ a little. */
+const TICKET_MS = 60_000;
+/** How long a user may take over the provider's pages, and a cookie still says that its session has expired. */
+const HOUR_MS = 60 * 60_000;
+/** A session is read again after this long, in case its record was deleted by hand. */
+const REREAD_MS = 60_000;
 
-/** What no longer fits is not forgotten: it ends together with all the owner's sessions that began before it. */
-function bounded(sessions: EndedSessions): EndedSessions {
-  if (sessions.length <= MAX_ENDED_FOR_EACH_OWNER) return sessions;
-  const [, second, ...rest] = sessions.toSorted(([, a], [, b]) => a - b);
-  const marks = [second, ...rest.filter(([id]) => id === ALL_EARLIER)] as EndedSessions;
-  return [[ALL_EARLIER, Math.max(...marks.map(([, until]) => until))], ...rest.filter(([id]) => id !== ALL_EARLIER)];
+interface SessionRecord extends Kept {
+  proof: Proof;
+  /** Why the provider no longer vouches for it. */
+  refusal?: Denial;
+}
+
+/** What a cookie, a browser or a ticket leads to. The session's id stands nowhere else. */
+interface Pointer extends Kept {
+  sessionId: string;
+  since: number;
+}
+
+function ownerOf({ tokenId, token = '', login }: Proof): string {
+  return login ? `subject ${login.subject}` : `token ${tokenId ?? idOfToken(token)}`;
 }
 
 export interface KeeperOptions {
-  /** Without one, only `end` and `providerSignOutUrl` may be called. */
-  provider?: Provider | undefined;
+  records: Records;
+  /** Without one, the calls that are about the provider must not be made. */
+  provider: Provider | undefined;
   lifetimeMs: number;
-  publish(changes: Change[]): void | Promise<void>;
+  /** Resolves once no worker relies on what it knew of that session. */
+  forget(key: string): Promise<void>;
 }
 
-/** The `SignInService`. There is one for all workers, so that they never spend a refresh token twice. */
-export class SessionKeeper implements SignInService {
-  readonly #options: KeeperOptions;
-  readonly #logins = new RecentMap<string, Login>(REMEMBERED);
-  readonly #refusals = new RecentMap<string, Denial>(REMEMBERED);
-  readonly #renewing = new Map<string, Promise<Login | Denial>>();
-  readonly #ended = new Map<string, EndedSessions>();
+/** The `SignInService`. It runs in a gateway's first process, and the workers call it. */
+export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: KeeperOptions): SignInService {
+  const provider = given as Provider;
+  const pointerAt = (id: string | undefined): Promise<Pointer | undefined> | undefined =>
+    id === undefined ? undefined : records.load<Pointer>('cookie', id);
+  const point = (id: string, pointer: Pointer): Promise<void> =>
+    records.save('cookie', id, { ...pointer, expiresAt: Date.now() + lifetimeMs + HOUR_MS });
+  const isDue = (record: SessionRecord | undefined): record is SessionRecord & { proof: { login: Login } } =>
+    !record?.refusal && Date.now() >= (record?.proof.login?.dueAt ?? Infinity);
 
-  constructor(options: KeeperOptions) {
-    this.#options = options;
+  async function end(pointer: Pointer | undefined): Promise<Proof | undefined> {
+    const record = pointer && (await records.remove<SessionRecord>('session', pointer.sessionId));
+    if (!record) return undefined;
+    await forget(digestOf(pointer.sessionId));
+    const refreshToken = record.proof.login?.refreshToken;
+    if (refreshToken) await provider.revoke(refreshToken);
+    return record.proof;
   }
 
-  get #provider(): Provider {
-    return this.#options.provider as Provider;
+  /** Call it with the session's lock, since a refresh token may work only once. */
+  async function renew(sessionId: string): Promise<SessionRecord | undefined> {
+    const record = await records.load<SessionRecord>('session', sessionId);
+    if (!isDue(record)) return record;
+    const { login } = record.proof;
+    let rotated: string | undefined;
+    const onRotated = (refreshToken: string): void => {
+      rotated = refreshToken;
+    };
+    const answer = await (login.refreshToken ? provider.refresh(login, onRotated) : Promise.resolve(EXPIRED)).catch(
+      async (error) => {
+        // The provider failed half-way, and the next try needs the new token.
+        const proof = { login: { ...login, refreshToken: rotated } };
+        if (rotated) await records.replace('session', sessionId, { ...record, proof });
+        throw error;
+      },
+    );
+    const renewed = isDenial(answer) ? { ...record, refusal: answer } : { ...record, proof: { login: answer } };
+    if (await records.replace('session', sessionId, renewed)) return renewed;
+    // The user has signed out meanwhile.
+    if (rotated) await provider.revoke(rotated);
+    return undefined;
   }
 
-  readonly verify: SignInService['verify'] = (idToken) => this.#provider.verify(idToken);
-  readonly begin: SignInService['begin'] = (wanted) => this.#provider.begin(wanted);
-  readonly finish: SignInService['finish'] = (answer) => this.#provider.finish(answer);
-
-  async providerSignOutUrl(): Promise<string | undefined> {
-    return this.#options.provider?.signOutUrl;
+  /** Resolves to false if that session cannot go on for this user. */
+  async function rejoin({ sessionId, since, owner }: Pointer, proof: Proof): Promise<boolean> {
+    const expiresAt = since + lifetimeMs;
+    if (owner !== ownerOf(proof) || Date.now() >= expiresAt) return false;
+    return records.exclusively(sessionId, async () => {
+      const old = await records.load<SessionRecord>('session', sessionId);
+      return old !== undefined && !old.refusal && records.replace('session', sessionId, { owner, expiresAt, proof });
+    });
   }
 
-  renew(session: Session & { login: Login }): Promise<Login | Denial> {
-    const { id } = session;
-    const renewing = this.#renewing.get(id) ?? this.#renew(session).finally(() => this.#renewing.delete(id));
-    this.#renewing.set(id, renewing);
-    return renewing;
+  async function start({ proof, cookie, browser }: Parameters<SignInService['start']>[0]): Promise<void> {
+    const earlier = await pointerAt(browser);
+    if (earlier && (await rejoin(earlier, proof))) return point(cookie, earlier);
+    await end(earlier);
+    const [sessionId, since, owner] = [randomId(), Date.now(), ownerOf(proof)];
+    const pointer = { sessionId, since, owner, expiresAt: since + lifetimeMs };
+    await records.save<SessionRecord>('session', sessionId, { owner, expiresAt: pointer.expiresAt, proof });
+    if (browser) await point(browser, pointer);
+    await point(cookie, pointer);
   }
 
-  async end(session: Session): Promise<void> {
-    if (!(await this.#markEnded(session))) return;
-    // Other replicas learn of the end when they next try the refresh token, so it must be the newest that is revoked.
-    await this.#renewing.get(session.id)?.catch(ignoreError);
-    const refreshToken = session.login && this.#newest(session.id, session.login).refreshToken;
-    this.#logins.delete(session.id);
-    if (refreshToken) await this.#options.provider?.revoke(refreshToken);
+  async function open(cookie: string): Promise<Session | Denial> {
+    const pointer = await pointerAt(cookie);
+    if (!pointer) return UNKNOWN;
+    const { sessionId, since } = pointer;
+    if (Date.now() >= since + lifetimeMs) return EXPIRED;
+    let record = await records.load<SessionRecord>('session', sessionId);
+    if (isDue(record)) record = await records.exclusively(sessionId, () => renew(sessionId));
+    if (!record || record.refusal) return record?.refusal ?? SIGNED_OUT;
+    const { login, ...proof } = record.proof;
+    const until = Math.min(since + lifetimeMs, Date.now() + REREAD_MS, login?.dueAt ?? Infinity);
+    return { key: digestOf(sessionId), until, ...proof, login: login && { ...login, refreshToken: undefined } };
   }
 
-  #newest(id: string, login: Login): Login {
-    const known = this.#logins.get(id);
-    return known && known.dueAt > login.dueAt ? known : login;
-  }
-
-  async #renew(session: Session & { login: Login }): Promise<Login | Denial> {
-    const login = this.#newest(session.id, session.login);
-    if (Date.now() < login.dueAt) return login;
-    // Only this refresh token is spent. Another replica may have used it, and given the browser a newer one.
-    const spent = `${session.id} ${login.dueAt}`;
-    // If the provider fails after it has rotated the token, the next try needs the new one. That login is still due.
-    const onRotated = (refreshToken: string): void =>
-      void this.#logins.set(session.id, { ...login, refreshToken, dueAt: login.dueAt + 1 });
-    const renewed = this.#refusals.get(spent) ?? (await this.#provider.refresh(login, onRotated));
-    if (isDenial(renewed)) this.#refusals.set(spent, renewed);
-    else this.#logins.set(session.id, renewed);
-    return renewed;
-  }
-
-  /** Resolves to false if it had been ended before. */
-  async #markEnded(session: Session): Promise<boolean> {
-    const owner = ownerOf(session);
-    const earlier = (this.#ended.get(owner) ?? []).filter(([, until]) => until > Date.now());
-    if (earlier.some(([id]) => id === session.id)) return false;
-    const until = Math.min(session.since, Date.now() + CLOCK_SKEW_MS) + this.#options.lifetimeMs;
-    const sessions = bounded([...earlier, [session.id, until]]);
-    this.#ended.delete(owner);
-    const changes: Change[] = [...this.#forgetExpired(), { kind: 'endedSessions', id: owner, sessions }];
-    this.#ended.set(owner, sessions);
-    await this.#options.publish(changes);
-    return true;
-  }
-
-  /** Owners stand in the order of their last sign-out. */
-  *#forgetExpired(): Generator<Change> {
-    for (const [owner, sessions] of this.#ended) {
-      if (sessions.some(([, until]) => until > Date.now())) return;
-      this.#ended.delete(owner);
-      yield { kind: 'endedSessions', id: owner, sessions: [] };
-    }
-  }
+  return {
+    verify: (idToken) => provider.verify(idToken),
+    begin: (wanted) => provider.begin(wanted),
+    finish: (answer) => provider.finish(answer),
+    providerSignOutUrl: async () => provider.signOutUrl,
+    start: (signIn) => records.exclusively(signIn.browser ?? signIn.cookie, () => start(signIn)),
+    open,
+    end: async (cookie) => end(await pointerAt(cookie)),
+    async giveTicket({ cookie, ticket }) {
+      const pointer = await pointerAt(cookie);
+      if (pointer) await records.save('ticket', ticket, { ...pointer, expiresAt: Date.now() + TICKET_MS });
+    },
+    async redeemTicket({ ticket, cookie }) {
+      const pointer = await records.remove<Pointer>('ticket', ticket);
+      if (pointer) await point(cookie, pointer);
+      return pointer !== undefined;
+    },
+    keepLink: ({ link, url, address }) =>
+      records.save('link', link, { url, owner: clientNetwork(address), expiresAt: Date.now() + HOUR_MS }),
+    findLink: async (link) => (await records.load<Kept & { url: string }>('link', link))?.url,
+  };
 }

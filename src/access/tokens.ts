@@ -25,9 +25,9 @@ export class TokenStore {
     return this.#entries.get(this.#digest(token))?.user;
   }
 
-  withId(id: string): TokenEntry | undefined {
+  withId(id: string): User | undefined {
     this.#byId ??= new Map([...this.#entries.values()].map((entry) => [idOfToken(entry.token), entry]));
-    return this.#byId.get(id);
+    return this.#byId.get(id)?.user;
   }
 
   #digest(token: string): string {

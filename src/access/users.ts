@@ -1,11 +1,11 @@
 import { andThen, type Soon } from '../base/soon.js';
 import { quoted } from '../base/text.js';
 import { type Authenticator, type Denial, isDenial, type User } from '../model/identity.js';
-import type { SignInService } from '../model/session.js';
+import type { Proof, SignInService } from '../model/session.js';
 import { Answers } from './answers.js';
-import type { TokenStore } from './tokens.js';
+import { idOfToken, type TokenStore } from './tokens.js';
 
-export const NOT_VALID: Denial = { denied: 'the token is not valid' };
+const NOT_VALID: Denial = { denied: 'the token is not valid' };
 export const EXPIRED: Denial = { denied: 'the token has expired' };
 
 type Verified = Awaited<ReturnType<SignInService['verify']>>;
@@ -32,7 +32,17 @@ export class Users {
 
   constructor(readonly sources: UserSources) {}
 
-  find(token: string): Soon<User | Denial> {
+  of({ tokenId, token = '', login }: Proof): Soon<User | Denial> {
+    if (login) return login.user;
+    return tokenId ? (this.sources.tokenFile?.withId(tokenId) ?? NOT_VALID) : this.#find(token);
+  }
+
+  /** What a session keeps of a token. One of the token file is only named. */
+  proofFor(token: string): Proof {
+    return this.sources.tokenFile?.find(token) ? { tokenId: idOfToken(token) } : { token };
+  }
+
+  #find(token: string): Soon<User | Denial> {
     const { tokenFile, provider, reviewer } = this.sources;
     const listed = tokenFile?.find(token);
     if (listed) return listed;

@@ -202,6 +202,21 @@ export function issuerUrl(text: string): string {
   return text;
 }
 
+export function isRedisUrl(text: string): boolean {
+  return /^rediss?:\/\//.test(text);
+}
+
+/** No message quotes a URL, which may hold a password. */
+export function sessionStore(text: string): string {
+  if (!/^[a-z][a-z+]+:\//i.test(text)) return nonEmpty(text);
+  const url = isRedisUrl(text) && URL.canParse(text) ? new URL(text) : undefined;
+  const isEscaped = !/%(?![\da-f]{2})/i.test(text);
+  if (url?.hostname && /^\/?\d*$/.test(url.pathname) && !url.search && !url.hash && isEscaped) return text;
+  throw new Error(
+    'must be a folder, memory, or redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], with any / ? # or % in the password percent-encoded',
+  );
+}
+
 export function nameAndValue(text: string): string[] {
   if (!/^[^=\s]+=/.test(text)) throw new Error(`${quoted(text)} is not NAME=VALUE`);
   return [text];

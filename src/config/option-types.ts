@@ -149,12 +149,16 @@ export interface CommonFlags {
   oidcScopes?: Texts;
   /** `'NAME=VALUE'` for the provider's sign-in page. */
   oidcAuthParam?: Texts;
-  /** Keys that seal browsers' sessions, one to a line. */
+  /** A folder, `memory`, or a `redis://` or `rediss://` URL. Default: a folder under the user's state directory. */
+  sessionStore?: File;
+  /** Keys that encrypt the stored sessions, one to a line. Redis needs them. */
   sessionKeyFile?: File;
   /** How long a sign-in lasts at most. Default 12 h. */
   sessionLifetime?: Duration;
   /** How often the provider is asked whether a session still holds. Default 5 m. */
   sessionRefreshInterval?: Duration;
+  /** Take tokens and sessions over plain HTTP beyond loopback too. */
+  allowCredentialsOverHttp?: boolean;
 
   /** Runs the exec probes, exec hooks and restart commands of manifests, on this machine. */
   allowExec?: boolean;

@@ -1,6 +1,7 @@
 import { isLoopback, joinHostPort } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
+import { isRedisUrl } from './option-kinds.js';
 import type { FlagOptions } from './option-types.js';
 import { type Config, flagOf, hasSignIn, OPTION_ENTRIES, OPTIONS } from './options.js';
 
@@ -11,8 +12,6 @@ function* oidcProblems(config: Config, given: FlagOptions): Generator<string> {
     return;
   }
   if (!config.oidcClientId) yield '--oidc-issuer-url needs --oidc-client-id';
-  if (!config.sessionKeyFile)
-    yield '--oidc-issuer-url needs --session-key-file; make one with "openssl rand -base64 32 > session.key"';
 }
 
 function* problemsTogether(config: Config): Generator<string> {
@@ -25,6 +24,8 @@ function* problemsTogether(config: Config): Generator<string> {
   }
   if (mode === 'RBAC' && !tokenAuthFile && !config.oidcIssuerUrl)
     yield '--authorization-mode RBAC needs --token-auth-file or --oidc-issuer-url, which name the users';
+  if (isRedisUrl(config.sessionStore ?? '') && !config.sessionKeyFile)
+    yield '--session-store with Redis needs --session-key-file; make one with "openssl rand -base64 32 > session.key"';
   if (!config.tlsCertFile !== !config.tlsPrivateKeyFile) yield '--tls-cert-file and --tls-private-key-file go together';
   if (!config.adminTlsCertFile !== !config.adminTlsPrivateKeyFile)
     yield '--admin-tls-cert-file and --admin-tls-private-key-file go together';

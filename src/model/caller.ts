@@ -51,8 +51,6 @@ export interface ClientOrigin {
 export interface Admission {
   readonly user: User;
   readonly byCookie: boolean;
-  /** `Set-Cookie` and what goes with it, if the browser's cookie is out of date. */
-  readonly renewal: RawHeaders | undefined;
   /** Whether a bearer token is one of the gateway's, which no backend may see. */
   isOwnToken(token: string): boolean;
   /** Until `unwatch`, `end` is called if the credential or the right is lost. A second call replaces the first. */
@@ -63,16 +61,5 @@ export interface Admission {
 /** Refuses a request for its `Host`. `route` is undefined for the gateway's own pages. */
 export type HostGuard = (caller: Caller, route: Route | undefined) => GatewayError | undefined;
 
-/** The token form posts to the page's own path with this query. */
-export const SIGN_IN_QUERY = '?slashgate-sign-in=';
 /** With sign-in on, what is below this path is the gateway's own, on every host. */
 export const SIGN_IN_PATH = '/.slashgate/';
-
-export function isTokenForm({ method, url }: Pick<Caller, 'method' | 'url'>): boolean {
-  return method === 'POST' && url.startsWith(SIGN_IN_QUERY, url.indexOf('?'));
-}
-
-/** `path` is the caller's URL without the external URL's base. */
-export function isSignIn(caller: Pick<Caller, 'method' | 'url'>, path: string): boolean {
-  return path.startsWith(SIGN_IN_PATH) || isTokenForm(caller);
-}

@@ -2,7 +2,7 @@ import type { HostPort } from '../base/address.js';
 import type { Grant, TokenEntry } from './identity.js';
 import type { Pod, PodHealth } from './pod.js';
 import type { Service } from './service.js';
-import type { EndedSessions } from './session.js';
+import type { Spending } from './traffic.js';
 
 /**
  * `/readyz` passes only in `ready`. While `syncing`, a service that is not in the table may still exist.
@@ -19,9 +19,10 @@ export type Change =
   | { kind: 'pod'; id: string; pod?: Pod | undefined; skipPreStop?: boolean }
   | { kind: 'health'; id: string; health: PodHealth }
   | { kind: 'tokens'; entries: TokenEntry[] }
-  | { kind: 'sessionKeys'; keys: string[] }
-  /** `id` is the sessions' owner. */
-  | { kind: 'endedSessions'; id: string; sessions: EndedSessions }
+  /** What is known of this session, or without a key of all, is out of date. */
+  | { kind: 'session'; key?: string | undefined }
+  /** What the rate limits of another replica have let through. */
+  | { kind: 'spending'; spending: Spending }
   /** The first is sent once the manifests have a rule, and before any service that came with it. */
   | { kind: 'grants'; grants: Grant[] }
   /** While the manifests cannot be loaded: what their readable parts still grant. Undefined once they load again. */

@@ -13,25 +13,23 @@ export interface Login {
   dueAt: number;
 }
 
-/** A browser's sign-in, as its cookie holds it. It has one of `tokenId`, `token` and `login`. */
-export interface Session {
-  /** The same on every host that it was handed on to. */
-  id: string;
-  since: number;
-  /** It came by a ticket, and was not begun on this host. */
-  handed?: boolean | undefined;
+/** What a user signed in with: one of these three. */
+export interface Proof {
   /** Names a token of the token file, and does not reveal it. */
   tokenId?: string | undefined;
   token?: string | undefined;
   login?: Login | undefined;
 }
 
-/** The sessions of one owner that have been ended early, each with the time at which it would have expired. */
-export type EndedSessions = [id: string, until: number][];
-/** In place of an id, once there are too many to list: every session that would expire no later. */
-export const ALL_EARLIER = '*';
+/** A browser's sign-in, which the cookies of several hosts lead to. */
+export interface Session extends Proof {
+  /** Its name in the store, which opens nothing. */
+  key: string;
+  /** How long it may be relied on without asking again. */
+  until: number;
+}
 
-/** What must be kept between sending a browser to the provider and its return. */
+/** What a browser's visit to the provider and its return must have in common. */
 export interface Attempt {
   redirectUrl: string;
   state: string;
@@ -40,18 +38,30 @@ export interface Attempt {
 }
 
 /**
- * What is done once for a gateway, and not in each worker: talking to the provider, and ending sessions. Arguments and
- * results are plain data. A call rejects with a `GatewayError`, which is a 503 if the provider is away.
+ * What is done once for a gateway, and not in each worker: talking to the provider and the session store. Arguments
+ * and results are plain data. A call rejects with a `GatewayError`, which is a 503 if either of the two is away.
+ *
+ * A `cookie`, `browser`, `ticket` or `link` is a random id, joined with the names of all that it is bound to.
  */
 export interface SignInService {
   verify(idToken: string): Promise<{ user: User; expiresAt: number } | Denial>;
-  /** With `askAgain`, the provider is told not to rely on its own session. */
-  begin(wanted: { redirectUrl: string; askAgain: boolean }): Promise<{ url: string; attempt: Attempt }>;
+  /** Resolves to the provider's page. With `askAgain`, the provider is told not to rely on its own session. */
+  begin(wanted: { attempt: Attempt; askAgain: boolean }): Promise<string>;
   /** `query` is what the browser came back with. */
   finish(answer: { attempt: Attempt; query: string }): Promise<Login>;
-  renew(session: Session & { login: Login }): Promise<Login | Denial>;
-  /** Resolves once every worker refuses the session. */
-  end(session: Session): Promise<void>;
   /** Where a user ends the provider's own session, if it has said. */
   providerSignOutUrl(): Promise<string | undefined>;
+
+  /** A browser has one session, however many of its tabs sign in. That of another user ends. */
+  start(signIn: { proof: Proof; cookie: string; browser: string | undefined }): Promise<void>;
+  /** Has the provider renew the session, if that is due. */
+  open(cookie: string): Promise<Session | Denial>;
+  /** Resolves to what the session was begun with, once every worker refuses it. */
+  end(cookie: string): Promise<Proof | undefined>;
+  giveTicket(handover: { cookie: string; ticket: string }): Promise<void>;
+  /** Makes `cookie` lead to the ticket's session. It works once, and resolves to false if it does not. */
+  redeemTicket(handover: { ticket: string; cookie: string }): Promise<boolean>;
+  /** Keeps the URL that a browser at `address` wants, while it is at the provider. */
+  keepLink(kept: { link: string; url: string; address: string }): Promise<void>;
+  findLink(link: string): Promise<string | undefined>;
 }

@@ -21,7 +21,7 @@ export class RateLimits {
   readonly #share: ((spending: Spending) => void) | undefined;
   readonly #unshared = new Map<string, number>();
 
-  /** A worker tells the others what it has let through with `share`. */
+  /** Other workers and replicas are told what has been let through with `share`. */
   constructor(share?: (spending: Spending) => void) {
     this.#share = share;
   }
@@ -42,7 +42,7 @@ export class RateLimits {
     return undefined;
   }
 
-  /** Adds what another worker has let through. */
+  /** Adds what another worker or replica has let through. */
   absorb(spending: Spending): void {
     const now = performance.now();
     for (const [key, costMs] of spending) this.#paidAt.set(key, Math.max(this.#paidAt.get(key) ?? 0, now) + costMs);

@@ -1,7 +1,7 @@
 import { hostnameOf, VALID_HOST } from '../base/address.js';
 import { rememberLast } from '../base/remember-last.js';
 import { quoted } from '../base/text.js';
-import { type Caller, isSignIn } from '../model/caller.js';
+import { type Caller, SIGN_IN_PATH } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { type ContextLabel, type Hostname, hostRoute, parseHostname, portSuffixOf } from '../url/hostname.js';
@@ -11,7 +11,7 @@ export interface RouterOptions {
   /** Without it, services have no hostnames. */
   domain: string | undefined;
   externalUrl: string | undefined;
-  /** The sign-in pages and the token form are then the gateway's own, on every host. */
+  /** The sign-in pages are then the gateway's own, on every host. */
   signsIn?: boolean;
   /**
    * A script on the gateway's origin would have a user's rights, a cluster's, or those of the server around it. Browsers
@@ -45,7 +45,7 @@ export class Router {
   route(caller: Pick<Caller, 'method' | 'host' | 'url'>, path: string): Route | undefined {
     const { host, url } = caller;
     const hostname = this.hostnameAt(host);
-    if (this.#signsIn && isSignIn(caller, hostname ? url : path)) return undefined;
+    if (this.#signsIn && (hostname ? url : path).startsWith(SIGN_IN_PATH)) return undefined;
     if (!hostname || !url.startsWith('/')) return parseRoute(path);
     const whole = hostRoute(hostname, url);
     if (!this.holdsCredentials) return whole;

@@ -1,24 +1,20 @@
 import { ADMIN_COOKIE } from '../access/cookies.js';
 import { Gate } from '../access/gate.js';
 import { hostGuard } from '../access/hosts.js';
-import { SessionKeeper } from '../access/session-keeper.js';
 import type { TokenStore } from '../access/tokens.js';
 import type { Config } from '../config/options.js';
+import type { SignInService } from '../model/session.js';
+import { plainHttpRule } from './traffic-access.js';
 
-/** The admin listener has its own tokens and sessions, and nothing of the traffic listener's counts there. */
-export function adminGateOf(config: Config, boundTo: string, tokens: TokenStore): Gate {
-  const lifetimeMs = config.sessionLifetime;
-  const gate: Gate = new Gate({
+/** The admin listener has its own tokens and cookie, and nothing of the traffic listener's counts there. */
+export function adminGateOf(config: Config, boundTo: string, tokens: TokenStore, service: SignInService): Gate {
+  return new Gate({
     hosts: hostGuard({ ...config, boundTo }),
     cookieName: ADMIN_COOKIE,
     tokenFile: config.adminTokenFile ? tokens : undefined,
-    sessionLifetimeMs: lifetimeMs,
-    service: new SessionKeeper({
-      lifetimeMs,
-      publish(changes) {
-        for (const change of changes) gate.sessions.apply(change);
-      },
-    }),
+    service,
+    // The external URL is the traffic listener's.
+    takesPlainHttp: plainHttpRule({ ...config, externalUrl: undefined }, boundTo),
+    tlsFlags: '--admin-tls-cert-file',
   });
-  return gate;
 }

@@ -1,5 +1,5 @@
-import { randomBytes } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
+import { randomId } from '../access/cookies.js';
 import { parseAuthority, parseClientSecret, parseSessionKeys } from '../access/key-files.js';
 import { parseTokenFile } from '../access/token-file.js';
 import type { TokenStore } from '../access/tokens.js';
@@ -10,6 +10,7 @@ import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import type { TokenEntry } from '../model/identity.js';
 import type { CertificateWatch } from './certificate-watch.js';
 import type { OidcClient } from './oidc.js';
+import type { GatewaySessions } from './sessions.js';
 import { WatchedFiles } from './watched-files.js';
 
 /** Where the admin listener's secrets go. It runs in this process. */
@@ -18,10 +19,17 @@ export interface AdminSecrets {
   useCertificate(cert: Buffer, key: Buffer): void;
 }
 
+export interface SecretUsers {
+  admin: AdminSecrets;
+  oidc: OidcClient | undefined;
+  certificates: CertificateWatch;
+  sessions: GatewaySessions;
+}
+
 /** The files of tokens, keys and certificates that the flags name. What the traffic listener needs of them goes out as changes. */
 export function secretsOf(
   config: Config,
-  { admin, oidc, certificates }: { admin: AdminSecrets; oidc: OidcClient | undefined; certificates: CertificateWatch },
+  { admin, oidc, certificates, sessions }: SecretUsers,
   publish: (changes: Change[]) => Promise<void>,
   report: Report,
 ): WatchedFiles[] {
@@ -69,9 +77,7 @@ export function secretsOf(
     (entries) => publish([{ kind: 'tokens', entries }]),
   );
   // With no key left, one that nobody knows ends every session, and users can still sign in.
-  watchList(config.sessionKeyFile, parseSessionKeys, (keys) =>
-    publish([{ kind: 'sessionKeys', keys: keys.length > 0 ? keys : [randomBytes(32).toString('base64')] }]),
-  );
+  watchList(config.sessionKeyFile, parseSessionKeys, (keys) => sessions.useKeys(keys.length > 0 ? keys : [randomId()]));
   watchOne(config.oidcClientSecretFile, parseClientSecret, (secret) => oidc?.useSecret(secret));
   watchOne(config.oidcCaFile, parseAuthority, (ca) => oidc?.useAuthority(ca));
   const watchPair = (

@@ -3,6 +3,7 @@ import { whoIs } from '../api/sign-in/pages.js';
 import { indexUrlFinder } from '../api/traffic/index-url.js';
 import { linkPage } from '../api/traffic/link-page.js';
 import { createOwnRoutes } from '../api/traffic/own-routes.js';
+import { urlWithoutBase } from '../api/traffic/sign-in-pages.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
 import type { Config } from '../config/options.js';
@@ -49,8 +50,8 @@ export interface TrafficOutputs {
   signIn: SignInService;
   /** For a worker, whose table is not the one that the admin listener shows. */
   onPassOver?(passOver: PassOver): void;
-  /** For a worker, whose rate limits the others count toward. */
-  shareSpending?(spending: Spending): void;
+  /** Set if other workers or replicas count toward the same rate limits. */
+  shareSpending?: ((spending: Spending) => void) | undefined;
 }
 
 /** Where a traffic listener differs from that of `serve`. */
@@ -83,7 +84,6 @@ export interface TrafficCore {
   origins: ClientOrigins;
   router: Router;
   signsIn: boolean;
-  rateLimits: RateLimits;
   apply(changes: Change[]): void;
   report(connections: number): TrafficReport;
   close(): void;
@@ -168,7 +168,7 @@ export async function trafficCoreOf(
       error instanceof UnconfirmedLink
         ? linkPage(error, context.client.host + context.client.url)
         : renderError(error, context.client, () => ({
-            who: whoIs(context.admission, context.origin),
+            who: whoIs(context.admission, context.origin, error.code === 403 ? urlWithoutBase(context) : undefined),
             indexUrl: indexUrlOf(context),
           })),
     idleTimeoutMs: config.idleTimeout,
@@ -181,10 +181,12 @@ export async function trafficCoreOf(
     origins,
     router,
     signsIn: gate.locked,
-    rateLimits,
     apply(changes) {
       replica.apply(changes);
-      for (const change of changes) access.apply(change);
+      for (const change of changes) {
+        if (change.kind === 'spending') rateLimits.absorb(change.spending);
+        else access.apply(change);
+      }
     },
     report: (connections) => ({
       ...reportOn(table),

@@ -3,7 +3,7 @@ import type { HostPort } from '../base/address.js';
 import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import { memoryLimitsOf } from '../model/memory.js';
-import type { Spending, TrafficReport } from '../model/traffic.js';
+import type { TrafficReport } from '../model/traffic.js';
 import { Listener } from '../server/listener.js';
 import { bind } from './bind.js';
 import { watchDescriptors } from './descriptor-watch.js';
@@ -28,7 +28,6 @@ export interface Traffic {
 export interface LocalTraffic extends Traffic {
   /** Serves a connection that another process accepted. */
   accept(socket: Socket): void;
-  absorbSpending(spending: Spending): void;
 }
 
 /** Serves traffic in this process, from `replica`, on a listener of its own. */
@@ -58,7 +57,6 @@ export async function serveTraffic(
   return {
     listen: () => choices.front?.listen(listener) ?? bind('--listen', config.listen, listener),
     accept: (socket) => listener.accept(socket),
-    absorbSpending: (spending) => core.rateLimits.absorb(spending),
     async apply(changes) {
       core.apply(changes);
       for (const change of changes) if (change.kind === 'certificate') listener.useCertificate(change.cert, change.key);

@@ -50,6 +50,7 @@ export class TestProvider {
   /** The `grant_type` of each call of the token endpoint, and every token that it has given. */
   grants = [];
   issued = [];
+  revoked = [];
   /** If set, it is given each new ID token's claims, and returns the token to send in its place. */
   tamper = undefined;
   keys = [signingKey()];
@@ -88,7 +89,6 @@ export class TestProvider {
       authorizationMode: 'AlwaysAllow',
       oidcUsernameClaim: 'email',
       oidcGroupsClaim: 'groups',
-      sessionKeyFile: tempFile(t, 'session.key', `${randomBytes(32).toString('base64')}\n`),
     };
     return self;
   }
@@ -134,6 +134,7 @@ export class TestProvider {
     });
     provider.use(async (ctx, next) => {
       await next();
+      if (ctx.path === '/token/revocation') this.revoked.push(ctx.oidc.params.token);
       if (ctx.path !== '/token') return;
       this.authorization = ctx.get('authorization');
       this.grants.push(ctx.oidc.params?.grant_type);

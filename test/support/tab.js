@@ -46,7 +46,7 @@ export class Tab {
     return { url: url.href, status: reply.statusCode, headers: reply.headers, body: await text(reply) };
   }
 
-  /** Follows redirects, refreshes and the sign-in page's script, and resolves to the page that stays. */
+  /** Follows redirects and the sign-in page's script, and resolves to the page that stays. */
   async go(url, { form, stopAt } = {}) {
     for (let next = new URL(url), body = form && `${new URLSearchParams(form)}`, hops = 0; ; hops++, body = undefined) {
       if (stopAt?.test(next.href)) return { url: next.href };
@@ -55,8 +55,7 @@ export class Tab {
       const headers = { accept: 'text/html', 'upgrade-insecure-requests': '1', ...posted };
       const page = await this.request(next, { method: posted ? 'POST' : 'GET', headers, body });
       const link = /id="next"[^>]* href="(.*?)"[^>]* data-go="(.*?)"/.exec(page.body);
-      const onward =
-        page.headers.location ?? page.headers.refresh?.split('url=')[1] ?? (link?.[2] && unescaped(link[1]));
+      const onward = page.headers.location ?? (link?.[2] && unescaped(link[1]));
       if (!onward)
         return { ...page, link: unescaped(link?.[1]), alert: unescaped(/role="alert">(.*?)</.exec(page.body)?.[1]) };
       next = new URL(onward, next);
@@ -71,6 +70,11 @@ export class Tab {
   /** Opens `url`, and fills in the form that it leads to. */
   async signIn(url, form, options) {
     return this.submit(await this.go(url), form, options);
+  }
+
+  /** The cookies that lead to a session on the traffic listener. */
+  get sessions() {
+    return this.cookies.filter(({ name }) => /^(__Host-)?slashgate-token/.test(name));
   }
 
   copy() {

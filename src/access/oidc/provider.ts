@@ -74,10 +74,9 @@ export class Provider {
       return isDenial(user) ? user : { user, expiresAt: claims.exp * 1000 };
     });
 
-  readonly begin: SignInService['begin'] = async ({ redirectUrl, askAgain }) => {
+  readonly begin: SignInService['begin'] = async ({ attempt: { redirectUrl, state, nonce, verifier }, askAgain }) => {
     const { config } = await this.discover(SEEN_ALIVE_MS);
     const { issuer, scopes, authParams } = this.#options;
-    const [state, nonce, verifier] = [client.randomState(), client.randomNonce(), client.randomPKCECodeVerifier()];
     const extra = Object.fromEntries(authParams.map(splitPair));
     const params = {
       ...extra,
@@ -90,8 +89,7 @@ export class Provider {
     };
     const wanted = scopes.length > 0 ? scopes : await this.#usualScopes.at(config, params);
     const scope = [...new Set(['openid', ...wanted])].join(' ');
-    const url = client.buildAuthorizationUrl(config, { ...params, scope });
-    return { url: url.href, attempt: { redirectUrl, state, nonce, verifier } };
+    return client.buildAuthorizationUrl(config, { ...params, scope }).href;
   };
 
   readonly finish: SignInService['finish'] = async ({ attempt, query }) => {
@@ -135,7 +133,7 @@ export class Provider {
       if (config.serverMetadata().revocation_endpoint)
         await client.tokenRevocation(config, refreshToken, { token_type_hint: 'refresh_token' });
     } catch (error) {
-      const message = `A session's refresh token could not be revoked, so other replicas may go on accepting it: ${describe(error)}`;
+      const message = `A session's refresh token could not be revoked, so the provider still has it: ${describe(error)}`;
       this.#options.report(warning(THE_GATEWAY, 'RevocationFailed', message));
     }
   }

@@ -4,7 +4,7 @@ import type { Gate } from '../../access/gate.js';
 import { isOpenRoute } from '../../access/hosts.js';
 import { unmapped } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
-import { type Admission, type Caller, type ClientOrigin, isSignIn } from '../../model/caller.js';
+import { type Admission, type Caller, type ClientOrigin, SIGN_IN_PATH } from '../../model/caller.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import { send } from '../app.js';
@@ -64,7 +64,7 @@ export function addAccess(app: FastifyInstance, gate: Gate): void {
   app.addHook('onRequest', async (request, reply) => {
     const caller = callerOf(request.raw);
     checkPlace(caller, gate);
-    if (!gate.locked || isOpenRoute(caller, undefined) || isSignIn(caller, caller.url)) return;
+    if (!gate.locked || isOpenRoute(caller, undefined) || caller.url.startsWith(SIGN_IN_PATH)) return;
     const found = await gate.identify(caller, originOf(caller));
     if (!(found instanceof GatewayError)) {
       request.admission = found;
@@ -81,10 +81,10 @@ export function addAccess(app: FastifyInstance, gate: Gate): void {
     if (page instanceof GatewayError) throw page;
     return answer(reply, page);
   });
-  // The token form is posted to any path and needs no token, so it must not get as far as that path's route.
+  // By now the token form's body has been read.
   app.addHook('preHandler', async ({ raw, body }, reply) => {
     const caller = callerOf(raw);
-    if (gate.locked && isSignIn(caller, caller.url))
+    if (gate.locked && caller.url.startsWith(SIGN_IN_PATH))
       return answer(reply, await signIn.serve(visitFor(caller, () => `${body ?? ''}`)));
   });
 }

@@ -29,6 +29,7 @@ export interface AdminContext {
   secrets: readonly { readonly problem: string | undefined }[];
   /** Those that the listeners present, and those that backends are shown. */
   certificates(): CertificateExpiry[];
+  sessionStore: { readonly isUp: boolean };
   /** Set if only some users of this machine may connect. */
   localUsers: LocalUsers | undefined;
   probes: ProbeEndpoint;

@@ -204,6 +204,9 @@ export const FAMILIES: Family[] = [
     'Whether the API server is being followed. At 0, the last known state is served.',
     ({ cluster }) => (cluster ? [[{}, Number(cluster.connected)]] : []),
   ),
+  gauge('slashgate_session_store_up', 'Whether the session store answers.', ({ sessionStore }) => [
+    [{}, Number(sessionStore.isUp)],
+  ]),
   gauge(
     'slashgate_certificate_expiration_timestamp_seconds',
     'When a certificate in use expires, or the first of its chain does, by file.',

@@ -52,13 +52,15 @@ function* countsOf(tallies: Poll['tallies']): Generator<[string, Counts]> {
   for (const [key, { results: _, ...counts }] of tallies) yield [key, counts];
 }
 
-function alertsOf({ table, reloads, secrets, certificates, cluster, unusedFlags }: AdminContext): string[] {
+function alertsOf(context: AdminContext): string[] {
+  const { table, reloads, secrets, certificates, sessionStore, cluster, unusedFlags } = context;
   return [
     table.phase !== 'ready' && `The gateway is not ready: it is ${table.phase}.`,
     reloads.lastFailed &&
       'The manifests on disk could not be loaded, so the last good ones are in use. See the events.',
     ...secrets.map(({ problem }) => problem),
     ...certificates().map(({ problem }) => problem?.message),
+    !sessionStore.isUp && 'The session store does not answer, so signed-in browsers get a 503. See the events.',
     ...unusedFlags(),
     cluster?.connected === false &&
       'The cluster is not being followed, so its last known state is in use. See the events.',

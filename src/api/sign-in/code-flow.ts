@@ -1,57 +1,59 @@
 // OpenID Connect's code flow, as far as the browser is concerned. It runs on the home alone, so one redirect URL is enough.
-import { fitsCookies } from '../../access/cookies.js';
-import { newSession } from '../../access/sessions.js';
+import { createHmac } from 'node:crypto';
+import { randomId } from '../../access/cookies.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Attempt } from '../../model/session.js';
 import { splitQuery } from '../../url/normalize.js';
-import { targetOf } from './homes.js';
-import { keepPending, PENDING_MS, takePending } from './pending.js';
-import { arrive, type SignInContext, startSession } from './sign-in-context.js';
-import { signedOutMark } from './sign-out.js';
+import { browserSecret, secretThat } from './marks.js';
+import { type SignInContext, startSession } from './sign-in-context.js';
 import { pageUrl, queryOf, redirect, rootOf, type Visit } from './visit.js';
 
-const AUDIENCE = 'attempt';
+const MAX_LINK_LENGTH = 16_384;
 
-interface Pending {
-  attempt: Attempt;
-  to: string;
+/** All of it follows from the browser's secret and a random id, so no flood of other sign-ins can push it out of a store. */
+function attemptOf(visit: Visit, secret: string, id: string): Attempt {
+  const derive = (use: string): string => createHmac('sha256', secret).update(`${use} ${id}`).digest('base64url');
+  const redirectUrl = pageUrl(rootOf(visit), 'callback');
+  return { redirectUrl, state: `${id}.${derive('state')}`, nonce: derive('nonce'), verifier: derive('verifier') };
+}
+
+/** The one that this visit comes back from. */
+function returningAttempt(visit: Visit): Attempt {
+  const state = queryOf(visit).get('state') ?? '';
+  const [id = ''] = state.split('.');
+  const secret = secretThat(visit, (each) => attemptOf(visit, each, id).state === state);
+  return attemptOf(visit, secret, id);
 }
 
 export async function sendToProvider(
   { gate }: SignInContext,
   visit: Visit,
-  to = targetOf(visit).url.href,
+  to: string,
+  askAgain: boolean,
 ): Promise<OwnReply> {
-  const { url, attempt } = await gate.options.service.begin({
-    redirectUrl: pageUrl(rootOf(visit), 'callback'),
-    askAgain: signedOutMark(gate, visit).isSet,
-  });
-  const sealed = await gate.seals.sealNote({ attempt, to } satisfies Pending, AUDIENCE, PENDING_MS);
-  if (!fitsCookies(sealed)) {
+  if (to.length > MAX_LINK_LENGTH) {
     const message =
       'this link is too long to keep during a sign-in. Sign in at the index first, and then open it again';
     throw new GatewayError('BadRequest', message);
   }
-  return redirect(url, keepPending(visit, attempt.state, sealed));
+  const { service } = gate.options;
+  const { secret, cookie } = browserSecret(visit);
+  const attempt = attemptOf(visit, secret, randomId());
+  const url = await service.begin({ attempt, askAgain });
+  await service.keepLink({ link: attempt.verifier, url: to, address: visit.origin.address });
+  return redirect(url, cookie);
 }
 
-/** What was kept for the attempt that this visit comes back from. */
-export async function pendingOf({ gate }: SignInContext, visit: Visit): Promise<Pending | undefined> {
-  const { value } = takePending(visit, queryOf(visit).get('state') ?? '');
-  return value ? gate.seals.unsealNote<Pending>(value, AUDIENCE) : undefined;
+/** Where the browser that comes back from the provider was going. */
+export async function keptLink({ gate }: SignInContext, visit: Visit): Promise<string> {
+  return (await gate.options.service.findLink(returningAttempt(visit).verifier)) ?? `${rootOf(visit)}/`;
 }
 
 export async function returnFromProvider(context: SignInContext, visit: Visit): Promise<OwnReply> {
-  const pending = await pendingOf(context, visit);
-  if (!pending)
-    throw new GatewayError(
-      'Unauthorized',
-      'this sign-in began in another browser or too long ago, or cookies are blocked',
-    );
-  const { attempt, to } = pending;
-  const login = await context.gate.options.service.finish({ attempt, query: splitQuery(visit.url)[1] });
+  const to = await keptLink(context, visit);
+  const answer = { attempt: returningAttempt(visit), query: splitQuery(visit.url)[1] };
+  const login = await context.gate.options.service.finish(answer);
   visit.noteUser?.(login.user.name);
-  const cookies = await startSession(context, visit, newSession({ login }));
-  return arrive(visit, to, [...cookies, ...takePending(visit, attempt.state).clear]);
+  return startSession(context, visit, to, { login });
 }

@@ -6,6 +6,7 @@ import { html, type Markup, page } from '../html.js';
 import { pageUrl, show, type Visit } from './visit.js';
 
 const PLAIN_FORM = /^application\/x-www-form-urlencoded\s*(?:;|$)/i;
+const RELOAD = html`document.getElementById('again')?.addEventListener('click', () => location.reload());`;
 
 /** Undefined if a page could not send them again as they are: files, a long form, or text that is not UTF-8. */
 async function fieldsOf({ caller, readBody }: Visit): Promise<[string, string][] | undefined> {
@@ -29,16 +30,20 @@ export async function holdForm(visit: Visit): Promise<OwnReply> {
   const sender = /^https?:\/\//.test(caller.headers.origin ?? '')
     ? html`<strong>${caller.headers.origin}</strong>`
     : 'A page that hides its address';
-  const [title, explanation] = isSameOrigin(caller, origin)
+  const isOwn = isSameOrigin(caller, origin);
+  const [title, explanation] = isOwn
     ? [
         'Sign in to send this form',
-        html`You are not signed in, so your form has not been sent. <a href="${pageUrl(origin.base, 'sign-in')}" target="_blank">Sign in in a new tab</a>, and then come back to this one.`,
+        html`You are not signed in, so nothing was sent. <a href="${pageUrl(origin.base, 'sign-in')}" target="_blank">Sign in in a new tab</a>, and then come back to this one.`,
       ]
     : [
         'Send this form?',
         html`${sender} wants to send a form to <strong>${origin.host}${origin.base}${visit.url.split('?', 1)[0]}</strong> in your name. Send it only if you expect that, as after signing in there.`,
       ];
-  const cannot = html`<p class="bad">The gateway cannot keep this form, as it has files, is long or is not in UTF-8. Go back to send it again.</p>`;
-  const content = html`<h1>${title}</h1><p>${explanation}</p>${fields ? formOf(fields) : cannot}`;
-  return show(401, page(`${title} · slashgate`, content, { unframed: true }));
+  // The browser still has the form, files and all, and a reload posts it again in the name of whoever posted it first.
+  const unheld = isOwn
+    ? html`<p><button id="again">Send the form</button></p>`
+    : html`<p class="bad">The gateway cannot keep this form, as it has files, is long or is not in UTF-8. Nothing was sent.</p>`;
+  const content = html`<h1>${title}</h1><p>${explanation}</p>${fields ? formOf(fields) : unheld}`;
+  return show(401, page(`${title} · slashgate`, content, { unframed: true, script: RELOAD }));
 }

@@ -11,6 +11,7 @@ export interface HomeOptions {
   /** The IP address that the listener is bound to. */
   boundTo: string;
   trustedProxies: readonly string[];
+  oidcIssuerUrl: string | undefined;
 }
 
 export interface Home {
@@ -27,7 +28,8 @@ export type HomeOf = (url: string) => Home | undefined;
  * Users sign in at one host, their home, which hands the session on to the gateway's other hosts. It is the external
  * URL, or else `--domain` itself.
  */
-export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: HomeOptions, mountPath = ''): HomeOf {
+export function homeFinder(options: HomeOptions, mountPath = ''): HomeOf {
+  const { domain, externalUrl, boundTo, trustedProxies, oidcIssuerUrl } = options;
   const external = externalUrl === undefined ? undefined : new URL(externalUrl);
   // Behind a proxy, the user's localhost is another machine.
   const servesLocalhost = domain === 'localhost' || (isLoopback(boundTo) && trustedProxies.length === 0);
@@ -44,7 +46,8 @@ export function homeFinder({ domain, externalUrl, boundTo, trustedProxies }: Hom
     if (!isService && !isLocal) return undefined;
     return {
       root: `${protocol}//${domain}${port && `:${port}`}${mountPath}`,
-      certain: domain === 'localhost' && protocol === 'http:',
+      // A provider sends users back to the home, so that has to work.
+      certain: oidcIssuerUrl !== undefined || (domain === 'localhost' && protocol === 'http:'),
     };
   };
 }

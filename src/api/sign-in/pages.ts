@@ -1,7 +1,11 @@
-import { type Admission, type ClientOrigin, SIGN_IN_PATH } from '../../model/caller.js';
+import type { Admission, ClientOrigin } from '../../model/caller.js';
 import { html, type Markup, page, type Rendering } from '../html.js';
+import { pageUrl, rootOf } from './visit.js';
 
-/** No server sees a URL's fragment, so only a script can carry it through a form or the provider's pages. */
+/**
+ * No server sees a URL's fragment, so only a script can carry it through a form or the provider's pages. A tab in the
+ * background waits, and looks again when it is shown: the user may have signed in in another.
+ */
 const SCRIPT = html`
 const form = document.querySelector('form'), next = document.getElementById('next');
 if (form) form.action += location.hash;
@@ -9,9 +13,12 @@ if (next) {
   const url = new URL(next.href), go = () => location.replace(url);
   if (location.hash) url.searchParams.set('fragment', location.hash);
   next.href = url;
-  if (next.dataset.go === 'now') go();
+  if (next.dataset.go === 'now') document.hidden || go();
   else if (next.dataset.go) fetch(next.dataset.go, { mode: 'no-cors', cache: 'no-store' }).then(go, () => {});
-}`;
+}
+addEventListener('visibilitychange', () => {
+  if (!document.hidden && !form?.token.value && !document.querySelector('[role=alert]')) location.reload();
+});`;
 
 export interface SignInView {
   /** What has just gone wrong. */
@@ -48,22 +55,18 @@ export function signInPage({ problem, signedOut, next, formAction, providerSignO
   return page('Sign in · slashgate', html`${content}`, { script: SCRIPT });
 }
 
-/** One stop of a sign-out. A chain of redirects would end at the browser's limit of 20. */
-export function signingOutPage(nextUrl: string): Rendering {
-  const { headers, body } = page('Signing out · slashgate', html`<p>Signing out… <a href="${nextUrl}">Go on</a></p>`);
-  return { headers: [...headers, 'Refresh', `0; url=${nextUrl}`], body };
-}
-
 export function confirmSignOutPage(): Rendering {
-  const content = html`<h1>Sign out</h1><form method="post" action="./sign-out"><button>Sign out</button></form>`;
+  const content = html`<h1>Sign out</h1><form method="post"><button>Sign out</button></form>`;
   return page('Sign out · slashgate', content, { unframed: true });
 }
 
-/** Says who the user is. Only a cookie's user can sign out. */
-export function whoIs(admission: Admission | undefined, origin: ClientOrigin | undefined): Markup {
-  if (!admission) return html``;
+/** Says who the user is. Only a cookie's user can sign out, or try another account at the URL that was `refused`. */
+export function whoIs(admission: Admission | undefined, origin: ClientOrigin | undefined, refused?: string): Markup {
+  if (!admission || !origin) return html``;
   const { user, byCookie } = admission;
-  return html`<form class="who muted" method="post" action="${origin?.base}${SIGN_IN_PATH}sign-out">
-<span title="Groups: ${user.groups.join(', ')}">Signed in as <strong>${user.name}</strong></span>${byCookie && html` <button>Sign out</button>`}
+  const again = refused && pageUrl(origin.base, 'sign-out', { to: rootOf({ origin }) + refused });
+  const buttons = html` ${again && html`<button formaction="${again}">Use another account</button> `}<button>Sign out</button>`;
+  return html`<form class="who muted" method="post" action="${pageUrl(origin.base, 'sign-out')}">
+<span title="Groups: ${user.groups.join(', ')}">Signed in as <strong>${user.name}</strong></span>${byCookie && buttons}
 </form>`;
 }

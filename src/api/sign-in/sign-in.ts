@@ -1,27 +1,28 @@
-import { cookiesIn } from '../../access/credentials.js';
+import { cookieName, nameAt, setCookie } from '../../access/cookies.js';
 import { isSameOrigin } from '../../access/other-origins.js';
-import { Pass } from '../../access/pass.js';
-import { isTokenForm, SIGN_IN_PATH } from '../../model/caller.js';
+import { Pass, Unauthorized } from '../../access/pass.js';
+import { boundId } from '../../access/sessions.js';
+import { SIGN_IN_PATH } from '../../model/caller.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
-import type { Session } from '../../model/session.js';
+import { isDenial } from '../../model/identity.js';
 import { splitQuery } from '../../url/normalize.js';
 import { noSuchRoute } from '../app.js';
 import { wantsHtml } from '../html.js';
-import { pendingOf, returnFromProvider, sendToProvider } from './code-flow.js';
+import { keptLink, returnFromProvider, sendToProvider } from './code-flow.js';
 import { holdForm } from './held-form.js';
 import { targetOf } from './homes.js';
+import { mark } from './marks.js';
+import { confirmSignOutPage } from './pages.js';
 import { prompt } from './prompt.js';
 import { type SignInContext, startSession } from './sign-in-context.js';
-import { signOut } from './sign-out.js';
 import { askForTicket, giveTicket, redeemTicket } from './tickets.js';
-import { wayBackFrom } from './token-form.js';
-import { isNavigation, queryOf, redirect, rootOf, type Visit } from './visit.js';
+import { isNavigation, linkTo, pageUrl, queryOf, redirect, rootOf, show, type Visit } from './visit.js';
 
 const COOKIE_LOST =
   'you signed in, but the browser did not send the cookie back. It may block cookies for this site, or hold too many';
 
-/** The pages under `/.slashgate/`, the token form, and what a browser gets in place of a 401. */
+/** The pages under `/.slashgate/`, and what a browser gets in place of a 401. */
 export class SignIn {
   readonly #context: SignInContext;
 
@@ -32,44 +33,39 @@ export class SignIn {
   /** For a request that has no user. What is not a browser gets `refusal` itself. */
   async challenge(visit: Visit, refusal: GatewayError): Promise<OwnReply | GatewayError> {
     const { caller, url } = visit;
-    if (!wantsHtml(caller)) return refusal;
+    if (!wantsHtml(caller) || !(refusal instanceof Unauthorized)) return refusal;
     if (caller.method === 'POST' && isNavigation(caller)) return holdForm(visit);
-    return prompt(this.#context, visit, rootOf(visit) + url);
+    return prompt(this.#context, visit, rootOf(visit) + url, refusal);
   }
 
-  /** For a request that `isSignIn`. */
   async serve(visit: Visit): Promise<OwnReply> {
     const { caller, origin, url } = visit;
+    const context = this.#context;
+    const { gate, homeOf } = context;
+    gate.requireTls(caller);
     if (caller.method === 'POST' && !isSameOrigin(caller, origin))
       throw new GatewayError('Forbidden', 'a page of another origin cannot sign you in or out');
-    const { gate, homeOf } = this.#context;
-    const root = rootOf(visit);
-    if (isTokenForm(caller))
-      return this.#orPrompt(
-        visit,
-        () => this.#takeToken(visit),
-        () => new URL(wayBackFrom(url), root + url).href,
-      );
     const page = `${caller.method} ${splitQuery(url)[0].slice(SIGN_IN_PATH.length)}`;
-    if (page === 'GET sign-out' || page === 'POST sign-out') return signOut(this.#context, visit);
-    if (page === 'GET sign-in') return this.#goOn(visit);
     const target = (): string => targetOf(visit).url.href;
-    if (page === 'GET ticket') return this.#orPrompt(visit, () => redeemTicket(this.#context, visit), target);
-    const hasProvider = gate.options.provider && !homeOf(root) && gate.scopeOf(caller.host) === '*';
+    // The form's own URL is what a browser shows after a wrong token.
+    if (page === 'GET sign-in' || page === 'GET token') return this.#goOn(visit);
+    if (page === 'POST token') return this.#orPrompt(visit, () => this.#takeToken(visit, target()), target);
+    if (page === 'GET sign-out' || page === 'POST sign-out') return this.#signOut(visit);
+    if (page === 'GET ticket') return this.#orPrompt(visit, () => redeemTicket(context, visit), target);
+    const hasProvider = gate.options.provider && !homeOf(rootOf(visit)) && gate.scopeOf(caller.host) === '*';
     if (page === 'GET oidc' && hasProvider)
-      return this.#orPrompt(visit, () => sendToProvider(this.#context, visit), target);
+      return this.#orPrompt(visit, () => sendToProvider(context, visit, target(), queryOf(visit).has('again')), target);
     if (page === 'GET callback' && hasProvider) {
-      const kept = async (): Promise<string> => (await pendingOf(this.#context, visit))?.to ?? `${root}/`;
-      return this.#orPrompt(visit, () => returnFromProvider(this.#context, visit), kept);
+      const kept = (): Promise<string> => keptLink(context, visit).catch(() => `${rootOf(visit)}/`);
+      return this.#orPrompt(visit, () => returnFromProvider(context, visit), kept);
     }
     throw noSuchRoute(caller.method, url, `paths under ${SIGN_IN_PATH} are the gateway's own, for signing in and out`);
   }
 
-  /** Only cookies count here: a session is handed on to the browser that has it, and to nothing else. */
-  async #passOf({ caller, origin }: Visit): Promise<Pass | undefined> {
-    const { gate } = this.#context;
-    const found = await gate.identify(caller, origin, cookiesIn(caller, origin, gate.options.cookieName));
-    return found instanceof Pass ? found : undefined;
+  /** Only the cookie counts here: a session is handed on to the browser that has it, and to nothing else. */
+  async #passOf({ caller, origin }: Visit): Promise<Pass | Unauthorized> {
+    const cookie = this.#context.gate.cookieOf(caller, origin);
+    return this.#context.gate.identify(caller, origin, cookie ? [cookie] : []);
   }
 
   /** If `step` fails, a browser can try again. One that is signed in anyway, as after its Back button, just goes on. */
@@ -80,15 +76,15 @@ export class SignIn {
   ): Promise<OwnReply> {
     try {
       return await step();
-    } catch (error) {
-      if (!(error instanceof GatewayError) || error.code === 400 || !wantsHtml(visit.caller)) throw error;
+    } catch (failure) {
+      if (!(failure instanceof GatewayError) || failure.code === 400 || !wantsHtml(visit.caller)) throw failure;
       const to = await target();
-      if (visit.caller.method === 'GET' && (await this.#passOf(visit))) return redirect(to);
-      return prompt(this.#context, visit, to, error);
+      if (visit.caller.method === 'GET' && (await this.#passOf(visit)) instanceof Pass) return redirect(to);
+      return prompt(this.#context, visit, to, { failure });
     }
   }
 
-  async #takeToken(visit: Visit): Promise<OwnReply> {
+  async #takeToken(visit: Visit, to: string): Promise<OwnReply> {
     const { gate } = this.#context;
     const { caller, origin } = visit;
     const token = new URLSearchParams(await visit.readBody()).get('token')?.trim() ?? '';
@@ -98,12 +94,7 @@ export class SignIn {
       throw cause && wantsHtml(caller) ? new GatewayError('Unauthorized', cause) : found;
     }
     visit.noteUser?.(found.user.name);
-    // The browser knows best: a proxy in front may have ended the TLS, or been gone around.
-    const secure = caller.secure || (caller.headers.origin ?? origin.scheme).startsWith('https');
-    return redirect(
-      wayBackFrom(caller.url),
-      await startSession(this.#context, visit, gate.sessions.forToken(token), secure),
-    );
+    return startSession(this.#context, visit, to, gate.users.proofFor(token));
   }
 
   /** Leads a browser to its target, signing it in first if need be. */
@@ -114,16 +105,41 @@ export class SignIn {
     const isHome = gate.scopeOf(visit.caller.host) === '*';
     const { url: to, elsewhere } = targetOf(visit, isHome ? homeOf : undefined);
     const pass = await this.#passOf(visit);
-    if (!pass) {
-      const home = homeOf(root);
-      if (home && query.has('from')) return askForTicket(visit, home, to.href);
-      const failure = query.has('done') ? new GatewayError('Unauthorized', COOKIE_LOST) : undefined;
-      return prompt(this.#context, visit, elsewhere ? root + visit.url : to.href, failure);
+    if (pass instanceof Pass)
+      return elsewhere ? giveTicket(this.#context, visit, to) : redirect(linkTo(visit, to.href));
+    const home = homeOf(root);
+    if (home && query.has('from')) return askForTicket(visit, home, to.href);
+    const { denial } = pass;
+    const failure = query.has('done') && !denial ? new GatewayError('Unauthorized', COOKIE_LOST) : undefined;
+    const again = pageUrl(root, 'sign-in', { to: to.href, browser: query.get('browser') ?? undefined });
+    return prompt(this.#context, visit, elsewhere ? again : to.href, { denial, failure });
+  }
+
+  /** A POST ends the session, and a GET offers to. Both lead on to a sign-in for the query's `to`. */
+  async #signOut(visit: Visit): Promise<OwnReply> {
+    const { gate, homeOf } = this.#context;
+    const { caller, origin } = visit;
+    const [root, to] = [rootOf(visit), queryOf(visit).get('to') ?? undefined];
+    const [home, cookie] = [homeOf(root), gate.cookieOf(caller, origin)];
+    // The home may have a session that this host does not know, and then asks again.
+    const next = linkTo(
+      visit,
+      home?.certain ? pageUrl(home.root, 'sign-out', { to }) : pageUrl(root, 'sign-in', { to }),
+    );
+    if (caller.method === 'GET') {
+      // One that cannot be checked, as while the provider is away, can still be ended.
+      const isOver = await this.#passOf(visit).then(
+        (pass) => !(pass instanceof Pass),
+        () => false,
+      );
+      return isOver ? redirect(next) : show(200, confirmSignOutPage());
     }
-    const { proof, renewal = [] } = pass;
-    if (!elsewhere) return redirect(query.has('to') ? to.href : '../', renewal);
-    const reply = await giveTicket(this.#context, visit, proof as Session, to);
-    reply.headers.push(...renewal);
-    return reply;
+    const proof = cookie && (await gate.options.service.end(boundId(cookie)));
+    // Only the cluster could name the user of one of its tokens.
+    const user = proof && !proof.token ? await gate.users.of(proof) : undefined;
+    if (user && !isDenial(user)) visit.noteUser?.(user.name);
+    const name = nameAt(cookie?.name ?? cookieName(gate.options.cookieName, false), origin.host);
+    // A hostname keeps its cookie, which now opens nothing, and so shows that the user has signed out.
+    return redirect(next, home ? [] : [...setCookie(name, '', 0), ...mark('ended', gate, visit).add]);
   }
 }

@@ -1,65 +1,41 @@
 // No cookie can span `*.localhost`, and one that spanned a domain would open every app to whoever got it from one.
 // So a host asks its home for a ticket, and trades that for a cookie of its own.
-import { randomBytes } from 'node:crypto';
 import { digestOf } from '../../access/answers.js';
-import type { Gate } from '../../access/gate.js';
+import { randomId } from '../../access/cookies.js';
+import { boundId, type SessionCookie } from '../../access/sessions.js';
 import type { OwnReply } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
-import { isDenial } from '../../model/identity.js';
-import type { Session } from '../../model/session.js';
 import { type Home, targetOf } from './homes.js';
-import { keepPending, takePending } from './pending.js';
-import { arrive, type SignInContext, startSession } from './sign-in-context.js';
-import { noteHandedTo } from './sign-out.js';
+import { browserSecret, secretThat } from './marks.js';
+import { arrive, type SignInContext } from './sign-in-context.js';
 import { pageUrl, queryOf, redirect, rootOf, type Visit } from './visit.js';
 
-/** It also allows for replicas whose clocks differ a little. */
-const TICKET_MS = 60_000;
-
-/** A ticket opens only on its host, and only for the browser that holds the secret behind `browser`. */
-function audienceOf(gate: Gate, root: string, host: string, browser: string): string {
-  return `ticket ${root} ${gate.scopeOf(host)} ${browser}`;
-}
+export const NEEDS_SHARED_STORE = 'If it has several replicas, they need one --session-store, a redis:// URL';
 
 export function askForTicket(visit: Visit, home: Home, to: string): OwnReply {
-  const secret = randomBytes(32).toString('base64url');
-  const browser = digestOf(secret);
-  return redirect(pageUrl(home.root, 'sign-in', { to, browser }), keepPending(visit, browser, secret));
+  const { secret, cookie } = browserSecret(visit);
+  return redirect(pageUrl(home.root, 'sign-in', { to, browser: digestOf(secret) }), cookie);
 }
 
-/**
- * A script of the app can read the ticket from its own URL. So one that would reveal a token is not given, and the
- * host then asks for the token itself.
- */
-export async function giveTicket({ gate }: SignInContext, visit: Visit, session: Session, to: URL): Promise<OwnReply> {
-  const browser = queryOf(visit).get('browser');
+/** It works once, on the host of `to`, and for the browser that holds the secret behind the query's `browser`. */
+export async function giveTicket({ gate }: SignInContext, visit: Visit, to: URL): Promise<OwnReply> {
+  const [browser, id] = [queryOf(visit).get('browser'), randomId()];
   if (!browser) return redirect(to.href);
-  if (!gate.seals.hides(session)) return redirect(pageUrl(to.origin, 'ticket', { to: to.href }));
-  const audience = audienceOf(gate, to.origin, to.host, browser);
-  const ticket = await gate.seals.seal({ ...session, handed: true }, audience, TICKET_MS);
-  return redirect(
-    pageUrl(to.origin, 'ticket', { to: to.href, browser, ticket }),
-    noteHandedTo(visit, to.origin, session),
-  );
+  await gate.options.service.giveTicket({
+    cookie: boundId(gate.cookieOf(visit.caller, visit.origin) as SessionCookie),
+    ticket: boundId({ name: `${to.origin} ${browser}`, scope: gate.scopeOf(to.host), id }),
+  });
+  return redirect(pageUrl(to.origin, 'ticket', { to: to.href, browser, ticket: id }));
 }
 
-export async function redeemTicket(context: SignInContext, visit: Visit): Promise<OwnReply> {
+export function redeemTicket(context: SignInContext, visit: Visit): Promise<OwnReply> {
   const { gate } = context;
   const query = queryOf(visit);
-  const ticket = query.get('ticket');
-  if (!ticket)
-    throw new GatewayError('Unauthorized', 'this host needs the token too, as the gateway has no --session-key-file');
-  const { value: secret, clear } = takePending(visit, query.get('browser') ?? '');
-  if (!secret)
-    throw new GatewayError(
-      'Unauthorized',
-      'this sign-in began in another browser or too long ago, or cookies are blocked',
-    );
-  const audience = audienceOf(gate, rootOf(visit), visit.caller.host, digestOf(secret));
-  const opened = await gate.seals.unseal(ticket, audience, visit.origin.address);
-  if (isDenial(opened)) {
-    const message = 'the ticket is not valid. If this repeats, the replicas differ in their keys, tokens or clocks';
-    throw new GatewayError('Unauthorized', message);
-  }
-  return arrive(visit, targetOf(visit).url.href, [...(await startSession(context, visit, opened.session)), ...clear]);
+  const browser = digestOf(secretThat(visit, (secret) => digestOf(secret) === query.get('browser')));
+  const [scope, id] = [gate.scopeOf(visit.caller.host), query.get('ticket') ?? ''];
+  const ticket = boundId({ name: `${rootOf(visit)} ${browser}`, scope, id });
+  return arrive(context, visit, targetOf(visit).url.href, async (cookie) => {
+    if (await gate.options.service.redeemTicket({ ticket, cookie })) return;
+    throw new GatewayError('Unauthorized', `the ticket is not valid at this gateway. ${NEEDS_SHARED_STORE}`);
+  });
 }

@@ -1,6 +1,7 @@
 import type { Caller, ClientOrigin } from '../../model/caller.js';
 import { SIGN_IN_PATH } from '../../model/caller.js';
 import type { OwnReply } from '../../model/client.js';
+import { splitQuery } from '../../url/normalize.js';
 import type { RawHeaders } from '../../wire/headers.js';
 import type { Rendering } from '../html.js';
 
@@ -17,16 +18,24 @@ export interface Visit {
 }
 
 /** The URL that the browser knows the gateway by on this host, without a final slash. */
-export function rootOf({ origin: { scheme, host, base } }: Visit): string {
+export function rootOf({ origin: { scheme, host, base } }: Pick<Visit, 'origin'>): string {
   const url = `${scheme}://${host}`;
   return (URL.canParse(url) ? new URL(url).origin : url) + base;
 }
 
-export type PageName = 'sign-in' | 'oidc' | 'callback' | 'ticket' | 'sign-out';
+export type PageName = 'sign-in' | 'token' | 'oidc' | 'callback' | 'ticket' | 'sign-out';
 
 export function pageUrl(root: string, name: PageName, query: Record<string, string | undefined> = {}): string {
   const given = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
   return `${root}${SIGN_IN_PATH}${name}${given.length > 0 ? `?${new URLSearchParams(given)}` : ''}`;
+}
+
+/** A URL of this host is made relative, so that it also works behind a proxy that the gateway was not told of. */
+export function linkTo(visit: Visit, url: string): string {
+  const [root, { base }] = [rootOf(visit), visit.origin];
+  if (!url.startsWith(`${root}/`)) return url;
+  const depth = splitQuery(visit.url)[0].split('/').length - 2;
+  return (base || `${'../'.repeat(Math.max(depth, 0))}.`) + url.slice(root.length);
 }
 
 export function queryOf({ url }: Visit): URLSearchParams {

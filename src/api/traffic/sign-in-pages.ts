@@ -5,14 +5,18 @@ import type { SignIn } from '../sign-in/sign-in.js';
 import type { Visit } from '../sign-in/visit.js';
 import { readBody } from './call-fastify.js';
 
+/** Under a service's hostname, a path that looks like the base is the app's. */
+export function urlWithoutBase({ origin, url, client }: RequestContext): string {
+  return origin?.base ? url : client.url;
+}
+
 function visitFor(context: RequestContext): Visit {
   const { client: caller } = context;
   const origin = context.origin as ClientOrigin;
   return {
     caller,
     origin,
-    // Under a service's hostname, a path that looks like the base is the app's.
-    url: origin.base ? context.url : caller.url,
+    url: urlWithoutBase(context),
     noteUser(name) {
       context.signedInOrOut = name;
     },

@@ -11,11 +11,10 @@ export class Snapshot {
 
   record(changes: readonly Change[]): void {
     for (const change of changes) {
+      // These are news, and a new worker has nothing that they would correct.
+      if (change.kind === 'session' || change.kind === 'spending') continue;
       const key = `${change.kind} ${change.kind === 'service' ? keyOf(change) : 'id' in change ? change.id : ''}`;
-      const removal =
-        (change.kind === 'service' && !change.service) ||
-        (change.kind === 'pod' && !change.pod) ||
-        (change.kind === 'endedSessions' && change.sessions.length === 0);
+      const removal = (change.kind === 'service' && !change.service) || (change.kind === 'pod' && !change.pod);
       if (removal) this.#latest.delete(key);
       else this.#latest.set(key, change);
       if (removal && change.kind === 'pod') this.#latest.delete(`health ${change.id}`);

@@ -35,7 +35,6 @@ const calls: WorkerCalls = {
     await inTurn(() => traffic.apply(whole));
   },
   async ping() {},
-  absorbSpending: async (spending) => traffic.absorbSpending(spending),
   async totals() {
     const { readTallies: _, ...totals } = await traffic.report();
     return totals;

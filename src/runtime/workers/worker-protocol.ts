@@ -16,7 +16,6 @@ export interface WorkerCalls {
   /** The pages of a batch are kept until its last, and then applied at once. */
   apply(page: { changes: Change[]; last: boolean }): Promise<void>;
   ping(): Promise<void>;
-  absorbSpending(spending: Spending): Promise<void>;
   totals(): Promise<TrafficTotals>;
   usage(): Promise<ProcessUsage>;
   /** The next page. One that is not full is the last. */

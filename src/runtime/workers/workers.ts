@@ -40,11 +40,12 @@ export class Workers implements Traffic {
   #phase: Phase;
   #closing = false;
 
-  constructor(config: Config, replica: Replica, { report, logger, signIn }: TrafficOutputs) {
+  constructor(config: Config, replica: Replica, outputs: TrafficOutputs) {
+    const { report } = outputs;
     this.#config = config;
     this.#replica = replica;
     this.#phase = replica.table.phase;
-    this.#outputs = { report, logger, signIn, onPassOver: (passOver) => replica.table.notePassOver(passOver) };
+    this.#outputs = { ...outputs, onPassOver: (passOver) => replica.table.notePassOver(passOver) };
     this.#port = new SharedPort(report);
     this.#merged = new MergedReport(replica.table);
     this.#stopWatching = watchDescriptors(report);
@@ -97,7 +98,8 @@ export class Workers implements Traffic {
   async #add(): Promise<WorkerProcess> {
     const shareSpending = (spending: Spending): void => {
       for (const other of this.#current)
-        if (other !== worker) other.call('absorbSpending', spending).catch(ignoreError);
+        if (other !== worker) other.apply([{ kind: 'spending', spending }]).catch(ignoreError);
+      this.#outputs.shareSpending?.(spending);
     };
     const worker: WorkerProcess = new WorkerProcess({ ...this.#outputs, shareSpending });
     this.#all.add(worker);

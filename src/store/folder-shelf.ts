@@ -1,0 +1,93 @@
+// A file for each record, named REALM.KIND.KEY.json. It is written beside its place and then renamed, so a crash in a
+// write harms no other record, nor the earlier content of this one.
+import { randomUUID } from 'node:crypto';
+import { watch } from 'node:fs';
+import {
+  access,
+  chmod,
+  constants,
+  mkdir,
+  open,
+  readdir,
+  readFile,
+  rename,
+  rm,
+  stat,
+  writeFile,
+} from 'node:fs/promises';
+import { join } from 'node:path';
+import { codeOf, ignoreError } from '../base/errors.js';
+import type { RecordKind, StoredRecord, StoreOptions } from '../model/session-store.js';
+import type { Shelf } from './local-store.js';
+
+const FILE_NAME = /^([\w-]+)\.(session|cookie|ticket|link)\.([\w-]+)\.json(\.[\w-]+)?$/;
+/** A file that holds no record by then is what a crash has left. */
+const LONGEST_WRITE_MS = 60_000;
+
+/** Undefined if it is missing or damaged. */
+async function recordIn(file: string): Promise<StoredRecord | undefined> {
+  try {
+    const record = JSON.parse(await readFile(file, 'utf8'));
+    return typeof record?.expiresAt === 'number' ? record : undefined;
+  } catch (error) {
+    if (error instanceof SyntaxError || codeOf(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/** Whoever could write there could make up a session. */
+async function makePrivate(folder: string): Promise<void> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  const { uid } = await stat(folder);
+  if (uid !== (process.getuid?.() ?? uid)) throw new Error('it belongs to another user');
+  await chmod(folder, 0o700);
+  await access(folder, constants.W_OK);
+}
+
+/** Without this, a power cut could undo a sign-out. Windows cannot do it for a folder. */
+async function flush(folder: string): Promise<void> {
+  const handle = await open(folder);
+  await handle.sync().finally(() => handle.close());
+}
+
+/** Rejects if the folder cannot be made this user's alone. Several gateways may share it. */
+export async function folderShelf(folder: string, { realm, onSessionChange }: StoreOptions): Promise<Shelf> {
+  await makePrivate(folder);
+  const fileOf = (kind: RecordKind, key: string): string => join(folder, `${realm}.${kind}.${key}.json`);
+  // The same gateway may run twice for a while, as during an upgrade.
+  const watcher = watch(folder, { persistent: false }, (_, name) => {
+    const [, owner, kind, key, draft] = FILE_NAME.exec(name ?? '') ?? [];
+    if (owner === realm && kind === 'session' && !draft) onSessionChange(key);
+  }).on('error', ignoreError);
+  return {
+    // This also clears up after gateways that never ran again.
+    async *existing() {
+      for (const name of await readdir(folder)) {
+        const [, owner, kind, key, draft] = FILE_NAME.exec(name) ?? [];
+        if (!key) continue;
+        const file = join(folder, name);
+        const record = draft ? undefined : await recordIn(file).catch(() => undefined);
+        const expiresAt = record?.expiresAt ?? ((await stat(file).catch(ignoreError))?.mtimeMs ?? 0) + LONGEST_WRITE_MS;
+        if (expiresAt <= Date.now()) await rm(file, { force: true });
+        else if (record && owner === realm) yield [kind as RecordKind, key, record];
+      }
+    },
+    read: (kind, key) => recordIn(fileOf(kind, key)),
+    async write(kind, key, record) {
+      const draft = `${fileOf(kind, key)}.${randomUUID()}`;
+      // Deleting the folder is a way to sign everyone out.
+      await makePrivate(folder);
+      try {
+        await writeFile(draft, JSON.stringify(record), { mode: 0o600 });
+        await rename(draft, fileOf(kind, key));
+      } finally {
+        await rm(draft, { force: true });
+      }
+    },
+    async delete(kind, key) {
+      await rm(fileOf(kind, key), { force: true });
+      if (kind === 'session') await flush(folder).catch(ignoreError);
+    },
+    close: () => watcher.close(),
+  };
+}
