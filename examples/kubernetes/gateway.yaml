@@ -16,9 +16,9 @@ spec:
       enableServiceLinks: false
       # More than --shutdown-delay and --shutdown-timeout together.
       terminationGracePeriodSeconds: 40
+      # No runAsUser: the image names one, and OpenShift assigns its own.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 1000
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - maxSkew: 1
@@ -29,25 +29,30 @@ spec:
       containers:
         - name: slashgate
           image: slashgate
-          # Clients send cluster tokens, so add --tls-cert-file and its key unless TLS ends right in front.
           args:
             - serve
             - --cluster
             - --authorization-mode=Cluster
             # The image accepts IP addresses, slashgate and slashgate.slashgate.svc by itself. Add an Ingress's host here.
             - --accept-hosts=^slashgate\.slashgate$
-            - --listen=:8080
+            - --listen=:8443
+            - --tls-cert-file=/etc/slashgate/tls/tls.crt
+            - --tls-private-key-file=/etc/slashgate/tls/tls.key
             - --admin-listen=:8081
+            - --admin-tls-cert-file=/etc/slashgate/tls/tls.crt
+            - --admin-tls-private-key-file=/etc/slashgate/tls/tls.key
+            - --admin-token-file=/etc/slashgate/admin/token
             - --admin-read-only
             - --shutdown-delay=5s
           ports:
-            - { name: http, containerPort: 8080 }
+            - { name: https, containerPort: 8443 }
             - { name: admin, containerPort: 8081 }
+          # The health routes need no token.
           readinessProbe:
-            httpGet: { path: /readyz, port: admin }
+            httpGet: { path: /readyz, port: admin, scheme: HTTPS }
             periodSeconds: 2
           livenessProbe:
-            httpGet: { path: /livez, port: admin }
+            httpGet: { path: /livez, port: admin, scheme: HTTPS }
             timeoutSeconds: 5
           resources:
             requests: { cpu: 100m, memory: 256Mi }
@@ -56,6 +61,15 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          # Whole folders, since a subPath would not follow a renewal.
+          volumeMounts:
+            - { name: tls, mountPath: /etc/slashgate/tls, readOnly: true }
+            - { name: admin, mountPath: /etc/slashgate/admin, readOnly: true }
+      volumes:
+        - name: tls
+          secret: { secretName: slashgate-tls }
+        - name: admin
+          secret: { secretName: slashgate-admin }
 ---
 apiVersion: v1
 kind: Service
@@ -64,7 +78,7 @@ metadata:
 spec:
   selector: { app: slashgate }
   ports:
-    - { name: http, port: 80, targetPort: http }
+    - { name: https, port: 443, targetPort: https }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

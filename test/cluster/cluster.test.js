@@ -2,7 +2,7 @@ import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { parseAllDocuments } from 'yaml';
 import { authority } from '../support/certificates.js';
-import { run, serve } from '../support/cli.js';
+import { FREE_PORTS, run, serve } from '../support/cli.js';
 import { ControlPlane, clusterPod, clusterService, slice } from '../support/control-plane.js';
 import { NS, pod, rig, secureRig, service, tempFile } from '../support/rig.js';
 import { Backend, response, UPGRADE, until } from '../support/wire.js';
@@ -261,7 +261,10 @@ test("the deploy manifests apply, and on their service account's rights alone a 
     .map((document) => document.toJS())
     .find(({ kind }) => kind === 'Deployment');
   const [, ...args] = deployment.spec.template.spec.containers[0].args;
-  const g = await serve(t, args, { backend, env: { KUBECONFIG: plane.kubeconfigFor({ token }) } });
+  // The flags that name a mounted Secret need a kubelet, as in test/lab/deploy.test.js.
+  const flags = args.filter((arg) => !arg.includes('=/etc/slashgate/'));
+  const env = { KUBECONFIG: plane.kubeconfigFor({ token }) };
+  const g = await serve(t, [...flags, ...FREE_PORTS], { backend, env });
   await g.untilStatus('/readyz', 200);
   for (const [path, options, status] of [
     [at('http:guarded:80'), as('alice-token'), 200],

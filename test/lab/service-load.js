@@ -1,13 +1,13 @@
-// Usage: in-cluster node service-load.js NAMESPACE SERVICE PATH TOKEN
+// Usage: in-cluster node service-load.js NAMESPACE SERVICE PATH TOKEN, with the service's CA in NODE_EXTRA_CA_CERTS
 // Stands in for kube-proxy and its clients: a new connection goes to one of the service's ready addresses, and an open
 // one stays where it is. It prints each address at its first reply, and on SIGTERM the count of each outcome.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import http from 'node:http';
-import net from 'node:net';
+import https from 'node:https';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import tls from 'node:tls';
 
 const MAX_REQUESTS = 30_000;
 const [namespace, service, path, token] = process.argv.slice(2);
@@ -21,17 +21,17 @@ const lines = createInterface(watch.stdout).on('line', (line) => ([port, ...read
 await once(lines, 'line');
 
 let turn = 0;
-class ServiceAgent extends http.Agent {
-  createConnection() {
+class ServiceAgent extends https.Agent {
+  createConnection({ servername }) {
     if (ready.length === 0) throw new Error('no ready address');
-    return net.connect(port, ready[turn++ % ready.length]);
+    return tls.connect(port, ready[turn++ % ready.length], { servername });
   }
 }
 
 const answered = new Set();
 async function send(agent, method) {
   const headers = { authorization: `Bearer ${token}` };
-  const request = http.request({ host: `${service}.${namespace}.svc`, path, method, agent, headers });
+  const request = https.request({ host: `${service}.${namespace}.svc`, path, method, agent, headers });
   const [reply] = await once(request.end(method === 'POST' ? 'body' : undefined), 'response');
   const { remoteAddress } = reply.socket;
   if (!answered.has(remoteAddress)) console.log(`reply from ${remoteAddress}`);

@@ -56,12 +56,15 @@ export class TestProvider {
   keys = [signingKey()];
   #store = new Map();
 
-  static async start(t, { refreshTokens = true, idTokenSeconds = 3600, isPublic = false, rotates = true } = {}) {
+  static async start(
+    t,
+    { refreshTokens = true, idTokenSeconds = 3600, isPublic = false, rotates = true, hostname = '127.0.0.1' } = {},
+  ) {
     const self = new TestProvider();
     const ca = await authority();
-    const server = createServer(await ca.issue());
+    const server = createServer(await ca.issue([hostname, 'localhost']));
     self.ca = ca.cert;
-    self.issuer = `https://127.0.0.1:${await listen(t, server)}`;
+    self.issuer = `https://${hostname}:${await listen(t, server)}`;
     self.client = {
       client_id: CLIENT_ID,
       ...(isPublic ? { token_endpoint_auth_method: 'none' } : { client_secret: CLIENT_SECRET }),
