@@ -1,6 +1,6 @@
 # The gateway in front of two services, with Prometheus. See docs/compose.md.
+#   sh examples/compose/make-secrets.sh
 #   docker compose up --build
-#   curl http://127.0.0.1:8080/namespaces/default/services/web/proxy/hello
 name: slashgate
 
 x-hardened: &hardened
@@ -18,6 +18,7 @@ x-backend: &backend
   <<: *hardened
   build: .
   entrypoint: [node, examples/backend.js, "3000", 0.0.0.0]
+  networks: [apps]
   healthcheck:
     <<: *timing
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/healthz"]
@@ -28,8 +29,14 @@ services:
     build: .
     command:
       - serve
-      - --listen=0.0.0.0:8080
+      - --listen=0.0.0.0:8443
+      - --tls-cert-file=/run/secrets/tls.crt
+      - --tls-private-key-file=/run/secrets/tls.key
+      - --token-auth-file=/run/secrets/tokens.csv
       - --admin-listen=0.0.0.0:8081
+      - --admin-tls-cert-file=/run/secrets/tls.crt
+      - --admin-tls-private-key-file=/run/secrets/tls.key
+      - --admin-token-file=/run/secrets/admin-token
       - --admin-read-only
       - --service=web=http://web:3000
       - --set=web:health-path=/healthz
@@ -38,12 +45,21 @@ services:
       - --shutdown-timeout=8s
     # Longer than --shutdown-timeout, so that the drain is not cut short.
     stop_grace_period: 10s
+    secrets: [tls.crt, tls.key, tokens.csv, admin-token]
+    networks: [apps, monitoring]
     ports:
-      - 127.0.0.1:8080:8080
+      - 127.0.0.1:8443:8443
       - 127.0.0.1:8081:8081
     healthcheck:
       <<: *timing
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
+      # It sends no token, so it need not verify a certificate that may be for other names.
+      test:
+        - CMD
+        - node
+        - -e
+        - >-
+          https.get('https://127.0.0.1:8443/readyz', { rejectUnauthorized: false },
+          (reply) => process.exit(reply.statusCode === 200 ? 0 : 1))
     depends_on:
       web: { condition: service_healthy }
       chat: { condition: service_healthy }
@@ -66,7 +82,10 @@ services:
       - --web.listen-address=0.0.0.0:9090
     volumes:
       - ./examples/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./examples/prometheus/alerts.yml:/etc/prometheus/alerts.yml:ro
       - metrics:/prometheus
+    secrets: [tls.crt, admin-token]
+    networks: [monitoring]
     ports:
       - 127.0.0.1:9090:9090
     healthcheck:
@@ -77,3 +96,14 @@ services:
 
 volumes:
   metrics:
+
+# Prometheus has no sign-in, so the apps have no way to it.
+networks:
+  apps:
+  monitoring:
+
+secrets:
+  tls.crt: { file: .secrets/tls.crt }
+  tls.key: { file: .secrets/tls.key }
+  tokens.csv: { file: .secrets/tokens.csv }
+  admin-token: { file: .secrets/admin-token }
