@@ -1,9 +1,8 @@
 // Where Google, Entra, Dex, Cognito, Keycloak and Okta depart from the usual. None of them is contacted.
 import { deepEqual, equal, match } from 'node:assert/strict';
 import { test } from 'node:test';
-import { SignJWT } from 'jose';
 import { Provider } from '../dist/access/oidc/provider.js';
-import { signingKey, TestProvider } from './support/provider.js';
+import { TestProvider } from './support/provider.js';
 import { P, rig } from './support/rig.js';
 import { oidcTeam } from './support/team.js';
 import { until } from './support/wire.js';
@@ -15,14 +14,14 @@ const json = (reply, status, body) =>
   reply.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
 
 /** A provider under a public name, whose documents come from memory. */
-function named(issuer, { metadata, authParams = [], keys = [] } = {}) {
+function named(issuer, { metadata, authParams = [] } = {}) {
   const about = { issuer, jwks_uri: `${issuer}/keys`, authorization_endpoint: `${issuer}/auth`, ...metadata };
   return new Provider({
     issuer,
     authParams,
     clientId: 'slashgate',
     clientSecret: () => undefined,
-    fetch: async (url) => Response.json(url.endsWith('/keys') ? { keys } : about),
+    fetch: async () => Response.json(about),
     usernameClaim: 'email',
     requiredClaims: [],
     emailDomains: [],
@@ -136,20 +135,6 @@ test('with prompt=consent, a real provider asks for the login again after a sign
   const { link } = await g.tab.go(g.at('web'));
   equal((await g.tab.signIn(link, ALICE)).body, 'ok');
   equal(g.provider.logins, 2);
-});
-
-test("Google's tokens count with either spelling of its name, and only Google's", async () => {
-  const key = signingKey();
-  const verdict = async (issuer, iss) => {
-    const token = await new SignJWT({ iss, aud: 'slashgate', sub: '1', email: 'a@example.test' })
-      .setExpirationTime('1h')
-      .setProtectedHeader({ alg: key.alg, kid: key.kid })
-      .sign(key.privateKey);
-    const { user, denied } = await named(issuer, { keys: [key.published] }).verify(token);
-    return user?.name ?? denied;
-  };
-  for (const iss of [GOOGLE, 'accounts.google.com']) equal(await verdict(GOOGLE, iss), 'a@example.test');
-  match(await verdict(ENTRA, 'accounts.google.com'), /"iss"/);
 });
 
 test("there is no link to a provider's sign-out page that would refuse it", async () => {

@@ -9,11 +9,6 @@ const TRIAL_MAX_AGE_MS = 5 * 60_000;
 
 type Params = Record<string, string>;
 
-/** Some of Google's ID tokens name it without the scheme. */
-export function issuersOf(issuer: string): string[] {
-  return issuer === GOOGLE ? [GOOGLE, 'accounts.google.com'] : [issuer];
-}
-
 /**
  * The parameters that let the user choose an account. Google has no `login`, and Entra takes only one value. The
  * operator's `consent` must stay, since refresh tokens depend on it, and `max_age=0` means the same as `login`.

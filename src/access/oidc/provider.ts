@@ -18,7 +18,7 @@ import {
   unmetEmailDomain,
   userIn,
 } from './claims.js';
-import { askingAgain, issuersOf, signOutUrlOf, UsualScopes } from './dialects.js';
+import { askingAgain, signOutUrlOf, UsualScopes } from './dialects.js';
 import { CLOCK_TOLERANCE_SECONDS, type Discovered, Discovery, type DiscoveryOptions } from './discovery.js';
 import { describe, markingFailures, whyUnavailable } from './failures.js';
 
@@ -159,7 +159,7 @@ export class Provider {
   async #claimsIn(idToken: string, keys: Discovered['keys']): Promise<IdClaims> {
     const { issuer, clientId: audience, algorithms } = this.#options;
     const { payload } = await jwtVerify<IdClaims>(idToken, keys, {
-      issuer: issuersOf(issuer),
+      issuer,
       audience,
       algorithms: [...algorithms],
       requiredClaims: ['sub', 'exp'],
