@@ -262,6 +262,7 @@ test("a cluster's annotations may tighten limits, and set nothing that is the op
     'forward-bearer': 'true',
     'identity-headers': 'true',
     'cors-origins': '*',
+    'public-paths': '/*',
     'request-headers': 'X-A: 1',
     'response-headers': 'X-A: 1',
   };
@@ -269,7 +270,7 @@ test("a cluster's annotations may tighten limits, and set nothing that is the op
   const g = await clusterRig(t, Object.fromEntries(prefixed), { set: 'web:max-requests=9999' });
   const { settings } = await g.admin(`/api/v1${NS}/services/web`);
   deepEqual(settings, { 'idle-timeout': '60s', 'max-requests': '9999', 'rate-limit': '600/m' });
-  equal((await g.events('InvalidSetting')).length, 7);
+  equal((await g.events('InvalidSetting')).length, 8);
   await g.untilEvent('InvalidSetting', /first-byte-timeout.*may only tighten --first-byte-timeout, which is 5m/);
 });
 

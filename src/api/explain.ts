@@ -6,6 +6,7 @@ import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
 import { targetFor } from '../proxy/backend-url.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
+import { isPublic } from '../proxy/public-access.js';
 import { Router, type RouterOptions } from '../proxy/router.js';
 import { LiveService } from '../table/live-service.js';
 import { resolve } from '../table/resolve.js';
@@ -132,6 +133,11 @@ export function explain(
     if (endpoints.length > MAX_ENDPOINTS) facts.push(['Endpoint', `and ${endpoints.length - MAX_ENDPOINTS} more`]);
     if (endpoints.length === 0)
       facts.push(['Endpoint', ['none', ...(owner instanceof LiveService ? owner.spec.problems : [])].join('; ')]);
+    if (settings['public-paths'])
+      facts.push([
+        'Public',
+        isPublic(table, route) ? 'yes, it needs no sign-in' : 'no, public-paths does not cover it',
+      ]);
     for (const [name, value] of Object.entries(showSettings(settings))) facts.push(['Setting', `${name}=${value}`]);
     return { facts };
   } catch (error) {

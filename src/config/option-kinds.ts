@@ -102,7 +102,7 @@ export function addressesAfter(local: string): (name: string, value: Addresses) 
 
 /** These settings are off by being left out. */
 const OFF_IF_ABSENT =
-  /^(?:cors-origins|forward-(?:cookies|headers)|health-path|rate-limit|(?:request|response)-headers|tls-\w+-(?:file|name))$/;
+  /^(?:cors-origins|forward-(?:cookies|headers)|health-path|hostnames|public-paths|rate-limit|(?:request|response)-headers|tls-\w+-(?:file|name))$/;
 
 export function spellSettings(name: string, settings: ServiceSettings): string[] {
   if (!isByName(settings)) throw new Error(`${quoted(name)} must be an object, such as { 'health-path': '/healthz' }`);

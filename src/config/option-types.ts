@@ -39,6 +39,8 @@ export interface ServiceSettings {
   'max-requests'?: number;
   /** `false` keeps sending to an endpoint whose requests keep failing. */
   'outlier-detection'?: boolean;
+  /** Paths that need no sign-in, such as `'/manifest.json'` or `'/hooks/*'`. */
+  'public-paths'?: Texts;
   /** Such as `'10/s'`, for each user or client address. */
   'rate-limit'?: string;
   /** `'Name: value'` sets, and `'-Name'` removes. */

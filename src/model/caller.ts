@@ -58,6 +58,12 @@ export interface Admission {
   unwatch(): void;
 }
 
+/** Takes the place of an admission on a path that needs no sign-in. It lasts while the path stays public. */
+export interface PublicAccess extends Pick<Admission, 'isOwnToken' | 'watch' | 'unwatch'> {
+  /** Users sign in with a cluster's tokens, which `isOwnToken` cannot tell from an app's. */
+  readonly takesClusterTokens: boolean;
+}
+
 /** Refuses a request for its `Host`. `route` is undefined for the gateway's own pages. */
 export type HostGuard = (caller: Caller, route: Route | undefined) => GatewayError | undefined;
 

@@ -41,6 +41,8 @@ export interface Settings extends Partial<Limits> {
   'identity-headers'?: boolean;
   'keep-prefix'?: boolean;
   'outlier-detection'?: boolean;
+  /** Whole paths, and prefixes that end in `/*`. */
+  'public-paths'?: string[];
   'rate-limit'?: Rate;
   'request-headers'?: HeaderEdits;
   'response-headers'?: HeaderEdits;

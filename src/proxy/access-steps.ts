@@ -5,9 +5,11 @@ import { andThen } from '../base/soon.js';
 import { type Caller, SIGN_IN_PATH } from '../model/caller.js';
 import type { OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
+import type { Table } from '../table/table.js';
 import { editHeader, type RawHeaders } from '../wire/headers.js';
 import type { Answer, ProxyContext, RequestContext } from './context.js';
 import type { Step } from './pipeline.js';
+import { unlessPublic } from './public-access.js';
 
 const SIGN_OUT = `${SIGN_IN_PATH}sign-out`;
 
@@ -18,7 +20,7 @@ export interface SignInPages {
 }
 
 /** The host, then who is calling, then whether they may. No refusal depends on whether the service exists. */
-export function accessSteps(gate: Gate, pages: SignInPages): Step[] {
+export function accessSteps(gate: Gate, pages: SignInPages, table: Table): Step[] {
   const host: Step = ({ client, route }) => gate.options.hosts(client, route);
 
   const identify: Step = (context) => {
@@ -45,7 +47,7 @@ export function accessSteps(gate: Gate, pages: SignInPages): Step[] {
     return undefined;
   };
 
-  return gate.locked ? [host, identify, watch] : [host];
+  return gate.locked ? [host, unlessPublic(table, gate.users, identify), watch] : [host];
 }
 
 /**

@@ -1,5 +1,5 @@
 import type { Shares } from '../base/shares.js';
-import type { Admission, ClientOrigin } from '../model/caller.js';
+import type { Admission, ClientOrigin, PublicAccess } from '../model/caller.js';
 import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { SANDBOX_POLICY } from '../model/own-headers.js';
@@ -44,6 +44,8 @@ export class RequestContext implements BodyWriter, ClientListener {
   familiarHost: string | undefined;
   origin: ClientOrigin | undefined;
   admission: Admission | undefined;
+  /** Set in place of `admission` on one of the service's `public-paths`. */
+  publicAccess: PublicAccess | undefined;
   /** The user of a sign-in page, which admits nobody. */
   signedInOrOut: string | undefined;
   destination: Destination | undefined;
@@ -208,7 +210,7 @@ export class RequestContext implements BodyWriter, ClientListener {
     this.ended = true;
     this.status ||= NO_REPLY;
     this.client.listener = undefined;
-    if (this.status !== 101) this.admission?.unwatch();
+    if (this.status !== 101) (this.admission ?? this.publicAccess)?.unwatch();
     if (this.#idleTimer) this.#stopIdleTimer(this.#idleTimer, complete && this.status !== 101);
     if (this.#bodyTimer) clearTimeout(this.#bodyTimer);
     this.shares?.delete(this);

@@ -155,7 +155,7 @@ export class Exchange implements ReplySink, Work {
   }
 
   onUpgrade(raw: RawHeaders, backend: Duplex): void {
-    const { client, endpoint, addedHeaders, admission } = this.#context;
+    const { client, endpoint, addedHeaders, admission, publicAccess } = this.#context;
     const [protocol, offered] = [headerValue(raw, 'upgrade') ?? '', client.upgrade ?? ''];
     if (!client.switchProtocols || !wasOffered(protocol, offered)) {
       backend.destroy();
@@ -176,7 +176,7 @@ export class Exchange implements ReplySink, Work {
     const { halfCloseTimeoutMs } = this.#options;
     const limits = idleTimeoutMs === undefined ? this.#options : { halfCloseTimeoutMs, idleTimeoutMs };
     // The tunnel enters the endpoint before the exchange leaves it, so that a drain never sees it idle in between.
-    new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open(admission);
+    new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open(admission ?? publicAccess);
     this.#context.switched();
   }
 

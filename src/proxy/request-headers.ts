@@ -97,17 +97,19 @@ export function forwardsLeft(caller: Caller): number | undefined {
 
 function mayForwardAuthorization(value: string, context: ProxyContext, options: HeaderOptions): boolean {
   if (options.isClusterCredential?.(value)) return false;
+  const { admission, publicAccess, client } = context;
   const bearer = bearerIn(value);
-  if (bearer !== undefined && context.admission?.isOwnToken(bearer)) return false;
+  if (bearer !== undefined && (admission ?? publicAccess)?.isOwnToken(bearer)) return false;
   const { source, settings } = context.destination.owner;
-  if (context.client.mounted) {
+  if (client.mounted) {
     // It is most likely the login to the server around the gateway, whatever its scheme.
     context.withheldBearer = !(settings['forward-bearer'] ?? options.forwardBearer);
     return !context.withheldBearer;
   }
-  const forwards = settings['forward-bearer'] ?? (options.forwardBearer || !SOURCE_RULES[source].withholdsBearer);
+  const withholds = SOURCE_RULES[source].withholdsBearer || publicAccess?.takesClusterTokens;
+  const forwards = settings['forward-bearer'] ?? (options.forwardBearer || !withholds);
   // Clients that come from the API server's proxy send their cluster token. Beside another credential, it is the app's.
-  const isApps = (): boolean => context.admission?.byCookie || context.client.headers['slashgate-token'] !== undefined;
+  const isApps = (): boolean => admission?.byCookie || client.headers['slashgate-token'] !== undefined;
   if (forwards || !/^Bearer\s/i.test(value) || isApps()) return true;
   context.withheldBearer = true;
   return false;

@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import type { Admission } from '../model/caller.js';
+import type { Admission, PublicAccess } from '../model/caller.js';
 import type { Tally } from '../model/traffic.js';
 import type { Endpoint, Work } from '../table/endpoint.js';
 import { afterRelaying, startReading } from '../wire/read-buffers.js';
@@ -23,7 +23,7 @@ export class Tunnel implements Work {
   readonly #endpoint: Endpoint;
   readonly #tally: Tally;
   readonly #limits: TunnelLimits;
-  #admission: Admission | undefined;
+  #admission: Admission | PublicAccess | undefined;
   #openStreams = 2;
   /** Closes the tunnel when it has been quiet for too long. */
   #timer: NodeJS.Timeout | undefined;
@@ -37,7 +37,7 @@ export class Tunnel implements Work {
   }
 
   /** With an `admission`, it is closed when its user loses access. */
-  open(admission: Admission | undefined): void {
+  open(admission: Admission | PublicAccess | undefined): void {
     this.#admission = admission;
     admission?.watch(this.evict.bind(this));
     this.#endpoint.enter(this, 0);

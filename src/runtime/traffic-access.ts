@@ -85,6 +85,7 @@ export function trafficAccessOf(
     steps: accessSteps(
       gate,
       signInPagesOf(new SignIn({ gate, homeOf: hasHostnames ? homeFinder(hostRules, mount?.path) : () => undefined })),
+      table,
     ),
     apply(change) {
       if (change.kind === 'tokens') tokens.replace(change.entries);

@@ -26,6 +26,7 @@ import { limitSetCookies } from '../proxy/cookies.js';
 import { EndpointJudge } from '../proxy/endpoint-judge.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { applyReplySettings, hintAtWithheldBearer } from '../proxy/policy-steps.js';
+import { forStrangers, protectOwnCookies } from '../proxy/public-access.js';
 import { Recorder } from '../proxy/recorder.js';
 import { dropHopByHop } from '../proxy/reply-filters.js';
 import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
@@ -143,7 +144,7 @@ export async function trafficCoreOf(
     replyFilters: [
       dropHopByHop,
       applyReplySettings,
-      gate.locked ? protectSignIn : [],
+      gate.locked ? [protectSignIn, protectOwnCookies] : [],
       limitSetCookies(report),
       mapHeaderUrls,
       pageFilter(pageMemory),
@@ -167,7 +168,7 @@ export async function trafficCoreOf(
     renderError: (error, context) =>
       error instanceof UnconfirmedLink
         ? linkPage(error, context.client.host + context.client.url)
-        : renderError(error, context.client, () => ({
+        : renderError(context.publicAccess ? forStrangers(error) : error, context.client, () => ({
             who: whoIs(context.admission, context.origin, error.code === 403 ? urlWithoutBase(context) : undefined),
             indexUrl: indexUrlOf(context),
           })),

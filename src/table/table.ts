@@ -47,7 +47,7 @@ export class Table {
   /** For requests sent straight to a pod, by namespace. */
   readonly podTallies = new Map<string, Tally>();
   /** How many services have these settings, so that a gateway where none has does not look for them. */
-  readonly usersOf = { 'cors-origins': 0, 'identity-headers': 0 };
+  readonly usersOf = { 'cors-origins': 0, 'identity-headers': 0, 'public-paths': 0 };
   /** With `--via`: where the requests of any service are that go through the API server's proxy. */
   apiEndpoint: Endpoint | undefined;
   /** The pods whose name a pod of a higher rank has taken, by key. */
@@ -138,7 +138,7 @@ export class Table {
     const known = this.services.get(namespace, name);
     const service = known ?? (spec && new LiveService(spec, this.podById));
     if (!service) return undefined;
-    for (const setting of ['cors-origins', 'identity-headers'] as const)
+    for (const setting of ['cors-origins', 'identity-headers', 'public-paths'] as const)
       this.usersOf[setting] += Number(Boolean(spec?.settings[setting])) - Number(Boolean(known?.settings[setting]));
     for (const podId of service.podIds) {
       this.#servicesByPod.delete(podId, service);

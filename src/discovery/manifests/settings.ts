@@ -13,6 +13,7 @@ import {
   parsePositiveMs,
   parseRate,
 } from '../../base/units.js';
+import { SIGN_IN_PATH } from '../../model/caller.js';
 import { isForwardingHeader, isIdentityHeader } from '../../model/own-headers.js';
 import { type AppProtocols, PROTOCOL_NAMES, protocolNamed } from '../../model/protocol.js';
 import { findPort, portsThereAre } from '../../model/service.js';
@@ -63,6 +64,16 @@ function parseCookieName(text: string): string {
   return text;
 }
 
+/** It has nothing that servers read in different ways: no escape, parameter, dot segment or doubled slash. */
+const PLAIN_PATH = /^(?:\/(?!\.\.|\.(?:\/|$))[\w.~!$&'()+=:@-]+)*(?:\/\*?)?$/;
+
+function parsePublicPath(text: string): string {
+  if (text === '' || !PLAIN_PATH.test(text))
+    throw new Error(`${quoted(text)} is neither a plain path such as /manifest.json nor a prefix such as /hooks/*`);
+  if (text.startsWith(SIGN_IN_PATH)) throw new Error(`${quoted(text)} is the gateway's own`);
+  return text;
+}
+
 /** `PROTOCOL` for every port, `PORT=PROTOCOL` for one, or several of those with commas. */
 function parseAppProtocols(text: string): AppProtocols {
   const entries = text.split(',').map((part) => {
@@ -98,6 +109,7 @@ const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) =>
   'keep-prefix': parseBoolean,
   'max-requests': parseCount,
   'outlier-detection': parseBoolean,
+  'public-paths': (text) => (text.match(/[^\s,]+/g) ?? ['']).map(parsePublicPath),
   'rate-limit': parseRate,
   'request-headers': (text) => parseHeaderEdits(text, true),
   'response-headers': (text) => parseHeaderEdits(text, false),

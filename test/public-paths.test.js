@@ -1,0 +1,152 @@
+// The setting `public-paths`: what it opens, and all that it must not.
+import { deepEqual, doesNotMatch, equal, match, ok, rejects } from 'node:assert/strict';
+import { test } from 'node:test';
+import { serve, slashgate } from './support/cli.js';
+import { FakeCluster } from './support/fake-cluster.js';
+import { answerWith, PROTOCOLS } from './support/protocols.js';
+import { NS, P, PROBE, pod, rig, service, tempFile } from './support/rig.js';
+import { oidcTeam, rolesFor, TOKENS } from './support/team.js';
+import { Backend, closedPort, UPGRADE, until } from './support/wire.js';
+
+const PATHS = '/manifest.json, /hooks/*';
+const HOST = { host: 'web.default.localhost' };
+
+const web = (settings) =>
+  service('web', {}, Object.fromEntries(Object.entries(settings).map(([name, value]) => [`slashgate/${name}`, value])));
+
+async function start(t, settings, options) {
+  const backend = await Backend.start(t);
+  const others = [pod('web-0', backend.port), ...rolesFor(['web'])];
+  const objects = [web({ 'public-paths': PATHS, ...settings }), ...others];
+  const tokenAuthFile = tempFile(t, 'tokens.csv', TOKENS);
+  const g = await rig(t, { backend, objects, service: `other=${backend.url}`, tokenAuthFile, ...options });
+  return Object.assign(g, { others });
+}
+
+for (const { name, send, success } of PROTOCOLS) {
+  test(`${name}: a public path needs no user, and the backend learns of none`, async (t) => {
+    const g = await start(t, { 'identity-headers': 'true' });
+    g.backend.answer = answerWith(['Set-Cookie: slashgate-token=planted', 'Set-Cookie: app=1'], 'ok');
+    for (const headers of [
+      [],
+      ['Authorization: Bearer alice-secret', 'X-Remote-User: alice'],
+      ['Slashgate-Token: bob-secret', 'Cookie: slashgate-token=secret; __Host-slashgate-token=secret'],
+      ['Slashgate-Token: wrong-secret', 'Sec-WebSocket-Protocol: base64url.bearer.authorization.k8s.io.secret'],
+    ]) {
+      for (const [path, where] of [[`${P}/hooks/a`], ['/manifest.json?v=1', HOST]]) {
+        const reply = await send(t, g, path, { headers, ...where });
+        deepEqual([reply.status, reply.all('set-cookie').map((line) => line.split(';')[0])], [success, ['app=1']]);
+        doesNotMatch(`${reply.seen.lines}`, /secret|remote-|slashgate/i);
+      }
+    }
+    const { seen } = await send(t, g, `${P}/hooks/a`, { headers: ['Authorization: Bearer of-the-app'] });
+    equal(seen.get('authorization'), 'Bearer of-the-app');
+    equal((await send(t, g, `${P}/admin`)).status, 401);
+  });
+}
+
+test('a path is public only if every reading of it is', async (t) => {
+  const g = await start(t);
+  const open = ['/hooks/', '/hooks/a/b.c', '/hooks/a%20b;v=1', '/hooks/a%2Fb', '/hooks/caf%C3%A9', '/hooks/?x=/../y'];
+  const closed =
+    `/ /hooks /hooksy/a /HOOKS/a /manifest.json/ /manifest.json.bak /manifest.json;a /manifest%2Ejson /%68ooks/a
+    /hooks%2Fa //hooks/a /admin?/hooks/a /admin/../hooks/a /admin;/../hooks/a /hooks/.. /hooks/../admin /hooks/%2e%2E/admin
+    /hooks/..%2Fadmin /hooks/..;/admin /hooks/..;a%5Cadmin /hooks/a\\..\\..\\admin /hooks/a//../../admin /hooks/%252e%252e/admin
+    /hooks/..%20/admin /hooks/.%09./admin /hooks/.%00./admin /hooks/%c0%ae%c0%ae/admin /hooks/%25u002e%25u002e/admin
+    /hooks/..%3F /hooks/..#`.split(/\s+/);
+  for (const [prefix, where] of [[P], [`/api/v1${P}`], ['', HOST], [P, HOST]]) {
+    for (const path of open) equal((await g.send(prefix + path, where)).status, 200, prefix + path);
+    for (const path of closed) {
+      // Under this prefix it is how the official clients write /hooks/a, and the backend gets it so.
+      if (path === '/hooks%2Fa' && prefix.startsWith('/api')) continue;
+      equal((await g.send(prefix + path, where)).status, 401, prefix + path);
+    }
+  }
+  equal((await g.send(`/hooks${P}/admin`, HOST)).status, 401);
+});
+
+test('what is not public is refused as a service that does not exist is', async (t) => {
+  const g = await start(t);
+  const answerTo = async (path, options) => {
+    const { status, body, lines, seen } = await g.send(path, options);
+    return [status, body, lines.filter((line) => !/^date/i.test(line)), seen];
+  };
+  const refusal = await answerTo(`${NS}/services/none/proxy/hooks/a`);
+  equal(refusal[0], 401);
+  for (const id of ['services/other', 'services/web:81', 'services/https:web:80', 'pods/web-0'])
+    deepEqual(await answerTo(`${NS}/${id}/proxy/hooks/a`), refusal, id);
+  deepEqual(await answerTo(`${P}/admin`), refusal);
+  deepEqual(await answerTo(`${PROBE}/hooks/a`), refusal);
+  deepEqual(await answerTo(`${P}/hooks/a`, { method: 'MOVE', headers: [`Destination: ${P}/admin`] }), refusal);
+  equal((await g.send(`${P}/hooks/a`, { host: 'rebound.test' })).status, 403);
+});
+
+test("strangers have a rate limit of their own, and an error tells them no pod's name or address", async (t) => {
+  const g = await start(t, { 'rate-limit': '2/h' });
+  const asAlice = { headers: ['Slashgate-Token: alice-secret'] };
+  const statuses = [];
+  for (const options of [{}, asAlice, {}]) statuses.push((await g.send(`${P}/hooks/a`, options)).status);
+  deepEqual([...statuses, (await g.send(`${P}/admin`, asAlice)).status], [200, 200, 429, 200]);
+
+  await g.save([web({ 'public-paths': '/*' }), pod('web-0', await closedPort())]);
+  const { status, body } = await g.send(`${P}/`);
+  deepEqual([status, /127\.0\.0\.1|web-0/.test(body)], [503, false]);
+});
+
+test('a reload that takes a path away closes what is open on it, and only that', async (t) => {
+  const g = await start(t);
+  const [gone, kept] = [
+    await g.send(`${P}/hooks/a`, { headers: UPGRADE }),
+    await g.send(`${P}/manifest.json`, { headers: UPGRADE }),
+  ];
+  const stream = g.open(`${P}/hooks/b`, { answer: answerWith([]) });
+  await until('the head', () => stream.reply());
+  await g.save([web({ 'public-paths': '/manifest.json' }), ...g.others]);
+  equal((await g.send(`${P}/hooks/a`)).status, 401);
+  await Promise.all([gone.client.untilClosed(), stream.untilClosed()]);
+  ok(!kept.client.closed);
+});
+
+test("an ID token is kept from a public path's backend", async (t) => {
+  const g = await oidcTeam(t, { set: 'vault:public-paths=/*' });
+  const headers = [`Authorization: Bearer ${await g.provider.idToken('alice')}`];
+  const { status, seen } = await g.send(`${NS}/services/vault/proxy/`, { headers });
+  deepEqual([status, seen.get('authorization')], [200, undefined]);
+});
+
+test("where users have a cluster's tokens, a bearer passes only by forward-bearer", async (t) => {
+  const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t)];
+  cluster.deploy('web', [backend.port]);
+  cluster.deploy('bold', [backend.port], { annotations: { 'slashgate/public-paths': '/*' } });
+  const g = await rig(t, {
+    backend,
+    cluster: true,
+    kubeconfig: cluster.kubeconfig,
+    via: 'port-forward',
+    authorizationMode: 'Cluster',
+    service: [`local=${backend.url}`, `hooks=${backend.url}`],
+    set: ['web:public-paths=/*', 'local:public-paths=/*', 'hooks:public-paths=/*', 'hooks:forward-bearer=true'],
+  });
+  await g.gateway.ready;
+  const got = async (name) =>
+    (await g.send(`${NS}/services/${name}/proxy/`, { headers: ['Authorization: Bearer any'] })).seen.all(
+      'authorization',
+    );
+  deepEqual([await got('web'), await got('local'), await got('hooks')], [[], [], ['Bearer any']]);
+  equal((await g.send(`${NS}/services/bold/proxy/`)).status, 401);
+});
+
+test('workers serve public paths, and explain says which a URL is', async (t) => {
+  const backend = await Backend.start(t);
+  const flags = ['--service', `web=${backend.url}`, '--set', `web:public-paths=${PATHS}`];
+  const g = await serve(t, [...flags, '--workers=2', '--token-auth-file', tempFile(t, 'tokens.csv', TOKENS)]);
+  deepEqual([(await g.send(`${P}/hooks/a`)).status, (await g.send(`${P}/admin`)).status], [200, 401]);
+  match((await slashgate(t, ['explain', `${P}/hooks/a`, ...flags])).out, /Public: +yes/);
+  match((await slashgate(t, ['explain', `${P}/hooks/..;/a`, ...flags])).out, /Public: +no/);
+});
+
+test('an entry that could be misread is an error', async (t) => {
+  for (const entry of ['', 'hooks', '*', '/hooks*', '/*/a', '/a/../b', '/a/./b', '//a', '/a?b', '/a%20b', '/a;b'])
+    await rejects(rig(t, { set: `web:public-paths=${entry}` }), /neither a plain path .* nor a prefix/, entry);
+  await rejects(rig(t, { set: 'web:public-paths=/.slashgate/*' }), /the gateway's own/);
+});
