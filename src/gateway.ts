@@ -136,6 +136,7 @@ export class RunningGateway {
       publish: announcingRules(config, report, supervisor.accept),
       api: replica.cluster?.api,
       onDemand: mode !== undefined,
+      hasHostnames: mount?.hostnames ?? true,
     });
     const applied = (): Promise<void> => supervisor.applied();
     const front = cluster && mode?.front({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
@@ -170,6 +171,7 @@ export class RunningGateway {
         unusedFlags: catalog.unusedFlags,
         probes: this.#replica.probes,
         urlOptions: {
+          chosenNames: this.#replica.table.chosenNames,
           ...config,
           holdsCredentials: holdsCredentials(config) || !!mount,
           contextLabel: front?.contextLabel,

@@ -263,6 +263,7 @@ test("a cluster's annotations may tighten limits, and set nothing that is the op
     'identity-headers': 'true',
     'cors-origins': '*',
     'public-paths': '/*',
+    hostnames: 'taken.test',
     'request-headers': 'X-A: 1',
     'response-headers': 'X-A: 1',
   };
@@ -270,7 +271,7 @@ test("a cluster's annotations may tighten limits, and set nothing that is the op
   const g = await clusterRig(t, Object.fromEntries(prefixed), { set: 'web:max-requests=9999' });
   const { settings } = await g.admin(`/api/v1${NS}/services/web`);
   deepEqual(settings, { 'idle-timeout': '60s', 'max-requests': '9999', 'rate-limit': '600/m' });
-  equal((await g.events('InvalidSetting')).length, 8);
+  equal((await g.events('InvalidSetting')).length, 9);
   await g.untilEvent('InvalidSetting', /first-byte-timeout.*may only tighten --first-byte-timeout, which is 5m/);
 });
 

@@ -28,13 +28,15 @@ export interface HostRules {
   acceptHosts: readonly string[];
   /** For a listener that is on every interface and yet meant to be private, as in a container. */
   hostCheck: boolean;
+  /** Whether a `Host` is in a service's `hostnames` just now. */
+  isChosen?(host: string): boolean;
 }
 
 /**
  * Guards against DNS rebinding, where a site points its own name at 127.0.0.1 and a browser then lets it read
  * what is there. A listener beyond loopback accepts every host, unless `--accept-hosts` or `--host-check` is given.
  */
-export function hostGuard({ boundTo, domain, externalUrl, acceptHosts, hostCheck }: HostRules): HostGuard {
+export function hostGuard({ boundTo, domain, externalUrl, acceptHosts, hostCheck, isChosen }: HostRules): HostGuard {
   const local = isLoopback(boundTo);
   if (!local && !hostCheck && acceptHosts.length === 0) return () => undefined;
   const patterns = acceptHosts.map((pattern) => new RegExp(pattern, 'i'));
@@ -47,7 +49,7 @@ export function hostGuard({ boundTo, domain, externalUrl, acceptHosts, hostCheck
     return isLoopback(name) || patterns.some((pattern) => pattern.test(name) || pattern.test(`[${name}]`));
   });
   return (caller, route) => {
-    if (accepts(caller.host) || (!local && isOpenRoute(caller, route))) return undefined;
+    if (accepts(caller.host) || isChosen?.(caller.host) || (!local && isOpenRoute(caller, route))) return undefined;
     const name = hostnameOf(caller.host);
     const fix = `if it is yours, add --accept-hosts '^${name.replace(/[^\w-]/g, '\\$&')}$'`;
     return new GatewayError(

@@ -39,10 +39,11 @@ interface TypedUrl {
 }
 
 /** Without a scheme, what comes before the first slash is a host if it has a port, or is one that could be the gateway's. */
-function isHost(text: string, { domain, externalUrl }: UrlOptions): boolean {
+function isHost(text: string, { domain, externalUrl, chosenNames }: UrlOptions): boolean {
   if (!VALID_HOST.test(text)) return false;
   const name = hostnameOf(text);
-  const isOwn = ['localhost', domain].some((parent) => `.${name}`.endsWith(`.${parent}`));
+  const isOwn =
+    chosenNames?.get(name) !== undefined || ['localhost', domain].some((parent) => `.${name}`.endsWith(`.${parent}`));
   return isOwn || /.:\d+$/.test(text) || isIP(name) !== 0 || (!!externalUrl && name === new URL(externalUrl).hostname);
 }
 
@@ -103,7 +104,7 @@ export function explain(
 ): Explanation {
   const facts: Explanation['facts'] = [];
   try {
-    const { route, path, isHostname } = routeOf(input, urlOptions, base);
+    const { route, path, isHostname } = routeOf(input, { ...urlOptions, chosenNames: table?.chosenNames }, base);
     if (!route) {
       facts.push(
         ['Route', "none: this names no service or pod. As a path after a service's prefix:"],

@@ -1,6 +1,7 @@
 import { sortInSlices } from '../base/long-lists.js';
+import type { Settings } from '../model/settings.js';
 import type { LiveService } from '../table/live-service.js';
-import { type HostnameStyle, hostnameOrigin } from '../url/hostname.js';
+import { chosenNameOf, type HostnameStyle, hostnameOrigin } from '../url/hostname.js';
 import { proxyPrefix } from '../url/route.js';
 
 /** Where the traffic listener is, as seen by whoever the links are for. */
@@ -36,13 +37,14 @@ type Port = Pick<PortLinks, 'name' | 'port'>;
 
 /** Where one of a service's ports is reached. */
 export function urlsOf(
-  { namespace, name }: Named,
+  { namespace, name, settings = {} }: Named & { settings?: Settings },
   ports: readonly Port[],
   port: Port,
   site: Site,
 ): Pick<PortLinks, 'url' | 'hostnameUrl'> {
   const label = port.name || `${port.port}`;
-  const origin = hostnameOrigin({ namespace, name, port: ports.length > 1 ? label : '' }, site);
+  const chosen = chosenNameOf(settings, ports, port);
+  const origin = hostnameOrigin({ namespace, name, chosen, port: ports.length > 1 ? label : '' }, site);
   const prefix = proxyPrefix('services', namespace, `${name}:${label}`);
   return {
     url: `${site.host && `${site.scheme}://${site.host}`}${site.base}${prefix}/`,

@@ -31,6 +31,8 @@ export interface ServiceSettings {
   'health-path'?: string;
   /** The `Host` that the backend gets: `'client'`, `'backend'` or a name. */
   host?: string;
+  /** Further names that the service answers under: `'grafana.example.com'`, or `'PORT=NAME'`. When mounted, it needs `domain`. */
+  hostnames?: Texts;
   /** Sends `X-Remote-User` and `X-Remote-Group`. */
   'identity-headers'?: boolean;
   'idle-timeout'?: Duration | false;

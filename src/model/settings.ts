@@ -38,6 +38,8 @@ export interface Settings extends Partial<Limits> {
   'health-path'?: string;
   /** `client`, `backend`, or the name to send. */
   host?: string;
+  /** Each is `NAME` or `PORT=NAME`, in lower case. */
+  hostnames?: string[];
   'identity-headers'?: boolean;
   'keep-prefix'?: boolean;
   'outlier-detection'?: boolean;
@@ -87,6 +89,14 @@ export function withOverrides(own: Settings = {}, overrides: Settings = {}): Set
 /** The name in the `host` setting, unless it is `client` or `backend`. */
 export function fixedHost({ host }: Settings): string | undefined {
   return host === 'client' || host === 'backend' ? undefined : host;
+}
+
+/** The setting `hostnames`, taken apart. A port is as a route names it, and may be empty. */
+export function chosenNamesIn({ hostnames = [] }: Settings): { chosen: string; port: string }[] {
+  return hostnames.map((entry) => {
+    const [chosen = '', port = ''] = entry.split('=').reverse();
+    return { chosen, port };
+  });
 }
 
 /** What a message calls a limit, so that it names the one to change. */

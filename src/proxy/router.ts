@@ -4,6 +4,7 @@ import { quoted } from '../base/text.js';
 import { type Caller, SIGN_IN_PATH } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
+import type { ChosenNames } from '../table/chosen-names.js';
 import { type ContextLabel, type Hostname, hostRoute, parseHostname, portSuffixOf } from '../url/hostname.js';
 import { ownPrefixRoute, parseRoute } from '../url/route.js';
 
@@ -20,6 +21,7 @@ export interface RouterOptions {
   holdsCredentials?: boolean;
   /** Set if the hostnames for browsers name a context. */
   contextLabel?: ContextLabel | undefined;
+  chosenNames?: ChosenNames | undefined;
 }
 
 /** Finds a request's route: by its `Host` if that is a service's or pod's own, and else by its path. */
@@ -29,8 +31,18 @@ export class Router {
   readonly holdsCredentials: boolean;
   readonly #signsIn: boolean;
   readonly #external: URL | undefined;
+  readonly #chosenNames: ChosenNames | undefined;
+  readonly #nameIn = rememberLast((host) => (VALID_HOST.test(host) ? hostnameOf(host) : ''));
 
-  constructor({ domain, externalUrl, signsIn = false, holdsCredentials = false, contextLabel }: RouterOptions) {
+  constructor({
+    domain,
+    externalUrl,
+    signsIn = false,
+    holdsCredentials = false,
+    contextLabel,
+    chosenNames,
+  }: RouterOptions) {
+    this.#chosenNames = domain === undefined ? undefined : chosenNames;
     this.domain = domain;
     this.contextLabel = contextLabel;
     this.holdsCredentials = holdsCredentials;
@@ -53,9 +65,19 @@ export class Router {
   }
 
   /** @throws {GatewayError} as `route` does. */
-  readonly hostnameAt = rememberLast((host): Hostname | undefined => {
+  hostnameAt(host: string): Hostname | undefined {
+    return this.chosenAt(host) ?? this.#usualAt(host);
+  }
+
+  /** By the setting `hostnames` alone. A reload may change the answer, so nothing may remember it. */
+  chosenAt(host: string): Hostname | undefined {
+    const names = this.#chosenNames;
+    return names === undefined || names.isEmpty ? undefined : names.get(this.#nameIn(host));
+  }
+
+  readonly #usualAt = rememberLast((host): Hostname | undefined => {
     if (!VALID_HOST.test(host)) throw new GatewayError('BadRequest', `${quoted(host)} is not a valid Host`);
-    const found = this.anyHostnameAt(host);
+    const found = this.#byGrammar(host);
     if (!found || this.isOfThisContext(found)) return found;
     // The request has the cookies of another cluster's app.
     throw new GatewayError(
@@ -64,8 +86,12 @@ export class Router {
     );
   });
 
-  /** The same for any context, and for any text. */
+  /** As `hostnameAt`, for any context and for any text. */
   anyHostnameAt(host: string): Hostname | undefined {
+    return this.chosenAt(host) ?? this.#byGrammar(host);
+  }
+
+  #byGrammar(host: string): Hostname | undefined {
     const name = hostnameOf(host);
     if (this.domain === undefined || name === this.domain || name === this.#external?.hostname) return undefined;
     return parseHostname(host, this.domain) ?? parseHostname(host);
@@ -81,7 +107,7 @@ export class Router {
 
   /** The gateway's own host, for a visitor of this hostname. */
   ownHostFor(host: string): string {
-    const parent = hostnameOf(host).endsWith(`.${this.domain}`) ? this.domain : 'localhost';
+    const parent = this.chosenAt(host) || hostnameOf(host).endsWith(`.${this.domain}`) ? this.domain : 'localhost';
     return this.#external?.host ?? parent + portSuffixOf(host);
   }
 }

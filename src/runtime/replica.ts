@@ -1,6 +1,7 @@
 import { ProbeEndpoint } from '../api/probe-endpoint.js';
 import type { HostPort } from '../base/address.js';
 import type { Config } from '../config/options.js';
+import { hostnamesInFlags } from '../discovery/local/flags.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import type { Change } from '../model/change.js';
 import type { ClusterStreams } from '../model/cluster-link.js';
@@ -38,6 +39,8 @@ export class Replica {
       cluster?.streams,
     );
     const { table, network } = this;
+    for (const service of hostnamesInFlags(config.set, config.namespace ?? 'default'))
+      table.chosenNames.reserve(service);
     this.probes = new ProbeEndpoint({
       table,
       network,

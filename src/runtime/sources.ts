@@ -8,9 +8,10 @@ import type { ClusterAccess } from '../kube/cluster-access.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import type { Publish } from '../model/change.js';
 import type { Report } from '../model/event.js';
+import { whyNotChoosable } from '../url/hostname.js';
 import type { ClusterClient } from './replica.js';
 
-export function loaderOptions(config: Config): LoaderOptions {
+export function loaderOptions(config: Config, hasHostnames = true): LoaderOptions {
   return {
     filenames: config.filename,
     namespace: config.namespace ?? 'default',
@@ -21,6 +22,10 @@ export function loaderOptions(config: Config): LoaderOptions {
     allowExec: config.allowExec,
     maxManifestBytes: config.maxManifestSize,
     maxAliasValues: config.maxYamlAliasValues,
+    hostnameRule: (name) =>
+      hasHostnames
+        ? whyNotChoosable(name, config)
+        : 'needs the option domain, without which a mounted gateway has no hostnames',
   };
 }
 
@@ -39,18 +44,19 @@ export interface SourceParts {
   api: ClusterApi | undefined;
   /** The cluster's namespaces are followed as they are used. */
   onDemand: boolean;
+  hasHostnames: boolean;
 }
 
 /** The sources of services and pods that the options ask for. They publish through one catalog. */
 export async function serviceSourcesOf(
   config: Config,
-  { lookup, report, publish, api, onDemand }: SourceParts,
+  { lookup, report, publish, api, onDemand, hasHostnames }: SourceParts,
 ): Promise<{ catalog: Catalog; local: LocalSource; cluster: ClusterSource | undefined }> {
   const catalog = new Catalog({ publish, report, protocolFromPortNames: config.protocolFromPortNames });
   const common = { lookup, report, dnsRefreshMs: config.dnsRefreshInterval };
   const local = new LocalSource({
     ...common,
-    ...loaderOptions(config),
+    ...loaderOptions(config, hasHostnames),
     // A gateway that starts with nothing gets its services from `apply`.
     onlySource: !config.cluster && config.filename.length + config.service.length > 0,
     publish: catalog.addSource(),

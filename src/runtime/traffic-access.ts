@@ -55,8 +55,9 @@ export function trafficAccessOf(
   const { authorizationMode: mode, oidcIssuerUrl: issuer, oidcClientId: clientId = '' } = config;
   const [tokens, rbac] = [new TokenStore(), new Rbac(mode === 'RBAC')];
   const reviewer = cluster && mode === 'Cluster' ? new ClusterReview(cluster.api.post) : undefined;
+  const isChosen = (host: string): boolean => router.chosenAt(host) !== undefined;
   // Which hosts the app's own server answers to is that one's business.
-  const hostRules = { ...config, boundTo: mount ? '0.0.0.0' : config.listen.host };
+  const hostRules = { ...config, boundTo: mount ? '0.0.0.0' : config.listen.host, isChosen };
   const hasHostnames = mount?.hostnames ?? true;
   const gate: Gate = new Gate({
     hosts: hostGuard(hostRules),
@@ -78,6 +79,7 @@ export function trafficAccessOf(
     signsIn: gate.locked,
     holdsCredentials: holdsCredentials(config) || mount !== undefined,
     contextLabel,
+    chosenNames: table.chosenNames,
   });
   return {
     gate,

@@ -66,9 +66,10 @@ function noSuchServicePort({ id, namespace, name, port, prefix }: Route, service
   const ports = service.spec.anyPort ? 'it takes any port, by number' : portsThereAre(service.destinations);
   const first = service.destinations[0];
   const label = first?.name || first?.port;
+  const inChosen = service.settings.hostnames ? `, or write ${label}=NAME in the setting hostnames` : '';
   const fix = prefix
     ? `name one, as in ${name}:${label}`
-    : `begin the hostname with one, as in ${label}.${name}.${namespace}`;
+    : `begin the hostname with one, as in ${label}.${name}.${namespace}${inChosen}`;
   const example = first ? `; ${fix}` : '';
   const message = NUMBER.test(port)
     ? `no service port ${port} found for service ${quoted(name)}: ${ports}`

@@ -5,6 +5,7 @@ import { type Protocol, protocolOfPortName, UNDECLARED } from '../model/protocol
 import { keyOf, type Service } from '../model/service.js';
 import { byRank } from '../model/source.js';
 import { emptyTally, type PassOver, type Tally } from '../model/traffic.js';
+import { ChosenNames } from './chosen-names.js';
 import type { Endpoint } from './endpoint.js';
 import { LivePod } from './live-pod.js';
 import { type FindPod, LiveService } from './live-service.js';
@@ -44,6 +45,7 @@ export class Table {
   phase: Phase = 'syncing';
   readonly services = new ByName<LiveService>();
   readonly pods = new ByName<LivePod>();
+  readonly chosenNames = new ChosenNames();
   /** For requests sent straight to a pod, by namespace. */
   readonly podTallies = new Map<string, Tally>();
   /** How many services have these settings, so that a gateway where none has does not look for them. */
@@ -138,6 +140,7 @@ export class Table {
     const known = this.services.get(namespace, name);
     const service = known ?? (spec && new LiveService(spec, this.podById));
     if (!service) return undefined;
+    this.chosenNames.update(known?.spec, spec);
     for (const setting of ['cors-origins', 'identity-headers', 'public-paths'] as const)
       this.usersOf[setting] += Number(Boolean(spec?.settings[setting])) - Number(Boolean(known?.settings[setting]));
     for (const podId of service.podIds) {

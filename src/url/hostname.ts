@@ -4,10 +4,11 @@
 //   full    PORT.NAME.KIND.NS             a pod, or a scheme that is not the port's own
 //   either  ….in.CONTEXT                  the same, in one context of a kubeconfig
 //
-// The first two can also be written in one label, with `--` for each dot.
+// The first two can also be written in one label, with `--` for each dot. The setting `hostnames` adds names outside it.
 import { hostnameOf, isLoopback } from '../base/address.js';
 import type { Route, Scheme } from '../model/route.js';
-import { DNS_LABEL } from '../model/service.js';
+import { DNS_LABEL, findPort } from '../model/service.js';
+import { chosenNamesIn, type Settings } from '../model/settings.js';
 import { checkedUrl } from './route.js';
 
 /** A base path is written into headers and pages as it is, so only plain segments pass. */
@@ -29,6 +30,8 @@ export interface Hostname extends ServiceHost {
   scheme?: Scheme | undefined;
   /** The label of the context, if the name has one. */
   context?: string;
+  /** The name that the setting `hostnames` gives it. */
+  chosen?: string | undefined;
 }
 
 /** Gives the last label of a namespace's hostnames, where those name a context. */
@@ -70,6 +73,27 @@ export function parseServiceHost(host: string, domain = 'localhost'): ServiceHos
   return found?.kind || found?.context ? undefined : found;
 }
 
+/** Why a name cannot be in the setting `hostnames`: it means something else already. */
+export function whyNotChoosable(
+  name: string,
+  { domain, externalUrl }: { domain: string; externalUrl: string | undefined },
+): string | undefined {
+  if ([domain, 'localhost', externalUrl && new URL(externalUrl).hostname].includes(name))
+    return "is the gateway's own host, where its index and its sign-in are";
+  const usual = parseHostname(name, domain) ?? parseHostname(name);
+  const whose = usual && `${usual.kind === 'pods' ? 'pod' : 'service'} ${usual.namespace}/${usual.name}`;
+  return whose && `is the usual hostname of the ${whose}, whether or not that exists`;
+}
+
+/** The name that `hostnames` gives one of a service's ports. Of several, links use the first. */
+export function chosenNameOf<Port extends { name: string; port: number }>(
+  settings: Settings,
+  ports: readonly Port[],
+  port: Port,
+): string | undefined {
+  return settings.hostnames && chosenNamesIn(settings).find((entry) => findPort(ports, entry.port) === port)?.chosen;
+}
+
 /** The route of a request to a hostname, where the whole path is the backend's. */
 export function hostRoute({ kind = 'services', scheme, namespace, name, port }: Hostname, rawUrl: string): Route {
   const id = scheme ? `${scheme}:${name}:${port}` : port ? `${name}:${port}` : name;
@@ -84,6 +108,8 @@ export interface HostnameStyle {
   domain: string;
   oneLabelHostnames?: boolean | undefined;
   contextLabel?: ContextLabel | undefined;
+  /** The names of the setting `hostnames` would not lead this visitor to the gateway. */
+  avoidsChosen?: boolean;
 }
 
 function partsOf({ kind, scheme, namespace, name, port }: Hostname): string[] {
@@ -102,6 +128,7 @@ export function portSuffixOf(host: string): string {
  */
 export function hostnameOrigin(target: Hostname, style: HostnameStyle): string {
   const { scheme, host, domain, oneLabelHostnames, contextLabel } = style;
+  if (target.chosen && host && !style.avoidsChosen) return `${scheme}://${target.chosen}${portSuffixOf(host)}`;
   const parts = partsOf(target);
   const single = parts.join('--');
   const fits = single.length <= MAX_LABEL_LENGTH && single.split(/--|\./).length === parts.length;
@@ -120,7 +147,7 @@ export function hostnameOrigin(target: Hostname, style: HostnameStyle): string {
 export function forVisitor<Style extends HostnameStyle>(style: Style): Style {
   const { scheme, host, domain } = style;
   const isLocal = (name: string): boolean => isLoopback(name) || name.endsWith('.localhost');
-  if (host === '' || domain === '') return { ...style, domain: '' };
+  if (host === '' || domain === '') return { ...style, domain: '', avoidsChosen: true };
   if (isLocal(domain)) return isLocal(hostnameOf(host)) ? style : { ...style, domain: '' };
-  return scheme === 'http' && isLocal(hostnameOf(host)) ? { ...style, domain: 'localhost' } : style;
+  return scheme === 'http' && isLocal(hostnameOf(host)) ? { ...style, domain: 'localhost', avoidsChosen: true } : style;
 }

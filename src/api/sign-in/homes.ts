@@ -12,6 +12,8 @@ export interface HomeOptions {
   boundTo: string;
   trustedProxies: readonly string[];
   oidcIssuerUrl: string | undefined;
+  /** Whether a host is in a service's `hostnames` just now. */
+  isChosen(host: string): boolean;
 }
 
 export interface Home {
@@ -32,12 +34,17 @@ export function homeFinder(options: HomeOptions, mountPath = ''): HomeOf {
   const { domain, externalUrl, boundTo, trustedProxies, oidcIssuerUrl } = options;
   const external = externalUrl === undefined ? undefined : new URL(externalUrl);
   // Behind a proxy, the user's localhost is another machine.
-  const servesLocalhost = domain === 'localhost' || (isLoopback(boundTo) && trustedProxies.length === 0);
+  const isOnThisMachine = isLoopback(boundTo) && trustedProxies.length === 0;
+  const servesLocalhost = domain === 'localhost' || isOnThisMachine;
+  // Unlike a name under `localhost`, a chosen one does not show that the user is on this machine.
+  const chosenHasHome = external !== undefined || domain !== 'localhost' || isOnThisMachine;
   return (given) => {
     if (!URL.canParse(given)) return undefined;
     const { protocol, host, hostname, port } = new URL(given);
     if (!/^https?:$/.test(protocol) || hostname === (external?.hostname ?? domain)) return undefined;
-    const isService = parseHostname(host, domain) !== undefined;
+    const isService =
+      parseHostname(host, domain) !== undefined ||
+      (options.isChosen(host) && (chosenHasHome || hostname.endsWith('.localhost')));
     if (external) {
       const isBeside = isService && protocol === external.protocol && port === external.port;
       return isBeside ? { root: withMountPath(externalUrl as string, mountPath), certain: true } : undefined;

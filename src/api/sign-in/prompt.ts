@@ -51,7 +51,7 @@ export async function prompt(context: SignInContext, visit: Visit, to: string, c
       go: mayLeave ? `${home.root}/healthz` : undefined,
     };
   } else if (provider && gate.scopeOf(caller.host) !== '*') {
-    view.problem ??= `a sign-in cannot be handed to this hostname: it must be under --domain, with the scheme and port of --external-url. The gateway was asked for ${root}; a proxy in front must pass on the whole Host`;
+    view.problem ??= `a sign-in cannot be handed to this hostname: it must be under --domain or in the setting hostnames, which needs --domain or --external-url, and have the scheme and port of --external-url. The gateway was asked for ${root}; a proxy in front must pass on the whole Host`;
   } else if (provider) {
     // With a token file there is a choice, which a user who is coming back has made.
     const goes = mayLeave && (!tokenFile || denied !== undefined);

@@ -73,7 +73,7 @@ async function* entriesOf(
       name: port.name,
       port: port.port,
       ...counts[i],
-      ...urlsOf(service, all, port, site),
+      ...urlsOf(live?.spec ?? { namespace, name }, all, port, site),
     }));
     const open = ports.filter((port) =>
       options.isOpen(hostRoute({ namespace, name, port: port.name || `${port.port}` }, '/')),

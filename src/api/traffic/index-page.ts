@@ -12,12 +12,12 @@ function health({ ready, total }: IndexPort, isProbed: boolean): Markup {
   return html`<span class="${tone}">${mark} ${total === 0 ? 'no endpoints' : `${ready} of ${total} ready`}</span>`;
 }
 
-function row({ namespace, name }: IndexEntry, port: IndexPort, isProbed: boolean): Markup {
+function row({ namespace, name }: IndexEntry, port: IndexPort, isProbed: boolean, hostnames: boolean): Markup {
   return html`<tr>
 <td><span class="muted">${namespace}/</span><strong>${name}</strong></td>
 <td>${port.name} <span class="muted">${port.port}</span></td>
 <td>${health(port, isProbed)}</td>
-${port.hostnameUrl && html`<td><a href="${port.hostnameUrl}">${port.hostnameUrl.split('/')[2]}</a></td>`}
+${hostnames && html`<td>${port.hostnameUrl && html`<a href="${port.hostnameUrl}">${port.hostnameUrl.split('/')[2]}</a>`}</td>`}
 <td><a href="${port.url}">/${port.url.split('/').slice(3).join('/')}</a></td>
 </tr>`;
 }
@@ -72,7 +72,7 @@ export async function* indexPage(
   let rows = 0;
   for await (const service of services) {
     for (const port of service.ports)
-      yield (rows++ === 0 ? beforeRows : '') + row(service, port, isProbed(service, port)).text;
+      yield (rows++ === 0 ? beforeRows : '') + row(service, port, isProbed(service, port), hostnames).text;
   }
   const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;
   yield rows > 0 ? afterRows : indexDocument(html`${who}<h1>Services</h1>${none}`, sandboxes).body;

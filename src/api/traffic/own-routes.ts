@@ -64,7 +64,12 @@ async function serveIndex(
   const [headers, pieces] = isPage
     ? [
         indexHeaders(sandboxes),
-        indexPage(services, { who: whoIs(admission, origin), hostnames: site.domain !== '', sandboxes, isProbed }),
+        indexPage(services, {
+          who: whoIs(admission, origin),
+          hostnames: site.domain !== '' || !table.chosenNames.isEmpty,
+          sandboxes,
+          isProbed,
+        }),
       ]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];
   return answerAtLength(context, [...headers, 'Cache-Control', 'no-store'], pieces);

@@ -1,11 +1,12 @@
 import { type Limits, limitName, type Settings, showSettings } from '../../model/settings.js';
 
-/** Whoever may edit a Service could otherwise collect users' tokens and names, or open an app to other sites or to everyone. */
+/** Whoever may edit a Service could otherwise collect users' tokens and names, take a hostname, or open an app to other sites or to everyone. */
 const FOR_THE_OPERATOR = [
   'cors-origins',
   'forward-bearer',
   'forward-cookies',
   'forward-headers',
+  'hostnames',
   'identity-headers',
   'public-paths',
   'request-headers',

@@ -2,6 +2,7 @@ import type { Steps } from '../../base/pacer.js';
 import { listed, quoted } from '../../base/text.js';
 import { ConfigError } from '../../model/errors.js';
 import { findPort, keyOf } from '../../model/service.js';
+import { chosenNamesIn, type Settings } from '../../model/settings.js';
 import type { ManifestObject, ServiceObject } from '../manifests/objects.js';
 import { settingsProblem } from '../manifests/settings.js';
 import { noSuchPort } from '../redirects.js';
@@ -55,11 +56,27 @@ function endpointProblems({ endpointFlags, objects }: Load, services: Map<string
   });
 }
 
+/** Says why a name cannot be one of a service's `hostnames`, if it cannot. */
+export type HostnameRule = (name: string) => string | undefined;
+
+/** Returns the function that claims a service's `hostnames`, and adds to `errors`. */
+function hostnameClaims(whyNot: HostnameRule, errors: string[]): (key: string, settings: Settings, at: string) => void {
+  const claims = new Map<string, string>();
+  return (key, settings, place) => {
+    for (const { chosen } of chosenNamesIn(settings)) {
+      const problem = claims.get(chosen) ?? whyNot(chosen);
+      if (problem) errors.push(`${place}: hostnames: ${quoted(chosen)} ${problem}`);
+      else claims.set(chosen, `is already given to the service ${key}, at ${place}`);
+    }
+  };
+}
+
 /** What is wrong with the flags and objects taken together. Returns the errors, and fills in the load's objects and warnings. */
-export function* conflictsIn(load: Load): Steps<string[]> {
+export function* conflictsIn(load: Load, hostnameRule: HostnameRule): Steps<string[]> {
   const { flagServices, overrides, objects, warnings } = load;
   const errors: string[] = [];
   const places = yield* admit(load, errors);
+  const claim = hostnameClaims(hostnameRule, errors);
   const services = new Map(flagServices.map(({ service }) => [keyOf(service), service]));
   for (const object of objects) {
     if (object.kind !== 'Service') continue;
@@ -73,11 +90,13 @@ export function* conflictsIn(load: Load): Steps<string[]> {
     services.set(key, object);
     const problem = overrides.has(key) ? undefined : settingsProblem(object.settings, object);
     if (problem) errors.push(`${place}: metadata.annotations: ${problem}`);
+    if (!overrides.get(key)?.hostnames) claim(key, object.settings, `${place}: metadata.annotations`);
   }
   for (const [key, override] of overrides) {
     const service = services.get(key);
     const problem = settingsProblem({ ...service?.settings, ...override }, service);
     if (problem) errors.push(`--set ${quoted(key)}: ${problem}`);
+    claim(key, override, `--set ${quoted(key)}`);
   }
   return [...errors, ...endpointProblems(load, services)];
 }

@@ -5,7 +5,7 @@ import { type Protocol, protocolNamed } from '../../model/protocol.js';
 import { DNS_LABEL, keyOf, LABEL_RULE } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
 import type { Named, ServiceObject, Subset } from '../manifests/objects.js';
-import { parseSetting, type ReadPem } from '../manifests/settings.js';
+import { parseSetting, pemReader, type ReadPem } from '../manifests/settings.js';
 
 /** A `--service`, in the terms of a Service and its slices. */
 export interface FlagService {
@@ -158,6 +158,15 @@ function parseSetFlags(flags: readonly string[], namespace: string, readPem: Rea
     });
   });
   return overrides;
+}
+
+/** Only what `--set` says of `hostnames`, for which no file is read. */
+export function hostnamesInFlags(flags: readonly string[], namespace: string): (Named & { settings: Settings })[] {
+  const own = flags.filter((flag) => /^[^=]*:hostnames=/.test(flag));
+  return [...parseSetFlags(own, namespace, pemReader('.', new Set()))].map(([key, settings]) => {
+    const [namespace = '', name = ''] = key.split('/');
+    return { namespace, name, settings };
+  });
 }
 
 export interface GivenFlags {

@@ -4,7 +4,7 @@ import { ConfigError } from '../../model/errors.js';
 import type { Entry, ParseJob } from '../manifests/entries.js';
 import type { ManifestObject } from '../manifests/objects.js';
 import { pemReader } from '../manifests/settings.js';
-import { conflictsIn, type ObjectGroup } from './conflicts.js';
+import { conflictsIn, type HostnameRule, type ObjectGroup } from './conflicts.js';
 import { type FoundFile, filesAt, readBounded, STDIN } from './files.js';
 import { type GivenFlags, parseFlags } from './flags.js';
 import type { Declared } from './local-state.js';
@@ -22,6 +22,7 @@ export interface LoaderOptions extends GivenFlags {
   allowExec: boolean;
   maxManifestBytes: number;
   maxAliasValues: number;
+  hostnameRule: HostnameRule;
 }
 
 /** What a program has given to `apply`. */
@@ -50,7 +51,7 @@ function isQuickToParse(bytes: Buffer): boolean {
 }
 
 /** Fills in what the load's files come to together, and adds to `problems`. */
-function* combine(load: Load, before: Load | undefined, problems: string[]): Steps {
+function* combine(load: Load, before: Load | undefined, problems: string[], rule: HostnameRule): Steps {
   for (const [path, { bytes, warnings, errors }] of load.manifests) {
     const earlier = before?.manifests.get(path)?.bytes;
     if (earlier && bytes.length < earlier.length && earlier.subarray(0, bytes.length).equals(bytes))
@@ -59,11 +60,11 @@ function* combine(load: Load, before: Load | undefined, problems: string[]): Ste
     yield* each(errors, (text) => problems.push(text));
   }
   yield* each(load.applied.values(), ({ warnings }) => load.warnings.push(...warnings));
-  yield* each(yield* conflictsIn(load), (text) => problems.push(text));
+  yield* each(yield* conflictsIn(load, rule), (text) => problems.push(text));
 }
 
-async function combined(load: Load, before: Load | undefined, problems: string[]): Promise<Load> {
-  await inSlices(combine(load, before, problems), requireRoom);
+async function combined(load: Load, before: Load | undefined, problems: string[], rule: HostnameRule): Promise<Load> {
+  await inSlices(combine(load, before, problems, rule), requireRoom);
   if (problems.length > MAX_PROBLEMS)
     throw new ConfigError([...problems.slice(0, MAX_PROBLEMS), `and more: only ${MAX_PROBLEMS} problems are listed`]);
   if (problems.length > 0) throw new ConfigError(problems);
@@ -100,7 +101,7 @@ export class Loader {
     };
     const problems: string[] = [];
     load.manifests = await this.#readFiles(before, problems);
-    return combined(load, before, problems);
+    return combined(load, before, problems, this.#options.hostnameRule);
   }
 
   /** For when `load` has failed: the objects that can be read all the same. */
@@ -112,7 +113,8 @@ export class Loader {
   async edit(before: Load, verb: 'apply' | 'remove', objects: unknown): Promise<Load> {
     const { withApplied, withoutApplied } = await import('./applied.js');
     const applied = await (verb === 'apply' ? withApplied : withoutApplied)(before.applied, objects, this.#options);
-    const load = await combined({ ...before, applied, objects: [], warnings: [], cutShort: false }, before, []);
+    const edited = { ...before, applied, objects: [], warnings: [], cutShort: false };
+    const load = await combined(edited, before, [], this.#options.hostnameRule);
     for (const { pemPaths } of applied.values()) for (const path of pemPaths) this.pemPaths.add(path);
     return load;
   }

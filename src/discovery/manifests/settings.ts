@@ -16,8 +16,8 @@ import {
 import { SIGN_IN_PATH } from '../../model/caller.js';
 import { isForwardingHeader, isIdentityHeader } from '../../model/own-headers.js';
 import { type AppProtocols, PROTOCOL_NAMES, protocolNamed } from '../../model/protocol.js';
-import { findPort, portsThereAre } from '../../model/service.js';
-import type { PemFile, Settings } from '../../model/settings.js';
+import { DNS_LABEL, findPort, portsThereAre } from '../../model/service.js';
+import { chosenNamesIn, type PemFile, type Settings } from '../../model/settings.js';
 import { parseHeaderEdits } from './header-edits.js';
 import type { ServiceObject } from './objects.js';
 
@@ -74,6 +74,15 @@ function parsePublicPath(text: string): string {
   return text;
 }
 
+/** `NAME` or `PORT=NAME`. A browser reads a name whose last label is a number as an address. */
+function parseChosenName(text: string): string {
+  const entry = text.toLowerCase().replace(/\.$/, '');
+  const name = entry.replace(/^[a-z\d-]+=/, '');
+  const isName = name.length <= 253 && name.split('.').every((label) => DNS_LABEL.test(label));
+  if (isName && !/(?:^|\.)(?:\d+|0x[\da-f]*)$/.test(name)) return entry;
+  throw new Error(`${quoted(text)} is neither a DNS name such as grafana.example.com nor PORT=NAME`);
+}
+
 /** `PROTOCOL` for every port, `PORT=PROTOCOL` for one, or several of those with commas. */
 function parseAppProtocols(text: string): AppProtocols {
   const entries = text.split(',').map((part) => {
@@ -104,6 +113,7 @@ const PARSERS: { [Name in keyof Settings]-?: (text: string, readPem: ReadPem) =>
     if (/^([\w.-]+|\[[\da-f:.]+\])(:\d+)?$/i.test(text) && isHost(hostnameOf(text))) return text;
     throw new Error(`${quoted(text)} is not client, backend or a host name`);
   },
+  hostnames: (text) => [...new Set((text.match(/[^\s,]+/g) ?? ['']).map(parseChosenName))],
   'identity-headers': parseBoolean,
   'idle-timeout': parseDurationMs,
   'keep-prefix': parseBoolean,
@@ -152,6 +162,11 @@ export function settingsProblem(settings: Settings, service: ServiceObject | und
   const named = service && !service.anyPort ? Object.keys(settings['app-protocol'] ?? {}) : [];
   const stray = named.find((port) => port !== '*' && !findPort(service?.ports ?? [], port));
   if (stray) return `app-protocol: the service has no port ${quoted(stray)}; ${portsThereAre(service?.ports ?? [])}`;
+  for (const { chosen, port } of service && !service.anyPort ? chosenNamesIn(settings) : []) {
+    if (findPort(service?.ports ?? [], port)) continue;
+    const what = port ? `the service has no port ${quoted(port)}` : `write PORT=${chosen} to say which port it is for`;
+    return `hostnames: ${what}; ${portsThereAre(service?.ports ?? [])}`;
+  }
   const { 'tls-cert-file': cert, 'tls-key-file': key } = settings;
   if (!cert && !key) return undefined;
   if (!cert || !key) return 'tls-cert-file and tls-key-file must be set together';

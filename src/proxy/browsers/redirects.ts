@@ -4,7 +4,7 @@ import type { Caller, ClientOrigin } from '../../model/caller.js';
 import type { OwnReply } from '../../model/client.js';
 import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
 import type { Table } from '../../table/table.js';
-import { forVisitor, type Hostname, hostnameOrigin } from '../../url/hostname.js';
+import { chosenNameOf, forVisitor, type Hostname, hostnameOrigin } from '../../url/hostname.js';
 import { normalizeTarget } from '../../url/normalize.js';
 import { prefixOf } from '../../url/route.js';
 import { targetFor } from '../backend-url.js';
@@ -66,7 +66,8 @@ function hostnameFor({ route, destination }: ProxyContext, table: Table): Hostna
   if (kind === 'pods') return { kind, namespace, name, scheme, port: `${destination.port}` };
   const ports = table.services.get(namespace, name)?.destinations ?? [];
   const isOnlyPort = ports.length === 1 && ports[0] === destination && !scheme;
-  return { namespace, name, scheme, port: isOnlyPort ? '' : destination.name || `${destination.port}` };
+  const chosen = scheme ? undefined : chosenNameOf(destination.owner.settings, ports, destination);
+  return { namespace, name, scheme, chosen, port: isOnlyPort ? '' : destination.name || `${destination.port}` };
 }
 
 function adviceFor({ mounted }: Caller): string {

@@ -39,7 +39,8 @@ function isFromBrowser({ client, origin }: ProxyContext): boolean {
 export function sandboxStep(table: Table, router: Router): Step {
   function isOnSharedOrigin(context: ProxyContext): boolean {
     const { hostname, route, destination } = context;
-    // A hostname without the context is shared with the proxies of other contexts.
+    // A hostname without the context is shared with the proxies of other contexts. A chosen name is the operator's to keep apart.
+    if (hostname?.chosen) return false;
     if (hostname) return router.contextLabel !== undefined && hostname.context === undefined && isFromBrowser(context);
     return !route || (destination?.owner.settings ?? settingsAt(table, route)).browse !== 'prefix';
   }
