@@ -31,6 +31,7 @@ import { localUsersOf } from './runtime/local-users.js';
 import { atLevel, logEvent } from './runtime/log.js';
 import { type MountedTraffic, mountTraffic } from './runtime/mounted-traffic.js';
 import type { OidcClient } from './runtime/oidc.js';
+import { warnOfPlainHttp } from './runtime/plain-http.js';
 import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
 import { openSessions } from './runtime/sessions.js';
@@ -185,6 +186,7 @@ export class RunningGateway {
     this.#sources = [local, cluster ?? [], secrets, certificates].flat();
     for (const source of this.#sources) await source.prepare();
     requireLimitOnAccounts(config, local.hasRules);
+    warnOfPlainHttp(config, mount !== undefined, report);
 
     const listening = await traffic.listen();
     const addresses = listening ? [listening] : [];

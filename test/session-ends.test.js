@@ -1,5 +1,5 @@
 // Sessions where two things meet: a key and a tunnel, a sibling host and TLS, a refresh and a fault.
-import { deepEqual, equal, ok } from 'node:assert/strict';
+import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
 import { FakeCluster } from './support/fake-cluster.js';
 import { NS, P, pod, replaceFile, rig, secureRig, service, tempFile, tempFolder } from './support/rig.js';
@@ -122,4 +122,44 @@ test('the access log says when the idle timeout has cut a request', async (t) =>
   const g = await rig(t, { accessLog: true, set: 'web:idle-timeout=50ms' });
   await g.send(`${P}/`, { answer: response('200 OK', [], 'ok').slice(0, -1) });
   ok(await until('the line', () => g.logs.find(({ cause }) => cause === 'idle-timeout')));
+});
+
+test('a listener beyond loopback takes no token or session over plain HTTP, unless that is meant', async (t) => {
+  const open = { listen: '0.0.0.0:0', adminListen: '0.0.0.0:0', adminTokenFile: tempFile(t, 'admin', 'root\n') };
+  const statusesWith = async (options, start) => {
+    const g = await tokenTeam(t, { ...open, ...options, ...(start && { start }) });
+    const form = { method: 'POST', headers: ['Content-Length: 18'], body: 'token=alice-secret' };
+    const [bearer, posted, health] = [
+      await g.send(`${P}/`, { headers: ['Authorization: Bearer alice-secret'] }),
+      await g.send('/.slashgate/token', form),
+      await g.send('/healthz'),
+    ];
+    const admin = await fetch(`${g.adminUrl}/metrics`, { headers: { authorization: 'Bearer root' } });
+    if (bearer.status === 403) {
+      match(bearer.body, /plain HTTP.*--tls-cert-file.*--allow-credentials-over-http/);
+      const page = await g.tab.go(g.root);
+      deepEqual([page.status, page.body.includes('<form')], [403, false]);
+      const warned = g.gateway.events().filter(({ reason }) => reason === 'PlainHttpRefused');
+      equal(warned.length, options.trustedProxies ? 0 : 2);
+    }
+    await g.gateway.close();
+    return [bearer.status, posted.status, health.status, admin.status];
+  };
+  deepEqual(await statusesWith({}), [403, 403, 200, 403]);
+  deepEqual(await statusesWith({ externalUrl: 'http://gw.test', trustedProxies: '127.0.0.2' }), [403, 403, 200, 403]);
+  deepEqual(await statusesWith({ externalUrl: 'https://gw.test' }), [200, 303, 200, 403]);
+  deepEqual(await statusesWith({}, secureRig), [200, 303, 200, 403]);
+  deepEqual(await statusesWith({ trustedProxies: '127.0.0.1' }), [200, 303, 200, 200]);
+  deepEqual(await statusesWith({ allowCredentialsOverHttp: true }), [200, 303, 200, 200]);
+});
+
+test("a browser's cache keeps no page of a session, and the rest only for that cookie", async (t) => {
+  const g = await tokenTeam(t);
+  await g.tab.signIn(g.at('web'), ALICE);
+  g.backend.answer = response('200 OK', ['Cache-Control: public, max-age=600', 'Vary: Accept'], 'ok');
+  const told = ({ headers }) => [headers['cache-control'], headers.vary];
+  deepEqual(told(await g.tab.go(g.at('web'))), ['no-store', 'Accept']);
+  const asIs = ['public, max-age=600', 'Accept'];
+  deepEqual(told(await g.tab.request(g.at('web'))), [asIs[0], 'Accept, Cookie, Upgrade-Insecure-Requests']);
+  deepEqual(told(await g.tab.request(g.at('web'), { headers: { 'slashgate-token': ALICE.token } })), asIs);
 });

@@ -1,7 +1,7 @@
 import { hostnameOf } from '../base/address.js';
 import type { Soon } from '../base/soon.js';
 import type { Caller, ClientOrigin, HostGuard } from '../model/caller.js';
-import { GatewayError } from '../model/errors.js';
+import type { GatewayError } from '../model/errors.js';
 import type { AccessRequest, Authorizer, Denial, User } from '../model/identity.js';
 import type { Route } from '../model/route.js';
 import type { SignInService } from '../model/session.js';
@@ -22,10 +22,8 @@ export interface GateOptions extends UserSources {
   cookieName: string;
   isServiceHost?(host: string): boolean;
   service: SignInService;
-  /** Whether this caller may use tokens and sessions without TLS. */
-  takesPlainHttp(caller: Caller): boolean;
-  /** Those that give this listener a certificate. */
-  tlsFlags: string;
+  /** @throws {GatewayError} a 403, if this caller's credentials would cross a network in the clear. */
+  requireTls?: ((caller: Caller) => void) | undefined;
   /** Without one, every user may do everything. */
   authorizer?: Authorizer | undefined;
   spellings?(route: Route): string[];
@@ -53,17 +51,8 @@ export class Gate {
     origin: ClientOrigin,
     credentials = credentialsIn(caller, this.cookieOf(caller, origin)),
   ): Soon<Pass | Unauthorized> {
-    this.requireTls(caller);
+    this.options.requireTls?.(caller);
     return this.#tryFrom(0, credentials, origin.address);
-  }
-
-  /** @throws {GatewayError} a 403, if a credential would cross a network in the clear. */
-  requireTls(caller: Caller): void {
-    if (caller.secure || this.options.takesPlainHttp(caller)) return;
-    throw new GatewayError(
-      'Forbidden',
-      `this listener is beyond loopback, and takes no token or session over plain HTTP. The gateway needs ${this.options.tlsFlags}, --trusted-proxies for a proxy that ends TLS, or --allow-credentials-over-http`,
-    );
   }
 
   cookieOf(caller: Caller, origin: ClientOrigin): SessionCookie | undefined {

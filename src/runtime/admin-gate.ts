@@ -4,7 +4,7 @@ import { hostGuard } from '../access/hosts.js';
 import type { TokenStore } from '../access/tokens.js';
 import type { Config } from '../config/options.js';
 import type { SignInService } from '../model/session.js';
-import { plainHttpRule } from './traffic-access.js';
+import { plainHttpGuard } from './plain-http.js';
 
 /** The admin listener has its own tokens and cookie, and nothing of the traffic listener's counts there. */
 export function adminGateOf(config: Config, boundTo: string, tokens: TokenStore, service: SignInService): Gate {
@@ -13,8 +13,6 @@ export function adminGateOf(config: Config, boundTo: string, tokens: TokenStore,
     cookieName: ADMIN_COOKIE,
     tokenFile: config.adminTokenFile ? tokens : undefined,
     service,
-    // The external URL is the traffic listener's.
-    takesPlainHttp: plainHttpRule({ ...config, externalUrl: undefined }, boundTo),
-    tlsFlags: '--admin-tls-cert-file',
+    requireTls: plainHttpGuard('admin', config),
   });
 }

@@ -1,22 +1,21 @@
 import { ClusterReview } from '../access/cluster-review.js';
 import { TRAFFIC_COOKIE } from '../access/cookies.js';
-import { Gate, type GateOptions } from '../access/gate.js';
+import { Gate } from '../access/gate.js';
 import { hostGuard } from '../access/hosts.js';
 import { Rbac } from '../access/rbac.js';
 import { TokenStore } from '../access/tokens.js';
 import { homeFinder } from '../api/sign-in/homes.js';
 import { SignIn } from '../api/sign-in/sign-in.js';
 import { signInPagesOf } from '../api/traffic/sign-in-pages.js';
-import { isLoopback } from '../base/address.js';
 import type { Config } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import type { SignInService } from '../model/session.js';
 import { accessSteps } from '../proxy/access-steps.js';
-import { ClientOrigins } from '../proxy/client-origin.js';
 import type { Step } from '../proxy/pipeline.js';
 import { Router } from '../proxy/router.js';
 import { spellingsOf } from '../table/spellings.js';
 import type { ContextLabel } from '../url/hostname.js';
+import { plainHttpGuard } from './plain-http.js';
 import type { Replica } from './replica.js';
 
 /** For a gateway inside another server. */
@@ -28,14 +27,6 @@ export interface MountChoices {
 
 export function holdsCredentials({ cluster, tokenAuthFile, oidcIssuerUrl }: Config): boolean {
   return Boolean(cluster || tokenAuthFile || oidcIssuerUrl);
-}
-
-/** Whose tokens and sessions a listener that is bound to this address takes without TLS. */
-export function plainHttpRule(config: Config, boundTo: string): GateOptions['takesPlainHttp'] {
-  if (isLoopback(boundTo) || config.allowCredentialsOverHttp || config.externalUrl?.startsWith('https:'))
-    return () => true;
-  const origins = new ClientOrigins(undefined, config.trustedProxies);
-  return ({ address }) => origins.trusts(address);
 }
 
 export interface TrafficAccess {
@@ -68,8 +59,7 @@ export function trafficAccessOf(
     reviewer,
     service,
     // How a server around the gateway is reached is that one's business too.
-    takesPlainHttp: mount ? () => true : plainHttpRule(config, config.listen.host),
-    tlsFlags: '--tls-cert-file, an https --external-url',
+    requireTls: mount ? undefined : plainHttpGuard('traffic', config),
     authorizer: mode === 'RBAC' || mode === undefined ? rbac : reviewer,
     spellings: (route) => spellingsOf(table, route),
   });

@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { DEMO_BACKENDS } from '../../dist/cli/demo-backends.js';
 import { needs, openBrowser, screenshot } from '../support/browser.js';
+import { redis } from '../support/redis.js';
 import { secureRig } from '../support/rig.js';
 import { balancer, liveOneLogin } from '../support/single-sign-on.js';
 import { oidcTeam, tokenTeam, withUrls } from '../support/team.js';
@@ -43,8 +44,9 @@ test('the same over TLS', needs(), async (t) => {
   await liveOneLogin(t, g, g.provider);
 });
 
-test('the same across two replicas', needs(), async (t) => {
-  const g = await oidcTeam(t, { backend: await demoPage(t), sessionRefreshInterval: '3s' }, { rotates: false });
+test('the same across two replicas', needs('redis-server'), async (t) => {
+  const { options } = await redis(t);
+  const g = await oidcTeam(t, { backend: await demoPage(t), sessionRefreshInterval: '1s', ...options });
   const front = await balancer(t, [g, await g.replica()]);
   await liveOneLogin(t, front, g.provider);
   ok(front.connections.every((count) => count > 2));

@@ -22,8 +22,9 @@ const FLAGS = [
 export const needs = (...programs) => needing(CHROMIUM, ...programs);
 
 /** A Playwright page in a new browser, which is closed after the test. */
-export async function openBrowser(t, contextOptions = {}) {
-  const browser = await chromium.launch({ executablePath: program(CHROMIUM), args: FLAGS, timeout: PATIENCE_MS });
+export async function openBrowser(t, contextOptions = {}, launchOptions = {}) {
+  const options = { executablePath: program(CHROMIUM), args: FLAGS, timeout: PATIENCE_MS };
+  const browser = await chromium.launch({ ...options, ...launchOptions });
   t.after(() => browser.close());
   const context = await browser.newContext({ viewport: { width: 1280, height: 720 }, ...contextOptions });
   context.setDefaultTimeout(PATIENCE_MS);

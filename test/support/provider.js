@@ -77,8 +77,10 @@ export class TestProvider {
     const usual = provider.callback();
     server.on('request', (request, reply) => {
       if (self.intercept?.(request, reply)) return;
-      if (self.away === true || self.away === request.url) request.socket.destroy();
-      else if (request.url === '/me' && self.userInfo) self.userInfo(reply);
+      if (self.away === true || self.away === request.url) {
+        self.onAway?.();
+        request.socket.destroy();
+      } else if (request.url === '/me' && self.userInfo) self.userInfo(reply);
       else if (request.url === '/jwks') reply.end(JSON.stringify({ keys: self.keys.map((key) => key.published) }));
       else if (request.url.startsWith('/interaction/'))
         self.#interact(provider, request, reply).catch(() => reply.destroy());

@@ -1,21 +1,29 @@
 // One login in a real browser, as a team's user lives it. The gateway may be several replicas, and ask a cluster.
 import { deepEqual, equal } from 'node:assert/strict';
 import { once } from 'node:events';
+import http from 'node:http';
 import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
 import { openBrowser, screenshot } from './browser.js';
 import { withUrls } from './team.js';
 import { listen } from './wire.js';
 
-/** Gives each connection to the next replica. `connections` counts them for each. */
-export async function balancer(t, replicas) {
+/** Gives each connection to the next replica, or with `eachRequest`, each request. `connections` counts them for each. */
+export async function balancer(t, replicas, { eachRequest } = {}) {
   const connections = replicas.map(() => 0);
   let turn = 0;
-  const server = createServer((socket) => {
+  const next = () => {
     const index = turn++ % replicas.length;
     connections[index]++;
-    pipeline(socket, connect(replicas[index].port, '127.0.0.1'), socket, () => {});
-  });
+    return { host: '127.0.0.1', port: replicas[index].port };
+  };
+  const server = eachRequest
+    ? http.createServer((request, reply) => {
+        const { method, url: path, headers } = request;
+        const relay = (answer) => answer.pipe(reply.writeHead(answer.statusCode, answer.rawHeaders));
+        pipeline(request, http.request({ ...next(), method, path, headers, agent: false }, relay), () => {});
+      })
+    : createServer((socket) => pipeline(socket, connect(next()), socket, () => {}));
   return withUrls({ port: await listen(t, server), connections });
 }
 

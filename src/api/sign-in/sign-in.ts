@@ -42,7 +42,7 @@ export class SignIn {
     const { caller, origin, url } = visit;
     const context = this.#context;
     const { gate, homeOf } = context;
-    gate.requireTls(caller);
+    gate.options.requireTls?.(caller);
     if (caller.method === 'POST' && !isSameOrigin(caller, origin))
       throw new GatewayError('Forbidden', 'a page of another origin cannot sign you in or out');
     const page = `${caller.method} ${splitQuery(url)[0].slice(SIGN_IN_PATH.length)}`;

@@ -1,0 +1,47 @@
+// What changes in a reply to a browser that is signed in by its cookie.
+import { isOwnCookie, SIGN_IN_COOKIE, setCookie } from '../access/cookies.js';
+import type { Caller } from '../model/caller.js';
+import type { ReplyHead } from '../model/client.js';
+import { editHeader, type RawHeaders } from '../wire/headers.js';
+import type { ProxyContext, RequestContext } from './context.js';
+
+/**
+ * Chromium keeps even a `no-store` page in memory for Back, unless a cookie of its host was replaced after it was asked
+ * for. A sign-out on another host replaces none, so this does, and leaves nothing behind.
+ */
+const NOT_FOR_BACK: RawHeaders = [
+  ...setCookie(`${SIGN_IN_COOKIE}page`, '1'),
+  ...setCookie(`${SIGN_IN_COOKIE}page`, '2'),
+  ...setCookie(`${SIGN_IN_COOKIE}page`, '', 0),
+];
+
+/** Of a tab or a frame, by any method. */
+function asksForPage({ headers }: Caller): boolean {
+  return headers['upgrade-insecure-requests'] !== undefined || headers['sec-fetch-mode'] === 'navigate';
+}
+
+/** For the gateway's own pages too. */
+export function keepFromBackButton(context: RequestContext): void {
+  if (asksForPage(context.client)) context.addHeaders(NOT_FOR_BACK);
+}
+
+/** A browser shows a cached page without asking, so none is stored. The rest is kept for one cookie, and not for a tab. */
+function keepFromCaches(headers: RawHeaders, client: Caller): void {
+  if (asksForPage(client)) {
+    editHeader(headers, 'cache-control', (value) => (/no-transform/i.test(value) ? 'no-transform' : undefined));
+    headers.push('Cache-Control', 'no-store');
+  } else {
+    headers.push('Vary', 'Cookie, Upgrade-Insecure-Requests');
+  }
+}
+
+/** The reply filter that keeps an app from spoiling the user's sign-in, and its replies from outlasting it. */
+export function protectSignIn({ status, headers }: ReplyHead, { admission, client }: ProxyContext): undefined {
+  if (!admission?.byCookie) return;
+  if (status >= 200) keepFromCaches(headers, client);
+  editHeader(headers, 'set-cookie', (value) => (isOwnCookie(value) ? undefined : value));
+  if (client.headers['sec-fetch-site'] !== undefined) return;
+  // On plain HTTP only `Origin` shows that a form is the app's own, and under this policy it is "null". The other one
+  // tells other origins just as little.
+  editHeader(headers, 'referrer-policy', (value) => value.replace(/\bno-referrer(?!-)/gi, 'same-origin'));
+}

@@ -1,0 +1,38 @@
+// A listener beyond loopback takes no token or session without TLS, unless its operator has said how that is safe.
+import type { GateOptions } from '../access/gate.js';
+import { isLoopback } from '../base/address.js';
+import { type Config, hasSignIn } from '../config/options.js';
+import { GatewayError } from '../model/errors.js';
+import { type Report, THE_GATEWAY, warning } from '../model/event.js';
+import { ClientOrigins } from '../proxy/client-origin.js';
+
+type Listener = 'traffic' | 'admin';
+
+/** Undefined if the listener takes them from every peer. The external URL is the traffic listener's alone. */
+function refusalAt(listener: Listener, config: Config): string | undefined {
+  const isTraffic = listener === 'traffic';
+  const address = isTraffic ? config.listen : config.adminListen;
+  const hasTls = isTraffic ? config.tlsCertFile || config.externalUrl?.startsWith('https:') : config.adminTlsCertFile;
+  if (!address || isLoopback(address.host) || hasTls || config.allowCredentialsOverHttp) return undefined;
+  const flags = isTraffic ? '--tls-cert-file, an https --external-url' : '--admin-tls-cert-file';
+  return `the ${listener} listener is beyond loopback, and takes no token or session over plain HTTP. It needs ${flags}, --trusted-proxies for a proxy that ends TLS, or --allow-credentials-over-http`;
+}
+
+export function plainHttpGuard(listener: Listener, config: Config): GateOptions['requireTls'] {
+  const refusal = refusalAt(listener, config);
+  if (!refusal) return undefined;
+  const origins = new ClientOrigins(undefined, config.trustedProxies);
+  return ({ address }) => {
+    if (!origins.trusts(address)) throw new GatewayError('Forbidden', refusal);
+  };
+}
+
+/** Says at the start that nobody will get in. */
+export function warnOfPlainHttp(config: Config, isMounted: boolean, report: Report): void {
+  if (config.trustedProxies.length > 0) return;
+  const refusals = [
+    !isMounted && hasSignIn(config) && refusalAt('traffic', config),
+    config.adminTokenFile && refusalAt('admin', config),
+  ];
+  for (const refusal of refusals) if (refusal) report(warning(THE_GATEWAY, 'PlainHttpRefused', refusal));
+}
