@@ -33,6 +33,7 @@ services:
       - --tls-cert-file=/run/secrets/tls.crt
       - --tls-private-key-file=/run/secrets/tls.key
       - --token-auth-file=/run/secrets/tokens.csv
+      - --session-store=memory
       - --admin-listen=0.0.0.0:8081
       - --admin-tls-cert-file=/run/secrets/tls.crt
       - --admin-tls-private-key-file=/run/secrets/tls.key

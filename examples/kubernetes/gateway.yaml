@@ -44,6 +44,9 @@ spec:
             - --admin-token-file=/etc/slashgate/admin/token
             - --admin-read-only
             - --shutdown-delay=5s
+          env:
+            # Each replica has its own browser sessions. examples/kubernetes-oidc gives them a store to share.
+            - { name: SLASHGATE_SESSION_STORE, value: memory }
           ports:
             - { name: https, containerPort: 8443 }
             - { name: admin, containerPort: 8081 }

@@ -51,8 +51,14 @@ tests:
       - { series: 'slashgate_cluster_connected{instance="a"}', values: 1 0 1 0x15 }
       - { series: 'slashgate_last_reload_successful{instance="a"}', values: 1 0 1 0x15 }
     alert_rule_test:
+      - { alertname: SlashgateSessionStoreDown, eval_time: 1m }
       - { alertname: SlashgateClusterNotFollowed, eval_time: 1m }
       - { alertname: SlashgateReloadFailed, eval_time: 1m }
+      - alertname: SlashgateSessionStoreDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations: { summary: "a cannot reach the session store, so browsers get a 503." }
       - alertname: SlashgateClusterNotFollowed
         eval_time: 8m
         exp_alerts:

@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} or one of its workers keeps restarting."
 
+      - alert: SlashgateSessionStoreDown
+        expr: slashgate_session_store_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the session store, so browsers get a 503."
+
       - alert: SlashgateClusterNotFollowed
         expr: slashgate_cluster_connected == 0
         for: 5m

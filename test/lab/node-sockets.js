@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
 process.on('message', async ({ id, verb, host, port }) => {
-  const handle = verb === 'listen' ? createServer().listen(port, host) : connect(port, host);
+  // Paused, or this process could take the first reply before it has closed its copy.
+  const handle = verb === 'listen' ? createServer().listen(port, host) : connect(port, host).pause();
   try {
     await once(handle, verb === 'listen' ? 'listening' : 'connect');
     process.send({ id }, handle, () => verb === 'listen' && handle.close());

@@ -35,8 +35,9 @@ export function checkout(t, files) {
   cpSync(`${ROOT}examples`, join(cwd, 'examples'), { recursive: true });
   for (const [name, content] of Object.entries(files)) writeFileSync(join(cwd, name), content);
   const blocks = [...readFileSync(`${ROOT}docs/deploying.md`, 'utf8').matchAll(/```sh\n([^`]*)/g)];
-  async function follow(word) {
-    const { code, out, err } = await run(t, ['sh', '-ec', blocks.find(([, block]) => block.includes(word))[1]], {
+  async function follow(word, edit = (block) => block) {
+    const [, commands] = blocks.find(([, block]) => block.includes(word));
+    const { code, out, err } = await run(t, ['sh', '-ec', edit(commands)], {
       cwd,
     });
     // A pod that broke the Pod Security Standard would only get a warning there.
@@ -46,7 +47,7 @@ export function checkout(t, files) {
 }
 
 /** It waits, since the next test makes the same namespace. */
-export const removeDeployment = () => kubectl('delete', '-k', `${ROOT}examples/kubernetes`, '--ignore-not-found');
+export const removeDeployment = () => kubectl('delete', '-k', `${ROOT}examples/kubernetes-oidc`, '--ignore-not-found');
 
 /** `connect(host, port)` resolves to a socket, and `listen(host, port)` to a server, on the network that reaches the pods. */
 export function nodeNetwork(t) {
