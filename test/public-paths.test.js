@@ -1,6 +1,11 @@
 // The setting `public-paths`: what it opens, and all that it must not.
 import { deepEqual, doesNotMatch, equal, match, ok, rejects } from 'node:assert/strict';
+import { posix } from 'node:path';
+import { unescape as decoded } from 'node:querystring';
 import { test } from 'node:test';
+import { isPublic } from '../dist/proxy/public-access.js';
+import { hostRoute } from '../dist/url/hostname.js';
+import { normalizeTarget } from '../dist/url/normalize.js';
 import { serve, slashgate } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
 import { answerWith, PROTOCOLS } from './support/protocols.js';
@@ -63,6 +68,36 @@ test('a path is public only if every reading of it is', async (t) => {
     }
   }
   equal((await g.send(`/hooks${P}/admin`, HOST)).status, 401);
+});
+
+test("no mix of servers' habits takes a public path out of its prefix", () => {
+  const web = { settings: { 'public-paths': ['/hooks/*'] }, destinations: [{ name: '', port: 80 }] };
+  const table = { services: { get: () => web } };
+  const pieces = '/ / . .. %2e %2f %5c \\ ; %3b %25 %252e 2e 2f %09 %20 %00 a %3f %23 # %32 %65'.split(' ');
+  const habits = [
+    (path) => path.replace(/;[^/]*/g, ''),
+    (path) => path.replaceAll('\\', '/'),
+    (path) => path.replace(/\0| +(?=\/|$)/g, ''),
+    (path) => new URL(`http://localhost${path}`).pathname,
+    posix.normalize,
+  ];
+  let [seed, taken] = [1, 0];
+  const pick = (list) => {
+    seed = (seed * 48271) % 2147483647;
+    return list[seed % list.length];
+  };
+  for (let i = 0; i < 20_000; i++) {
+    const path = `/hooks/${Array.from({ length: 1 + (i % 8) }, () => pick(pieces)).join('')}`;
+    if (!isPublic(table, hostRoute({ port: '' }, path))) continue;
+    taken++;
+    const steps = [pick(habits), decoded, pick(habits), pick([decoded, ...habits]), pick(habits), posix.normalize];
+    match(
+      steps.reduce((read, step) => step(read), normalizeTarget(path)),
+      /^\/hooks(?:\/|$)/,
+      path,
+    );
+  }
+  ok(taken > 5000);
 });
 
 test('what is not public is refused as a service that does not exist is', async (t) => {
