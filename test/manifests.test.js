@@ -180,7 +180,7 @@ spec:
 test('other wrong files name their cause', async (t) => {
   for (const [text, pattern] of [
     ['kind: Service\nspec:\n\tports: []\n', /^m.yaml:3: Tabs are not allowed/],
-    ['kind: Service\nkind: Pod\n', /^m.yaml:2: Map keys must be unique/],
+    ['kind: Service\nkind: Pod\n', /^m.yaml:2: the key "kind" is repeated, which would lose an object/],
     ['kind: Service\nspec:\n\u00a0\u00a0ports: []\n', /^m.yaml:3: has a no-break/],
     ['kind: service\n', /^m.yaml:1: kind: "service" must be spelt Service/],
     ['kind: Service.\n', /must be spelt Service/],

@@ -1,28 +1,18 @@
-import {
-  type Document,
-  isAlias,
-  isCollection,
-  isMap,
-  isNode,
-  isPair,
-  isScalar,
-  isSeq,
-  LineCounter,
-  type Node,
-  parseAllDocuments,
-} from 'yaml';
+import { type Document, isAlias, isCollection, isMap, isNode, isPair, isScalar, isSeq, type Node } from 'yaml';
 import { messageOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
+import { parseYaml } from '../../kube/yaml.js';
 import { ConfigError } from '../../model/errors.js';
 import type { Path } from './fields.js';
-import { jsonLineFinder } from './json-lines.js';
+import { endOfValue, jsonLineFinder, repeatsInJson } from './json-text.js';
+import { losingRepeats, lossError, type Repeat, repeatsInYaml, repeatWarning } from './repeated-keys.js';
 
 /** A stretch of a file that can be parsed without the rest. */
 export interface Part {
   text: string;
   /** Of its beginning, in the file. */
   line: number;
-  /** It is the whole file, and begins with a bracket. */
+  /** It begins with a bracket, and its file has no `---`. */
   mayBeJson: boolean;
 }
 
@@ -34,37 +24,52 @@ export interface AliasCount {
 
 export interface SourceDocument {
   value: unknown;
+  /** Each begins with its file and line. */
+  warnings: string[];
   /** The line of the field at `path`, or of the nearest thing above it that exists. */
   lineOf(path: Path): number;
 }
 
-/** Pasted from a web page, these look like indentation and silently become part of a key. */
-const FAKE_SPACE = /^[ -]*[\u00a0\u2000-\u200b\u202f\u3000]+[ -]*[\w./-]+:|^[ -]*[\w./-]+:[\u00a0\u202f]/m;
+/** What `helm template oci://…` prints before a chart. It goes on for a paragraph if the version has a `+`. */
+const HELM_NOTES =
+  /^Pulled: \S+\n(?:Digest: \S+\n)?(?:\S+ contains an underscore\.\n(?:\nOCI artifact references.*\n(?:[a-z].*\n){0,5})?)?/gm;
 
-/** Cuts a file before each `---` line, which in YAML begins a document whatever came before it. */
-export function* splitDocuments(text: string): Generator<Part> {
-  // A directive, such as %TAG, stands before the `---` of the document that it belongs to.
-  const markers = /^%/m.test(text) ? [] : text.matchAll(/\n(?=---[ \t\n])/g);
-  let [start, line] = [0, 1];
-  for (const { index } of markers) {
-    yield { text: text.slice(start, index + 1), line, mayBeJson: false };
-    for (; start <= index; start++) if (text[start] === '\n') line++;
+function jsonIn(text: string): { value: unknown } | undefined {
+  try {
+    return { value: JSON.parse(text) };
+  } catch {
+    return undefined;
   }
-  yield { text: text.slice(start), line, mayBeJson: start === 0 && /^\s*[{[]/.test(text) };
 }
 
-function parseYaml({ text, line }: Part): { documents: Document[]; lineAt(offset: number): number } {
-  const lineCounter = new LineCounter();
-  // Every scalar but null stays text. The schema of each field says what it means.
-  const documents = parseAllDocuments(text, {
-    schema: 'failsafe',
-    customTags: ['null'],
-    merge: true,
-    lineCounter,
-    prettyErrors: false,
-    logLevel: 'silent',
-  });
-  return { documents, lineAt: (offset) => line - 1 + lineCounter.linePos(offset).line };
+/** Where each JSON object but the first begins, if they follow one another as `jq` prints them. */
+function* laterJsonObjects(text: string): Generator<number> {
+  if (!/^\s*\{/.test(text) || !/\}\s*\{/.test(text)) return;
+  const gap = /\s*(?=\{)/y;
+  for (let start = 0; ; start = gap.lastIndex) {
+    const end = endOfValue(text, start);
+    gap.lastIndex = end;
+    if (!gap.test(text) || !jsonIn(text.slice(start, end))) return;
+    yield gap.lastIndex;
+  }
+}
+
+/** Cuts a file before each `---` line, which in YAML begins a document whatever came before it, and between JSON objects. */
+export function* splitDocuments(file: string): Generator<Part> {
+  // kubectl cuts at `---#` too, which is what a template's trimmed white space leaves.
+  const text = file.replace(HELM_NOTES, (notes) => notes.replace(/.+/g, '')).replace(/^---#/gm, '--- #');
+  // A directive, such as %TAG, stands before the `---` of the document that it belongs to.
+  const markers = /^%/m.test(text) ? [] : Array.from(text.matchAll(/\n(?=---[ \t\n])/g), ({ index }) => index + 1);
+  let [start, line] = [0, 1];
+  function* cutAt(ends: Iterable<number>): Generator<Part> {
+    for (const end of ends) {
+      const part = text.slice(start, end);
+      yield { text: part, line, mayBeJson: markers.length === 0 && /^\s*[{[]/.test(part) };
+      for (; start < end; start++) if (text[start] === '\n') line++;
+    }
+  }
+  yield* cutAt(markers.length > 0 ? markers : laterJsonObjects(text));
+  yield* cutAt([text.length]);
 }
 
 function offsetOf(document: Document, path: Path): number {
@@ -72,7 +77,7 @@ function offsetOf(document: Document, path: Path): number {
   let offset = document.contents?.range?.[0] ?? 0;
   for (const key of path) {
     if (isAlias(node)) node = node.resolve(document);
-    const pair = isMap(node) ? node.items.find((item) => isScalar(item.key) && item.key.value === key) : undefined;
+    const pair = isMap(node) ? node.items.findLast((item) => isScalar(item.key) && item.key.value === key) : undefined;
     const marker = pair?.key ?? (isSeq(node) ? node.items[key as number] : undefined);
     if (!isNode(marker)) break;
     offset = marker.range?.[0] ?? offset;
@@ -101,30 +106,36 @@ function measureAliases(root: unknown, charge: (alias: Node, nodes: number | und
   sizeOf(root);
 }
 
+/** @throws {ConfigError} if they would lose an object. */
+function warningsOf(repeats: Repeat[], placeAt: (offset: number) => string): string[] {
+  const errors = losingRepeats(repeats).map((repeat) => `${placeAt(repeat.offset)}: ${lossError(repeat)}`);
+  if (errors.length > 0) throw new ConfigError(errors);
+  return repeats.map((repeat) => `${placeAt(repeat.offset)}: ${repeatWarning(repeat)}`);
+}
+
 /** JSON's own parser is many times faster. */
-function asJson({ text, mayBeJson }: Part): SourceDocument[] | undefined {
-  try {
-    return mayBeJson ? [{ value: JSON.parse(text), lineOf: jsonLineFinder(text) }] : undefined;
-  } catch {
-    return undefined;
-  }
+function asJson(file: string, { text, line, mayBeJson }: Part): SourceDocument[] | undefined {
+  const json = mayBeJson ? jsonIn(text) : undefined;
+  if (!json) return undefined;
+  // Repeats come in the order of the text.
+  let [counted, lineNow] = [0, line];
+  const warnings = warningsOf(repeatsInJson(text), (offset) => {
+    for (; counted < offset; counted++) if (text[counted] === '\n') lineNow++;
+    return `${file}:${lineNow}`;
+  });
+  const lineOf = jsonLineFinder(text);
+  return [{ value: json.value, warnings, lineOf: (path) => line - 1 + lineOf(path) }];
 }
 
 function asYaml(file: string, part: Part, aliases: AliasCount): SourceDocument[] {
-  const fake = FAKE_SPACE.exec(part.text);
-  if (fake) {
-    const line = part.line - 1 + part.text.slice(0, fake.index).split('\n').length;
-    throw new ConfigError(`${file}:${line}: has a no-break or other special space where YAML needs a plain one`);
-  }
-  const { documents, lineAt } = parseYaml(part);
-  // One syntax error sets off others, so only each document's first is worth showing.
-  const errors = documents.flatMap((document) => document.errors.slice(0, 1));
-  if (errors.length > 0)
-    throw new ConfigError(errors.map(({ pos, message }) => `${file}:${lineAt(pos[0])}: ${message}`));
+  // Every scalar but null stays text. The schema of each field says what it means.
+  const { documents, problems, lineAt } = parseYaml(part.text, { schema: 'failsafe' }, part.line);
+  if (problems.length > 0) throw new ConfigError(problems.map(({ line, message }) => `${file}:${line}: ${message}`));
+  const placeAt = (offset: number): string => `${file}:${lineAt(offset)}`;
 
   return documents.map((document) => {
     measureAliases(document.contents, (alias, nodes) => {
-      const place = `${file}:${lineAt(alias.range?.[0] ?? 0)}`;
+      const place = placeAt(alias.range?.[0] ?? 0);
       if (nodes === undefined)
         throw new ConfigError(
           `${place}: the alias ${quoted(`${alias}`)} needs a finished anchor earlier in its document`,
@@ -133,14 +144,19 @@ function asYaml(file: string, part: Part, aliases: AliasCount): SourceDocument[]
       if (aliases.added > aliases.max)
         throw new ConfigError(`${place}: aliases expand to more than ${aliases.max} values (--max-yaml-alias-values)`);
     });
-    return { value: document.toJS({ maxAliasCount: -1 }), lineOf: (path) => lineAt(offsetOf(document, path)) };
+    const warnings = warningsOf(repeatsInYaml(document), placeAt);
+    return {
+      value: document.toJS({ maxAliasCount: -1 }),
+      warnings,
+      lineOf: (path) => lineAt(offsetOf(document, path)),
+    };
   });
 }
 
 /** The non-empty documents in a part of a YAML or JSON file. */
 export function parseDocuments(file: string, part: Part, aliases: AliasCount): SourceDocument[] {
   try {
-    return (asJson(part) ?? asYaml(file, part, aliases)).filter(({ value }) => value !== null && value !== '');
+    return (asJson(file, part) ?? asYaml(file, part, aliases)).filter(({ value }) => value !== null && value !== '');
   } catch (error) {
     throw error instanceof ConfigError ? error : new ConfigError(`${file}: ${messageOf(error)}`);
   }

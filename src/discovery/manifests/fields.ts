@@ -84,9 +84,12 @@ export function oneOf<const T extends string>(...choices: T[]): z.ZodType<T> {
   );
 }
 
-/** A leading zero is refused: Kubernetes would read the number as octal. */
+/** Go's ways to write a number, such as `8_080`, `0x50` and Helm's `1e+06`. Not a leading zero, which it reads as octal. */
+const NUMBER = /^(?:\+?(?:0|[1-9][\d_]*)(?:\.\d*)?(?:e\+?\d+)?|0x[\da-f]+|0o[0-7]+)$/i;
+
 function wholeNumber(value: string, least: number, most: number): number | undefined {
-  return /^(0|[1-9]\d*)$/.test(value) && Number(value) >= least && Number(value) <= most ? Number(value) : undefined;
+  const number = NUMBER.test(value) ? Number(value.replaceAll('_', '')) : Number.NaN;
+  return Number.isInteger(number) && number >= least && number <= most ? number : undefined;
 }
 
 const PORT_NAME = /^(?=.*[a-z])[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/i;

@@ -47,7 +47,10 @@ export function* readManifest(bytes: Uint8Array, job: ParseJob): Generator<Entry
     if (known.has(digest)) continue;
     const addedBefore = aliases.added;
     try {
-      for (const document of parseDocuments(job.name, part, aliases)) yield* entriesOf(document, options);
+      for (const document of parseDocuments(job.name, part, aliases)) {
+        for (const text of document.warnings) yield { type: 'warning', text };
+        yield* entriesOf(document, options);
+      }
     } catch (error) {
       if (!(error instanceof ConfigError)) throw error;
       for (const text of error.problems) yield { type: 'error', text };
