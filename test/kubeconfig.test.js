@@ -87,6 +87,31 @@ compareWithKubectl({
 clusters:
 - name: main
   cluster: {<<: *base, insecure-skip-tls-verify: yes}`),
+  'brackets and quotes that go on without indentation, and !!binary': ({ config, cluster }) =>
+    saved(`${stringify({ ...config(), clusters: undefined, users: undefined })}clusters:
+- name: main
+  cluster: {
+server: "${cluster.server}",
+certificate-authority-data: !!binary ${btoa(btoa(ca.cert))}
+}
+users:
+- name: main
+  user:
+    token: "SEC\\
+RET"`),
+  'a no-break space for indentation': ({ config }) => ({
+    ...saved(stringify(config()).replace(/ +server:/, '\u00a0 \u00a0 server:')),
+    fails: /^kubeconfig ".*": line 7 has a no-break/,
+  }),
+  'a no-break space after a colon': ({ config }) => ({
+    ...saved(stringify(config()).replace('token: ', 'as: me\n      token:\u00a0')),
+    fails: /line 13 has a no-break/,
+  }),
+  'a no-break space after a name': ({ config }) => ({
+    ...saved(stringify(config()).replace('current-context: main', '$&\u00a0')),
+    fails: /current-context .* is "main\\u00a0"/,
+  }),
+  'a no-break space in a comment': ({ config }) => saved(`#\u00a0note:\u00a0x\n${stringify(config())}`),
   'base64 on several lines': () => ({
     cluster: { 'certificate-authority-data': btoa(ca.cert).replace(/.{64}/g, '$&\n') },
   }),
@@ -113,7 +138,7 @@ clusters:
   'an unknown --user': () => ({ args: ['--user=x'], fails: /^--user: .* "x"; it has main$/ }),
   'an unknown current-context': ({ config }) => ({
     ...saved({ ...config(), 'current-context': 'x' }),
-    fails: /no usable context "x"/,
+    fails: /^the current-context of \S+config is "x", but .* no such context; it has main/,
   }),
   'flags alone, with paths from the working folder': ({ cluster }) => ({
     files: { '.kube/config': '', 'work/ca': ca.cert, 'work/crt': dave.cert, 'work/key': dave.key },
@@ -358,6 +383,16 @@ compareWithKubectl({
     ...plugin({ command: 'false' }),
     cluster: { server: `http://${plain}` },
     sees: { cleartext: true },
+  }),
+  'a plugin in the working folder': () => ({
+    ...plugin({ command: 'login-here' }),
+    files: { 'work/login-here': script('SECRET') },
+    env: { PATH: `.${delimiter}${process.env.PATH}` },
+    fails: /only found from the working folder/,
+  }),
+  "a plugin's own PATH does not choose it": ({ home }) => ({
+    ...printing(credential({ token: 'SECRET' }), { env: [{ name: 'PATH', value: `${home}/bin` }] }),
+    files: { 'bin/printf': '#!/bin/sh\nexit 1\n' },
   }),
   'a plugin that fails': () => ({ ...plugin({ command: 'false' }), fails: /plugin "false" failed: it exited with 1/ }),
   'a plugin that is not installed': () => ({

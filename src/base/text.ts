@@ -6,9 +6,9 @@ export function listed(names: readonly (string | number)[]): string {
   return names.slice(0, MAX_LISTED).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
-/** Somebody else's text in quotes, on one line and of bounded length. */
+/** Somebody else's text in quotes, on one line and of bounded length. A no-break space is spelt out, or it would look plain. */
 export function quoted(text: string): string {
-  return JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+  return JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text).replaceAll('\u00a0', '\\u00a0');
 }
 
 /** Spells out control characters, so that the text cannot start a line or drive a terminal. */

@@ -4,6 +4,7 @@ import { collect } from './flags.js';
 
 const FLAGS = {
   '--kubeconfig <FILE>': "the cluster's credentials; else KUBECONFIG, ~/.kube/config, or the pod's service account",
+  '--kuberc <FILE>': 'says which credential plugins may run; else KUBERC, or ~/.kube/kuberc',
   '--context <NAME>': "the kubeconfig's context to use",
   '--cluster <NAME>': "the kubeconfig's cluster to use",
   '--user <NAME>': "the kubeconfig's user to use",
@@ -26,7 +27,6 @@ const FLAGS = {
 const IGNORED = [
   '--cache-dir <FOLDER>',
   '--disable-compression',
-  '--kuberc <FILE>',
   '--log-flush-frequency <DURATION>',
   '--match-server-version',
   '--profile <NAME>',
@@ -58,6 +58,7 @@ export function clusterAccessOf(command: Command): ClusterAccess {
   const flags = command.opts<ClusterAccess & { asGroup?: string[] }>();
   return {
     kubeconfig: flags.kubeconfig,
+    kuberc: flags.kuberc,
     context: flags.context,
     cluster: flags.cluster,
     user: flags.user,

@@ -1,6 +1,8 @@
 /** Which cluster to use, and as whom. The names are those of kubectl's global flags, and outrank the kubeconfig. */
 export interface ClusterAccess {
   kubeconfig?: string | undefined;
+  /** The file that says which credential plugins may run. The default is KUBERC, or ~/.kube/kuberc. */
+  kuberc?: string | undefined;
   context?: string | undefined;
   cluster?: string | undefined;
   user?: string | undefined;

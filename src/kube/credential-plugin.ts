@@ -4,6 +4,8 @@ import { codeOf, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import { bearer, type Credential, type CredentialSource, clientCertificate } from './credential.js';
 import type { Cluster, Exec } from './kubeconfig-schema.js';
+import { allowedProgram, readPluginPolicy } from './kuberc.js';
+import { commandLine } from './platform.js';
 import { outputOf } from './program-output.js';
 import { trustOf } from './trust.js';
 
@@ -52,8 +54,8 @@ function parseCredential(output: unknown, apiVersion: string): Credential {
   };
 }
 
-/** A kubeconfig's `exec`: a program that prints a credential. */
-export function credentialPlugin(exec: Exec, cluster: Cluster): CredentialSource {
+/** A kubeconfig's `exec`: a program that prints a credential. `kuberc` is the flag's. */
+export function credentialPlugin(exec: Exec, cluster: Cluster, kuberc: string | undefined): CredentialSource {
   const { command, apiVersion = '', interactiveMode = 'IfAvailable', installHint } = exec;
   if (!command) throw new Error('exec has no command');
   if (!API_VERSIONS.includes(apiVersion))
@@ -66,12 +68,16 @@ export function credentialPlugin(exec: Exec, cluster: Cluster): CredentialSource
 
   const renew = async (signal: AbortSignal): Promise<Credential> => {
     try {
+      // The policy is read for each run, since this process may outlast many of kubectl's.
+      const file = allowedProgram(command, readPluginPolicy(kuberc));
+      if (!file) throw Object.assign(new Error(), { code: 'ENOENT' });
       const interactive = interactiveMode !== 'Never' && isatty(0);
       if (interactiveMode === 'Always' && !interactive)
         throw new Error('its interactiveMode is Always, but standard input is not a terminal');
       const info = { kind: 'ExecCredential', apiVersion, spec: { cluster: clusterSpec, interactive } };
       const env = { ...process.env, ...variables, KUBERNETES_EXEC_INFO: JSON.stringify(info) };
-      return parseCredential(await outputOf(command, exec.args ?? [], { env, interactive, signal }), apiVersion);
+      const output = await outputOf(commandLine(file, exec.args ?? []), { env, interactive, signal });
+      return parseCredential(output, apiVersion);
     } catch (error) {
       const hint = installHint ? `. ${installHint.trim().replace(/\s+/g, ' ')}` : '';
       const cause = codeOf(error) === 'ENOENT' ? `it is not installed${hint}` : messageOf(error);

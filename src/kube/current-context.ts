@@ -16,6 +16,8 @@ export interface CurrentContext {
   cluster: Cluster;
   user: User;
   namespace: string;
+  /** The file of `--kuberc`. */
+  kuberc: string | undefined;
 }
 
 function namesOf(entries: Map<string, unknown>): string {
@@ -93,7 +95,7 @@ function whyNoServer({ files, contexts }: Kubeconfig, context: string | undefine
     const cluster = contexts.get(context)?.cluster;
     return cluster
       ? `the kubeconfig has no server for the cluster ${quoted(cluster)} of context ${quoted(context)}`
-      : `--context: the kubeconfig has no usable context ${quoted(context)}; it has ${namesOf(contexts)}`;
+      : `the kubeconfig's context ${quoted(context)} names no cluster`;
   }
   const { KUBECONFIG, KUBERNETES_SERVICE_HOST } = process.env;
   if (KUBECONFIG) return `no file of KUBECONFIG exists: ${quoted(KUBECONFIG)}`;
@@ -105,7 +107,12 @@ export function currentContext(access: ClusterAccess): CurrentContext {
   const config = loadKubeconfig(access.kubeconfig);
   const name = access.context || config.currentContext;
   const context = pick('context', config.contexts, access.context, name);
-  if (name && !context) throw new ConfigError(whyNoServer(config, name));
+  if (name && !context) {
+    const problem = `the current-context of ${config.currentContextFile} is ${quoted(name)}, but the kubeconfig has no such context`;
+    throw new ConfigError(
+      `${problem}; it has ${namesOf(config.contexts)}. Choose one with "kubectl config use-context"`,
+    );
+  }
   const pod = serviceAccount(access);
   const named = {
     cluster: pick('cluster', config.clusters, access.cluster, context?.cluster) ?? {},
@@ -120,5 +127,6 @@ export function currentContext(access: ClusterAccess): CurrentContext {
     cluster,
     user: overrideUser(chosen.user, access),
     namespace: context?.namespace || pod?.namespace || 'default',
+    kuberc: access.kuberc,
   };
 }

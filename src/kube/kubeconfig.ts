@@ -1,16 +1,19 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { basename, delimiter, dirname, join, resolve } from 'node:path';
-import { type Document, isMap, parseAllDocuments } from 'yaml';
+import { basename, delimiter, dirname, resolve } from 'node:path';
+import { type Document, isMap } from 'yaml';
 import { decodeText } from '../base/decode-text.js';
 import { quoted } from '../base/text.js';
 import { located } from '../model/errors.js';
 import { type Cluster, type Context, KUBECONFIG, type User } from './kubeconfig-schema.js';
+import { inKubeFolder } from './platform.js';
+import { parseYaml } from './yaml.js';
 
 /** One kubeconfig file, or several merged. Its paths are absolute. */
 export interface Kubeconfig {
   files: string[];
   currentContext: string | undefined;
+  /** The file that says which is current. */
+  currentContextFile: string | undefined;
   clusters: Map<string, Cluster>;
   users: Map<string, User>;
   contexts: Map<string, Context>;
@@ -18,10 +21,10 @@ export interface Kubeconfig {
 
 /** The file's first document, which is the only one that kubectl reads. */
 function readDocument(file: string): Document | undefined {
-  const [document] = parseAllDocuments(decodeText(readFileSync(file)), { merge: true, uniqueKeys: false });
-  const [error] = document?.errors ?? [];
-  // The library's message quotes the text, which may be a credential.
-  if (error) throw new Error(`line ${error.linePos?.[0].line} is not valid YAML (${error.code})`);
+  const { documents, problems, lineAt } = parseYaml(decodeText(readFileSync(file)));
+  const [[document, second], [problem]] = [documents, problems];
+  if (problem && (!second || problem.line <= lineAt(second.range?.[0] ?? 0)))
+    throw new Error(`line ${problem.line} ${problem.discreetMessage}`);
   return document;
 }
 
@@ -56,6 +59,7 @@ export function readKubeconfig(file: string): Kubeconfig {
   return {
     files: [file],
     currentContext: data['current-context'],
+    currentContextFile: file,
     contexts: byName('contexts', data.contexts, ({ context }) => context ?? {}),
     clusters: byName('clusters', data.clusters, ({ cluster }) => ({
       ...cluster,
@@ -74,9 +78,7 @@ export function readKubeconfig(file: string): Kubeconfig {
 
 /** Reads `explicit`, or else those files of KUBECONFIG that exist, or else ~/.kube/config. */
 export function loadKubeconfig(explicit: string | undefined): Kubeconfig {
-  const candidates = process.env.KUBECONFIG
-    ? process.env.KUBECONFIG.split(delimiter)
-    : [join(homedir(), '.kube', 'config')];
+  const candidates = process.env.KUBECONFIG ? process.env.KUBECONFIG.split(delimiter) : [inKubeFolder('config')];
   const files = explicit ? [explicit] : [...new Set(candidates)].filter((file) => existsSync(file));
   const configs = files.map((file) =>
     located(`${explicit ? '--kubeconfig' : 'kubeconfig'} ${quoted(file)}`, () => readKubeconfig(file)),
@@ -84,9 +86,11 @@ export function loadKubeconfig(explicit: string | undefined): Kubeconfig {
   // The first file to have a name gives the whole entry.
   const merged = <T>(entriesOf: (config: Kubeconfig) => Map<string, T>): Map<string, T> =>
     new Map(configs.toReversed().flatMap((config) => [...entriesOf(config)]));
+  const current = configs.find(({ currentContext }) => currentContext);
   return {
     files,
-    currentContext: configs.find(({ currentContext }) => currentContext)?.currentContext,
+    currentContext: current?.currentContext,
+    currentContextFile: current?.currentContextFile,
     clusters: merged(({ clusters }) => clusters),
     users: merged(({ users }) => users),
     contexts: merged(({ contexts }) => contexts),

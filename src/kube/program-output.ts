@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { parse } from 'yaml';
 import { abortable } from './abortable.js';
+import type { CommandLine } from './platform.js';
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
 
@@ -14,11 +15,14 @@ export interface ProgramOptions {
 
 /** Runs a program that prints JSON or YAML. The user sees its standard error, and no error quotes its output. */
 export async function outputOf(
-  command: string,
-  args: string[],
+  { file, args, windowsVerbatimArguments }: CommandLine,
   { env, interactive, signal }: ProgramOptions,
 ): Promise<unknown> {
-  const child = spawn(command, args, { env, stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'] });
+  const child = spawn(file, args, {
+    env,
+    windowsVerbatimArguments,
+    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+  });
   const read = async (): Promise<string> => {
     let output = '';
     for await (const chunk of child.stdout.setEncoding('utf8')) {

@@ -109,7 +109,7 @@ function withCertificate({ initial, renew }: CredentialSource, certificate?: Cli
   };
 }
 
-export function credentialSourceOf({ server, cluster, user }: CurrentContext, warn: Warn): CredentialSource {
+export function credentialSourceOf({ server, cluster, user, kuberc }: CurrentContext, warn: Warn): CredentialSource {
   const inUrl: Credential = { authorization: authorizationIn(server), expiresAtMs: Number.POSITIVE_INFINITY };
   const onlyInUrl = { initial: inUrl, renew: () => inUrl };
   const provider = user['auth-provider'];
@@ -120,7 +120,7 @@ export function credentialSourceOf({ server, cluster, user }: CurrentContext, wa
     return onlyInUrl;
   }
   const stored = storedCredential(user, warn);
-  const plugin = user.exec && credentialPlugin(user.exec, cluster);
+  const plugin = user.exec && credentialPlugin(user.exec, cluster, kuberc);
   const { authorization, certificate } = stored.initial;
   // As in kubectl, a token or password outranks both kinds of plugin, and a certificate outranks `exec`.
   if (inUrl.authorization) return withCertificate(onlyInUrl, certificate);
