@@ -1,6 +1,7 @@
 import { deepEqual, equal, match, rejects } from 'node:assert/strict';
 import { test } from 'node:test';
 import { authority } from './support/certificates.js';
+import { slashgate } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
 import { P, PROBE, replaceFile, rig, secureRig, tempFile } from './support/rig.js';
 import { Backend, KINDS, UPGRADE, until } from './support/wire.js';
@@ -61,6 +62,24 @@ test("https backends are verified as their settings say, and a failure names the
   equal(mutual.seen[0].peer.socket.servername, 'app.test');
 });
 
+test('an intermediate alone is a trust anchor, in tls-ca-file and in --certificate-authority', async (t) => {
+  const root = await authority();
+  const [middle, other] = [await authority('middle', root), await authority('other', root)];
+  const { cert, key } = await middle.issue();
+  const backend = await Backend.start(t, { secure: { cert: `${cert}\n${middle.cert}`, key } });
+  for (const [anchor, works] of [
+    [root, true],
+    [middle, true],
+    [other, false],
+  ]) {
+    const file = tempFile(t, 'ca.pem', anchor.cert);
+    const g = await rig(t, { service: `web=https://127.0.0.1:${backend.port}`, set: `web:tls-ca-file=${file}` });
+    equal((await g.send(`${P}/`)).status, works ? 200 : 503);
+    const server = ['--server', `https://127.0.0.1:${backend.port}`, '--certificate-authority', file];
+    match((await slashgate(t, ['get', 'services', ...server])).err, works ? /is not a gateway's admin/ : /certificate/);
+  }
+});
+
 test("a cluster's annotation cannot turn off the check that the operator asks for", async (t) => {
   const [cluster, ca, other] = [await FakeCluster.start(t), await authority(), await authority('another CA')];
   const backend = await Backend.start(t, { secure: await other.issue(['localhost']) });
@@ -71,7 +90,7 @@ test("a cluster's annotation cannot turn off the check that the operator asks fo
     `--endpoint=moved=${backend.port}`,
   ]);
   const send = (name) => g.send('/', { host: `${name}.default.localhost` });
-  for (const name of ['pinned', 'moved']) match((await send(name)).body, /unable to verify/, name);
+  for (const name of ['pinned', 'moved']) match((await send(name)).body, /unable to .*tls-ca-file/, name);
   equal((await send('left')).body, 'ok');
 });
 

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import type { SecureContextOptions } from 'node:tls';
 import { Agent, fetch } from 'undici';
 import { WebSocket } from 'ws';
 import { codeOf, messageOf } from '../base/errors.js';
@@ -18,7 +19,7 @@ export interface ServerFlags {
 export class AdminClient {
   readonly #base: string;
   readonly #headers: Record<string, string>;
-  readonly #ca: Buffer | undefined;
+  readonly #trust: SecureContextOptions;
   readonly #agent: Agent;
 
   constructor({ server, token, certificateAuthority: caFile }: ServerFlags) {
@@ -26,8 +27,10 @@ export class AdminClient {
     if (!URL.canParse(this.#base))
       throw new ConfigError(`--server: ${quoted(server)} is not a URL such as http://127.0.0.1:8081`);
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
-    this.#ca = caFile ? located('--certificate-authority', () => readFileSync(caFile)) : undefined;
-    this.#agent = new Agent({ connect: { ca: this.#ca } });
+    const ca = caFile ? located('--certificate-authority', () => readFileSync(caFile)) : undefined;
+    // As in a kubeconfig, the certificate that is given need not be a root.
+    this.#trust = { ca, allowPartialTrustChain: ca !== undefined };
+    this.#agent = new Agent({ connect: this.#trust });
   }
 
   async get<T>(path: string): Promise<T> {
@@ -55,7 +58,7 @@ export class AdminClient {
     return new Promise((_, reject) => {
       const socket = new WebSocket(`${this.#base}/api/v1/events`, {
         headers: this.#headers,
-        ca: this.#ca,
+        ...this.#trust,
         handshakeTimeout: TIMEOUT_MS,
       });
       socket.on('open', () => {

@@ -6,8 +6,10 @@ import type { Peer, TlsOptions } from '../model/transport.js';
 const contexts = new WeakMap<TlsOptions, SecureContext>();
 
 function contextFor(options: TlsOptions): SecureContext {
+  const { ca, cert, key } = options;
+  // As in Go, any certificate that is given is a trust anchor, be it a root or not.
   const context =
-    contexts.get(options) ?? tls.createSecureContext({ ca: options.ca, cert: options.cert, key: options.key });
+    contexts.get(options) ?? tls.createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined });
   contexts.set(options, context);
   return context;
 }
