@@ -29,10 +29,17 @@ const READERS = [
   ],
   [
     'HTTP/1.1 200 OK\r\nA:\r\nB: 1 \nC: 2\r\n\r\n',
-    { headers: ['A', '', 'B', '1', 'C', '2'], hasBareLf: true },
+    { headers: ['A', '', 'B', '1', 'C', '2'], sloppy: true },
     (reader = new HeadReader(REPLY_HEAD)) =>
       (bytes) =>
-        reader.read(bytes, 0, 1000) >= 0 && { headers: reader.headers, hasBareLf: reader.hasBareLf },
+        reader.read(bytes, 0, 1000) >= 0 && { headers: reader.headers, sloppy: reader.sloppy },
+  ],
+  [
+    '\r\nHTTP/1.1 200 OK\r\nA: 1\r\n\t2\n  3\r\nB \t: 4\r\nC:\r\n 5\r\nD: 6\r\n \r\n\r\n',
+    { headers: ['A', '1 2 3', 'B', '4', 'C', '5', 'D', '6'], sloppy: true },
+    (reader = new HeadReader(REPLY_HEAD)) =>
+      (bytes) =>
+        reader.read(bytes, 0, 1000) >= 0 && { headers: reader.headers, sloppy: reader.sloppy },
   ],
   [
     '3;a=b\r\none\r\n3 \n\nwo\n0\nX: 1 \r\nY:\r\n\r\n',

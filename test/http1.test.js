@@ -267,6 +267,11 @@ test('a sloppy reply is relayed in clean form, passes a probe, and ends its conn
     ['HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\nok'],
     [`HTTP/1.1 103 Hint\n\n${response('200 OK', [], 'ok')}`],
     [`\r\n${response('200 OK', [], 'ok')}`],
+    [response('200 OK', ['X: a', ' b'], 'ok')],
+    ['HTTP/1.1 200 OK\r\nContent-Length : 2\r\n\r\nok'],
+    ['HTTP/1.1 200 OK\r\nContent-Length:\r\n 2\r\n\r\nok'],
+    [responseHead('200 OK', ['Content-Length: 9', 'Transfer-Encoding\t:', ' chunked']) + chunk('ok') + chunk('')],
+    [responseHead('103 Hint', ['Link: </a>;', ' rel=preload']) + response('200 OK', [], 'ok')],
     [`${chunked}2  \r\nok\r\n${chunk('')}`],
     [`${chunked}2\t\r\nok\r\n${chunk('')}`],
     [`${chunked}2\nok\n0\n\n`],
@@ -290,6 +295,29 @@ test('a sloppy reply is relayed in clean form, passes a probe, and ends its conn
     await reply.seen.peer.untilClosed();
     equal((await g.send(PROBE, { answer })).json().result, 'success');
   }
+});
+
+test("a reply's folded header is unfolded, and white space before a colon is removed", async (t) => {
+  const g = await rig(t);
+  const long = `X-Long: ${'v'.repeat(5000)}`;
+  const odd = [
+    long,
+    'Link: <a>,',
+    '\t <b>,',
+    ' Set-Cookie: not=one',
+    'X-Frame-Options \t: DENY',
+    'Keep-Alive : timeout=9',
+  ];
+  for (const [, headers, success] of KINDS) {
+    const start = success === 101 ? ['Upgrade: websocket', 'Connection:', ' Upgrade'] : ['Content-Length: 0'];
+    const reply = await g.send(`${P}/`, { headers, answer: responseHead(`${success} Fine`, [...start, ...odd]) });
+    deepEqual(
+      [reply.status, ...['link', 'x-frame-options', 'set-cookie'].map((name) => reply.get(name))],
+      [success, '<a>, <b>, Set-Cookie: not=one', 'DENY', undefined],
+    );
+    doesNotMatch(reply.client.text, /\n[ \t]|timeout=9/);
+  }
+  for (const headers of [['X: a', ' b'], ['X : a']]) equal((await g.send(`${P}/`, { headers })).status, 400);
 });
 
 test('a clean reply keeps its connection, until bytes come that nobody asked for', async (t) => {
@@ -321,7 +349,12 @@ test('a broken reply is described, and TLS or HTTP/2 is suggested only when it l
   for (const [answer, cause] of [
     [response('200 OK', ['X A: 1']), /Invalid header token, at the header "X A"$/],
     [response('200 OK', ['Content-Length: 0']), /Duplicate Content-Length/],
-    [response('200 OK', ['X: a', ' b']), /whitespace after header value/],
+    [response('200 OK', [' X: a']), /reply/],
+    [response('200 OK', ['X : a', 'X A : 1']), /Invalid header token, at the header "X A "$/],
+    [response('200 OK', ['Content-Length : 0']), /Duplicate Content-Length/],
+    [responseHead('200 OK', ['Content-Length: 1', ' 2']), /Content-Length/],
+    [response('200 OK', ['X: a', ' b\rY: c']), /at the header "X"/],
+    [response('200 OK', ['X: a', ...Array(9000).fill('      b')]), /larger than|too large/],
     [response('2000 OK'), /status/],
     ['RTSP/1.0 200 OK\r\n\r\n', /does not begin with "HTTP\/"$/],
     ['SSH-2.0-OpenSSH\r\n', /does not begin with "HTTP\/"$/],

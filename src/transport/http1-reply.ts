@@ -23,7 +23,7 @@ export class BackendReply {
   readonly #framing: Framing;
 
   /** @throws {WireError} */
-  constructor({ text, headers, hasBareLf }: HeadReader) {
+  constructor({ text, headers, sloppy: isSloppyHead }: HeadReader) {
     let version = '1.1';
     if (!text.startsWith(USUAL_STATUS_LINE)) {
       const [, stated = '', status, reason = ''] = STATUS_LINE.exec(text) ?? [];
@@ -44,7 +44,7 @@ export class BackendReply {
 
     const statesBody = coding !== undefined || Number(length) > 0;
     const sloppy =
-      hasBareLf ||
+      isSloppyHead ||
       !text.startsWith('H') ||
       (coding !== undefined && (length !== undefined || version !== '1.1')) ||
       (statesBody && (this.status < 200 || this.status === 204));

@@ -12,6 +12,7 @@ import { NS, P, rig, secureRig } from '../support/rig.js';
 import { listen, until } from '../support/wire.js';
 import { Dice, mutated, reads, reply, requests } from './messages.js';
 
+const UNTIDY_HEADER = /\n[ \t]|\n[^\s:]+[ \t]+:/;
 const hasDelInExtension = (error, text) => error === 'HPE_STRICT' && /\n[\da-f]+;.*="[^"\n]*\x7f/i.test(text);
 
 /** The intended differences. docs/urls.md lists them too. Each is a test of the gateway's refusal, or Node's error. */
@@ -42,6 +43,8 @@ export const DIFFERENCES = {
     'the length is beyond 2^53': /Content-Length is too large/,
   },
   replyTaken: {
+    'a header is folded, or has white space before its colon': (error, text) =>
+      error === 'HPE_INVALID_HEADER_TOKEN' && UNTIDY_HEADER.test(text),
     'a line ends in LF alone': (error, text) => error === 'HPE_CR_EXPECTED' || /(?<!\r)\n/.test(text),
     "spaces or tabs follow a chunk's size": (error, text) => /CHUNK_SIZE/.test(error) && /\n[\da-f]+[ \t]/i.test(text),
     "a chunk's quoted extension, which is dropped, holds a DEL": hasDelInExtension,
@@ -252,7 +255,8 @@ export class Fuzzer {
       this.#note('both read the same reply');
     } else if (taken) {
       this.#noteDifference('replyTaken', node.error, sample);
-      const lenient = await replyByNode(direct, { insecureHTTPParser: true });
+      // Node's lenient parser keeps a fold's white space, and the space in a name. A test of its own has those.
+      const lenient = UNTIDY_HEADER.test(text) ? {} : await replyByNode(direct, { insecureHTTPParser: true });
       if (lenient.contents && !SIZE_AND_TWO_LFS.test(text)) deepEqual(pick(ours), pick(lenient));
     } else if (node.contents) {
       this.#noteDifference('replyRefused', ours.contents?.body ?? 'it was cut off', sample);
