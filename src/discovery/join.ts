@@ -39,7 +39,7 @@ function joinPort(
     2 * RANK[condition] + ((isIP(host) === 6) === (service.family === 'IPv6') ? 0 : 1);
   let { protocol } = port;
   for (const subset of subsets) {
-    const target = subset.ports.find(({ name }) => name === port.name);
+    const target = service.declaresNoPort ? port : subset.ports.find(({ name }) => name === port.name);
     if (!target) continue;
     protocol ??= target.protocol;
     for (const given of subset.endpoints) {
@@ -53,7 +53,7 @@ function joinPort(
     }
   }
   const offered = subsets.flatMap((subset) => subset.ports);
-  if (offered.length > 0 && !offered.some(({ name }) => name === port.name)) {
+  if (!service.declaresNoPort && offered.length > 0 && !offered.some(({ name }) => name === port.name)) {
     const wanted = port.name ? `named ${quoted(port.name)}` : 'without a name';
     problems.add(`its endpoints have no port ${wanted}, only ${listed([...new Set(offered.map(showPort))])}`);
   }

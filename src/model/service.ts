@@ -39,7 +39,7 @@ export interface Service {
   name: string;
   source: SourceName;
   ports: ServicePort[];
-  /** An `ExternalName` that declares no port. It is listed with port 80, and a URL may name any other. */
+  /** An `ExternalName` or a headless service that declares no port. It is listed with port 80, and a URL may name any other. */
   anyPort?: true;
   /** `sessionAffinity: ClientIP`. */
   sticky: boolean;

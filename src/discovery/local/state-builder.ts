@@ -15,7 +15,7 @@ import type { EndpointFlag } from './flags.js';
 import type { Declared } from './local-state.js';
 import { containerPortOf, type Move, type MoveContext, movesOf, namedInSlices, workloadsOf } from './moves.js';
 import { otherHostsOf, placesAt, podsOf } from './pods.js';
-import { portsInUse, selectorTerms, targetOf, Workloads } from './workloads.js';
+import { portsInUse, selectorTerms, targetOf, Workloads, withPortsOf } from './workloads.js';
 
 /** The most that joining takes in the heap for one endpoint of one port, or for one pod. */
 const JOIN_BYTES = 500;
@@ -74,8 +74,10 @@ export class StateBuilder implements MoveContext {
       else if ('subsets' in object) this.#slices.add(`${object.namespace}/${object.service}`, object);
       else if (object.kind === 'Service' && !this.services.has(keyOf(object))) this.services.set(keyOf(object), object);
     }
-    for (const service of this.services.values()) {
+    for (const [key, declared] of this.services) {
       yield;
+      const service = declared.anyPort ? withPortsOf(declared, workloadsOf(declared, this)) : declared;
+      this.services.set(key, service);
       for (const workload of namedInSlices(service, this)) this.namedBy.add(workload, service);
     }
     this.#moves = yield* movesOf(endpointFlags, this);
@@ -137,7 +139,7 @@ export class StateBuilder implements MoveContext {
     if (redirects.length > 0) service = withRedirects(service, redirects);
     service = withProtocols(service, this.#settingsOf(key)['app-protocol'], this.#declared.protocolFromPortNames);
     this.joined.set(key, service);
-    this.#claimPorts(service);
+    if (!service.anyPort) this.#claimPorts(service);
   }
 
   /** Undefined unless the flag names one of the service's own ports. */
@@ -209,6 +211,11 @@ export class StateBuilder implements MoveContext {
     return ({ address, podName }, problems, target) => {
       const workload = this.workloads.named(service.namespace, podName);
       const pods = this.#podsByWorkload.get(workload) ?? [];
+      if (workload && service.anyPort && this.#moves.has(workload)) {
+        // An `--endpoint` opens no other port of its host.
+        problems.add(`pod ${quoted(workload.name)} has an address for single ports only; declare them on the pod`);
+        return [];
+      }
       if (workload && (address === '' || this.#moves.get(workload)?.byFlag)) {
         const port = address === '' ? target.port : containerPortOf(workload, target, service, this);
         return pods.flatMap((pod) => {

@@ -30,6 +30,22 @@ export function containerPortNamed(asked: string, workload: PodObject): number |
   return asked ? findPort(portsInUse(workload), asked)?.port : undefined;
 }
 
+/**
+ * A headless service without ports, given those that its workloads declare. A file's pod is open on no others,
+ * since its address is often the whole machine's.
+ */
+export function withPortsOf(service: ServiceObject, workloads: readonly PodObject[]): ServiceObject {
+  const byName = new Map<string, ServicePortObject>();
+  const numbers = new Set<number>();
+  for (const { name: given, port } of workloads.flatMap(({ ports }) => ports)) {
+    const name = given && !byName.has(given) ? given : `${port}`;
+    if (!numbers.has(port)) byName.set(name, { name, port, targetPort: port, protocol: undefined });
+    numbers.add(port);
+  }
+  const { anyPort: _, ...rest } = service;
+  return byName.size > 0 ? { ...rest, ports: [...byName.values()] } : service;
+}
+
 /** The pod manifests of one load, indexed so that joining stays linear in their number. */
 export class Workloads {
   readonly byKey = new Map<string, PodObject>();

@@ -23,7 +23,9 @@ export interface ServiceObject extends Named {
   ports: ServicePortObject[];
   selector: Record<string, string> | undefined;
   externalName: string | undefined;
-  /** An `ExternalName` that declares no port. It is given port 80. */
+  /** An `ExternalName` or a headless service without ports. Its endpoints are dialled on whatever `ports` it is given. */
+  declaresNoPort?: true;
+  /** It is given port 80, and takes any other. */
   anyPort?: true;
   /** The first of its `ipFamilies`. */
   family?: string | undefined;

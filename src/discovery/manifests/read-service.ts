@@ -29,6 +29,8 @@ const metadata = metadataNamed(dnsLabel);
 const serviceSpec = z.object({
   type: optional(oneOf('ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName')),
   externalName: optional(hostOrSocket),
+  clusterIP: optional(text),
+  clusterIPs: listOf(text),
   sessionAffinity: optional(oneOf('None', 'ClientIP')),
   ipFamilies: listOf(text),
   selector: textMap,
@@ -92,7 +94,8 @@ export function readService(
     }
     ports.push({ name, port, targetPort, protocol: protocolNamed(appProtocol) });
   });
-  const anyPort = external && spec.ports.length === 0;
+  const isHeadless = (spec.clusterIP ?? spec.clusterIPs[0]) === 'None';
+  const anyPort = (external || isHeadless) && spec.ports.length === 0;
   if (anyPort) ports.push({ name: '', port: 80, targetPort: 80, protocol: undefined });
   return {
     kind: 'Service',
@@ -101,7 +104,7 @@ export function readService(
     ports,
     selector: external || Object.keys(spec.selector).length === 0 ? undefined : spec.selector,
     externalName: external ? spec.externalName : undefined,
-    ...(anyPort && { anyPort }),
+    ...(anyPort && { anyPort, declaresNoPort: true }),
     family: spec.ipFamilies[0],
     sticky: spec.sessionAffinity === 'ClientIP',
     settings,
