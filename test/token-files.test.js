@@ -170,3 +170,30 @@ test('with the key file gone, sessions end and users can sign in again', async (
   equal((await g.tab.request(g.at('web'))).status, 401);
   equal((await g.tab.go(g.at('web'))).body, 'ok');
 });
+
+test('a file with semicolons or tabs is read, and one with commas means what it does to kube-apiserver', () => {
+  const users = (text) => {
+    const { entries, problems } = parseTokenFile('f', Buffer.from(text), true);
+    return [
+      ...problems,
+      ...entries.map(({ token, user }) => [token, user.name, user.uid, ...user.groups.slice(0, -1)]),
+    ];
+  };
+  const lines =
+    'token|user|uid|groups\na|Doe, Ann|1|dev,ops,qa\n|||\n"b"|bob|2|"dev,ops"\nc|cy|3|\nd|di||system:masters';
+  for (const separator of [';', '\t'])
+    deepEqual(users(`sep=${separator}\n${lines.replaceAll('|', separator)}`), [
+      ['a', 'Doe, Ann', '1', 'dev', 'ops', 'qa'],
+      ['b', 'bob', '2', 'dev', 'ops'],
+      ['c', 'cy', '3'],
+      ['d', 'di', '', 'system:masters'],
+    ]);
+  deepEqual(users('a;b,ann;x;y,1,"dev;ops"'), [['a;b', 'ann;x;y', '1', 'dev;ops']]);
+  deepEqual(users('"a;b;c;d",ann,1'), [['a;b;c;d', 'ann', '1']]);
+  deepEqual(users('a;ann;1;dev,ops,qa'), [['a', 'ann', '1', 'dev', 'ops', 'qa']]);
+  deepEqual(users('a;b;c,ann,1'), [['a;b;c', 'ann', '1']]);
+  match(read('a,ann,1\nb;bob;2;dev,ops,qa').warnings.join(), /^f:2: the token has semicolons/);
+  for (const row of ['Kennwort;Benutzer;Nummer', 'user\ttoken\tuid'])
+    match(users(row).join(), /^f:1: could be a heading[^,]*,/);
+  match(users('a;ann').join(), /^f:1: has too few columns/);
+});

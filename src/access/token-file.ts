@@ -11,8 +11,32 @@ const RANDOM_TOKEN = 'use a random token, as from "openssl rand -hex 16"';
 /** What is taken as written, and is unlikely to be meant so. */
 function doubtAbout(token: string, names: string): string | undefined {
   if (isTokenTitle(token)) return `the token is a common word; ${RANDOM_TOKEN}`;
+  if (/;.*;/.test(token)) return 'the token has semicolons; if they part the columns, put the groups in double quotes';
   if (/^'.*'$/.test(token)) return 'the single quotes are part of the token; CSV has only double ones';
   return names.includes('\uFFFD') ? 'a name has bytes that are not UTF-8; save the file as UTF-8' : undefined;
+}
+
+/** Undefined if a quote is misplaced. */
+function fieldsOf(line: string, delimiter: string): string[] | undefined {
+  try {
+    return parse(line, { delimiter, trim: true })[0] ?? [];
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Spreadsheets in much of the world save with `;`, and copy with tabs. The separator is the one that gives most lines
+ * a uid, and a likely one. In doubt it is the comma, so that a file means what it does to kube-apiserver.
+ */
+function separatorOf(lines: string[]): string {
+  const fitOf = (separator: string): number =>
+    lines.reduce((sum, line) => {
+      const [token = '', , uid] = line.includes(separator) ? (fieldsOf(line, separator) ?? []) : [];
+      return uid === undefined || token.includes('\t') ? sum : sum + (/^[\w-]+$/.test(uid) && /\d/.test(uid) ? 3 : 2);
+    }, 0);
+  const others = [';', '\t'].filter((separator) => lines.some((line) => line.includes(separator)));
+  return others.reduce((best, other) => (fitOf(other) > fitOf(best) ? other : best), ',');
 }
 
 export interface TokenFile {
@@ -36,15 +60,12 @@ export function parseTokenFile(
   const entries = new Map<string, TokenEntry>();
   const problems: string[] = [];
   const warnings: string[] = [];
-  const rows = [...decodeText(bytes).split('\n').entries()].filter(([, line]) => !/^[\s,]*$|^\s*#/.test(line));
+  const rows = [...decodeText(bytes).split('\n').entries()].filter(([, line]) => !/^[\s,;]*$|^sep=.$|^\s*#/.test(line));
+  const separator = separatorOf(rows.map(([, line]) => line));
   const placeNow = (): Place => (rows.length === 1 ? 'only' : entries.size === 0 ? 'first' : 'later');
   const read = (line: string, place: string): string | undefined => {
-    let fields: string[];
-    try {
-      [fields = []] = parse(line, { trim: true });
-    } catch {
-      return `has a misplaced quote; ${FORM}`;
-    }
+    const fields = fieldsOf(line, separator);
+    if (!fields) return `has a misplaced quote; ${FORM}`;
     const isBare = bareTokens && fields.length === 1 && !/[;\t]/.test(fields[0] as string);
     if (fields.length < 3 && !isBare) return `has too few columns; ${FORM}`;
     const kind = kindOfRow(fields, placeNow());
