@@ -169,8 +169,23 @@ test('the index is green only for what something probes', async (t) => {
   );
 });
 
+test('the index says what to do where names under .localhost do not resolve', async (t) => {
+  const advice = /Safari.*hosts file, as in <code>127.0.0.1 web.default.localhost<\/code>/;
+  const g = await rig(t, { domain: 'apps.test' });
+  match((await g.send('/', { headers: BROWSER })).body, advice);
+  match((await g.send('/', { headers: BROWSER })).body, /The links under the prefix work/);
+  doesNotMatch((await g.send('/', { headers: BROWSER, host: 'apps.test' })).body, /Safari/);
+  // There a browser is sent from the prefix to the hostname.
+  const ports = [{ name: '', port: 1, url: 'http://localhost/x', hostnameUrl: `http://${WEB}/` }];
+  const pieces = indexPage([{ namespace: 'default', name: 'web', ports }], { domain: 'localhost', sandboxes: true });
+  const body = (await Readable.from(pieces).toArray()).join('');
+  match(body, advice);
+  doesNotMatch(body, /The links under the prefix work/);
+});
+
 test('in the index, text stays text', async () => {
-  const pageOf = async (services) => (await Readable.from(indexPage(services, {})).toArray()).join('');
+  const pageOf = async (services) =>
+    (await Readable.from(indexPage(services, { domain: 'localhost' })).toArray()).join('');
   const text = '"><script>';
   const url = `http://${text}/${text}`;
   const ports = [{ name: text, port: 1, url, hostnameUrl: url, ready: 1, total: 2 }];

@@ -98,7 +98,7 @@ async function answer(context: RequestContext, options: ClusterIndexOptions): Pr
   return answerAtLength(
     context,
     headers,
-    indexPage(entriesOf(services, site, options), { note, hostnames: site.domain !== '', sandboxes: true }),
+    indexPage(entriesOf(services, site, options), { note, domain: site.domain, sandboxes: true }),
   );
 }
 

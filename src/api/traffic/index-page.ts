@@ -37,6 +37,14 @@ export function usualNote(hasHostnames: boolean, sandboxes: boolean): Markup {
     : html`Web apps work best under their own hostname. From here, that needs the gateway's --domain.`;
 }
 
+/** Chrome and Firefox resolve names under `localhost` themselves, and others ask the system. The port is the example. */
+function localhostAdvice(domain: string, { hostnameUrl }: IndexPort, sandboxes: boolean): Markup | undefined {
+  if (!/(?:^|\.)localhost$/.test(domain)) return undefined;
+  const name = /\/\/([^:/]+\.localhost)[:/]/.exec(hostnameUrl)?.[1] ?? `NAME.NAMESPACE.${domain}`;
+  const prefix = !sandboxes && html` The links under the prefix work without that.`;
+  return html`<p class="muted">If a link finds no server: Safari and many programs do not resolve names under .localhost. Use Chrome, Edge or Firefox, or add the link's hostname to your hosts file, as in <code>127.0.0.1 ${name}</code>.${prefix}</p>`;
+}
+
 function indexDocument(content: Markup, sandboxes: boolean): Rendering {
   return page(TITLE, content, sandboxes ? { script: RENEW_WORKERS } : {});
 }
@@ -45,7 +53,9 @@ export interface IndexOptions {
   /** In the place of the usual one. */
   note?: Markup;
   who?: Markup;
-  /** The ports have a `hostnameUrl`. */
+  /** That the services' hostnames are under, or empty. */
+  domain: string;
+  /** The ports may have a `hostnameUrl`. */
   hostnames?: boolean;
   /** Backends' pages may not run on this origin. */
   sandboxes: boolean;
@@ -60,20 +70,23 @@ export function indexHeaders(sandboxes: boolean): Rendering['headers'] {
 /** What `/` shows a browser, a row at a time. */
 export async function* indexPage(
   services: AsyncIterable<IndexEntry>,
-  { note, who, hostnames = true, sandboxes, isProbed = () => true }: IndexOptions,
+  { note, who, domain, hostnames = domain !== '', sandboxes, isProbed = () => true }: IndexOptions,
 ): AsyncGenerator<string> {
-  const [beforeRows, afterRows] = indexDocument(
-    html`${who}<h1>Services</h1><p class="muted">${note ?? usualNote(hostnames, sandboxes)}</p><table>
+  const aroundRows = (advice?: Markup): [string, string] =>
+    indexDocument(
+      html`${who}<h1>Services</h1><p class="muted">${note ?? usualNote(hostnames, sandboxes)}</p>${advice}<table>
 <thead><tr><th>Service</th><th>Port</th><th>Endpoints</th>${hostnames && html`<th>Under its own hostname</th>`}<th>Under the prefix</th></tr></thead>
 <tbody></tbody>
 </table>`,
-    sandboxes,
-  ).body.split(/(?<=<tbody>)/) as [string, string];
+      sandboxes,
+    ).body.split(/(?<=<tbody>)/) as [string, string];
   let rows = 0;
   for await (const service of services) {
-    for (const port of service.ports)
-      yield (rows++ === 0 ? beforeRows : '') + row(service, port, isProbed(service, port), hostnames).text;
+    for (const port of service.ports) {
+      const before = rows++ === 0 ? aroundRows(localhostAdvice(domain, port, sandboxes))[0] : '';
+      yield before + row(service, port, isProbed(service, port), hostnames).text;
+    }
   }
   const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;
-  yield rows > 0 ? afterRows : indexDocument(html`${who}<h1>Services</h1>${none}`, sandboxes).body;
+  yield rows > 0 ? aroundRows()[1] : indexDocument(html`${who}<h1>Services</h1>${none}`, sandboxes).body;
 }

@@ -66,6 +66,7 @@ async function serveIndex(
         indexHeaders(sandboxes),
         indexPage(services, {
           who: whoIs(admission, origin),
+          domain: site.domain,
           hostnames: site.domain !== '' || !table.chosenNames.isEmpty,
           sandboxes,
           isProbed,
