@@ -1,9 +1,11 @@
 // What kubectl takes of YAML and JSON, the gateway takes, with the same result.
 import { deepEqual, equal, match } from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { parseDocuments, splitDocuments } from '../dist/discovery/manifests/documents.js';
 import { readManifest } from '../dist/discovery/manifests/manifest.js';
+import { readKubeconfig, saveProviderConfig } from '../dist/kube/kubeconfig.js';
 import { run, slashgate } from './support/cli.js';
 import { needing } from './support/programs.js';
 import { service, tempFile } from './support/rig.js';
@@ -174,4 +176,24 @@ test("a number may be written in Go's other ways, but not so that it is silently
   for (const number of ['8_080', '0x1F90', '0o17620', '+8080', '8080.0', '8.08e+03'])
     equal(portOf(number), 'web:8080@1');
   for (const number of ['0443', '80.5', '-80', '1e9']) match(portOf(number), /must be a port number/);
+});
+
+test('a kubeconfig in such forms means the same after a token is saved in it', (t) => {
+  const user = (name, body) => `- name: ${name}\n  user:\n    ${body}\n`;
+  const file = tempFile(
+    t,
+    'config',
+    `# mine\nusers:\n${user('a', `token: !!binary |\n      ${btoa('one\ntwo')}\n    as-groups: [\n"b\nc", -]`)}${user(
+      'oidc',
+      'auth-provider: {name: oidc, config: {\nid-token: older,\nid-token: old}}',
+    )}${user('b', `auth-provider: {config: {id-token: !!binary ${btoa('old')}}}`)}`,
+  );
+  const before = readKubeconfig(file).users.get('a');
+  deepEqual([before.token, before['as-groups']], ['one\ntwo', ['b c', '-']]);
+  for (const name of ['oidc', 'b']) {
+    saveProviderConfig(file, name, { 'id-token': 'new' });
+    equal(readKubeconfig(file).users.get(name)['auth-provider'].config['id-token'], 'new', name);
+  }
+  deepEqual(readKubeconfig(file).users.get('a'), before);
+  match(readFileSync(file, 'utf8'), /^# mine\n/);
 });

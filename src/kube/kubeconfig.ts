@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, delimiter, dirname, resolve } from 'node:path';
-import { type Document, isMap } from 'yaml';
+import { type Document, isCollection, isMap, isScalar, type YAMLMap, type YAMLSeq } from 'yaml';
 import { decodeText } from '../base/decode-text.js';
 import { quoted } from '../base/text.js';
 import { located } from '../model/errors.js';
@@ -97,6 +97,16 @@ export function loadKubeconfig(explicit: string | undefined): Kubeconfig {
   };
 }
 
+/** The library's `setIn` follows the first of a repeated key, and it is the last that counts. */
+function setLast(node: YAMLMap | YAMLSeq, path: (string | number)[], value: string): void {
+  const [key, ...rest] = path;
+  const pair = isMap(node) ? node.items.findLast((one) => isScalar(one.key) && one.key.value === key) : undefined;
+  const next = isMap(node) ? pair?.value : node.get(key);
+  if (rest.length > 0 && isCollection(next)) setLast(next, rest, value);
+  else if (rest.length === 0 && isScalar(next)) next.value = value;
+  else node.setIn(path, value);
+}
+
 /** Sets fields of a user's `auth-provider` in `file`, and keeps the rest of it, comments included. */
 export function saveProviderConfig(file: string, user: string, fields: Record<string, string>): void {
   // kubectl's own lock, which it takes in the same way.
@@ -105,10 +115,11 @@ export function saveProviderConfig(file: string, user: string, fields: Record<st
   try {
     const document = readDocument(file);
     const index = KUBECONFIG.safeParse(valuesOf(document)).data?.users?.findIndex(({ name }) => name === user) ?? -1;
-    if (!document || index < 0) throw new Error(`${quoted(file)} no longer has the user ${quoted(user)}`);
+    if (!isMap(document?.contents) || index < 0)
+      throw new Error(`${quoted(file)} no longer has the user ${quoted(user)}`);
     for (const [name, value] of Object.entries(fields))
-      document.setIn(['users', index, 'user', 'auth-provider', 'config', name], value);
-    const isJson = isMap(document.contents) && document.contents.flow;
+      setLast(document.contents, ['users', index, 'user', 'auth-provider', 'config', name], value);
+    const isJson = document.contents.flow;
     writeFileSync(file, isJson ? `${JSON.stringify(document, null, 2)}\n` : document.toString({ lineWidth: 0 }));
   } finally {
     rmSync(lock);
