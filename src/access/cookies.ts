@@ -10,6 +10,7 @@ export const SIGN_IN_COOKIE = 'slashgate-sign-in-';
 /** Browsers take a cookie with this prefix only over HTTPS and from the host itself, so no sibling host can plant one. */
 const HOST_ONLY = '__Host-';
 const OWN_NAME = /^\s*(?:__Host-)?slashgate-(?:(?:admin-)?token|sign-in-)[\w.-]*\s*=/;
+const OWN_PAIRS = new RegExp(`(?:^|;)${OWN_NAME.source.slice(1)}[^;]*`, 'g');
 
 export function randomId(): string {
   return randomBytes(32).toString('base64url');
@@ -30,13 +31,16 @@ export function isOwnCookie(text: string): boolean {
 }
 
 /** Names and values, oldest first among those of one path. */
-export function ownCookies(header: string | undefined): [name: string, value: string][] {
-  const found: [string, string][] = [];
-  for (const pair of header?.includes('slashgate-') ? header.split(';') : []) {
-    const equals = pair.indexOf('=');
-    if (isOwnCookie(pair)) found.push([pair.slice(0, equals).trim(), pair.slice(equals + 1).trim()]);
-  }
-  return found;
+export function ownCookies(header = ''): [name: string, value: string][] {
+  const pairs = header.split(';').filter(isOwnCookie);
+  return pairs.map((pair) => [pair.slice(0, pair.indexOf('=')).trim(), pair.slice(pair.indexOf('=') + 1).trim()]);
+}
+
+/** A `Cookie` without the gateway's. The admin cookie goes too: cookies know no ports, so a browser sends it here. */
+export function withoutOwnCookies(header: string): string | undefined {
+  if (!header.includes('slashgate-')) return header;
+  const rest = header.replace(OWN_PAIRS, '');
+  return (rest.startsWith(';') ? rest.slice(1) : rest).trim() || undefined;
 }
 
 /** Without an age, it lasts until the browser closes. An age of 0 removes it. */

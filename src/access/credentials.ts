@@ -1,6 +1,6 @@
 import { hostnameOf, isLoopback } from '../base/address.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
-import { cookieName, isOwnCookie, nameAt, ownCookies } from './cookies.js';
+import { cookieName, nameAt } from './cookies.js';
 import { isLink, isSameOrigin } from './other-origins.js';
 import type { SessionCookie } from './sessions.js';
 
@@ -26,18 +26,24 @@ function isBrowserOverTls({ headers, secure, host, upgrade }: Caller, { scheme }
   return secure || (scheme === 'https' && !isLoopback(name) && !name.endsWith('.localhost'));
 }
 
-/** `SameSite` is not enough: other ports and other services' hostnames are the same site. */
-export function cookieIn(caller: Caller, origin: ClientOrigin, name: string, scope: string): SessionCookie | undefined {
-  const cookies = ownCookies(caller.headers.cookie);
-  if (cookies.length === 0 || !(isSameOrigin(caller, origin) || isLink(caller))) return undefined;
+export type CookieReader = (caller: Caller, origin: ClientOrigin, scope: string) => SessionCookie | undefined;
+
+/** Finds the cookie of a session. It runs for each request of a browser, so it makes one pass over the header. */
+export function cookieReader(name: string): CookieReader {
   const prefixed = cookieName(name, true);
-  const usable = cookies.filter(
-    ([given]) => given.startsWith(prefixed) || (given.startsWith(name) && !isBrowserOverTls(caller, origin)),
-  );
-  // Of several with one name, the last counts: an app's, with a longer path, comes first.
-  const named = (wanted: string) => usable.findLast(([given]) => given === nameAt(wanted, origin.host));
-  const found = (usable.length > 1 && (named(prefixed) ?? named(name))) || usable.at(-1);
-  return found && { name: found[0].startsWith(name) ? name : prefixed, scope, id: found[1] };
+  const pattern = new RegExp(`(?:^|;)\\s*((?:${prefixed}|${name})(?:-\\d+)?)=([^;]*)`, 'g');
+  return (caller, origin, scope) => {
+    // `SameSite` is not enough: other ports and other services' hostnames are the same site.
+    if (!isSameOrigin(caller, origin) && !isLink(caller)) return undefined;
+    const header = caller.headers.cookie ?? '';
+    const usable: RegExpExecArray[] = [];
+    for (let found = pattern.exec(header); found; found = pattern.exec(header))
+      if (!(found[1]?.startsWith(name) && isBrowserOverTls(caller, origin))) usable.push(found);
+    // This port's comes before another's. Of several with one name the last counts: an app's, with a longer path, is first.
+    const named = (wanted: string) => usable.findLast((found) => found[1] === nameAt(wanted, origin.host));
+    const best = (usable.length > 1 && (named(prefixed) ?? named(name))) || usable.at(-1);
+    return best && { name: best[1]?.startsWith(name) ? name : prefixed, scope, id: best[2] as string };
+  };
 }
 
 /** What a request presents, in the order that it is tried. `Authorization` may be the app's, so it is last. */
@@ -52,18 +58,9 @@ export function credentialsIn(caller: Caller, cookie: SessionCookie | undefined)
   return found;
 }
 
-function without(list: string, separator: string, isOwn: (entry: string) => boolean): string | undefined {
-  const kept = list.split(separator).filter((entry) => !isOwn(entry));
-  return kept.join(separator).trim() || undefined;
-}
-
-/** A `Cookie` without the gateway's. The admin cookie goes too: cookies know no ports, so a browser sends it here. */
-export function withoutOwnCookies(cookie: string): string | undefined {
-  return cookie.includes('slashgate-') ? without(cookie, ';', isOwnCookie) : cookie;
-}
-
 /** A `Sec-WebSocket-Protocol` without the one that carries a token. */
 export function withoutTokenProtocol(protocols: string): string | undefined {
   if (!protocols.includes(SUBPROTOCOL)) return protocols;
-  return without(protocols, ',', (name) => name.trim().startsWith(SUBPROTOCOL));
+  const kept = protocols.split(',').filter((name) => !name.trim().startsWith(SUBPROTOCOL));
+  return kept.join(',').trim() || undefined;
 }

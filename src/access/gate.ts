@@ -6,7 +6,7 @@ import type { AccessRequest, Authorizer, Denial, User } from '../model/identity.
 import type { Route } from '../model/route.js';
 import type { SignInService } from '../model/session.js';
 import { AccessWatch } from './access-watch.js';
-import { type Credential, cookieIn, credentialsIn } from './credentials.js';
+import { type CookieReader, type Credential, cookieReader, credentialsIn } from './credentials.js';
 import { Pass, type PassParts, Unauthorized } from './pass.js';
 import { type SessionCookie, Sessions } from './sessions.js';
 import { type UserSources, Users } from './users.js';
@@ -29,6 +29,27 @@ export interface GateOptions extends UserSources {
   spellings?(route: Route): string[];
 }
 
+/** Most rules name no service, so the spellings of its port are worked out only if one asks. */
+class RouteRequest implements AccessRequest {
+  readonly resource: Route['kind'];
+  readonly namespace: string;
+  #names: string[] | undefined;
+
+  constructor(
+    readonly verb: string,
+    readonly route: Route,
+    readonly spellings: GateOptions['spellings'],
+  ) {
+    this.resource = route.kind;
+    this.namespace = route.namespace;
+  }
+
+  get names(): string[] {
+    this.#names ??= (this.route.name && this.spellings?.(this.route)) || [this.route.id];
+    return this.#names;
+  }
+}
+
 /** Access to one listener: who is calling, and whether they may. An answer that needs nobody asked is no promise. */
 export class Gate {
   readonly locked: boolean;
@@ -36,11 +57,13 @@ export class Gate {
   readonly users: Users;
   readonly #wrongTokens = new WrongTokens();
   readonly #parts: PassParts;
+  readonly #cookieIn: CookieReader;
 
   constructor(readonly options: GateOptions) {
     const { tokenFile, provider, reviewer, service, authorizer } = options;
     this.users = new Users(options);
     this.locked = Boolean(tokenFile ?? provider ?? reviewer);
+    this.#cookieIn = cookieReader(options.cookieName);
     this.sessions = new Sessions(service);
     this.#parts = { users: this.users, sessions: this.sessions, authorizer, watch: new AccessWatch() };
   }
@@ -57,19 +80,22 @@ export class Gate {
 
   cookieOf(caller: Caller, origin: ClientOrigin): SessionCookie | undefined {
     if (caller.headers.cookie === undefined) return undefined;
-    return cookieIn(caller, origin, this.options.cookieName, this.scopeOf(caller.host));
+    return this.#cookieIn(caller, origin, this.scopeOf(caller.host));
   }
 
   authorize(pass: Pass, route: Route, method: string): Soon<GatewayError | undefined> {
     if (!this.options.authorizer) return undefined;
     const verb = route.action === 'probe' ? 'get' : (VERBS.get(method) ?? '');
-    return pass.authorize(this.#accessRequest(verb, route), route.id, method);
+    return pass.authorize(new RouteRequest(verb, route, this.options.spellings), route.id, method);
   }
 
   /** For the index. A route without a name asks about its whole namespace. */
   mayGet(user: User | undefined, route: Route): Soon<boolean> {
     const { authorizer } = this.options;
-    return !authorizer || (user !== undefined && authorizer.allows(user, this.#accessRequest('get', route)));
+    return (
+      !authorizer ||
+      (user !== undefined && authorizer.allows(user, new RouteRequest('get', route, this.options.spellings)))
+    );
   }
 
   /** Where a cookie for this `Host` counts. That of a service's hostname opens no other service, wherever it is sent. */
@@ -95,10 +121,5 @@ export class Gate {
   #try(credential: Credential, address: string): Soon<Pass | Denial> {
     const find = (): Soon<Pass | Denial> => Pass.for(this.#parts, credential);
     return 'token' in credential ? this.#wrongTokens.guard(address, credential.token, find) : find();
-  }
-
-  #accessRequest(verb: string, route: Route): AccessRequest {
-    const names = (route.name && this.options.spellings?.(route)) || [route.id];
-    return { verb, resource: route.kind, namespace: route.namespace, names };
   }
 }

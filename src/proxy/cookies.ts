@@ -1,5 +1,5 @@
 // The setting `forward-cookies`: which cookies a backend gets. It may set only those, so it cannot replace another's.
-import { withoutOwnCookies } from '../access/credentials.js';
+import { withoutOwnCookies } from '../access/cookies.js';
 import { quoted } from '../base/text.js';
 import { type Report, warning } from '../model/event.js';
 import { editHeader } from '../wire/headers.js';
