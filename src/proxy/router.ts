@@ -91,18 +91,18 @@ export class Router {
     return this.chosenAt(host) ?? this.#byGrammar(host);
   }
 
-  #byGrammar(host: string): Hostname | undefined {
+  readonly #byGrammar = rememberLast((host): Hostname | undefined => {
     const name = hostnameOf(host);
     if (this.domain === undefined || name === this.domain || name === this.#external?.hostname) return undefined;
     return parseHostname(host, this.domain) ?? parseHostname(host);
-  }
+  });
 
   isOfThisContext({ context, namespace }: Hostname): boolean {
     return context === undefined || context === this.contextLabel?.(namespace);
   }
 
   isServiceHost(host: string): boolean {
-    return VALID_HOST.test(host) && this.anyHostnameAt(host) !== undefined;
+    return this.anyHostnameAt(host) !== undefined && VALID_HOST.test(host);
   }
 
   /** The gateway's own host, for a visitor of this hostname. */
