@@ -262,7 +262,7 @@ test('verbs, resources, groups and namespaces count as in Kubernetes', async (t)
 
 test('the token file is reloaded; a bad one is not quoted', async (t) => {
   const g = await locked(t, [], { authorizationMode: 'AlwaysAllow' });
-  replaceFile(g.tokenAuthFile, 'new-secret;carol;3\n');
+  replaceFile(g.tokenAuthFile, 'new-secret carol 3\n');
   match((await g.untilEvent('ReloadFailed')).message, /^(?!.*new-secret).*tokens.csv:1: has too few columns/);
   replaceFile(g.tokenAuthFile, '\ufeffnew-secret,carol,3');
   await g.untilStatus(`${P}/`, 200, { headers: ['Authorization: bearer new-secret'] });

@@ -358,6 +358,6 @@ test("a token file's heading is skipped with a warning, and check reads token fi
   ]);
   deepEqual([code, /ok: 1 service, 0 pods, 3 tokens/.test(out), err.match(/^warning/gm).length], [0, true, 3]);
   match(err, /roles.json:\d+.*the ClusterRole "apps" is in none of the files, so RoleBinding "typo" grants nothing/);
-  const bad = await slashgate(t, ['check', '--admin-token-file', tempFile(t, 'admin', 'hunter2;a;1')]);
+  const bad = await slashgate(t, ['check', '--admin-token-file', tempFile(t, 'admin', 'hunter2,a')]);
   deepEqual([bad.code, /admin:1: has too few columns/.test(bad.err), /hunter2/.test(bad.err)], [1, true, false]);
 });
