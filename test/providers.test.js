@@ -46,9 +46,10 @@ test('an address is verified by true, by the text "true", or by Entra\'s xms_edo
   const none = { email_verified: undefined };
   for (const options of [{}, { oidcEmailDomains: 'example.test' }, { oidcRequiredClaim: 'email_verified=true' }]) {
     const userOf = await observer(t, options);
-    for (const claims of [{ email_verified: true }, { email_verified: 'true' }, { ...none, xms_edov: true }])
+    const fromEntra = [true, '1'].map((value) => ({ ...none, xms_edov: value }));
+    for (const claims of [{ email_verified: true }, { email_verified: 'true' }, ...fromEntra])
       equal(await userOf(claims), 'alice@example.test devs');
-    for (const value of [false, 'false', '', null, 1, ['true']]) {
+    for (const value of [false, 'false', '0', '', null, 1, ['true']]) {
       match(await userOf({ email_verified: value, xms_edov: true }), /not verified/);
       match(await userOf({ ...none, xms_edov: value }), /not verified/);
     }

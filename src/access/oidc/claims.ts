@@ -39,9 +39,11 @@ function claimAt(claims: unknown, path: string): unknown {
 /**
  * Puts each claim that the rules need under the name that they give it, and makes `email_verified` a boolean. Cognito
  * sends that as text, and Entra has only `xms_edov`, which says that the owner of the address's domain vouches for it.
+ * Entra sometimes writes that as "1".
  */
 export function plainClaims<T extends Claims>(claims: T, rules: ClaimRules): T {
-  const said = claims.email_verified === undefined ? claims.xms_edov : claims.email_verified;
+  const fromEntra = claims.xms_edov === '1' || claims.xms_edov;
+  const said = claims.email_verified === undefined ? fromEntra : claims.email_verified;
   const found = claimsNeeded(rules).map((name) => [name, claimAt(claims, name)]);
   found.push(['email_verified', said === undefined ? said : said === true || said === 'true']);
   return { ...claims, ...Object.fromEntries(found.filter(([, value]) => value !== undefined)) };
