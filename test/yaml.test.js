@@ -136,6 +136,7 @@ test('a repeated key that would lose an object is an error', () => {
     web + web,
     HEAD + web,
     `${api}metadata: {name: web}\n`,
+    `x: [&n api, &m {<<: {name: *n}}, &o {name: web}]\nkind: Service\nmetadata: *m\nmetadata: *o\n`,
     `kind: List\n${items(api)}${web}`,
     `kind: List\n${items(api)}${items(web)}`,
     `kind: List\n${items(api + web)}`,

@@ -2,8 +2,11 @@
 import type { Path } from './fields.js';
 import { holdsObjects, type Repeat } from './repeated-keys.js';
 
-/** A string, a bracket, or a number or literal. Commas and colons say nothing new in valid JSON. */
-const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]]|[^\s"{}[\],:]+/g;
+/**
+ * A string, a bracket, or a number or literal. Commas and colons say nothing new in valid JSON. A string that is left
+ * open counts too, or the search would begin again at each of its escaped quotes.
+ */
+const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?|[{}[\]]|[^\s"{}[\],:]+/g;
 /** A string that has a colon after it is a key. */
 const BRACKET_OR_STRING = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}[\]]/g;
 

@@ -24,16 +24,22 @@ export function repeatsInYaml(document: Document): Repeat[] {
   const repeats: Repeat[] = [];
   const anchors = new Map<string, unknown>();
   const targets = new Map<unknown, unknown>();
-  const plain = (node: unknown): unknown => (isNode(node) ? node.toJS(document, { maxAliasCount: -1 }) : node);
+  const targetOf = (node: unknown): unknown => targets.get(node) ?? node;
   const nameOf = ({ key }: Pair): unknown => isScalar(key) && key.value;
-  const keysIn = (given: unknown): unknown[] => {
-    const node = targets.get(given) ?? given;
-    if (isSeq(node)) return node.items.flatMap(keysIn);
-    return isMap(node) ? node.items.flatMap(keysOf) : [];
+  const pairsIn = (given: unknown): Pair[] => {
+    const node = targetOf(given);
+    if (isSeq(node)) return node.items.flatMap(pairsIn);
+    return isMap(node) ? node.items.flatMap(pairsOf) : [];
   };
   // The library makes a symbol of `<<`.
   const isMerge = (pair: Pair): boolean => typeof nameOf(pair) === 'symbol';
-  const keysOf = (pair: Pair): unknown[] => (isMerge(pair) ? keysIn(pair.value) : [nameOf(pair)]);
+  const pairsOf = (pair: Pair): Pair[] => (isMerge(pair) ? pairsIn(pair.value) : [pair]);
+  // The library's `toJS` would search the whole document for aliases, at each repeat.
+  const plain = (given: unknown): unknown => {
+    const node = targetOf(given);
+    if (isMap(node)) return Object.fromEntries(pairsIn(node).map((pair) => [nameOf(pair), plain(pair.value)]));
+    return isSeq(node) ? node.items : isScalar(node) ? node.value : node;
+  };
 
   const visitMap = (map: YAMLMap, atObjects: boolean): void => {
     const seen = new Map<unknown, Pair>();
@@ -43,7 +49,7 @@ export function repeatsInYaml(document: Document): Repeat[] {
       const isMerged = isMerge(pair);
       const offset = (isNode(pair.key) && pair.key.range?.[0]) || 0;
       const object = atObjects && !isMerged ? map : undefined;
-      for (const key of new Set(keysOf(pair))) {
+      for (const key of new Set(pairsOf(pair).map(nameOf))) {
         const earlier = seen.get(key);
         seen.set(key, pair);
         // To set a key anew after a merge is what merges are for.
