@@ -60,6 +60,13 @@ function portEntry({ label, url, hostnameUrl, total, why }: PortDetails, all: En
   );
 }
 
+/** As the index says. Chrome and Firefox resolve names under `localhost` themselves, and others ask the system. */
+function localhostAdvice(ports: PortDetails[]): Child {
+  const name = ports.map(({ hostnameUrl }) => /\/\/([^:/]+\.localhost)[:/]/.exec(hostnameUrl)?.[1]).find(Boolean);
+  const advice = `If a link finds no server, as in Safari: use Chrome, Edge or Firefox, or add its hostname to your hosts file, as in 127.0.0.1 ${name}`;
+  return name && element('p', { class: 'muted' }, advice);
+}
+
 function contentOf({ source, settings, problems, ports, endpoints }: Details): Child[] {
   const set = Object.entries(settings).map(([setting, value]) => ` · ${setting}=${value}`);
   const unsaid = problems.filter((problem) => !ports.some(({ why }) => why.includes(problem)));
@@ -67,6 +74,7 @@ function contentOf({ source, settings, problems, ports, endpoints }: Details): C
     element('p', { class: 'muted' }, `From a ${source}`, ...set),
     ...unsaid.map((problem) => element('p', { class: 'bad' }, problem)),
     ...ports.map((port) => portEntry(port, endpoints)),
+    localhostAdvice(ports),
   ];
 }
 

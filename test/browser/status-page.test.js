@@ -18,6 +18,11 @@ test('the headline is not green for a service that nothing has checked', needs()
   await untilText(page, '#verdict .good', '1 service, none failing');
 });
 
+test('a link under .localhost comes with what to do where it finds no server', needs(), async (t) => {
+  const page = await openPage(t, `${(await rig(t)).adminUrl}/#default/web`);
+  await untilText(page, '#detail', '127.0.0.1 web.default.localhost');
+});
+
 test('a session that ends before the first poll is no outage', needs(), async (t) => {
   const g = await rig(t, { adminTokenFile: tempFile(t, 'tokens', 'root\n') });
   const page = await openPage(t, g.adminUrl);
