@@ -142,6 +142,36 @@ test('a reload that takes a path away closes what is open on it, and only that',
   ok(!kept.client.closed);
 });
 
+test("a public path is no quicker way to guess a token, and an app's own bearers are not slowed", async (t) => {
+  const g = await start(t);
+  const send = (...tokens) =>
+    g.send(`${P}/hooks/a`, { headers: tokens.map((token) => `Authorization: Bearer ${token}`) });
+  const long = (i) => `${i}`.padStart(32, '0');
+  for (let i = 0; i < 30; i++)
+    for (const token of ['of-the-app', long(i)])
+      equal((await send(token)).seen.get('authorization'), `Bearer ${token}`);
+
+  // The line that is missing would be the right guess.
+  const { seen } = await send(long(0), 'guess-a', 'alice-secret', 'guess-b');
+  deepEqual(seen.all('authorization'), [`Bearer ${long(0)}`]);
+
+  const guesses = Array.from({ length: 90 }, (_, i) => send(`guess-${i}`));
+  await Promise.any(guesses.map(async (guess) => equal((await guess).status, 429)));
+  deepEqual([(await send()).status, (await send(long(1))).status], [200, 200]);
+  await Promise.all(guesses);
+});
+
+test("a trusted proxy's word on the user or the path does not reach a public path's backend", async (t) => {
+  const g = await start(t, { 'forward-headers': 'X-Real-IP' }, { trustedProxies: '127.0.0.1' });
+  const claims = ['X-Original-URL: /admin', 'X-Rewrite-URL: /admin', 'X-Remote-User: admin', 'X-Forwarded-User: admin'];
+  const headers = [...claims, 'X-Forwarded-Uri: /admin', 'X-Real-IP: 192.0.2.1', 'X-Forwarded-For: 192.0.2.1'];
+  const { seen } = await g.send(`${P}/hooks/a`, { headers });
+  doesNotMatch(`${seen.lines}`, /admin/);
+  deepEqual([seen.get('x-real-ip'), seen.get('x-forwarded-for')], ['192.0.2.1', '192.0.2.1, 127.0.0.1']);
+  const asAlice = await g.send(`${P}/a`, { headers: [...headers, 'Slashgate-Token: alice-secret'] });
+  equal(asAlice.seen.get('x-original-url'), '/admin');
+});
+
 test("an ID token is kept from a public path's backend", async (t) => {
   const g = await oidcTeam(t, { set: 'vault:public-paths=/*' });
   const headers = [`Authorization: Bearer ${await g.provider.idToken('alice')}`];
@@ -149,7 +179,7 @@ test("an ID token is kept from a public path's backend", async (t) => {
   deepEqual([status, seen.get('authorization')], [200, undefined]);
 });
 
-test("where users have a cluster's tokens, a bearer passes only by forward-bearer", async (t) => {
+test("where users have a cluster's tokens, a bearer passes only by the service's own forward-bearer", async (t) => {
   const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t)];
   cluster.deploy('web', [backend.port]);
   cluster.deploy('bold', [backend.port], { annotations: { 'slashgate/public-paths': '/*' } });
@@ -159,14 +189,17 @@ test("where users have a cluster's tokens, a bearer passes only by forward-beare
     kubeconfig: cluster.kubeconfig,
     via: 'port-forward',
     authorizationMode: 'Cluster',
+    forwardBearerTokens: true,
     service: [`local=${backend.url}`, `hooks=${backend.url}`],
     set: ['web:public-paths=/*', 'local:public-paths=/*', 'hooks:public-paths=/*', 'hooks:forward-bearer=true'],
   });
   await g.gateway.ready;
-  const got = async (name) =>
-    (await g.send(`${NS}/services/${name}/proxy/`, { headers: ['Authorization: Bearer any'] })).seen.all(
-      'authorization',
-    );
+  const got = async (name, ...more) => {
+    const { seen } = await g.send(`${NS}/services/${name}/proxy/`, { headers: ['Authorization: Bearer any', ...more] });
+    return seen.all('authorization');
+  };
+  for (const name of ['web', 'local', 'hooks']) deepEqual(await got(name, 'Slashgate-Token: any'), [], name);
+  deepEqual(await got('web', 'Slashgate-Token: other'), ['Bearer any']);
   deepEqual([await got('web'), await got('local'), await got('hooks')], [[], [], ['Bearer any']]);
   equal((await g.send(`${NS}/services/bold/proxy/`)).status, 401);
 });

@@ -9,7 +9,7 @@ import { AccessWatch } from './access-watch.js';
 import { type CookieReader, type Credential, cookieReader, credentialsIn } from './credentials.js';
 import { Pass, type PassParts, Unauthorized } from './pass.js';
 import { type SessionCookie, Sessions } from './sessions.js';
-import { type UserSources, Users } from './users.js';
+import { NOT_VALID, type UserSources, Users } from './users.js';
 import { WrongTokens } from './wrong-tokens.js';
 
 const VERBS = new Map(
@@ -76,6 +76,12 @@ export class Gate {
   ): Soon<Pass | Unauthorized> {
     this.options.requireTls?.(caller);
     return this.#tryFrom(0, credentials, origin.address);
+  }
+
+  /** For a bearer that signs nobody in, but whose fate shows whether the token file has it. It takes a guess's turn. */
+  countAsGuess(token: string, address: string): Soon<unknown> {
+    const { tokenFile } = this.options;
+    return tokenFile && this.#wrongTokens.guard(address, token, () => tokenFile.find(token) ?? NOT_VALID, true);
   }
 
   cookieOf(caller: Caller, origin: ClientOrigin): SessionCookie | undefined {

@@ -5,7 +5,7 @@ import type { Proof, SignInService } from '../model/session.js';
 import { Answers } from './answers.js';
 import { idOfToken, type TokenStore } from './tokens.js';
 
-const NOT_VALID: Denial = { denied: 'the token is not valid' };
+export const NOT_VALID: Denial = { denied: 'the token is not valid' };
 export const EXPIRED: Denial = { denied: 'the token has expired' };
 
 type Verified = Awaited<ReturnType<SignInService['verify']>>;

@@ -30,15 +30,23 @@ interface History {
 export class WrongTokens {
   readonly #histories = new RecentMap<string, History>(REMEMBERED_ADDRESSES);
 
-  /** @throws {GatewayError} a 429, if the wait would be too long. */
-  guard<T extends object>(address: string, token: string, check: () => Soon<T | Denial>): Soon<T | Denial> {
+  /**
+   * With `mayRepeat`, a wrong token counts only once, since it may be right for an app.
+   * @throws {GatewayError} a 429, if the wait would be too long.
+   */
+  guard<T extends object>(
+    address: string,
+    token: string,
+    check: () => Soon<T | Denial>,
+    mayRepeat = false,
+  ): Soon<T | Denial> {
     let history: History | undefined;
     const takeTurn = (): Promise<void> | undefined => {
       history = this.#histories.isEmpty ? undefined : this.#historyOf(address);
       return history && this.#turnOf(history, digestOf(token));
     };
     const note = (found: T | Denial): T | Denial => {
-      if (isDenial(found)) this.#noteWrong(address, digestOf(token));
+      if (isDenial(found)) this.#noteWrong(address, digestOf(token), mayRepeat);
       else history?.tokens.set(digestOf(token), 0);
       return found;
     };
@@ -70,13 +78,13 @@ export class WrongTokens {
     return turn;
   }
 
-  #noteWrong(address: string, digest: string): void {
+  #noteWrong(address: string, digest: string, mayRepeat: boolean): void {
     const now = performance.now();
     const history = this.#historyOf(address) ?? { paidAt: 0, lastWrongAt: 0, tokens: new RecentMap(REMEMBERED_TOKENS) };
     const known = history.tokens.get(digest);
     // One that had to wait has paid for its turn.
     if (known === undefined) history.paidAt = Math.max(history.paidAt, now) + STEP_MS;
-    history.tokens.set(digest, typeof known === 'number' ? known + 1 : 1);
+    history.tokens.set(digest, typeof known === 'number' && !mayRepeat ? known + 1 : 1);
     history.lastWrongAt = now;
     this.#histories.set(clientNetwork(address), history);
   }

@@ -47,5 +47,5 @@ export function accessSteps(gate: Gate, pages: SignInPages, table: Table): Step[
     return undefined;
   };
 
-  return gate.locked ? [host, unlessPublic(table, gate.users, identify), watch] : [host];
+  return gate.locked ? [host, unlessPublic(table, gate, identify), watch] : [host];
 }

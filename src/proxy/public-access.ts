@@ -1,8 +1,11 @@
 // The setting `public-paths`. Nobody is identified on such a path, so its reply is the same for a user and for a stranger.
 import { AccessWatch, type WatchEntry, type Watched } from '../access/access-watch.js';
 import { isOwnCookie } from '../access/cookies.js';
+import { bearerIn } from '../access/credentials.js';
+import type { Gate } from '../access/gate.js';
 import type { Users } from '../access/users.js';
-import type { PublicAccess } from '../model/caller.js';
+import { andThen } from '../base/soon.js';
+import type { Caller, PublicAccess } from '../model/caller.js';
 import type { ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
@@ -19,6 +22,12 @@ import type { Step } from './pipeline.js';
  * takes overlong UTF-8, or has several of the habits that `pathForms` tries one at a time.
  */
 const MAY_CLIMB = /[/\\]\.\.|%(?:25|2e|2f|5c|u)|[\p{Cc}\ufffd]/iu;
+
+/**
+ * An app's reply can show whether a bearer was withheld, and so whether it is in the token file. Shorter ones than this
+ * are slowed as guesses. Longer ones are not, since an app may have many users at one address.
+ */
+const UNGUESSABLE_LENGTH = 24;
 
 /** Whether the path is among `patterns` however a backend reads it, which includes not decoding it at all. */
 function hasPublicPath(route: Route, patterns: readonly string[]): boolean {
@@ -48,6 +57,7 @@ class PublicPass implements PublicAccess, Watched {
   constructor(
     readonly parts: { table: Table; users: Users; watch: AccessWatch },
     readonly route: Route,
+    readonly headers: Caller['headers'],
   ) {}
 
   get takesClusterTokens(): boolean {
@@ -55,7 +65,10 @@ class PublicPass implements PublicAccess, Watched {
   }
 
   isOwnToken(token: string): boolean {
-    return this.parts.users.isOwn(token);
+    const { authorization, 'slashgate-token': own } = this.headers;
+    // Only the first `Authorization` has waited for its turn, so further lines and trailers must show nothing.
+    const hasSkippedTurn = token.length < UNGUESSABLE_LENGTH && token !== bearerIn(authorization);
+    return hasSkippedTurn || token === own || this.parts.users.isOwn(token);
   }
 
   watch(end: (refusal: GatewayError) => void): void {
@@ -75,16 +88,18 @@ class PublicPass implements PublicAccess, Watched {
 }
 
 /** Runs `identify` unless the path is public. A refusal then comes from that alone, whatever the service has or is. */
-export function unlessPublic(table: Table, users: Users, identify: Step): Step {
-  const parts = { table, users, watch: new AccessWatch() };
+export function unlessPublic(table: Table, gate: Gate, identify: Step): Step {
+  const parts = { table, users: gate.users, watch: new AccessWatch() };
   return (context) => {
     if (table.usersOf['public-paths'] === 0) return identify(context);
-    const { client, route } = context;
+    const { client, route, origin } = context;
     // WebDAV's COPY and MOVE write to a second path.
     if (!route || !isPublic(table, route) || client.headers.destination !== undefined) return identify(context);
-    context.publicAccess = new PublicPass(parts, route);
+    context.publicAccess = new PublicPass(parts, route, client.headers);
     context.publicAccess.watch((refusal) => context.answer(refusal));
-    return undefined;
+    const bearer = bearerIn(client.headers.authorization);
+    if (bearer === undefined || bearer.length >= UNGUESSABLE_LENGTH) return undefined;
+    return andThen(gate.countAsGuess(bearer, origin.address), () => undefined);
   };
 }
 

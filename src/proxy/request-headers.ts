@@ -106,8 +106,9 @@ function mayForwardAuthorization(value: string, context: ProxyContext, options: 
     context.withheldBearer = !(settings['forward-bearer'] ?? options.forwardBearer);
     return !context.withheldBearer;
   }
-  const withholds = SOURCE_RULES[source].withholdsBearer || publicAccess?.takesClusterTokens;
-  const forwards = settings['forward-bearer'] ?? (options.forwardBearer || !withholds);
+  const byDefault =
+    !publicAccess?.takesClusterTokens && (options.forwardBearer || !SOURCE_RULES[source].withholdsBearer);
+  const forwards = settings['forward-bearer'] ?? byDefault;
   // Clients that come from the API server's proxy send their cluster token. Beside another credential, it is the app's.
   const isApps = (): boolean => admission?.byCookie || client.headers['slashgate-token'] !== undefined;
   if (forwards || !/^Bearer\s/i.test(value) || isApps()) return true;
@@ -125,11 +126,16 @@ export function identityHeaders({ name, groups }: User): RawHeaders {
   return ['X-Remote-User', asHeaderValue(name), ...groups.flatMap((group) => ['X-Remote-Group', asHeaderValue(group)])];
 }
 
+/** Most proxies pass on what they do not know. On a public path, a stranger's `X-Original-URL` could open any other. */
+function trustsClaims({ origin, publicAccess }: ProxyContext): boolean {
+  return origin.trusted && !publicAccess;
+}
+
 /** For a header that says who or where the user is. An app takes it for the gateway's word. */
 function mayForwardClaim(name: string, context: ProxyContext, { servesOwner }: HeaderOptions): boolean {
-  const { origin, client, destination } = context;
+  const { client, destination } = context;
   if (isForwardingHeader(name)) return false;
-  if (origin.trusted || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name))) return true;
+  if (trustsClaims(context) || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name))) return true;
   if (destination.owner.settings['forward-headers']?.includes(name.toLowerCase())) return true;
   if (!FORWARDED.test(name) && !isIdentityHeader(name)) context.withheldClaim = name;
   return false;
@@ -160,7 +166,7 @@ export function requestHeaders(context: ProxyContext, options: HeaderOptions): R
   if (tokensOf(headerValue(client.rawHeaders, 'te')).includes('trailers')) headers.push('TE', 'trailers');
 
   const earlierHops = origin.trusted ? headerValue(given, 'x-forwarded-for') : undefined;
-  const earlierUri = origin.trusted ? lastValue(given, 'x-forwarded-uri') : undefined;
+  const earlierUri = trustsClaims(context) ? lastValue(given, 'x-forwarded-uri') : undefined;
   const prefix = origin.base + route.prefix;
   const query = route.rest.indexOf('?');
   // A client on a Unix socket has no address.
