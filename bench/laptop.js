@@ -1,25 +1,29 @@
 // `slashgate proxy` and `slashgate port-forward` beside kubectl's, in a real cluster. See docs/proxy.md.
 //
-//   test/lab/in-lab.sh node bench/laptop.js
+//   test/lab/in-lab.sh node bench/laptop.js [small] [bulk] [warm] [new] [burst]
+import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client } from 'undici';
+import { Client, Pool } from 'undici';
 import { Namespace, SERVER } from '../test/support/lab.js';
 import { labApp, loadApp } from '../test/support/lab-app.js';
 import { judge, median, progress, short, spread, table } from './lib/figures.js';
-import { freePort, program, SLASHGATE, startServer } from './lib/processes.js';
+import { cpuSeconds, freePort, program, SLASHGATE, startServer, stop } from './lib/processes.js';
 
 const ROUNDS = 9;
 const BULK_MiB = 256;
 const ADDED_MS = 50;
+const BURST = 300;
 const PREFIX = '/api/v1/namespaces/bench/services/web:http/proxy';
+const VERBS = ['proxy', 'port-forward'];
 const COMMANDS = { kubectl: ['kubectl'], slashgate: [process.execPath, SLASHGATE] };
 
 async function entrant(tool, verb, flags = []) {
   const port = await freePort();
   const args = verb === 'proxy' ? [`--port=${port}`] : ['-n', 'bench', 'service/web', `${port}:80`];
-  await startServer([...COMMANDS[tool], verb, ...args, ...flags], undefined, port);
-  const client = new Client(`http://127.0.0.1:${port}`, { keepAliveTimeout: 3000 });
-  return { name: `${tool} ${verb}`, client, prefix: verb === 'proxy' ? PREFIX : '' };
+  const child = await startServer([...COMMANDS[tool], verb, ...args, ...flags], undefined, port);
+  const url = `http://127.0.0.1:${port}`;
+  const client = new Client(url, { keepAliveTimeout: 3000 });
+  return { name: `${tool} ${verb}`, child, url, client, prefix: verb === 'proxy' ? PREFIX : '' };
 }
 
 /** Resolves to the milliseconds that one request took. */
@@ -55,40 +59,118 @@ async function inTurns(title, entrants, measure) {
 
 const ratio = (figures, a, b) => median(figures[a].map((figure, round) => figure / figures[b][round]));
 
+/** Both tools with each of the verbs. They are stopped after `use`. */
+async function withEntrants(verbs, flags, use) {
+  const entrants = [];
+  for (const verb of verbs) for (const tool of Object.keys(COMMANDS)) entrants.push(await entrant(tool, verb, flags));
+  await use(entrants);
+  for (const { child } of entrants) await stop(child);
+}
+
+async function smallRequests(entrants) {
+  const small = await inTurns('ms for a small request', entrants, (each) => smallMs(each, 500));
+  const share = ratio(small, 'slashgate proxy', 'kubectl proxy');
+  judge(`a small request takes ${short(share)}× the time of kubectl proxy, for at most 0.6×`, share <= 0.6);
+}
+
+async function downloads(entrants) {
+  const before = entrants.map(({ child }) => cpuSeconds(child.pid));
+  const bulk = await inTurns(
+    'MiB a second',
+    entrants,
+    async (each) => (1000 * BULK_MiB) / (await timed(each, `/bulk/${BULK_MiB}`, BULK_MiB << 20)),
+  );
+  const perGiB = ({ child }, i) => ((cpuSeconds(child.pid) - before[i]) * 1024) / ((ROUNDS + 1) * BULK_MiB);
+  table([['Through', 'its own CPU s for a GiB'], ...entrants.map((each, i) => [each.name, short(perGiB(each, i))])]);
+  for (const verb of VERBS) {
+    const speed = ratio(bulk, `slashgate ${verb}`, `kubectl ${verb}`);
+    judge(`a download through slashgate ${verb} reaches ${short(speed)}× kubectl's, for at least 1×`, speed >= 1);
+  }
+}
+
+async function warmRequests(entrants) {
+  for (const [method, body] of [['GET'], ['POST', 'data']]) {
+    const delayed = await inTurns(`ms for a warm ${method}, with ${ADDED_MS} ms added`, entrants, (each) =>
+      smallMs(each, 9, body),
+    );
+    const trips = median(delayed['slashgate proxy']) / ADDED_MS;
+    judge(`a warm ${method} takes ${short(trips)} round trips, for one`, trips < 1.5);
+  }
+}
+
+/** Each GET has a new connection from the client to the pod, since the app closes it after `/close`. */
+async function newConnections(entrants) {
+  for (const [when, pauseMs, count] of [
+    ['straight after the last', 0, 9],
+    ['3 s after the last', 3000, 1],
+  ]) {
+    const figures = await inTurns(`round trips for a new connection ${when}`, entrants, async (each) => {
+      const times = [];
+      await sleep(Math.max(0, (each.usedAt ?? 0) + pauseMs - performance.now()));
+      while (times.length < count) {
+        const client = new Client(each.url);
+        // A forwarded client closes its own connection, which keeps a tunnel busy for longest.
+        times.push(await timed({ ...each, client }, each.prefix ? '/close' : '/', 1));
+        await client.close();
+      }
+      each.usedAt = performance.now();
+      return median(times) / ADDED_MS;
+    });
+    for (const verb of VERBS) {
+      const trips = median(figures[`slashgate ${verb}`]);
+      judge(`${verb}: a new connection ${when} takes ${short(trips)} round trips, for 1.3`, trips <= 1.3);
+    }
+  }
+}
+
+/** The lab has its own process ids, so these are its programs. */
+function pidsOf(...names) {
+  const nameOf = (pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/comm`, 'utf8').trim();
+    } catch {
+      return '';
+    }
+  };
+  return readdirSync('/proc').filter((pid) => /^\d+$/.test(pid) && names.includes(nameOf(pid)));
+}
+
+/** Each round has a new proxy that has served one GET. What the cluster spends on closing its connections counts too. */
+async function bursts() {
+  const [servers, runtime] = [pidsOf('kube-apiserver', 'kubelet'), pidsOf('containerd')];
+  const spentMs = (pids) => 1000 * pids.reduce((sum, pid) => sum + cpuSeconds(pid), 0);
+  const tools = Object.keys(COMMANDS).map((tool) => ({ name: `${tool} proxy`, tool, times: [], runtimeMs: [] }));
+  const cpu = await inTurns(`API server's and kubelet's CPU ms for ${BURST} parallel GETs`, tools, async (own) => {
+    const each = await entrant(own.tool, 'proxy');
+    await timed(each, '/', 1);
+    const client = new Pool(each.url);
+    const [before, runtimeBefore] = [spentMs(servers), spentMs(runtime)];
+    const times = await Promise.all(Array.from({ length: BURST }, () => timed({ ...each, client }, '/', 1)));
+    await stop(each.child);
+    await sleep(300);
+    own.times.push(Math.max(...times));
+    own.runtimeMs.push(spentMs(runtime) - runtimeBefore);
+    return spentMs(servers) - before;
+  });
+  const rows = tools.map(({ name, times, runtimeMs }) => [name, spread(times.slice(1)), spread(runtimeMs.slice(1))]);
+  table([['Through', 'ms until the last reply', "containerd's CPU ms"], ...rows]);
+  const share = ratio(cpu, 'slashgate proxy', 'kubectl proxy');
+  judge(`they spend ${short(share)}× what they do for kubectl proxy, for at most 1×`, share <= 1);
+}
+
 const [namespace] = await Promise.all([Namespace.create('bench'), loadApp()]);
 await namespace.apply(labApp('web'));
 await namespace.rolledOut('web');
-const near = [];
-for (const verb of ['proxy', 'port-forward'])
-  for (const tool of Object.keys(COMMANDS)) near.push(await entrant(tool, verb));
-
-const small = await inTurns('ms for a small request', near, (each) => smallMs(each, 500));
-const share = ratio(small, 'slashgate proxy', 'kubectl proxy');
-judge(`a small request takes ${short(share)}× the time of kubectl proxy, for at most 0.6×`, share <= 0.6);
-
-const bulk = await inTurns(
-  'MiB a second',
-  near,
-  async (each) => (1000 * BULK_MiB) / (await timed(each, `/bulk/${BULK_MiB}`, BULK_MiB << 20)),
-);
-for (const name of ['slashgate proxy', 'slashgate port-forward']) {
-  const speed = ratio(bulk, name, 'kubectl port-forward');
-  judge(`bulk through ${name} reaches ${short(speed)}× kubectl port-forward, for at least 0.8×`, speed >= 0.8);
-}
-
 const relayPort = await freePort();
-const { hostname } = new URL(SERVER);
-await startServer([...program('delay'), relayPort, `${hostname}:443`, ADDED_MS], undefined, relayPort);
+await startServer([...program('delay'), relayPort, `${new URL(SERVER).hostname}:443`, ADDED_MS], undefined, relayPort);
 const distant = [`--server=https://127.0.0.1:${relayPort}`, '--tls-server-name=kubernetes'];
-const far = [await entrant('kubectl', 'proxy', distant), await entrant('slashgate', 'proxy', distant)];
-for (const [method, body] of [['GET'], ['POST', 'data']]) {
-  const delayed = await inTurns(`ms for a warm ${method}, with ${ADDED_MS} ms added`, far, (each) =>
-    smallMs(each, 9, body),
-  );
-  const trips = median(delayed['slashgate proxy']) / ADDED_MS;
-  judge(`a warm ${method} takes ${short(trips)} round trips, for one`, trips < 1.5);
-}
-// Long enough for both ends to close what idles.
-await sleep(7000);
-console.log(`A GET that needs a new tunnel takes ${short((await smallMs(far[1], 1)) / ADDED_MS)} round trips`);
+const PARTS = {
+  small: () => withEntrants(VERBS, [], smallRequests),
+  bulk: () => withEntrants(VERBS, [], downloads),
+  warm: () => withEntrants(['proxy'], distant, warmRequests),
+  new: () => withEntrants(VERBS, distant, newConnections),
+  burst: bursts,
+};
+const wanted = process.argv.slice(2);
+for (const name of wanted.length > 0 ? wanted : Object.keys(PARTS)) await PARTS[name]();
 process.exit();

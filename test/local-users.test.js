@@ -230,7 +230,7 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
     };
     for (const host of hasIpv6 ? ['127.0.0.1', '::1'] : ['127.0.0.1']) equal(await ask(OTHER, host), 'ECONNRESET');
     await child.untilOutput(/--allow-local-users 4002/);
-    ok(!cluster.asked.includes('tunnel a'));
+    ok(!cluster.asked.includes('connect a'));
     equal(await ask(OWNER), 'a 8080 who');
   });
 

@@ -115,11 +115,11 @@ test('what cannot work ends the command with one line, and no pod sees a connect
   await fails(`slow 80 ${briefly}`, 'pod/slow: it is Pending, not Running; gave up');
   await fails(`svc/web :80 ${taken}:80`, `cannot listen on 127.0.0.1:${taken}: the port is in use`);
   await fails('svc/web 80 --pod-running-timeout=0', '--pod-running-timeout: it must be more than 0');
-  Object.assign(cluster, { refusals: { 'get portforward': 403 }, message: 'no\n\x1b[2J' });
+  Object.assign(cluster, { refusals: { 'tunnel web-1': 403 }, message: 'no\n\x1b[2J' });
   await fails('svc/web :80', 'service/web: .*no\\\\x0a\\\\x1b\\[2J');
   cluster.goAway();
   await fails('svc/web :80', 'service/web: .*ECONNREFUSED');
-  deepEqual(cluster.tunnels, []);
+  deepEqual(cluster.forwards, []);
 });
 
 test('it waits for a first pod before it listens', async (t) => {

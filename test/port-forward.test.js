@@ -5,7 +5,7 @@ import net from 'node:net';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { forwarding, lineFrom } from './support/forwarding.js';
-import { pod, ScriptedPods, service } from './support/scripted-pods.js';
+import { answer, pod, ScriptedPods, service } from './support/scripted-pods.js';
 import { until } from './support/wire.js';
 
 const MIB = 2 ** 20;
@@ -30,7 +30,7 @@ test('connections stay with a ready pod, cost no list, and follow pods and the s
   equal(await child.ask(), 'c 8080 who');
   cluster.set(pod('c', DELETING));
   await untilAnswer(child, 'a 9000 who');
-  deepEqual(new Set(cluster.asked), new Set(['tunnel c', 'tunnel a']));
+  deepEqual(new Set(cluster.asked.filter((what) => !what.startsWith('tunnel'))), new Set(['connect c', 'connect a']));
   cluster.set(pod('other', { app: 'other' }), service('web', { selector: { app: 'other' } }));
   await untilAnswer(child, 'other 8080 who');
   await until(
@@ -62,17 +62,19 @@ test('a pod that is gone is replaced even if the watch says nothing', async (t) 
 test('a connection waits for a pod, for a service that is made again, and for the API server', async (t) => {
   const { cluster, child } = await forwardTo(t, [pod('a')]);
   const waits = async (reason, mend) => {
-    const answer = child.ask();
+    const reply = child.ask();
     await child.untilOutput(RegExp(`a connection for ${child.ports[0]} waits for service/web: ${reason}`));
     mend();
-    equal(await answer, 'b 8080 who');
+    equal(await reply, 'b 8080 who');
   };
   cluster.remove('pods/a');
   await waits('no pod matches', () => cluster.set(pod('b')));
   cluster.refusals = { 'tunnel b': 502 };
+  cluster.set(pod('b'));
   await waits('pod b, port 8080: .*502', () => (cluster.refusals = {}));
   cluster.remove('services/web');
   cluster.refusals = { 'tunnel b': 502 };
+  cluster.set(pod('b'));
   await waits('not found', () => Object.assign(cluster, { refusals: {} }).set(service('web')));
   await waits('.*(ECONN|closed)', cluster.goAway());
 });
@@ -80,11 +82,11 @@ test('a connection waits for a pod, for a service that is made again, and for th
 test('a named pod that refuses while it is deleted is waited for', async (t) => {
   const { cluster, child } = await forwardTo(t, [pod('a', DELETING)], ['a', ':http']);
   equal(await child.ask(), 'a 8080 who');
-  cluster.onTunnel = (tunnel) => (tunnel.port === 8080 ? tunnel.refuse() : tunnel.answer());
-  const answer = child.ask();
+  cluster.onForward = (forward) => (forward.port === 8080 ? forward.refuse() : answer(forward));
+  const reply = child.ask();
   await child.untilOutput(/waits for pod\/a: it is being deleted/);
   cluster.set(pod('a', { port: 9000 }));
-  equal(await answer, 'a 9000 who');
+  equal(await reply, 'a 9000 who');
 });
 
 test('a connection is reset when its wait is over or a right is lost, and the next one works', async (t) => {
@@ -103,70 +105,80 @@ test('a connection is reset when its wait is over or a right is lost, and the ne
 test("after a refusal the client's bytes and its end go to the next pod, once", async (t) => {
   const { cluster, child } = await forwardTo(t, [pod('a'), pod('b'), pod('c', { port: 9000 })]);
   cluster.refusals = { 'tunnel b': 500 };
-  cluster.onTunnel = (tunnel) =>
-    tunnel.name === 'a' ? tunnel.socket.once('message', () => tunnel.refuse()) : tunnel.answer();
+  cluster.onForward = (forward) =>
+    forward.name === 'a' ? forward.once('data', () => forward.refuse()) : answer(forward);
   const client = child.connect();
   const line = Array.from({ length: 50_000 }, (_, i) => i).join();
   client.socket.end(`${line}\n`);
   await client.untilClosed();
   ok(client.text === `c 9000 ${line}\n`);
-  equal(client.error, undefined);
+  ok(cluster.forwards[1].hasEnded);
   await child.ask();
   deepEqual(
-    cluster.asked.filter((what) => what.startsWith('tunnel')),
-    ['tunnel a', 'tunnel b', 'tunnel c', 'tunnel c'],
+    cluster.forwards.map(({ name }) => name),
+    ['a', 'c', 'c'],
   );
 });
 
 test('a connection that every pod refuses is reset without a wait', async (t) => {
   const { cluster, child } = await forwardTo(t, [pod('a'), pod('b')]);
-  cluster.onTunnel = (tunnel) => tunnel.refuse();
+  cluster.onForward = (forward) => forward.refuse();
   equal(await child.ask(), 'ECONNRESET');
   await child.untilOutput(/failed: pod a, port 8080: the pod refused the connection\n/);
-  equal(cluster.tunnels.length, 2);
+  equal(cluster.forwards.length, 2);
 });
 
 for (const [what, size, end] of [
-  ['a reset', 1, (tunnel) => tunnel.fail('read: connection reset by peer')],
-  ['a lost tunnel', 1, (tunnel) => tunnel.socket.terminate()],
-  ['a refusal of more than is kept', MIB + 1, (tunnel) => tunnel.refuse()],
+  ['a reset', 1, (forward) => forward.close('read: connection reset by peer')],
+  ['a lost tunnel', 1, (forward) => forward.tunnel.socket.destroy()],
+  ['a refusal of more than is kept', MIB + 1, (forward) => forward.refuse()],
 ]) {
   test(`${what} resets the client, and nothing is sent again`, async (t) => {
     const { cluster, child } = await forwardTo(t, [pod('a'), pod('b')]);
     const client = child.connect();
     client.write('x'.repeat(size));
-    await until('the bytes', () => cluster.tunnels[0]?.text.length === size);
-    end(cluster.tunnels[0]);
+    await until('the bytes', () => cluster.forwards[0]?.text.length === size);
+    end(cluster.forwards[0]);
     equal(await lineFrom(client), 'ECONNRESET');
-    equal(cluster.tunnels.length, 1);
+    equal(cluster.forwards.length, 1);
     equal(await child.ask(), 'a 8080 who');
   });
 }
 
-test("a pod may speak first, its close is a close, and a client's reset ends the tunnel", async (t) => {
+test("a pod may speak first, its close is a close, and a client's reset reaches the pod", async (t) => {
   const { cluster, child } = await forwardTo(t, [pod('a')]);
-  cluster.onTunnel = (tunnel) => tunnel.send('hello\n');
+  cluster.onForward = (forward) => forward.send('hello\n');
   const first = child.connect();
   equal(await lineFrom(first), 'hello');
-  cluster.tunnels[0].socket.close(1000);
+  cluster.forwards[0].close();
   await first.untilClosed();
   equal(first.error, undefined);
   const second = child.connect();
   await lineFrom(second);
   second.socket.resetAndDestroy();
-  await once(cluster.tunnels[1].socket, 'close');
+  await once(cluster.forwards[1], 'end');
   equal(child.err, '');
+});
+
+test('a client that half-closes is reset if the runtime cuts the reply, and that is not reported', async (t) => {
+  const { cluster, child } = await forwardTo(t, [pod('a')]);
+  // As containerd, which tells the pod nothing, and ends the streams a second later.
+  cluster.onForward = (forward) => forward.on('end', () => setTimeout(() => forward.close(), 1000)).send('part');
+  const client = child.connect();
+  client.socket.end('question');
+  await client.untilClosed();
+  deepEqual([client.text, client.error?.code, child.err], ['part', 'ECONNRESET', '']);
 });
 
 test('a side that does not read holds up the other', async (t) => {
   const { cluster, child } = await forwardTo(t, [pod('a')]);
   const [piece, pieces] = ['x'.repeat(MIB), 128];
-  cluster.onTunnel = ({ socket }) => socket.removeAllListeners('message').pause();
+  cluster.onForward = (forward) => forward.removeAllListeners('data').tunnel.socket.pause();
   const client = net.connect(child.ports[0], '127.0.0.1').on('error', () => {});
-  const tunnel = await until('the tunnel', () => cluster.tunnels[0]);
+  const forward = await until('the connection', () => cluster.forwards[0]);
   for (const [write, resume] of [
-    [(done) => client.write(piece, done), () => tunnel.socket.resume()],
-    [(done) => tunnel.send(piece, done), () => client.resume()],
+    [(done) => client.write(piece, done), () => forward.tunnel.socket.resume()],
+    [(done) => forward.send(piece, done), () => client.resume()],
   ]) {
     let written = 0;
     const writing = (async () => {

@@ -255,7 +255,10 @@ test("proxy: a port's name counts under its hostname and its prefix, and the ind
   for (const { host, pathname } of links.map((link) => new URL(link)))
     equal((await g.send(pathname, { host })).body, 'ok');
   deepEqual(await statuses(g), [200, 200]);
-  deepEqual(await statuses(await cluster.proxy(t, ['--protocol-from-port-names=false'])), [503, 503]);
+  deepEqual(
+    await statuses(await cluster.proxy(t, ['--protocol-from-port-names=false', '--via=port-forward'])),
+    [503, 503],
+  );
   await (await cluster.proxy(t, ['--via=apiserver'])).send('/', { host: 'web.default.localhost' });
   match((await until('the request', () => cluster.seen[0])).url, /services\/https:web:https-web\/proxy/);
   cluster.forbidden.add('services');

@@ -11,7 +11,19 @@ import { authority } from './support/certificates.js';
 import { serve } from './support/cli.js';
 import { FakeCluster, TOKEN } from './support/fake-cluster.js';
 import { P, PROBE, rig, tempFile } from './support/rig.js';
-import { Backend, CHUNKED, chunk, closedPort, KINDS, listen, response, responseHead, until } from './support/wire.js';
+import { refuseUpgrade } from './support/spdy.js';
+import {
+  Backend,
+  CHUNKED,
+  chunk,
+  closedPort,
+  KINDS,
+  listen,
+  response,
+  responseHead,
+  UPGRADE,
+  until,
+} from './support/wire.js';
 
 const API = `/api/v1${P}`;
 const HOST = { host: 'web.default.localhost' };
@@ -49,7 +61,7 @@ for (const [kind, headers, status] of KINDS) {
   });
 }
 
-test('requests share a tunnel, are spread over the pods, and pass those that refuse or are gone', async (t) => {
+test('requests share a connection, are spread over the pods, and pass those that refuse or are gone', async (t) => {
   const { cluster, backend, g } = await start(t, [true, true, false, true]);
   cluster.move('web-3', undefined);
   for (let i = 0; i < 40; i++) equal((await g.send(`${P}/`)).status, 200);
@@ -105,8 +117,8 @@ test('a POST that a pod may have seen is not sent again, and nothing falls back 
   const reply = await g.send(`${P}/`, post('once', { answer: ({ socket }) => void socket.resetAndDestroy() }));
   match(reply.json().message, /closed the connection before it answered: .*connection reset by peer/);
   equal(backend.seen.length, 1);
-  for (const pod of ['web-0', 'web-1']) cluster.move(pod, undefined);
-  match((await g.send(`${P}/`)).json().message, /port-forward got a 404: not found/);
+  cluster.deploy('gone', [undefined, undefined]);
+  match((await g.untilStatus('/', 503, { host: 'gone.default.localhost' })).body, /port-forward got a 404: not found/);
   deepEqual(cluster.seen, []);
 });
 
@@ -121,7 +133,7 @@ test('a connection that its pod has closed, and that still looks alive, costs no
   );
 });
 
-test('POSTs share a tunnel once the backend is known to keep it', async (t) => {
+test('POSTs share a connection once the backend is known to keep it', async (t) => {
   const { backend, g } = await start(t, [true], [], { answer: response('200 OK', ['Keep-Alive: timeout=60']) });
   for (let i = 0; i < 5; i++) equal((await g.send(`${P}/`, post('a'))).status, 200);
   equal(backend.peers.length, 1);
@@ -178,7 +190,7 @@ test('TLS and HTTP/2 run inside a port-forward, and pass a pod that refuses', as
   }
   // The API server's proxy would check no certificate.
   cluster.forbidden.add('portforward');
-  await g.untilStatus(`${P}/`, 503, { answer: response('200 OK', ['Connection: close']) });
+  await until('a 503', async () => (await cluster.cutTunnels()) && (await g.send(`${P}/`)).status === 503);
   deepEqual(cluster.seen, []);
 });
 
@@ -189,26 +201,19 @@ const FALLBACKS = {
 };
 
 for (const [why, [pods, forbidden, id]] of Object.entries(FALLBACKS)) {
-  test(`the API server's proxy serves, without the client's credentials, and it is said once that: ${why}`, async (t) => {
+  test(`the API server's proxy serves, and it is said once that: ${why}`, async (t) => {
     const { cluster, backend, g } = await start(t, pods, ['--as', 'jane']);
     cluster.forbidden.add(forbidden);
     const added = `/api/v1/namespaces/default/services/${id}/proxy`;
-    const headers = [
-      'Authorization: Bearer apps',
-      'Impersonate-User: admin',
-      'impersonate-group: system:masters',
-      'X-Mine: 1',
-    ];
+    const headers = [`Authorization: Bearer ${TOKEN}`, 'X-Mine: 1'];
     for (const [, extra, status] of [...KINDS, ...KINDS]) {
-      equal(
-        (await g.send('/a%2F..%2F..%2F..%2Fsecrets?q=%2F', { ...HOST, headers: [...headers, ...extra] })).status,
-        status,
-      );
+      const target = status === 101 ? '/secrets' : '/secrets?q=%2F';
+      equal((await g.send(`/a/../..${target}`, { ...HOST, headers: [...headers, ...extra] })).status, status);
       const { url, headers: got } = cluster.seen.at(-1);
-      equal(url, `${added}/secrets?q=%2F`);
+      equal(url, added + target);
       deepEqual(
-        [got.authorization, got['impersonate-user'], got['impersonate-group'], got['x-mine'], got.host],
-        [`Bearer ${TOKEN}`, 'jane', undefined, '1', cluster.host],
+        [got.authorization, got['impersonate-user'], got['x-mine'], got.host],
+        [`Bearer ${TOKEN}`, 'jane', '1', cluster.host],
       );
     }
     // The API server puts its own prefix into redirects and pages.
@@ -230,7 +235,90 @@ for (const [why, [pods, forbidden, id]] of Object.entries(FALLBACKS)) {
     ok(cluster.forwards.length <= pods.length);
     deepEqual(backend.seen, []);
   });
+
+  test(`what the API server's proxy would change is refused, before and after it is known that: ${why}`, async (t) => {
+    const { cluster, g } = await start(t, pods);
+    cluster.forbidden.add(forbidden);
+    const cause = forbidden ? 'pods/portforward' : 'localhost';
+    const refuses = async (change, target, headers) => {
+      const { status, body } = await g.send(target, { ...HOST, headers });
+      equal(status, 503);
+      match(body, RegExp(`proxy would ${change}.*${cause}.*--via apiserver`));
+    };
+    for (let served = 0; served < 2; served++) {
+      await refuses('read the %2F', '/a%2fb');
+      await refuses("drop the upgrade's query", '/socket?room=1', UPGRADE);
+      await refuses('drop its header .*Authorization', '/', ['Authorization: Basic YTpi']);
+      await refuses('drop its header .*impersonate-group', '/', ['impersonate-group: system:masters']);
+      equal(cluster.seen.length, served);
+      equal((await g.send('/', HOST)).status, 200);
+    }
+    cluster.answer = ({ url }, reply) =>
+      reply
+        .writeHead(200, { 'content-type': `text/${url.split('/').at(-1)}`, 'content-disposition': 'attachment' })
+        .end();
+    await refuses('rewrite this HTML download', '/html');
+    equal((await g.send('/csv', HOST)).status, 200);
+  });
 }
+
+test("asked for by name, the API server's proxy takes what it changes, but not the client's credentials", async (t) => {
+  const { cluster, g } = await start(t, [true], ['--via', 'apiserver', '--as', 'jane']);
+  const download = { 'content-type': 'text/html', 'content-disposition': 'attachment' };
+  cluster.answer = (_, reply) => reply.writeHead(200, download).end();
+  const headers = ['Authorization: Bearer apps', 'Impersonate-User: admin', 'impersonate-group: system:masters'];
+  for (const [, extra, status] of KINDS) {
+    const reply = await g.send('/a%2F..%2F..%2F..%2Fsecrets?q=%2F', { ...HOST, headers: [...headers, ...extra] });
+    const { url, headers: got } = cluster.seen.at(-1);
+    deepEqual(
+      [reply.status, url, got.authorization, got['impersonate-user'], got['impersonate-group']],
+      [
+        status,
+        '/api/v1/namespaces/default/services/web:http/proxy/secrets?q=%2F',
+        `Bearer ${TOKEN}`,
+        'jane',
+        undefined,
+      ],
+    );
+  }
+});
+
+const NOT_SERVED = {
+  'a 400': { onHandshake: (_, socket) => refuseUpgrade(socket, 400, 'Upgrade request required') ?? true },
+  'a 501': { onHandshake: (_, socket) => refuseUpgrade(socket, 501) ?? true },
+  'a close without an answer': { onHandshake: (_, socket) => socket.end() },
+  "the runtime's error": { onForward: (forward) => forward.close('unable to forward: socat not found') ?? true },
+};
+
+for (const [what, script] of Object.entries(NOT_SERVED)) {
+  test(`auto falls back on ${what}, with a POST only if no pod can have seen it`, async (t) => {
+    const { cluster, g } = await start(t, [true, true]);
+    Object.assign(cluster, script);
+    equal((await g.send(`${P}/`, post('a'))).status, script.onForward ? 503 : 200);
+    for (const options of [{}, post('b')]) equal((await g.send(`${P}/`, options)).body, 'from the API server');
+    await until('the event', () => g.said('WayChosen').length > 0);
+    match(g.said('WayChosen').join(), /^[^,]*, because the cluster.* does not serve pods\/portforward$/);
+  });
+}
+
+test('a burst is served by the connections that come free, while new tunnels are slow to open', async (t) => {
+  const { cluster, backend, g } = await start(t, [true], ['--connect-timeout', '1m']);
+  equal((await g.send(`${P}/`)).status, 200);
+  await until('a spare', () => cluster.tunnels.length === 2);
+  cluster.onHandshake = () => true;
+  const replies = await Promise.all(
+    Array.from({ length: 60 }, (_, i) => g.send(`${P}/${i}`, i % 3 ? {} : post(`${i}`))),
+  );
+  ok(replies.every(({ status }) => status === 200));
+  deepEqual(
+    backend.seen
+      .slice(1)
+      .map(({ target, body }) => `${target} ${body}`)
+      .sort(),
+    replies.map((_, i) => `/${i} ${i % 3 ? '' : i}`).sort(),
+  );
+  ok(cluster.handshakes.length <= 10, `${cluster.handshakes.length} handshakes`);
+});
 
 for (const status of [403, 429, 503]) {
   test(`an app that was only down is reached over port-forward as soon as it is back, after the API server's ${status}`, async (t) => {
@@ -287,8 +375,10 @@ test('in an outage each request has the watches tried again, so the first one af
   const ask = (host) => g.send('/', { host, answer: response('200 OK', ['Connection: close']) });
   await ask(HOST.host);
   const { port } = cluster.server.address();
+  await until('a spare', () => cluster.tunnels.length === 2);
   cluster.server.close();
   cluster.server.closeAllConnections();
+  await cluster.cutTunnels();
   await until('the event', () => g.said('ClusterUnreachable').length > 0);
   // Each one doubles the pause before the watches' next try of their own.
   for (let i = 0; i < 6; i++) equal((await ask(HOST.host)).status, 503);
@@ -310,7 +400,9 @@ test('--via port-forward never falls back, and --via apiserver never opens a tun
   const { cluster, g } = await start(t, [false], ['--via', 'port-forward']);
   match((await g.send(`${P}/`)).json().message, /connection refused; is the app running, and listening on localhost/);
   cluster.forbidden.add('portforward');
-  match((await g.send(`${P}/`)).json().message, /port-forward got a 403: portforward is forbidden/);
+  await until('the 403', async () =>
+    /port-forward got a 403: portforward is forbidden/.test((await g.send(`${P}/`)).body),
+  );
   cluster.forbidden.add('shop');
   equal((await g.send('/', { host: 'web.shop.localhost' })).status, 403);
   deepEqual(cluster.seen, []);
@@ -335,7 +427,9 @@ test('--via port-forward never falls back, and --via apiserver never opens a tun
 test('an API server that is away is named as the cause, and no pod is blamed', async (t) => {
   const { cluster, g } = await start(t, [true, true], ['--admin-listen', '127.0.0.1:0']);
   await g.send(`${P}/`, { answer: response('200 OK', ['Connection: close']) });
+  await until('a spare', () => cluster.tunnels.length === 2);
   cluster.server.close();
+  await cluster.cutTunnels();
   for (let i = 0; i < 8; i++)
     match((await g.send(`${P}/`)).json().message, /cannot reach the API server at https:.*ECONNREFUSED/);
   equal(await g.metric('slashgate_ejections_total'), 0);
@@ -360,7 +454,10 @@ test('a plugin runs once for all callers, and again when its token is refused', 
   await Promise.all([`${P}/`, `${P}/`, '/version', '/apis'].map((path) => g.send(path)));
   equal(readFileSync(runs, 'utf8'), 'x');
   cluster.token = 'xx';
-  await g.untilStatus(`${P}/`, 200);
+  await until('a second token', async () => {
+    await cluster.cutTunnels();
+    return (await g.send(`${P}/`)).status === 200 && readFileSync(runs, 'utf8') === 'xx';
+  });
   cluster.answer = (_, reply) => reply.writeHead(401, { 'content-type': 'application/json' }).end('{}');
   await until(
     'a third token',
@@ -388,4 +485,49 @@ test('serve --via has the same ways, in workers too, and keeps its bearer rule',
     await g.untilEvent('WayChosen', /does not listen on localhost/);
   }
   equal(backend.hits('/healthz').length, 2);
+});
+
+test("the gateway's right to port-forward, which reaches a pod's localhost, is lent only to users whom the cluster gives it", async (t) => {
+  const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t)];
+  cluster.deploy('web', [backend.port]);
+  // Each user's token is their name, and all may use the proxy subresources.
+  const mayForwardTo = { all: ['', 'web-0'], one: ['web-0'], none: [] };
+  cluster.answer = (_, reply) => {
+    const { url, body } = cluster.seen.at(-1);
+    if (!url.endsWith('reviews')) return reply.end('from the API server');
+    const { token, user, resourceAttributes: { verb, resource, subresource, name } = {} } = JSON.parse(body).spec;
+    const forwards =
+      `${verb} ${resource}/${subresource}` === 'create pods/portforward' && mayForwardTo[user].includes(name);
+    const status = { authenticated: true, user: { username: token }, allowed: subresource === 'proxy' || forwards };
+    return reply.end(JSON.stringify({ status }));
+  };
+  const POD = '/namespaces/default/pods/web-0:8080';
+  for (const [via, otherwise] of [
+    ['port-forward', 403],
+    ['auto', 'from the API server'],
+  ]) {
+    const g = await rig(t, {
+      cluster: true,
+      kubeconfig: cluster.kubeconfig,
+      via,
+      authorizationMode: 'Cluster',
+      backend,
+    });
+    const as = (user, more = []) => ({ headers: [`Authorization: Bearer ${user}`, ...more] });
+    const outcomes = async (user) => {
+      const got = [];
+      for (const target of [`${P}/`, `${POD}/proxy/`, `${POD}/probe/`]) {
+        const { status, body } = await g.send(target + user, as(user));
+        if (status === 403) match(body, /cannot create resource .*pods\/portforward/);
+        got.push(status === 200 && !target.includes('probe') ? body : status);
+      }
+      return got;
+    };
+    await g.untilStatus(`${P}/`, 200, as('all'));
+    deepEqual(await outcomes('none'), [otherwise, otherwise, 403]);
+    await g.send(`${P}/none`, as('none', UPGRADE));
+    deepEqual(await outcomes('one'), [otherwise, 'ok', 200]);
+    deepEqual(await outcomes('all'), ['ok', 'ok', 200]);
+  }
+  deepEqual(backend.hits('/none'), []);
 });

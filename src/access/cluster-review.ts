@@ -31,10 +31,11 @@ export class ClusterReview implements Authenticator, Authorizer {
   }
 
   /** The name as typed is asked about first, so that a role written for the API server's proxy costs one review. */
-  allows(user: User, { verb, resource, namespace, names }: AccessRequest): boolean | Promise<boolean> {
+  allows(user: User, wanted: AccessRequest): boolean | Promise<boolean> {
+    const { verb, resource, subresource = 'proxy', namespace, names } = wanted;
     const ask = async (): Promise<boolean> => {
       for (const name of names) {
-        const resourceAttributes = { group: '', version: 'v1', resource, subresource: 'proxy', verb, namespace, name };
+        const resourceAttributes = { group: '', version: 'v1', resource, subresource, verb, namespace, name };
         const spec = { user: user.name, uid: user.uid, groups: user.groups, extra: user.extra, resourceAttributes };
         const { status } = await this.#post<{ status?: { allowed?: boolean; denied?: boolean } }>(
           '/apis/authorization.k8s.io/v1/subjectaccessreviews',
@@ -44,6 +45,6 @@ export class ClusterReview implements Authenticator, Authorizer {
       }
       return false;
     };
-    return this.#verdicts.get(JSON.stringify([user, verb, resource, namespace, names]), ask, user.name);
+    return this.#verdicts.get(JSON.stringify([user, verb, resource, subresource, namespace, names]), ask, user.name);
   }
 }

@@ -1,21 +1,20 @@
 import type { Duplex } from 'node:stream';
-import { codeOf, messageOf } from '../base/errors.js';
+import { messageOf } from '../base/errors.js';
 import { withTimeout } from '../base/timeouts.js';
 import { formatDuration } from '../base/units.js';
-import { openPortForward } from '../kube/port-forward.js';
-import type { ClusterLink } from '../model/cluster-link.js';
+import type { TunnelPool } from '../kube/tunnels/pool.js';
 import { statusOf } from '../model/cluster-link.js';
 import type { Found, PodFinder, PodPort } from './pod-finder.js';
 import type { Relay } from './relay.js';
 
 /** For reading the pods, and for opening a tunnel. */
-const STEP_TIMEOUT_MS = 10_000;
+export const STEP_TIMEOUT_MS = 10_000;
 const FIRST_PAUSE_MS = 100;
 const MAX_PAUSE_MS = 2000;
 
 /** One forwarded port. */
 export interface Forward {
-  link: ClusterLink;
+  tunnels: TunnelPool;
   finder: PodFinder;
   remote: number | string;
   podTimeoutMs: number;
@@ -90,12 +89,11 @@ export class Connection {
   async #open(pod: PodPort): Promise<Duplex | undefined> {
     const { signal } = this.#clientGone;
     try {
-      return await openPortForward(this.forward.link, pod, pod.port, { timeoutMs: STEP_TIMEOUT_MS, signal });
+      return await this.forward.tunnels.connect(pod, pod.port, { timeoutMs: STEP_TIMEOUT_MS, signal });
     } catch (error) {
       if (signal.aborted) return undefined;
       if (isDenied(error)) throw error;
-      // A pod's refusal may come together with the handshake.
-      (codeOf(error) === 'ECONNREFUSED' ? this.#refusedBy : this.#unreached).set(pod.uid, failureAt(pod, error));
+      this.#unreached.set(pod.uid, failureAt(pod, error));
       this.#checkDeadline(failureAt(pod, error));
       return undefined;
     }

@@ -2,10 +2,10 @@ import type { AddressInfo, Server, Socket } from 'node:net';
 import { isLoopback } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
+import { TunnelPool } from '../kube/tunnels/pool.js';
 import { ConfigError } from '../model/errors.js';
 import type { ForwardSpec, ListenAddress } from './arguments.js';
-import { Connection, type Forward, gaveUp, isDenied } from './connection.js';
-import { collectionPath, POD } from './kinds.js';
+import { Connection, type Forward, gaveUp, isDenied, STEP_TIMEOUT_MS } from './connection.js';
 import { addressOf, listenOnAll } from './listeners.js';
 import { type Found, NoPodError, PodFinder, type PodPort } from './pod-finder.js';
 import { Relay } from './relay.js';
@@ -34,6 +34,7 @@ export interface Listening {
 /** The listeners and connections of one `port-forward` command. */
 export class Forwarder {
   readonly #options: ForwarderOptions;
+  readonly #tunnels: TunnelPool;
   readonly #finders: PodFinder[] = [];
   readonly #servers: Server[] = [];
   readonly #relays = new Set<Relay>();
@@ -41,6 +42,7 @@ export class Forwarder {
 
   constructor(options: ForwarderOptions) {
     this.#options = options;
+    this.#tunnels = new TunnelPool(options.api);
   }
 
   /** Listens once every port has a pod, so that a script may connect as soon as the port is open. */
@@ -50,11 +52,11 @@ export class Forwarder {
       const finder = new PodFinder(api, kind, namespace, name);
       this.#finders.push(finder);
       return ports.map(async ({ local, remote }) => {
-        const forward = { link: api, finder, remote, podTimeoutMs };
+        const forward = { tunnels: this.#tunnels, finder, remote, podTimeoutMs };
         try {
           const { podPorts, servicePort } = await this.#awaitPod(forward);
           const [pod] = podPorts;
-          await this.#checkRight(pod);
+          await this.#prepare(pod);
           return { forward, localPort: local ?? servicePort ?? pod.port, podPort: pod.port };
         } catch (error) {
           throw new ConfigError(`${finder.title}: ${messageOf(error)}`);
@@ -80,6 +82,7 @@ export class Forwarder {
     for (const server of this.#servers) server.close();
     for (const relay of this.#relays) relay.reset();
     for (const finder of this.#finders) finder.stop();
+    this.#tunnels.close();
   }
 
   /** At the start only a pod is waited for. Any other failure is more likely a mistake in the command. */
@@ -100,10 +103,9 @@ export class Forwarder {
     }
   }
 
-  /** Without an upgrade this is a 400 at best, and the pod sees nothing. A debugger may accept only one connection. */
-  async #checkRight({ namespace, name, port }: PodPort): Promise<void> {
-    const path = `${collectionPath(POD, namespace)}/${name}/portforward?ports=${port}`;
-    await this.#options.api.get(path, this.#closed.signal).catch((error) => {
+  /** A tunnel shows that the user has the right, and the first connection then finds it open. */
+  async #prepare(pod: PodPort): Promise<void> {
+    await this.#tunnels.prepare(pod, { timeoutMs: STEP_TIMEOUT_MS }).catch((error) => {
       if (isDenied(error)) throw error;
     });
   }

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { codeOf, ignoreError } from '../base/errors.js';
+import { CUT_SHORT } from '../model/cluster-link.js';
 
 /** Nothing says that a pod has accepted, short of its first byte. Until then, this much of the client's is kept. */
 const MAX_KEPT_BYTES = 1024 * 1024;
@@ -29,6 +30,8 @@ export class Relay {
       const onBreak = (error: Error): void => {
         client.off('close', onClientClose).unpipe(tunnel).pause();
         if (codeOf(error) === 'ECONNREFUSED' && this.#kept) resolve(error);
+        // Most such clients have closed altogether, so this is nothing to report.
+        else if (codeOf(error) === CUT_SHORT) client.write('', () => resolve(void this.reset()));
         else reject(error);
       };
       tunnel.on('error', onBreak);
@@ -39,7 +42,7 @@ export class Relay {
         onAnswer();
       });
       tunnel.on('end', () => {
-        // A tunnel has no half-close, so the pod would get nothing more from the client.
+        // The runtime has closed both directions, so the pod would get nothing more from the client.
         tunnel.off('error', onBreak).on('error', ignoreError);
         client.destroySoon();
       });

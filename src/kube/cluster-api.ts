@@ -5,6 +5,7 @@ import { abortable, withDeadline } from './abortable.js';
 import { ApiLink } from './api-link.js';
 import { withCredentials } from './connect.js';
 import { undiciConnector } from './connector.js';
+import { retryAfterMsOf, waitingOut429 } from './retry-after.js';
 
 export type { ClusterAccess } from './cluster-access.js';
 
@@ -44,7 +45,7 @@ export class ClusterApi extends ApiLink {
   #open: { pool: Pool; closed: AbortController } | undefined;
 
   get<T>(path: string, signal: AbortSignal): Promise<T> {
-    return this.#json(path, undefined, LIST_TIMEOUT_MS, signal);
+    return waitingOut429(() => this.#json<T>(path, undefined, LIST_TIMEOUT_MS, signal), signal);
   }
 
   readonly post = <T>(path: string, body: object): Promise<T> =>
@@ -120,7 +121,7 @@ export class ClusterApi extends ApiLink {
     throw new ApiError(
       statusCode,
       status?.message ?? `${statusCode} ${STATUS_CODES[statusCode]}`,
-      Number(headers['retry-after']) * 1000 || 0,
+      retryAfterMsOf(headers['retry-after']),
     );
   }
 }

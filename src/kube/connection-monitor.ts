@@ -48,8 +48,9 @@ class Question {
 }
 
 /**
- * After a sleep or a change of network, connections are dead and nothing says so. A watch or a tunnel cannot be asked
- * for a sign of life, so one more connection is kept beside them, and they are taken to share its fate.
+ * After a sleep or a change of network, connections are dead and nothing says so. A watch cannot be asked for a sign
+ * of life, and a tunnel may be too busy to give one. So one more connection is kept beside them, and they are taken to
+ * share its fate.
  */
 export class ConnectionMonitor {
   readonly #options: MonitorOptions;

@@ -22,6 +22,7 @@ const BEHIND = 504;
 interface Metadata {
   namespace: string;
   name: string;
+  uid?: string;
   resourceVersion: string;
   continue?: string;
 }

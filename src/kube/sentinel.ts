@@ -10,9 +10,9 @@ export class Sentinel {
   #onOutcome: ((answered: boolean) => void) | undefined;
 
   constructor(server: string, connect: (signal: AbortSignal) => Promise<Socket>) {
-    const { host, pathname } = new URL(`${server}/livez/ping`);
-    // It has no credentials, so it never runs a plugin. A refusal is as good an answer as any.
-    this.#question = `HEAD ${pathname} HTTP/1.1\r\nHost: ${host}\r\nUser-Agent: slashgate\r\n\r\n`;
+    // Go's HTTP server answers this itself, so the API server neither authenticates nor audits it. A front's refusal is
+    // as good an answer as any.
+    this.#question = `OPTIONS * HTTP/1.1\r\nHost: ${new URL(server).host}\r\nUser-Agent: slashgate\r\n\r\n`;
     this.#socket = connect(this.#closed.signal).then(
       (socket) =>
         socket

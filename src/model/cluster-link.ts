@@ -4,6 +4,8 @@ import type { Duplex } from 'node:stream';
 export interface PodName {
   namespace: string;
   name: string;
+  /** Tells it from an earlier pod of that name, whose tunnels may still be open. */
+  uid?: string | undefined;
 }
 
 /** The way to a cluster's API server, with the user's credentials. */
@@ -29,6 +31,11 @@ export interface ClusterLink {
 /** What carries a connection that is not dialled directly: a port-forward to a pod, or the link to the API server. */
 export type Via = PodName | 'apiserver';
 
+/** The code of an error which shows that port-forward cannot serve a pod, whatever the pod's app does. */
+export const NOT_SERVED = 'ENOTSUP';
+/** The code of a port-forward that was ended because its client had finished sending. The reply may not be whole. */
+export const CUT_SHORT = 'ECONNABORTED';
+
 /** The API server refused a request. Without `statusCode`, it could not be reached. */
 export class ApiServerError extends Error {
   constructor(
@@ -41,7 +48,7 @@ export class ApiServerError extends Error {
 
   /** It is about the API server or the user's rights, and not about one pod or its node. */
   get concernsAllPods(): boolean {
-    return this.statusCode === undefined || this.statusCode === 401 || this.statusCode === 403;
+    return this.statusCode === undefined || [401, 403, 429].includes(this.statusCode);
   }
 }
 
@@ -56,6 +63,8 @@ export interface ClusterStreams {
   link: ClusterLink;
   toApiServer(attempt: DialLimits): Promise<Duplex>;
   toPod(pod: PodName, port: number, attempt: DialLimits): Promise<Duplex>;
+  /** Closes idle tunnels now, and the others when their connections end. */
+  close(): void;
 }
 
 /** Makes sure that the table has a namespace's services and pods, or says why it cannot. It is a promise only if it has to wait. */

@@ -27,6 +27,8 @@ export interface AccessRequest {
   /** Empty for a method that Kubernetes has no verb for. */
   verb: string;
   resource: 'services' | 'pods';
+  /** In place of `proxy`. Only a cluster is asked about it. */
+  subresource?: 'portforward';
   namespace: string;
   /** Every spelling of the port that is asked for, the one typed first. One allowed is enough. */
   names: string[];

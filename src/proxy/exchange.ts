@@ -198,13 +198,15 @@ export class Exchange implements ReplySink, Work {
     if (retry && retry.endpoint !== endpoint && (fault === 'unsent' || fault === 'unanswered'))
       noteFailedAttempt(context, description);
     const next = retry ?? this.#fallBack(fault, cause);
-    if (next) {
+    if (typeof next === 'object') {
       this.#retry(next);
       return;
     }
     judge.gaveUp(context, description);
     noteFailure(context, description);
-    context.answer(unreachable(description, fault === 'timeout' || codeOf(cause) === 'ETIMEDOUT'));
+    context.answer(
+      unreachable(next ? `${description}; ${next}` : description, fault === 'timeout' || codeOf(cause) === 'ETIMEDOUT'),
+    );
   }
 
   #reject(description: string): void {
@@ -219,10 +221,12 @@ export class Exchange implements ReplySink, Work {
     );
   }
 
-  #fallBack(fault: Fault, cause: Error): NextAttempt | undefined {
-    const endpoint = fault === 'unsent' ? this.#options.ways?.fallBack(this.#context, cause) : undefined;
-    if (endpoint) this.#protocol = this.#failover = undefined;
-    return endpoint && { endpoint, fresh: false };
+  /** A text says why the other way is not taken. */
+  #fallBack(fault: Fault, cause: Error): NextAttempt | string | undefined {
+    const endpoint = this.#options.ways?.fallBack(this.#context, fault, cause);
+    if (typeof endpoint !== 'object') return endpoint;
+    this.#protocol = this.#failover = undefined;
+    return { endpoint, fresh: false };
   }
 
   #filtered(interim: ReplyHead): ReplyHead {

@@ -32,6 +32,8 @@ export function holdsCredentials({ cluster, tokenAuthFile, oidcIssuerUrl }: Conf
 export interface TrafficAccess {
   gate: Gate;
   router: Router;
+  /** Set if the cluster decides what users may do. */
+  reviewer: ClusterReview | undefined;
   steps: Step[];
   apply(change: Change): void;
 }
@@ -74,6 +76,7 @@ export function trafficAccessOf(
   return {
     gate,
     router,
+    reviewer,
     steps: accessSteps(
       gate,
       signInPagesOf(new SignIn({ gate, homeOf: hasHostnames ? homeFinder(hostRules, mount?.path) : () => undefined })),

@@ -20,6 +20,7 @@ import { UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
 import { sandboxReply } from '../proxy/browsers/sandbox.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
+import { portForwardRightStep } from '../proxy/cluster/port-forward-right.js';
 import { Ways } from '../proxy/cluster/ways.js';
 import { limitSetCookies } from '../proxy/cookies.js';
 import { EndpointJudge } from '../proxy/endpoint-judge.js';
@@ -114,6 +115,8 @@ export async function trafficCoreOf(
   const { holdsCredentials } = router;
   const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, front, mount });
   const pageMemory = new PageMemory(memoryLimitsOf(config).pageBytes);
+  const portForwardRight =
+    ways && via !== 'apiserver' && access.reviewer ? portForwardRightStep(access.reviewer, table, ways) : undefined;
   const usual = createSteps({
     pageMemory,
     ways,
@@ -128,7 +131,7 @@ export async function trafficCoreOf(
     origins,
     router,
     judge: new EndpointJudge(report, onPassOver),
-    access: [access.steps, guards.steps, mayUse ? authorizeStep(mayUse) : []].flat(),
+    access: [access.steps, guards.steps, mayUse ? authorizeStep(mayUse) : [], portForwardRight ?? []].flat(),
     serveOwnPage: await createOwnRoutes({
       table,
       origins,
@@ -200,6 +203,7 @@ export async function trafficCoreOf(
       clearTimeout(preloading);
       table.close();
       ways?.apiServer.endpoint.closeIdleConnections();
+      replica.cluster?.streams?.close();
     },
   };
 }

@@ -1,11 +1,29 @@
 import { once } from 'node:events';
-import type { Duplex } from 'node:stream';
+import { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import type { ClusterStreams, Via } from '../model/cluster-link.js';
 import type { Dialer, Peer } from '../model/transport.js';
 import { notConnectedInTime } from './reply-limits.js';
 import { destroyOnError } from './socket-dialer.js';
 import { tlsSettings } from './tls-settings.js';
+
+/** A port-forward closes once it has been read to its end. That would take a TLS socket along, with what is unread there. */
+function outlasting(forward: Duplex): Duplex {
+  const stream = new Duplex({
+    autoDestroy: false,
+    read: () => forward.resume(),
+    // The reading side tells how it ended.
+    write: (chunk, _, written) => forward.write(chunk, () => written()),
+    final: (done) => forward.end(() => done()),
+    destroy: (error, done) => {
+      forward.destroy();
+      done(error);
+    },
+  });
+  forward.on('data', (chunk) => stream.push(chunk) || forward.pause());
+  forward.on('end', () => stream.push(null)).on('error', (error) => stream.destroy(error));
+  return stream;
+}
 
 /** Opens connections to an API server, and through it to pods. A peer without `via` is left to `direct`. */
 export class ClusterDialer implements Dialer {
@@ -36,7 +54,7 @@ export class ClusterDialer implements Dialer {
     const settings = peer.tls && tlsSettings(peer, peer.tls);
     const socket = await this.#streams.toPod(via, peer.port, attempt);
     if (!settings) return socket;
-    const secured = tls.connect({ ...settings, socket }).on('error', destroyOnError);
+    const secured = tls.connect({ ...settings, socket: outlasting(socket) }).on('error', destroyOnError);
     const timer = setTimeout(
       () => secured.destroy(notConnectedInTime('TLS handshake', peer, this.#timeoutMs)),
       attempt.timeoutMs,

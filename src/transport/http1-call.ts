@@ -18,7 +18,7 @@ export interface CallHost {
   /** A new connection may fail with `ECONNREFUSED` after the request has been written, as a port-forward does. */
   readonly refusesLate: boolean;
   /** Calls back once, later. The function returned gives up the attempt. */
-  connect(done: (result: BackendConnection | Error) => void): () => void;
+  connect(call: Http1Call, done: (result: BackendConnection | Error) => void): () => void;
   release(connection: BackendConnection, reply: BackendReply): void;
 }
 
@@ -51,13 +51,15 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
 
   /** Sends the request on a connection that was idle, at the end of this turn of the event loop. */
   reuse(connection: BackendConnection): void {
+    this.#giveUpDialling?.();
+    this.#giveUpDialling = undefined;
     this.#take(connection);
     writeWithBatch(this);
   }
 
   dial(): void {
     this.#connection = undefined;
-    this.#giveUpDialling = this.#host.connect((result) => {
+    this.#giveUpDialling = this.#host.connect(this, (result) => {
       this.#giveUpDialling = undefined;
       if (result instanceof Error) {
         this.#fail(result);

@@ -36,6 +36,8 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
   readonly #usualIdleMs: number;
   /** Only over port-forward. */
   readonly #record: IdleRecord | undefined;
+  /** Only over port-forward, where a dial may queue: the calls that would as well take a connection that comes free. */
+  readonly #waiting: Map<Http1Call, BackendRequest> | undefined;
   #idle: BackendConnection[] = [];
   #expiryTimer: NodeJS.Timeout | undefined;
   #closed = false;
@@ -51,6 +53,7 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     this.refusesLate = forwarded && !peer.tls;
     // A private connection is signed in, so no other would do.
     this.#record = forwarded && !this.#keepsIdle ? new IdleRecord() : undefined;
+    this.#waiting = this.#record && new Map();
   }
 
   send(request: BackendRequest, sink: ReplySink, fresh: boolean): Call {
@@ -58,6 +61,7 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     const connection = fresh || this.#mayBeLost(request) ? undefined : this.#takeIdle();
     if (connection) call.reuse(connection);
     else call.dial();
+    if (!connection && !fresh) this.#waiting?.set(call, request);
     return call;
   }
 
@@ -67,11 +71,16 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     for (const connection of this.#idle.splice(0)) connection.close();
   }
 
-  connect(done: (result: BackendConnection | Error) => void): () => void {
+  connect(call: Http1Call, done: (result: BackendConnection | Error) => void): () => void {
     const { dialer, watch } = this.#options;
-    return dialer.dial(this.#peer, (result) =>
-      done(result instanceof Error ? result : new BackendConnection(result, watch)),
-    );
+    const giveUp = dialer.dial(this.#peer, (result) => {
+      this.#waiting?.delete(call);
+      done(result instanceof Error ? result : new BackendConnection(result, watch));
+    });
+    return () => {
+      this.#waiting?.delete(call);
+      giveUp();
+    };
   }
 
   release(connection: BackendConnection, reply: BackendReply): void {
@@ -85,6 +94,10 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     const idleMs = reply.idleMs ?? this.#usualIdleMs;
     const keptMs = reply.idleMs ?? connection.idledMs;
     if (keptMs !== undefined) this.#record?.kept(keptMs);
+    if (this.#waiting?.size) {
+      this.#passOn(connection, this.#waiting);
+      return;
+    }
     connection.idleSince = performance.now();
     connection.idleUntil = this.#keepsIdle ? Number.POSITIVE_INFINITY : connection.idleSince + idleMs;
     this.#idle.push(connection);
@@ -99,6 +112,14 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
 
   onClosed(_: Error | undefined, connection: BackendConnection): void {
     this.#idle.splice(this.#idle.lastIndexOf(connection), 1);
+  }
+
+  /** Gives the connection to the call that has waited longest, or else its tunnel, by closing it. */
+  #passOn(connection: BackendConnection, waiting: Map<Http1Call, BackendRequest>): void {
+    const [call, request] = waiting.entries().next().value as [Http1Call, BackendRequest];
+    connection.idledMs = 0;
+    if (isRepeatable(request) || this.#record?.isSafe(0)) call.reuse(connection);
+    else connection.close();
   }
 
   /** Whether the next idle connection may be closed already, when the request could not be sent again. */

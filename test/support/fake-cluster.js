@@ -1,19 +1,19 @@
 // A scripted API server on loopback, with lists, watches, port-forward and a stand-in for its proxy. It behaves as the
 // real one was seen to in test/lab, and can be made to do on cue what that one does only by chance.
+import { once } from 'node:events';
 import { createServer } from 'node:https';
 import net from 'node:net';
 import { text } from 'node:stream/consumers';
-import { WebSocketServer } from 'ws';
 import { authority } from './certificates.js';
 import { launch, MAIN } from './cli.js';
 import { clusterPod, clusterService, slice } from './control-plane.js';
 import { Driver, tempFile } from './rig.js';
+import { acceptTunnel, refuseUpgrade } from './spdy.js';
 import { listen } from './wire.js';
 
 export const TOKEN = 'the-users-own-token';
 const COLLECTION = /^\/apis?\/(?:discovery\.k8s\.io\/)?v1(?:\/namespaces\/([^/]+))?\/(services|endpointslices|pods)$/;
-const PORT_FORWARD = /^\/api\/v1\/namespaces\/[^/]+\/pods\/([^/]+)\/portforward\?ports=(\d+)$/;
-const REFUSAL = 'error forwarding port: failed to connect to localhost:8080 inside namespace: connection refused';
+const PORT_FORWARD = /^\/api\/v1\/namespaces\/[^/]+\/pods\/([^/]+)\/portforward$/;
 
 const status = (code, message) => JSON.stringify({ kind: 'Status', code, message });
 
@@ -22,8 +22,14 @@ export class FakeCluster {
   seen = [];
   /** Each list's path. */
   lists = [];
-  /** Each port-forward that was asked for, by its pod's name. */
+  /** Each tunnel that was asked for, and each connection in one, by its pod's name. */
+  handshakes = [];
   forwards = [];
+  /** The tunnels that were opened. */
+  tunnels = [];
+  /** Either may answer in the cluster's place, and then returns true. */
+  onHandshake = (_request, _socket) => false;
+  onForward = (_forward) => false;
   /** Resources that get a 403, such as `pods` or `portforward`. */
   forbidden = new Set();
   /** How long after it the pod's refusal, and its close, are passed on. */
@@ -41,8 +47,7 @@ export class FakeCluster {
     const cluster = new FakeCluster();
     const issuer = await authority();
     const server = createServer(await issuer.issue(), (request, reply) => cluster.#serve(request, reply, path));
-    const sockets = new WebSocketServer({ noServer: true });
-    server.on('upgrade', (request, socket, head) => cluster.#upgrade(request, socket, head, path, sockets));
+    server.on('upgrade', (request, socket) => cluster.#upgrade(request, socket, path));
     cluster.server = server;
     cluster.host = `127.0.0.1:${await listen(t, server)}`;
     const config = {
@@ -78,9 +83,15 @@ export class FakeCluster {
       if (has(object)) reply.write(`${JSON.stringify({ type: 'ADDED', object })}\n`);
   }
 
-  /** From now on the pod's port leads here. */
+  /** From now on the pod's port leads here. Without a port, the pod is gone. */
   move(podName, port) {
     this.#backends.set(podName, port);
+  }
+
+  /** Closes the tunnels, so that the next connection needs a new one. */
+  cutTunnels() {
+    const open = this.tunnels.filter(({ socket }) => !socket.destroyed);
+    return Promise.all(open.map(({ socket }) => once(socket.end(), 'close')));
   }
 
   get watching() {
@@ -112,7 +123,7 @@ export class FakeCluster {
   async #serve(request, reply, base) {
     const [path, query] = request.url.slice(base.length).split('?');
     // The gateway's check that the network still works.
-    if (path === '/livez/ping') return reply.end();
+    if (request.url === '*') return reply.end();
     const [, namespace, resource] = COLLECTION.exec(path) ?? [];
     const isOurs = /limit=|watch=/.test(query) && request.url.startsWith(base);
     if (!resource || !isOurs) {
@@ -138,40 +149,45 @@ export class FakeCluster {
       reply.write(`${JSON.stringify({ type: 'ADDED', object })}\n`);
   }
 
-  #upgrade(request, socket, head, base, sockets) {
-    const [, pod, port] = PORT_FORWARD.exec(request.url.slice(base.length)) ?? [];
+  async #upgrade(request, socket, base) {
+    const [, pod] = PORT_FORWARD.exec(request.url.slice(base.length)) ?? [];
     socket.on('error', () => {});
-    if (!pod) {
+    if (!pod || request.headers['user-agent'] !== 'slashgate') {
       this.seen.push({ method: request.method, url: request.url, headers: request.headers });
       socket.write(
         `HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ${request.headers.upgrade}\r\n\r\n`,
       );
       return socket.pipe(socket);
     }
-    this.forwards.push(pod);
+    this.handshakes.push(pod);
+    if (await this.onHandshake(request, socket)) return undefined;
     const refusal = this.#refusal(request, 'portforward') ?? (this.#backends.get(pod) ? undefined : [404, 'not found']);
-    if (!refusal) return sockets.handleUpgrade(request, socket, head, (tunnel) => this.#forward(tunnel, pod, port));
-    const body = status(...refusal);
-    return socket.end(`HTTP/1.1 ${refusal[0]} No\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+    if (refusal) return refuseUpgrade(socket, refusal[0], status(...refusal));
+    return this.tunnels.push(await acceptTunnel(request, socket, (forward) => this.#forward(forward, pod)));
   }
 
-  #forward(tunnel, pod, port) {
-    const send = (channel, bytes, sent) => tunnel.send(Buffer.concat([Buffer.from([channel]), bytes]), sent);
-    for (const channel of [0, 1]) send(channel, Buffer.from(Uint16Array.of(port).buffer));
+  #forward(forward, pod) {
+    this.forwards.push(pod);
+    if (this.onForward(forward)) return;
+    if (!this.#backends.get(pod)) {
+      forward.close('error forwarding port: failed to find sandbox "a1" in store: not found');
+      return;
+    }
+    const carrier = forward.tunnel.socket;
     const socket = net.connect(this.#backends.get(pod), '127.0.0.1');
     let error;
-    socket.on('data', (data) => send(0, data, () => socket.resume()) ?? socket.pause());
-    socket.on('drain', () => tunnel.resume()).on('error', (cause) => (error ??= cause));
+    socket.on('data', (data) => forward.send(data, () => socket.resume()) ?? socket.pause());
+    socket.on('drain', () => carrier.resume()).on('error', (cause) => (error ??= cause));
     socket.on('close', () => {
       const refused = error?.code === 'ECONNREFUSED';
       const close = () => {
-        if (error) send(1, Buffer.from(refused ? REFUSAL : 'error forwarding port: read: connection reset by peer'));
-        tunnel.resume();
-        tunnel.close(1000);
+        if (refused) forward.refuse();
+        else forward.close(error && 'error forwarding port: read: connection reset by peer');
+        carrier.resume();
       };
       setTimeout(close, refused ? this.refusalDelayMs : this.closeDelayMs).unref();
     });
-    tunnel.on('message', (message) => socket.destroyed || socket.write(message.subarray(1)) || tunnel.pause());
-    tunnel.on('close', () => socket.end()).on('error', () => {});
+    forward.on('data', (data) => socket.destroyed || socket.write(data) || carrier.pause());
+    forward.on('end', () => socket.end());
   }
 }

@@ -1,8 +1,8 @@
-// An API server on loopback for `port-forward`: objects that can be watched, and tunnels that do as a test says.
+// An API server on loopback for `port-forward`: objects that can be watched, and pods that do as a test says.
 import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
-import { WebSocketServer } from 'ws';
 import { tempFile } from './rig.js';
+import { acceptTunnel, refuseUpgrade } from './spdy.js';
 import { listen } from './wire.js';
 
 export function pod(name, { app = 'web', port = 8080, ready = true, phase = 'Running', ...metadata } = {}) {
@@ -24,37 +24,17 @@ export function service(name, spec) {
   return { kind: 'Service', metadata, spec: { selector: { app: name }, ports, ...spec } };
 }
 
-/** The pod's end of a port-forward. */
-class Tunnel {
-  text = '';
-
-  constructor(socket, name, port) {
-    Object.assign(this, { socket, name, port });
-    for (const channel of [0, 1]) socket.send(Buffer.from([channel, port & 255, port >> 8]));
-    socket.on('message', (message) => (this.text += message.toString('latin1', 1)));
-  }
-
-  send(text, done) {
-    this.socket.send(Buffer.from(`\x00${text}`, 'latin1'), done);
-  }
-
-  fail(reason) {
-    this.socket.send(Buffer.from(`\x01${reason}`));
-    this.socket.close(1000);
-  }
-
-  refuse() {
-    this.fail(`failed to connect to localhost:${this.port} inside namespace`);
-  }
-
-  /** Answers a line with the pod's name, the port and that line. */
-  answer() {
-    this.socket.on('message', () => this.text.endsWith('\n') && this.send(`${this.name} ${this.port} ${this.text}`));
-  }
+/** Answers a line with the pod's name, the port and that line, and closes when the client does. */
+export function answer(forward) {
+  forward.on(
+    'data',
+    () => forward.text.endsWith('\n') && forward.send(`${forward.name} ${forward.port} ${forward.text}`),
+  );
+  forward.on('end', () => forward.close());
 }
 
 export class ScriptedPods {
-  /** Each request, such as "list pods" or "tunnel web-1". */
+  /** Each request, such as "list pods" or "tunnel web-1", and each connection, as "connect web-1". */
   asked = [];
   /** For such a request, the status that refuses it. */
   refusals = {};
@@ -62,8 +42,10 @@ export class ScriptedPods {
   message = 'not today';
   /** Without this, watches stay open and say nothing. */
   announcing = true;
+  /** Each has its pod's `name`, and what it has received as `text`. */
+  forwards = [];
   tunnels = [];
-  onTunnel = (tunnel) => tunnel.answer();
+  onForward = answer;
   #objects = new Map();
   #watches = new Set();
   /** A resource version is a place in this. */
@@ -72,18 +54,8 @@ export class ScriptedPods {
   static async start(t, objects) {
     const cluster = new ScriptedPods();
     cluster.set(...objects);
-    const sockets = new WebSocketServer({ noServer: true });
     cluster.server = createServer((request, reply) => cluster.#serve(request, reply));
-    cluster.server.on('upgrade', (request, socket, head) => {
-      const [, name, port] = /pods\/(.*)\/portforward\?ports=(\d+)/.exec(request.url);
-      cluster.asked.push(`tunnel ${name}`);
-      const status = cluster.refusals[`tunnel ${name}`] ?? (cluster.#objects.has(`pods/${name}`) ? undefined : 404);
-      if (status) return socket.end(`HTTP/1.1 ${status} No\r\n\r\n${JSON.stringify({ message: cluster.message })}`);
-      sockets.handleUpgrade(request, socket, head, (opened) => {
-        cluster.tunnels.push(new Tunnel(opened, name, Number(port)));
-        cluster.onTunnel(cluster.tunnels.at(-1));
-      });
-    });
+    cluster.server.on('upgrade', (request, socket) => cluster.#upgrade(request, socket));
     cluster.port = await listen(t, cluster.server);
     const config = {
       'current-context': 'c',
@@ -115,7 +87,26 @@ export class ScriptedPods {
   /** Stops listening, and returns the function that starts again. */
   goAway() {
     this.server.close().closeAllConnections();
+    for (const { socket } of this.tunnels) socket.destroy();
     return () => this.server.listen(this.port, '127.0.0.1');
+  }
+
+  async #upgrade(request, socket) {
+    const [, name] = /pods\/(.*)\/portforward$/.exec(request.url);
+    const uidNow = () => this.#objects.get(`pods/${name}`)?.metadata.uid;
+    const uid = uidNow();
+    this.asked.push(`tunnel ${name}`);
+    const status = this.refusals[`tunnel ${name}`] ?? (uid ? undefined : 404);
+    socket.on('error', () => {});
+    if (status) return refuseUpgrade(socket, status, JSON.stringify({ message: this.message }));
+    const tunnel = await acceptTunnel(request, socket, (forward) => {
+      if (uidNow() !== uid) return forward.close('error forwarding port: failed to find sandbox "a1" in store');
+      this.asked.push(`connect ${name}`);
+      this.forwards.push(Object.assign(forward, { name, text: '' }));
+      forward.on('data', (data) => (forward.text += data.toString('latin1')));
+      return this.onForward(forward);
+    });
+    return this.tunnels.push(tunnel);
   }
 
   #announce(type, key, object) {
@@ -126,11 +117,11 @@ export class ScriptedPods {
 
   #serve(request, reply) {
     const { pathname, searchParams: query } = new URL(request.url, 'http://localhost');
-    const [resource, name, subresource] = pathname.split('/namespaces/default/')[1]?.split('/') ?? [];
-    const what = `${name ? 'get' : query.has('watch') ? 'watch' : 'list'} ${subresource ?? resource}`;
+    const [resource, name] = pathname.split('/namespaces/default/')[1]?.split('/') ?? [];
+    const what = `${name ? 'get' : query.has('watch') ? 'watch' : 'list'} ${resource}`;
     this.asked.push(what);
     const refuse = (status) => reply.writeHead(status).end(JSON.stringify({ message: this.message }));
-    if (this.refusals[what] || subresource) return refuse(this.refusals[what] ?? 400);
+    if (this.refusals[what]) return refuse(this.refusals[what]);
     if (!resource) return refuse(404);
     const selector = query.get('labelSelector') ?? query.get('fieldSelector');
     const matches = ([key, { metadata }]) =>

@@ -12,7 +12,7 @@ export interface ClusterPod {
 
 /** Its annotations, probes and hooks are not read at all: the kubelet runs those, and its author is not the operator. */
 export function readClusterPod(raw: ApiObject, dialsPods: boolean): ClusterPod {
-  const { namespace, name } = raw.metadata;
+  const { namespace, name, uid } = raw.metadata;
   const checker = new Checker();
   const entries = (dig(raw, 'status', 'podIPs') ?? [{ ip: dig(raw, 'status', 'podIP') }]) as { ip?: string }[];
   const ips = hasFinished(raw) ? [] : entries.flatMap(({ ip }) => (ip && isDiallable(ip) ? [ip] : []));
@@ -24,7 +24,7 @@ export function readClusterPod(raw: ApiObject, dialsPods: boolean): ClusterPod {
     name,
     source: 'cluster',
     host: ips[0],
-    ...(!dialsPods && { via: { namespace, name } }),
+    ...(!dialsPods && { via: { namespace, name, uid } }),
     ports: readContainers(raw.spec, checker, []).flatMap(({ ports }) => ports ?? []),
     containers: [],
     graceMs: readGraceMs(raw.spec, checker, []),

@@ -1,10 +1,11 @@
 // Turns a request for a service or pod into one for the API server's own proxy.
 import { quoted } from '../../base/text.js';
+import type { ReplyHead } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
 import { DNS_LABEL } from '../../model/service.js';
 import { tlsOptionsFor } from '../../model/transport.js';
 import { withPlainSlashes } from '../../url/client-paths.js';
-import { normalizeTarget } from '../../url/normalize.js';
+import { normalizeTarget, splitQuery } from '../../url/normalize.js';
 import { proxyPrefix } from '../../url/route.js';
 import { headerValue } from '../../wire/headers.js';
 import { isGrpc, schemeOf } from '../backend-protocol.js';
@@ -13,6 +14,7 @@ import { withoutApiCredentials } from '../request-headers.js';
 import type { ApiServer } from './api-server.js';
 
 const OBJECT_NAME = /^[a-z\d][a-z\d.-]*$/;
+const NOT_MODIFIED = 304;
 const PORT = /^[a-z\d-]*$/;
 
 /** Why the API server's proxy is no way for this request; empty if it is one. */
@@ -21,6 +23,26 @@ export function whyNotThroughApi(context: ProxyContext): string {
   const { verify, cert } = tlsOptionsFor(context.destination.owner.settings, undefined);
   const hasTlsSettings = schemeOf(context) === 'https' && (verify || cert !== undefined);
   return hasTlsSettings ? "the API server's proxy would ignore the service's tls-* settings" : '';
+}
+
+/** What the API server's proxy would do to this request; empty if the app would get it as it is. */
+export function changeByApi({ request: { target, headers, upgrade } }: ProxyContext): string {
+  const [path, query] = splitQuery(target);
+  if (withPlainSlashes(path) !== path) return 'read the %2F in its path as a slash';
+  if (upgrade !== undefined && query.length > 1) return "drop the upgrade's query";
+  const dropped = headers.find((name, i) => i % 2 === 0 && withoutApiCredentials([name, '']).length === 0);
+  return dropped ? `drop its header ${quoted(dropped)}` : '';
+}
+
+/** The API server writes every `text/html` anew that it can decode, so a file's bytes are not those that the app sent. */
+export function isChangedDownload({ status, headers }: ReplyHead, method: string): boolean {
+  return (
+    /^\s*attachment/i.test(headerValue(headers, 'content-disposition') ?? '') &&
+    /^text\/html\s*(?:;|$)/.test(headerValue(headers, 'content-type') ?? '') &&
+    ['', 'gzip', 'deflate'].includes(headerValue(headers, 'content-encoding') ?? '') &&
+    method !== 'HEAD' &&
+    status !== NOT_MODIFIED
+  );
 }
 
 /** The API server finds a service's port by name or number, a pod's by number alone, and neither by default. */

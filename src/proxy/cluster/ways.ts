@@ -1,17 +1,17 @@
 import { codeOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
 import type { ReplyHead } from '../../model/client.js';
-import { ApiServerError } from '../../model/cluster-link.js';
+import { type ApiServerError, NOT_SERVED, statusOf } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
 import { notice, type Report, THE_GATEWAY } from '../../model/event.js';
 import type { Route } from '../../model/route.js';
-import { type BackendRequest, MAX_KEPT_BYTES } from '../../model/transport.js';
+import { type BackendRequest, type Fault, isRepeatable, MAX_KEPT_BYTES } from '../../model/transport.js';
 import type { Destination } from '../../table/destination.js';
 import type { Endpoint } from '../../table/endpoint.js';
 import { headerValue } from '../../wire/headers.js';
-import type { ProxyContext } from '../context.js';
+import type { ProxyContext, RequestContext } from '../context.js';
 import type { ReplyFilter } from '../reply-filters.js';
-import { sendThroughApi, whyNotThroughApi } from './api-proxy.js';
+import { changeByApi, isChangedDownload, sendThroughApi, whyNotThroughApi } from './api-proxy.js';
 import type { ApiServer } from './api-server.js';
 
 /** After this long, port-forward is tried again: rights get granted, and apps get redeployed. */
@@ -28,6 +28,9 @@ const WHY = {
   flag: 'of --via apiserver',
   forbidden: 'the credentials may not use pods/portforward',
   refused: 'the app does not listen on localhost in its pod, where port-forward dials',
+  unserved: 'the cluster, or something in front of it, does not serve pods/portforward',
+  unlisted: 'pods/portforward is of no use without the right to list services, endpointslices and pods',
+  user: 'the user may not create pods/portforward',
 };
 type Reason = keyof typeof WHY;
 
@@ -50,6 +53,18 @@ function reachedApp({ status, headers }: ReplyHead): boolean {
   return !UNAVAILABLE.includes(status);
 }
 
+/** What a failure says against port-forward, if anything. */
+function reasonIn(cause: Error): Reason | undefined {
+  if (statusOf(cause) === FORBIDDEN) return 'forbidden';
+  if (codeOf(cause) === NOT_SERVED) return 'unserved';
+  return codeOf(cause) === 'ECONNREFUSED' ? 'refused' : undefined;
+}
+
+/** Nobody has asked for the API server's proxy, so it must not change a request or a file unnoticed. */
+function refusalOf(change: string, reason: Reason): string {
+  return `the API server's proxy would ${change}, and port-forward cannot be used, because ${WHY[reason]}. With --via apiserver it passes, changed`;
+}
+
 /** Only such a request tries port-forward again, since it can still fall back however late the refusal comes. */
 function survivesRefusal({ body, length }: BackendRequest): boolean {
   return body === undefined || Number(length) <= MAX_KEPT_BYTES;
@@ -60,8 +75,10 @@ export class Ways {
   readonly #options: WaysOptions;
   readonly #ways = new WeakMap<Destination, Way>();
   readonly #unlisted = new Set<string>();
-  /** Requests that have just fallen back. Only their reply shows whether that way works. */
-  readonly #trials = new WeakMap<ProxyContext, { destination: Destination; reason: Reason }>();
+  /** Why each request goes through the API server's proxy. */
+  readonly #reasons = new WeakMap<RequestContext, Reason>();
+  /** Requests that have just fallen back, with their port. Only their reply shows whether that way works. */
+  readonly #trials = new WeakMap<ProxyContext, Destination>();
 
   constructor(options: WaysOptions) {
     this.#options = options;
@@ -71,18 +88,28 @@ export class Ways {
     return this.#options.apiServer;
   }
 
+  /** For a request whose user has no right to port-forward. Returns whether another way is allowed. */
+  keepOffPortForward(context: RequestContext): boolean {
+    this.#reasons.set(context, 'user');
+    return this.#options.via !== 'port-forward';
+  }
+
   /** The pipeline's step, once a request has its endpoint and headers. */
   readonly choose = (context: ProxyContext): GatewayError | undefined => {
-    const { via, apiServer } = this.#options;
-    const { endpoint, destination, request } = context;
+    const { apiServer } = this.#options;
+    const { endpoint, destination } = context;
     if (!endpoint.spec.via) return undefined;
-    const hasNoChoice = via === 'apiserver' || endpoint === apiServer.endpoint;
-    const way = this.#ways.get(destination);
-    if (!hasNoChoice && (!way?.reason || (way.until < performance.now() && survivesRefusal(request)))) return undefined;
+    const forced = this.#rulesOutPortForward(context);
+    const reason = forced ?? this.#lastReason(context);
+    if (!reason) return undefined;
     const obstacle = whyNotThroughApi(context);
-    if (obstacle)
-      return hasNoChoice ? new GatewayError('ServiceUnavailable', `${obstacle}; it needs port-forward`) : undefined;
-    if (endpoint !== apiServer.endpoint && via === 'apiserver') this.#settle(destination, 'flag');
+    const change = reason === 'flag' ? '' : changeByApi(context);
+    if (obstacle || change) {
+      const message = obstacle ? `${obstacle}; it needs port-forward` : refusalOf(change, reason);
+      return forced && new GatewayError('ServiceUnavailable', message);
+    }
+    if (endpoint !== apiServer.endpoint && reason === 'flag') this.#settle(destination, reason);
+    this.#reasons.set(context, reason);
     sendThroughApi(context, apiServer);
     context.endpoint = apiServer.endpoint;
     return undefined;
@@ -106,28 +133,52 @@ export class Ways {
 
   /** Whether this port is known to fail so over port-forward. Its other endpoints are then not worth a try. */
   expects({ destination }: ProxyContext, cause: Error): boolean {
-    return codeOf(cause) === 'ECONNREFUSED' && this.#ways.get(destination)?.reason === 'refused';
+    const reason = reasonIn(cause);
+    return reason !== undefined && this.#ways.get(destination)?.reason === reason;
   }
 
-  /** For a request that no pod has seen. Returns the API server's endpoint if the request is now to go there. */
-  fallBack(context: ProxyContext, cause: Error): Endpoint | undefined {
+  /**
+   * For a request that port-forward has failed. Returns the API server's endpoint if the request is now to go there, or
+   * else what the client should hear of that way.
+   */
+  fallBack(context: ProxyContext, fault: Fault, cause: Error): Endpoint | string | undefined {
     const { via, apiServer } = this.#options;
-    const { destination, endpoint } = context;
-    const isForbidden = cause instanceof ApiServerError && cause.statusCode === FORBIDDEN;
-    if (via !== 'auto' || typeof endpoint.spec.via !== 'object' || whyNotThroughApi(context)) return undefined;
-    if (!isForbidden && codeOf(cause) !== 'ECONNREFUSED') return undefined;
-    this.#trials.set(context, { destination, reason: isForbidden ? 'forbidden' : 'refused' });
+    const { destination, endpoint, request } = context;
+    const reason = reasonIn(cause);
+    const maySendAgain = fault === 'unsent' || (fault === 'unanswered' && isRepeatable(request));
+    if (via !== 'auto' || typeof endpoint.spec.via !== 'object' || !reason || !maySendAgain) return undefined;
+    if (whyNotThroughApi(context)) return undefined;
+    const change = changeByApi(context);
+    if (change) return refusalOf(change, reason);
+    this.#reasons.set(context, reason);
+    this.#trials.set(context, destination);
     sendThroughApi(context, apiServer);
     return apiServer.endpoint;
   }
 
   /** The reply filter that learns which way works. An app that is merely down refuses both. */
   readonly learn: ReplyFilter = (head, context) => {
-    const trial = this.#trials.get(context);
     if (typeof context.endpoint.spec.via === 'object') this.#settle(context.destination, undefined);
-    else if (trial && (trial.reason === 'forbidden' || reachedApp(head))) this.#settle(trial.destination, trial.reason);
+    const reason = this.#reasons.get(context);
+    if (!reason || reason === 'flag' || !context.apiPrefix) return undefined;
+    const tried = this.#trials.get(context);
+    if (tried && (reason === 'forbidden' || reachedApp(head))) this.#settle(tried, reason);
+    if (isChangedDownload(head, context.request.method))
+      throw new Error(refusalOf('rewrite this HTML download', reason));
     return undefined;
   };
+
+  #rulesOutPortForward(context: ProxyContext): Reason | undefined {
+    const { via, apiServer } = this.#options;
+    if (via === 'apiserver') return 'flag';
+    return context.endpoint === apiServer.endpoint ? 'unlisted' : this.#reasons.get(context);
+  }
+
+  /** Why port-forward last failed for this port, unless the request is to try it again. */
+  #lastReason({ destination, request }: ProxyContext): Reason | undefined {
+    const way = this.#ways.get(destination);
+    return way?.reason && !(way.until < performance.now() && survivesRefusal(request)) ? way.reason : undefined;
+  }
 
   #settle(destination: Destination, reason: Reason | undefined): void {
     const before = this.#ways.get(destination);
