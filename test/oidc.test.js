@@ -107,8 +107,9 @@ test("a login's end counts only with its state, in its browser, and once", async
     deepEqual([page.status, hasSession(tab)], [401, false], `${tried}: ${page.alert}`);
   }
   equal((await g.tab.go(url)).body, 'ok');
-  equal((await g.tab.go(url)).body, 'ok', 'the Back button');
-  match((await before.go(url)).alert, /invalid_grant/);
+  match((await g.tab.go(url)).body, /<h1>Services/, 'the Back button');
+  match((await before.go(url)).alert, /has been used already/);
+  deepEqual(g.provider.grants, ['authorization_code']);
 });
 
 test('a login that the user gives up says so, and can be tried again with its link', async (t) => {
@@ -373,7 +374,7 @@ test('behind a proxy that ends TLS, under a base path, the one redirect URL is t
   equal((await g.tab.go(`https://gw.test/team${P}/`)).body, 'ok');
   deepEqual(
     g.tab.sessions.map(({ name }) => name),
-    ['__Host-slashgate-token', '__Host-slashgate-token'],
+    ['__Host-slashgate-token-team', '__Host-slashgate-token'],
   );
   // A sibling host can plant a cookie only without the prefix.
   const planted = `Cookie: slashgate-token=${g.tab.sessions[0].value}`;

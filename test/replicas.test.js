@@ -1,11 +1,12 @@
 // Two gateways as processes of their own, with a real Redis, and each request going to the other one.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { authority } from './support/certificates.js';
 import { serve } from './support/cli.js';
 import { TestProvider } from './support/provider.js';
 import { needsRedis, redis } from './support/redis.js';
-import { P, tempFile } from './support/rig.js';
+import { P, tempFile, tempFolder } from './support/rig.js';
 import { Tab } from './support/tab.js';
 import { asFlags, oidcTeam, TOKENS, tokenTeam, withUrls } from './support/team.js';
 import { Backend, closedPort, UPGRADE, until } from './support/wire.js';
@@ -92,7 +93,7 @@ test('while Redis is dead, a session is a 503 and a token works, and then all go
   await g.store.kill();
   await g.untilAll(g.tab, 503);
   for (const replica of g.replicas) {
-    match((await g.on(replica, g.tab)).body, /the session store is not available: 127.0.0.1/);
+    match((await g.on(replica, g.tab)).body, /the session store is not available: \S/);
     equal((await g.on(replica, g.tab, bearer)).status, 200);
     equal((await replica.send('/readyz')).status, 200);
     equal(await replica.metric('slashgate_session_store_up'), 0);
@@ -107,6 +108,73 @@ test('while Redis is dead, a session is a 503 and a token works, and then all go
   equal((await tab.signIn(g.at('web'), ALICE)).body, 'ok');
   await g.signOut(tab);
   await g.untilAll(tab, 401);
+});
+
+test('a refresh that Redis misses is stored once it is back', needsRedis, async (t) => {
+  const store = await redis(t);
+  const g = await oidcTeam(t, { ...store.options, sessionRefreshInterval: '200ms' });
+  await g.tab.signIn(g.root, ALICE);
+  g.provider.beforeAnswer = store.kill;
+  await until('a 503', async () => (await g.tab.request(g.root)).status === 503);
+  g.provider.beforeAnswer = undefined;
+  await store.start();
+  await g.untilEvent('SessionStoreBack');
+  const before = refreshes(g.provider);
+  await until('the next refresh', async () => {
+    equal((await g.tab.request(g.root)).status, 200);
+    return refreshes(g.provider) > before;
+  });
+});
+
+test("a sign-out in one of Redis's databases ends nothing in another", needsRedis, async (t) => {
+  const { options } = await redis(t);
+  const one = await tokenTeam(t, options);
+  const two = await tokenTeam(t, { ...options, sessionStore: options.sessionStore.replace(/1$/, '2') });
+  for (const g of [one, two]) await g.tab.signIn(g.root, TOKEN);
+  await one.tab.go(`${one.root}/.slashgate/sign-out`, { form: {} });
+  // Silence is the input: two of the regular checks pass.
+  await sleep(1200);
+  deepEqual([(await two.tab.request(two.root)).status, await two.events('SessionStoreRolledBack')], [200, []]);
+});
+
+test('a Redis that has become a replica, or lets nothing be published, counts as away', needsRedis, async (t) => {
+  const store = await redis(t);
+  const g = await tokenTeam(t, store.options);
+  await g.tab.signIn(g.root, TOKEN);
+  await store.call('REPLICAOF', '127.0.0.1', `${await closedPort()}`);
+  await g.untilEvent('SessionStoreAway', /READONLY/);
+  await store.call('REPLICAOF', 'NO', 'ONE');
+  await g.untilEvent('SessionStoreBack');
+  const as = async (user, ...rules) => {
+    await store.call(
+      'ACL',
+      'SETUSER',
+      user,
+      'on',
+      '>x',
+      '~slashgate:*',
+      '&slashgate:*',
+      '+@all',
+      '-@dangerous',
+      ...rules,
+    );
+    return tokenTeam(t, { ...store.options, sessionStore: `redis://${user}:x@127.0.0.1:${store.port}` });
+  };
+  await (await as('mute', '-publish')).untilEvent('SessionStoreAway', /NOPERM/);
+  const least = await as('least');
+  equal((await least.tab.signIn(least.at('web'), TOKEN)).body, 'ok');
+  match((await least.tab.go(`${least.root}/.slashgate/sign-out`, { form: {} })).body, /You are signed out/);
+});
+
+test('two gateways that share a folder spend a refresh token once', async (t) => {
+  const g = await oidcTeam(t, { sessionStore: tempFolder(t), sessionRefreshInterval: '200ms' });
+  const replicas = [g, await g.replica()];
+  await g.tab.signIn(g.root, ALICE);
+  await until('four refreshes', async () => {
+    const replies = await Promise.all(replicas.map(({ port }) => g.tab.request(g.root, { port })));
+    for (const { status } of replies) equal(status, 200);
+    return refreshes(g.provider) >= 4;
+  });
 });
 
 test('a session outlasts a kill of Redis, and is not relied on while Redis is silent', needsRedis, async (t) => {
@@ -163,7 +231,7 @@ test('replicas and their workers count toward one rate limit, also without sign-
     // Asking spends too, so it is done too seldom to reach the limit by itself.
     let asked = 0;
     await until('a 429', async () => {
-      await new Promise((resolve) => setTimeout(resolve, 100 * asked));
+      await sleep(100 * asked);
       ok(++asked < 15, 'the other replica has a limit of its own');
       return (await from(other)).status === 429;
     });

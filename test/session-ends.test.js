@@ -1,10 +1,11 @@
 // Sessions where two things meet: a key and a tunnel, a sibling host and TLS, a refresh and a fault.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { FakeCluster } from './support/fake-cluster.js';
 import { NS, P, pod, replaceFile, rig, secureRig, service, tempFile, tempFolder } from './support/rig.js';
 import { Tab } from './support/tab.js';
-import { oidcTeam, tokenTeam, withUrls } from './support/team.js';
+import { oidcTeam, TOKENS, tokenTeam, withUrls } from './support/team.js';
 import { Backend, response, UPGRADE, until } from './support/wire.js';
 
 const ALICE = { token: 'alice-secret' };
@@ -162,4 +163,41 @@ test("a browser's cache keeps no page of a session, and the rest only for that c
   const asIs = ['public, max-age=600', 'Accept'];
   deepEqual(told(await g.tab.request(g.at('web'))), [asIs[0], 'Accept, Cookie, Upgrade-Insecure-Requests']);
   deepEqual(told(await g.tab.request(g.at('web'), { headers: { 'slashgate-token': ALICE.token } })), asIs);
+});
+
+test('with a provider too, a user whose token session has expired gets the form again', async (t) => {
+  const g = await oidcTeam(t, { tokenAuthFile: tempFile(t, 'tokens', TOKENS), sessionLifetime: '1s' });
+  await g.tab.signIn(g.root, ALICE);
+  await until('the end', async () => (await g.tab.request(g.root)).status === 401);
+  match((await g.tab.go(g.root)).body, /name="token"/);
+});
+
+test('a sign-out revokes the refresh token of each sign-in in that browser', async (t) => {
+  const g = await oidcTeam(t);
+  await g.tab.signIn(g.root, { login: 'alice' });
+  await g.tab.go(`${g.root}/.slashgate/oidc`);
+  await g.tab.go(`${g.root}/${SIGN_OUT}`, { form: {} });
+  equal(new Set(g.provider.revoked).size, 2);
+});
+
+test("a session's hosts share one try at a provider that fails", async (t) => {
+  const g = await oidcTeam(t, { sessionRefreshInterval: '1s' });
+  const urls = [g.at('web'), g.at('wiki'), g.root];
+  await g.tab.signIn(g.root, { login: 'alice' });
+  for (const url of urls) await g.tab.go(url);
+  let tries = 0;
+  // The first is held until the others have surely arrived.
+  Object.assign(g.provider, { away: '/token', onAway: () => sleep(++tries === 1 ? 1500 : 0) });
+  await sleep(1100);
+  const replies = await Promise.all(urls.map((url) => g.tab.request(url)));
+  deepEqual([replies.map(({ status }) => status), tries], [[503, 503, 503], 1]);
+});
+
+test("gateways under two paths of one host do not replace each other's cookie", async (t) => {
+  const tab = new Tab({ portFor: ({ pathname }) => gateways[pathname[1]].port });
+  const start = (path) => tokenTeam(t, { externalUrl: `http://gw.test/${path}` });
+  const gateways = { a: await start('a'), b: await start('b') };
+  const urls = ['a', 'b'].map((path) => `http://gw.test/${path}/`);
+  for (const url of urls) await tab.signIn(url, ALICE);
+  for (const url of urls) equal((await tab.request(url)).status, 200, url);
 });

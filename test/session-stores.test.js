@@ -203,13 +203,14 @@ test('where nothing can be written, sessions are in memory, and a restart signs 
   equal((await tab.signIn(g.at('web'), ALICE)).body, 'ok');
 });
 
-test('a session does not outlast a change of provider, or of key', async (t) => {
+test('a session does not outlast a change of provider, of who is let in, or of key', async (t) => {
   const sessionStore = tempFolder(t);
   const g = await oidcTeam(t, { sessionStore });
   await g.tab.signIn(g.root, { login: 'alice' });
   const statusWith = async (options) => (await g.tab.request(g.root, { port: (await g.replica(options)).port })).status;
   equal(await statusWith({}), 200);
   equal(await statusWith((await TestProvider.start(t)).options), 401);
+  equal(await statusWith({ oidcEmailDomains: 'other.test' }), 401);
   equal(await statusWith({ sessionKeyFile: tempFile(t, 'key', 'k'.repeat(32)) }), 401);
 });
 
@@ -231,13 +232,38 @@ test('a store that cannot be used is named, and its password is not', async (t) 
   for (const [sessionStore, message] of [
     [tokenAuthFile, /--session-store \S+tokens: ENOTDIR/],
     ['redis://:hunter2@127.0.0.1:1', /needs --session-key-file; make one/],
-    ...['redis://:hun/ter2@127.0.0.1', 'redis://:hunter2%@127.0.0.1', 'valkey://:hunter2@127.0.0.1', 'redis:/x'].map(
-      (url) => [url, /must be a folder, memory, or redis/],
-    ),
+    ...[
+      'redis://:hun/ter2@127.0.0.1',
+      'redis://:hunter2%@127.0.0.1',
+      'valkey://:hunter2@127.0.0.1',
+      'redis:/x',
+      'redis://:ter2%ab@127.0.0.1',
+      'valkey:6379',
+    ].map((url) => [url, /must be a folder, memory, or redis/]),
   ]) {
     await rejects(rig(t, { tokenAuthFile, sessionStore }), ({ message: got }) => {
       match(got, message);
       return !/ter2/.test(got);
     });
   }
+});
+
+test("one program, mounted on two ports, does not take its other self's sessions", async (t) => {
+  const [backend, tokenAuthFile] = [await Backend.start(t), tempFile(t, 'tokens', TOKENS)];
+  const script = `import http from 'node:http'; import { createGateway } from 'slashgate';
+    const gateway = await createGateway({ service: 'web=${backend.url}', tokenAuthFile: '${tokenAuthFile}' });
+    http.createServer(gateway.handle).listen(process.env.PORT, '127.0.0.1', () => console.log('up'));`;
+  const env = { XDG_STATE_HOME: tempFolder(t) };
+  const start = async (port) => {
+    const child = launch(t, [process.execPath, '--input-type=module', '-e', script], { env: { ...env, PORT: port } });
+    return child.untilOutput(/^up/m).then(() => child);
+  };
+  const ports = [await closedPort(), await closedPort()];
+  const [first] = await Promise.all(ports.map(start));
+  const [tab, url] = [new Tab(), withUrls({ port: ports[0] }).under('web')];
+  equal((await tab.signIn(url, ALICE)).body, 'ok');
+  equal((await tab.request(url, { port: ports[1] })).status, 401);
+  first.kill('SIGKILL');
+  await first.ended.then(() => start(ports[0]));
+  equal((await tab.request(url)).status, 200);
 });

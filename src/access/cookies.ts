@@ -1,5 +1,6 @@
 // The gateway's own cookies. Each holds a random id, or is only a mark.
 import { randomBytes } from 'node:crypto';
+import type { ClientOrigin } from '../model/caller.js';
 import type { RawHeaders } from '../wire/headers.js';
 
 export const TRAFFIC_COOKIE = 'slashgate-token';
@@ -20,9 +21,9 @@ export function cookieName(name: string, secure: boolean): string {
   return secure ? HOST_ONLY + name : name;
 }
 
-/** Browsers send a host's cookies to all its ports, so two gateways there would replace each other's without this. */
-export function nameAt(name: string, host: string): string {
-  return name + (/:\d{1,5}$/.exec(host)?.[0].replace(':', '-') ?? '');
+/** Browsers send a host's cookies to all its ports and paths, so two gateways there would replace each other's without this. */
+export function nameAt(name: string, { host, base }: Pick<ClientOrigin, 'host' | 'base'>): string {
+  return name + ((/:\d{1,5}$/.exec(host)?.[0] ?? '') + base.slice(-32)).replace(/\W/g, '-');
 }
 
 /** For one pair of a `Cookie`, or a whole `Set-Cookie`. */

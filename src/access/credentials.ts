@@ -17,7 +17,7 @@ export function bearerIn(authorization: string | undefined): string | undefined 
   return /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
 }
 
-/** There only the prefixed cookie counts, since a sibling host can plant the plain one. */
+/** For such a browser only the `__Host-` cookie counts, since a sibling host can plant the plain one. */
 function isBrowserOverTls({ headers, secure, host, upgrade }: Caller, { scheme }: ClientOrigin): boolean {
   if (upgrade !== undefined) return headers.origin?.startsWith('https:') === true;
   // Browsers send this header over TLS and to localhost, and no other client does.
@@ -31,7 +31,7 @@ export type CookieReader = (caller: Caller, origin: ClientOrigin, scope: string)
 /** Finds the cookie of a session. It runs for each request of a browser, so it makes one pass over the header. */
 export function cookieReader(name: string): CookieReader {
   const prefixed = cookieName(name, true);
-  const pattern = new RegExp(`(?:^|;)\\s*((?:${prefixed}|${name})(?:-\\d+)?)=([^;]*)`, 'g');
+  const pattern = new RegExp(`(?:^|;)\\s*((?:${prefixed}|${name})[\\w-]*)=([^;]*)`, 'g');
   return (caller, origin, scope) => {
     // `SameSite` is not enough: other ports and other services' hostnames are the same site.
     if (!isSameOrigin(caller, origin) && !isLink(caller)) return undefined;
@@ -39,8 +39,8 @@ export function cookieReader(name: string): CookieReader {
     const usable: RegExpExecArray[] = [];
     for (let found = pattern.exec(header); found; found = pattern.exec(header))
       if (!(found[1]?.startsWith(name) && isBrowserOverTls(caller, origin))) usable.push(found);
-    // This port's comes before another's. Of several with one name the last counts: an app's, with a longer path, is first.
-    const named = (wanted: string) => usable.findLast((found) => found[1] === nameAt(wanted, origin.host));
+    // This gateway's comes before another's. Of several with one name the last counts: an app's, with a longer path, is first.
+    const named = (wanted: string) => usable.findLast((found) => found[1] === nameAt(wanted, origin));
     const best = (usable.length > 1 && (named(prefixed) ?? named(name))) || usable.at(-1);
     return best && { name: best[1]?.startsWith(name) ? name : prefixed, scope, id: best[2] as string };
   };

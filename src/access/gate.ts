@@ -22,6 +22,8 @@ export interface GateOptions extends UserSources {
   cookieName: string;
   isServiceHost?(host: string): boolean;
   service: SignInService;
+  /** For a mounted gateway in the default store, which nothing else tells from the same program on another port. */
+  bindsToPort?: boolean;
   /** @throws {GatewayError} a 403, if this caller's credentials would cross a network in the clear. */
   requireTls?: ((caller: Caller) => void) | undefined;
   /** Without one, every user may do everything. */
@@ -86,7 +88,11 @@ export class Gate {
 
   cookieOf(caller: Caller, origin: ClientOrigin): SessionCookie | undefined {
     if (caller.headers.cookie === undefined) return undefined;
-    return this.#cookieIn(caller, origin, this.scopeOf(caller.host));
+    return this.#cookieIn(caller, origin, this.cookieScopeOf(caller));
+  }
+
+  cookieScopeOf({ host, mounted }: Caller): string {
+    return this.options.bindsToPort ? `${this.scopeOf(host)}:${mounted?.port}` : this.scopeOf(host);
   }
 
   authorize(pass: Pass, route: Route, method: string): Soon<GatewayError | undefined> {

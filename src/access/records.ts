@@ -23,7 +23,7 @@ function storeIsAway(error: unknown): never {
 /** The store's records, in the clear. A call rejects with a 503 if the store cannot be asked. */
 export class Records {
   /**
-   * Those of `--session-key-file`, which go into every key, so that whoever can write to the store cannot make up a
+   * The lines of `--session-key-file`. They go into every record's key, so that whoever can write to the store cannot make up a
    * record. The first seals, and all open.
    */
   secrets: readonly string[] = [''];

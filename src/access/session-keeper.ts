@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { clientNetwork } from '../base/address.js';
+import { ignoreError } from '../base/errors.js';
 import { type Denial, isDenial } from '../model/identity.js';
 import type { Login, Proof, Session, SignInService } from '../model/session.js';
 import { digestOf } from './answers.js';
@@ -8,10 +10,15 @@ import type { Kept, Records } from './records.js';
 import { EXPIRED, SIGNED_OUT, UNKNOWN } from './sessions.js';
 import { idOfToken } from './tokens.js';
 
-/** It also allows for replicas whose clocks differ a little. */
+/** A ticket is used at once, but replicas' clocks may differ a little. */
 const TICKET_MS = 60_000;
-/** How long a user may take over the provider's pages, and a cookie still says that its session has expired. */
-const HOUR_MS = 60 * 60_000;
+/** How long a user may take over the provider's pages. */
+const LINK_MS = 60 * 60_000;
+/** A cookie's record outlasts its session by this, so that the user is told that the session has expired. */
+const COOKIE_GRACE_MS = 60 * 60_000;
+/** For how long, and how often, a refresh that the store has missed is offered to it again. */
+const [RESAVE_FOR_MS, RESAVE_EVERY_MS] = [10 * 60_000, 100];
+const MAX_REPLACED_TOKENS = 10;
 /** A session is read again after this long, in case its record was deleted by hand. */
 const REREAD_MS = 60_000;
 
@@ -19,6 +26,8 @@ interface SessionRecord extends Kept {
   proof: Proof;
   /** Why the provider no longer vouches for it. */
   refusal?: Denial;
+  /** Refresh tokens of earlier sign-ins in this browser. Revoking one at once could end a grant that the new one shares. */
+  replaced?: string[];
 }
 
 /** What a cookie, a browser or a ticket leads to. The session's id stands nowhere else. */
@@ -29,6 +38,10 @@ interface Pointer extends Kept {
 
 function ownerOf({ tokenId, token = '', login }: Proof): string {
   return login ? `subject ${login.subject}` : `token ${tokenId ?? idOfToken(token)}`;
+}
+
+function refreshTokensIn({ replaced = [], proof }: SessionRecord): string[] {
+  return proof.login?.refreshToken ? [...replaced, proof.login.refreshToken] : replaced;
 }
 
 export interface KeeperOptions {
@@ -43,10 +56,12 @@ export interface KeeperOptions {
 /** The `SignInService`. It runs in a gateway's first process, and the workers call it. */
 export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: KeeperOptions): SignInService {
   const provider = given as Provider;
+  const renewing = new Map<string, Promise<SessionRecord | undefined>>();
+  const resaving = new Map<string, Promise<void>>();
   const pointerAt = (id: string | undefined): Promise<Pointer | undefined> | undefined =>
     id === undefined ? undefined : records.load<Pointer>('cookie', id);
   const point = (id: string, pointer: Pointer): Promise<void> =>
-    records.save('cookie', id, { ...pointer, expiresAt: Date.now() + lifetimeMs + HOUR_MS });
+    records.save('cookie', id, { ...pointer, expiresAt: Date.now() + lifetimeMs + COOKIE_GRACE_MS });
   const isDue = (record: SessionRecord | undefined): record is SessionRecord & { proof: { login: Login } } =>
     !record?.refusal && Date.now() >= (record?.proof.login?.dueAt ?? Infinity);
 
@@ -54,13 +69,37 @@ export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: 
     const record = pointer && (await records.remove<SessionRecord>('session', pointer.sessionId));
     if (!record) return undefined;
     await forget(digestOf(pointer.sessionId));
-    const refreshToken = record.proof.login?.refreshToken;
-    if (refreshToken) await provider.revoke(refreshToken);
+    await Promise.all(refreshTokensIn(record).map((token) => provider.revoke(token)));
     return record.proof;
+  }
+
+  /** The provider has spent the old refresh token, so losing this record to an outage would end the session. */
+  async function saveRenewed(sessionId: string, record: SessionRecord): Promise<boolean> {
+    const save = (): Promise<boolean> => records.replace('session', sessionId, record);
+    const keepTrying = async (): Promise<void> => {
+      const deadline = Date.now() + RESAVE_FOR_MS;
+      do await sleep(RESAVE_EVERY_MS, undefined, { ref: false });
+      while ((await save().catch(ignoreError)) === undefined && Date.now() < deadline);
+      resaving.delete(sessionId);
+    };
+    return save().catch((error) => {
+      resaving.set(sessionId, keepTrying());
+      throw error;
+    });
+  }
+
+  /** All of a session's requests share one try, so that they do not queue behind a provider that hangs. */
+  function renewOnce(sessionId: string): Promise<SessionRecord | undefined> {
+    const attempt =
+      renewing.get(sessionId) ??
+      records.exclusively(sessionId, () => renew(sessionId)).finally(() => renewing.delete(sessionId));
+    renewing.set(sessionId, attempt);
+    return attempt;
   }
 
   /** Call it with the session's lock, since a refresh token may work only once. */
   async function renew(sessionId: string): Promise<SessionRecord | undefined> {
+    await resaving.get(sessionId);
     const record = await records.load<SessionRecord>('session', sessionId);
     if (!isDue(record)) return record;
     const { login } = record.proof;
@@ -72,12 +111,12 @@ export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: 
       async (error) => {
         // The provider failed half-way, and the next try needs the new token.
         const proof = { login: { ...login, refreshToken: rotated } };
-        if (rotated) await records.replace('session', sessionId, { ...record, proof });
+        if (rotated) await saveRenewed(sessionId, { ...record, proof });
         throw error;
       },
     );
     const renewed = isDenial(answer) ? { ...record, refusal: answer } : { ...record, proof: { login: answer } };
-    if (await records.replace('session', sessionId, renewed)) return renewed;
+    if (await saveRenewed(sessionId, renewed)) return renewed;
     // The user has signed out meanwhile.
     if (rotated) await provider.revoke(rotated);
     return undefined;
@@ -89,7 +128,9 @@ export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: 
     if (owner !== ownerOf(proof) || Date.now() >= expiresAt) return false;
     return records.exclusively(sessionId, async () => {
       const old = await records.load<SessionRecord>('session', sessionId);
-      return old !== undefined && !old.refusal && records.replace('session', sessionId, { owner, expiresAt, proof });
+      if (!old || old.refusal) return false;
+      const replaced = refreshTokensIn(old).slice(-MAX_REPLACED_TOKENS);
+      return records.replace('session', sessionId, { owner, expiresAt, proof, replaced });
     });
   }
 
@@ -108,10 +149,11 @@ export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: 
     const pointer = await pointerAt(cookie);
     if (!pointer) return UNKNOWN;
     const { sessionId, since } = pointer;
-    if (Date.now() >= since + lifetimeMs) return EXPIRED;
+    const wasLogin = pointer.owner.startsWith('subject ');
+    if (Date.now() >= since + lifetimeMs) return { ...EXPIRED, wasLogin };
     let record = await records.load<SessionRecord>('session', sessionId);
-    if (isDue(record)) record = await records.exclusively(sessionId, () => renew(sessionId));
-    if (!record || record.refusal) return record?.refusal ?? SIGNED_OUT;
+    if (isDue(record)) record = await renewOnce(sessionId);
+    if (!record || record.refusal) return { ...(record?.refusal ?? SIGNED_OUT), wasLogin };
     const { login, ...proof } = record.proof;
     const until = Math.min(since + lifetimeMs, Date.now() + REREAD_MS, login?.dueAt ?? Infinity);
     return { key: digestOf(sessionId), until, ...proof, login: login && { ...login, refreshToken: undefined } };
@@ -135,7 +177,7 @@ export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: 
       return pointer !== undefined;
     },
     keepLink: ({ link, url, address }) =>
-      records.save('link', link, { url, owner: clientNetwork(address), expiresAt: Date.now() + HOUR_MS }),
+      records.save('link', link, { url, owner: clientNetwork(address), expiresAt: Date.now() + LINK_MS }),
     findLink: async (link) => (await records.load<Kept & { url: string }>('link', link))?.url,
   };
 }

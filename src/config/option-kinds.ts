@@ -206,12 +206,19 @@ export function isRedisUrl(text: string): boolean {
   return /^rediss?:\/\//.test(text);
 }
 
+function isDecodable(text: string): boolean {
+  try {
+    return decodeURIComponent(text) !== '';
+  } catch {
+    return false;
+  }
+}
+
 /** No message quotes a URL, which may hold a password. */
 export function sessionStore(text: string): string {
-  if (!/^[a-z][a-z+]+:\//i.test(text)) return nonEmpty(text);
+  if (!/^[a-z][a-z+]+:\/|^[\w.-]+:\d+$/i.test(text)) return nonEmpty(text);
   const url = isRedisUrl(text) && URL.canParse(text) ? new URL(text) : undefined;
-  const isEscaped = !/%(?![\da-f]{2})/i.test(text);
-  if (url?.hostname && /^\/?\d*$/.test(url.pathname) && !url.search && !url.hash && isEscaped) return text;
+  if (url?.hostname && /^\/?\d*$/.test(url.pathname) && !url.search && !url.hash && isDecodable(text)) return text;
   throw new Error(
     'must be a folder, memory, or redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], with any / ? # or % in the password percent-encoded',
   );

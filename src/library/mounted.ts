@@ -21,7 +21,7 @@ function notARoute(url: string, mountPath: string): GatewayError {
 }
 
 function mountedAt(path: string, request: NodeRequest, own: unknown): Mounted {
-  return { path, request: own, isSetByHost: (name) => isSetByHost(request, name) };
+  return { path, port: request.socket?.localPort, request: own, isSetByHost: (name) => isSetByHost(request, name) };
 }
 
 export class GatewayInApp extends Controls implements MountedGateway {

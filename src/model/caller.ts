@@ -8,6 +8,8 @@ import type { Route } from './route.js';
 export interface Mounted {
   /** The start of its URL that is that server's, without a final slash. */
   path: string;
+  /** The one that the request came to. A Unix socket has none. */
+  port: number | undefined;
   /** That server's own object for it. */
   request: unknown;
   /** Whether that server's middleware has set this header, and not the client. */

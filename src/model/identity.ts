@@ -11,6 +11,8 @@ export const AUTHENTICATED = 'system:authenticated';
 /** Why a credential does not count, as in "the token has expired". */
 export interface Denial {
   denied: string;
+  /** It is about a session that began at the provider. */
+  wasLogin?: boolean;
 }
 
 export function isDenial(found: object): found is Denial {

@@ -61,7 +61,7 @@ export interface SignInService {
   giveTicket(handover: { cookie: string; ticket: string }): Promise<void>;
   /** Makes `cookie` lead to the ticket's session. It works once, and resolves to false if it does not. */
   redeemTicket(handover: { ticket: string; cookie: string }): Promise<boolean>;
-  /** Keeps the URL that a browser at `address` wants, while it is at the provider. */
+  /** Keeps the URL that a browser at `address` wants, while it is at the provider. An empty one says that it has come back. */
   keepLink(kept: { link: string; url: string; address: string }): Promise<void>;
   findLink(link: string): Promise<string | undefined>;
 }

@@ -25,7 +25,10 @@ export function keepFromBackButton(context: RequestContext): void {
   if (asksForPage(context.client)) context.addHeaders(NOT_FOR_BACK);
 }
 
-/** A browser shows a cached page without asking, so none is stored. The rest is kept for one cookie, and not for a tab. */
+/**
+ * A browser shows a cached page without asking, so none is stored. Other replies may be, but a new sign-in has another
+ * cookie and so misses them. So does a tab that opens their URL after a sign-out, since only tabs send the second header.
+ */
 function keepFromCaches(headers: RawHeaders, client: Caller): void {
   if (asksForPage(client)) {
     editHeader(headers, 'cache-control', (value) => (/no-transform/i.test(value) ? 'no-transform' : undefined));
@@ -41,7 +44,7 @@ export function protectSignIn({ status, headers }: ReplyHead, { admission, clien
   if (status >= 200) keepFromCaches(headers, client);
   editHeader(headers, 'set-cookie', (value) => (isOwnCookie(value) ? undefined : value));
   if (client.headers['sec-fetch-site'] !== undefined) return;
-  // On plain HTTP only `Origin` shows that a form is the app's own, and under this policy it is "null". The other one
+  // On plain HTTP only `Origin` shows that a form is the app's own, and under this policy it is "null". `same-origin`
   // tells other origins just as little.
   editHeader(headers, 'referrer-policy', (value) => value.replace(/\bno-referrer(?!-)/gi, 'same-origin'));
 }

@@ -39,14 +39,18 @@ function stateFolder(): string {
 }
 
 /**
- * A session counts only where its user came from the same provider or cluster. Gateways that were given one store are
- * replicas. In the default folder they are not, so there it also takes what tells one gateway on a machine from another.
+ * A session counts only where users come from the same provider or cluster, by the same rules. Gateways that agree in
+ * that and were given one store are replicas. The default folder is every gateway's, so there they must also agree in
+ * where they listen.
  */
 function realmOf(config: Config, { apiServer, mountPath }: SessionParts): string {
-  const { sessionStore, oidcIssuerUrl, oidcClientId, domain, externalUrl, listen, adminListen, tokenAuthFile } = config;
-  const place = mountPath === undefined ? listen : [mountPath, process.cwd(), process.argv[1], adminListen];
+  const { sessionStore, domain, externalUrl, listen, tokenAuthFile } = config;
+  const { oidcIssuerUrl, oidcClientId, oidcRequiredClaim, oidcEmailDomains } = config;
+  const names = [config.oidcUsernameClaim, config.oidcUsernamePrefix, config.oidcGroupsClaim, config.oidcGroupsPrefix];
+  const users = [oidcIssuerUrl, oidcClientId, oidcRequiredClaim, oidcEmailDomains, names, apiServer];
+  const place = mountPath === undefined ? listen : [mountPath, process.cwd(), process.argv[1]];
   const instance = sessionStore ? [] : [place, tokenAuthFile && resolve(tokenAuthFile)];
-  return digestOf(JSON.stringify([oidcIssuerUrl, oidcClientId, apiServer, domain, externalUrl, instance])).slice(0, 16);
+  return digestOf(JSON.stringify([users, domain, externalUrl, instance])).slice(0, 16);
 }
 
 async function storeOf(config: Config, isMounted: boolean, options: StoreOptions): Promise<SessionStore> {

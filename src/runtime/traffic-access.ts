@@ -60,6 +60,7 @@ export function trafficAccessOf(
     provider: issuer === undefined ? undefined : { issuer, clientId, verify: (token) => service.verify(token) },
     reviewer,
     service,
+    bindsToPort: mount !== undefined && !config.sessionStore,
     // How a server around the gateway is reached is that one's business too.
     requireTls: mount ? undefined : plainHttpGuard('traffic', config),
     authorizer: mode === 'RBAC' || mode === undefined ? rbac : reviewer,

@@ -13,12 +13,14 @@ import {
   rename,
   rm,
   stat,
+  utimes,
   writeFile,
 } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf, ignoreError } from '../base/errors.js';
 import type { RecordKind, StoredRecord, StoreOptions } from '../model/session-store.js';
 import type { Shelf } from './local-store.js';
+import { LOCK_MS, type Lock, withLock } from './lock.js';
 
 const FILE_NAME = /^([\w-]+)\.(session|cookie|ticket|link)\.([\w-]+)\.json(\.[\w-]+)?$/;
 /** A file that holds no record by then is what a crash has left. */
@@ -50,11 +52,31 @@ async function flush(folder: string): Promise<void> {
   await handle.sync().finally(() => handle.close());
 }
 
+function lockAt(folder: string, file: string): Lock {
+  return {
+    async take() {
+      // Somebody may have deleted the folder, to sign everyone out.
+      await makePrivate(folder);
+      try {
+        await writeFile(file, '', { flag: 'wx', mode: 0o600 });
+        return true;
+      } catch (error) {
+        if (codeOf(error) !== 'EEXIST') throw error;
+        const held = await stat(file).catch(ignoreError);
+        if (held && Math.abs(Date.now() - held.mtimeMs) > LOCK_MS) await rm(file, { force: true });
+        return false;
+      }
+    },
+    keep: () => utimes(file, new Date(), new Date()),
+    release: () => rm(file, { force: true }),
+  };
+}
+
 /** Rejects if the folder cannot be made this user's alone. Several gateways may share it. */
 export async function folderShelf(folder: string, { realm, onSessionChange }: StoreOptions): Promise<Shelf> {
   await makePrivate(folder);
   const fileOf = (kind: RecordKind, key: string): string => join(folder, `${realm}.${kind}.${key}.json`);
-  // The same gateway may run twice for a while, as during an upgrade.
+  // A gateway may be several processes, as under node:cluster or during an upgrade.
   const watcher = watch(folder, { persistent: false }, (_, name) => {
     const [, owner, kind, key, draft] = FILE_NAME.exec(name ?? '') ?? [];
     if (owner === realm && kind === 'session' && !draft) onSessionChange(key);
@@ -75,8 +97,6 @@ export async function folderShelf(folder: string, { realm, onSessionChange }: St
     read: (kind, key) => recordIn(fileOf(kind, key)),
     async write(kind, key, record) {
       const draft = `${fileOf(kind, key)}.${randomUUID()}`;
-      // Deleting the folder is a way to sign everyone out.
-      await makePrivate(folder);
       try {
         await writeFile(draft, JSON.stringify(record), { mode: 0o600 });
         await rename(draft, fileOf(kind, key));
@@ -88,6 +108,7 @@ export async function folderShelf(folder: string, { realm, onSessionChange }: St
       await rm(fileOf(kind, key), { force: true });
       if (kind === 'session') await flush(folder).catch(ignoreError);
     },
+    locked: (key, work) => withLock(lockAt(folder, `${fileOf('session', key)}.lock`), work),
     close: () => watcher.close(),
   };
 }

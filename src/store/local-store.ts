@@ -11,6 +11,8 @@ export interface Shelf {
   read(kind: RecordKind, key: string): Promise<StoredRecord | undefined>;
   write(kind: RecordKind, key: string, record: StoredRecord): Promise<void>;
   delete(kind: RecordKind, key: string): Promise<void>;
+  /** Keeps other processes out meanwhile. */
+  locked<T>(key: string, work: () => Promise<T>): Promise<T>;
   close(): void;
 }
 
@@ -21,6 +23,7 @@ export function memoryShelf(): Shelf {
     read: async (kind, key) => records.get(kind + key),
     write: async (kind, key, record) => void records.set(kind + key, record),
     delete: async (kind, key) => void records.delete(kind + key),
+    locked: (_, work) => work(),
     close: () => records.clear(),
   };
 }
@@ -42,7 +45,7 @@ class Ledger {
   }
 }
 
-/** The store of a gateway that has no replicas: in memory, or in a folder. */
+/** The store in memory, or in a folder. Each process counts only the records that it has found at its start or added. */
 export class LocalStore implements SessionStore {
   readonly isUp = true;
   readonly #shelf: Shelf;
@@ -86,7 +89,7 @@ export class LocalStore implements SessionStore {
   }
 
   exclusively<T>(key: string, work: () => Promise<T>): Promise<T> {
-    const result = (this.#lastWork.get(key) ?? Promise.resolve()).then(work);
+    const result = (this.#lastWork.get(key) ?? Promise.resolve()).then(() => this.#shelf.locked(key, work));
     const forget = (): void => void (this.#lastWork.get(key) === ended && this.#lastWork.delete(key));
     const ended = result.then(forget, forget);
     this.#lastWork.set(key, ended);

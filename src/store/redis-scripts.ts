@@ -51,6 +51,8 @@ return remove(ARGV[1], ARGV[2]) or ''`;
  */
 export const CHECK = `
 local prefix, seen = KEYS[1], tonumber(ARGV[1])
+-- This writes nothing, but fails on a server that a failover has made a replica.
+redis.call('DEL', prefix .. 'nothing')
 local count = tonumber(redis.call('GET', prefix .. 'sign-outs') or 0)
 if count >= seen then return {count, 0} end
 local keys = redis.call('ZRANGE', prefix .. 'session', 0, -1)

@@ -9,15 +9,13 @@ import { withTimeout } from '../base/timeouts.js';
 import { notice, THE_GATEWAY, warning } from '../model/event.js';
 import type { RecordKind, SessionStore, StoredRecord, StoreOptions } from '../model/session-store.js';
 import type { Spending } from '../model/traffic.js';
+import { LOCK_MS, withLock } from './lock.js';
 import { CHECK, HOLD, REMOVE, REPLACE, SAVE } from './redis-scripts.js';
 
 const CHECK_EVERY_MS = 500;
 /** After this long without an answer, a sign-out may have been missed. With the above, it is under 2 s. */
 const DOUBT_AFTER_MS = 1000;
 const GIVE_UP_AFTER_MS = 5000;
-/** How long the lock of a replica that has died holds up the others. */
-const LOCK_MS = 5000;
-const LOCK_RETRY_MS = 50;
 /** Past this many commands that wait for the server, more are refused. */
 const MAX_WAITING = 10_000;
 
@@ -67,7 +65,8 @@ export class RedisStore implements SessionStore {
   constructor(url: string, options: StoreOptions) {
     this.#url = url;
     this.#options = options;
-    this.#prefix = `slashgate:{${options.realm}}:`;
+    // Channels, unlike keys, are shared by all of a server's databases.
+    this.#prefix = `slashgate:{${options.realm}}:${Number(new URL(url).pathname.slice(1))}:`;
     let onTried = ignoreError;
     this.#firstTry = new Promise((resolve) => {
       onTried = resolve;
@@ -96,17 +95,10 @@ export class RedisStore implements SessionStore {
     return recordIn(await this.#run(REMOVE, kind, key));
   }
 
-  async exclusively<T>(key: string, work: () => Promise<T>): Promise<T> {
+  exclusively<T>(key: string, work: () => Promise<T>): Promise<T> {
     const holder = randomUUID();
-    const hold = (ms: number): Promise<unknown> => this.#run(HOLD, key, holder, ms);
-    while (!(await hold(LOCK_MS))) await sleep(LOCK_RETRY_MS);
-    const keeping = setInterval(() => hold(LOCK_MS).catch(ignoreError), LOCK_MS / 5);
-    try {
-      return await work();
-    } finally {
-      clearInterval(keeping);
-      await hold(0).catch(ignoreError);
-    }
+    const hold = async (ms: number): Promise<boolean> => (await this.#run(HOLD, key, holder, ms)) === 1;
+    return withLock({ take: () => hold(LOCK_MS), keep: () => hold(LOCK_MS), release: () => hold(0) }, work);
   }
 
   shareSpending(spending: Spending): void {
@@ -120,8 +112,8 @@ export class RedisStore implements SessionStore {
 
   async #connection(): Promise<Client> {
     await this.#firstTry;
-    if (this.#client) return this.#client;
-    throw new Error(this.#whyAway);
+    if (this.#client?.isReady) return this.#client;
+    throw new Error(this.#whyAway ?? `${new URL(this.#url).host}: the connection was lost`);
   }
 
   async #run(script: string, ...values: (string | number)[]): Promise<unknown> {
@@ -171,6 +163,8 @@ export class RedisStore implements SessionStore {
       this.#options.onSessionChange(key);
     });
     await client.subscribe(`${this.#prefix}spending`, (message) => this.#absorb(message));
+    // A user who may not publish is refused here, and not in the middle of a sign-out.
+    await client.publish(`${this.#prefix}spending`, JSON.stringify([this.#id, []]));
     await this.#check(client);
   }
 

@@ -53,6 +53,9 @@ export class TestProvider {
   revoked = [];
   /** If set, it is given each new ID token's claims, and returns the token to send in its place. */
   tamper = undefined;
+  /** If set, the token endpoint's answer waits for it, and a request that finds the provider away calls the other. */
+  beforeAnswer = undefined;
+  onAway = undefined;
   keys = [signingKey()];
   #store = new Map();
 
@@ -78,8 +81,7 @@ export class TestProvider {
     server.on('request', (request, reply) => {
       if (self.intercept?.(request, reply)) return;
       if (self.away === true || self.away === request.url) {
-        self.onAway?.();
-        request.socket.destroy();
+        Promise.resolve(self.onAway?.()).then(() => request.socket.destroy());
       } else if (request.url === '/me' && self.userInfo) self.userInfo(reply);
       else if (request.url === '/jwks') reply.end(JSON.stringify({ keys: self.keys.map((key) => key.published) }));
       else if (request.url.startsWith('/interaction/'))
@@ -141,6 +143,7 @@ export class TestProvider {
       await next();
       if (ctx.path === '/token/revocation') this.revoked.push(ctx.oidc.params.token);
       if (ctx.path !== '/token') return;
+      await this.beforeAnswer?.();
       this.authorization = ctx.get('authorization');
       this.grants.push(ctx.oidc.params?.grant_type);
       const { id_token: idToken, access_token: access, refresh_token: refresh } = ctx.body;

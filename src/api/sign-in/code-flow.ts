@@ -47,13 +47,17 @@ export async function sendToProvider(
 
 /** Where the browser that comes back from the provider was going. */
 export async function keptLink({ gate }: SignInContext, visit: Visit): Promise<string> {
-  return (await gate.options.service.findLink(returningAttempt(visit).verifier)) ?? `${rootOf(visit)}/`;
+  return (await gate.options.service.findLink(returningAttempt(visit).verifier)) || `${rootOf(visit)}/`;
 }
 
 export async function returnFromProvider(context: SignInContext, visit: Visit): Promise<OwnReply> {
-  const to = await keptLink(context, visit);
-  const answer = { attempt: returningAttempt(visit), query: splitQuery(visit.url)[1] };
-  const login = await context.gate.options.service.finish(answer);
+  const { service } = context.gate.options;
+  const attempt = returningAttempt(visit);
+  const to = (await service.findLink(attempt.verifier)) ?? `${rootOf(visit)}/`;
+  // A provider that sees a code twice ends the grant, and so the session.
+  if (to === '') throw new GatewayError('Unauthorized', 'this sign-in has been used already');
+  const login = await service.finish({ attempt, query: splitQuery(visit.url)[1] });
+  await service.keepLink({ link: attempt.verifier, url: '', address: visit.origin.address });
   visit.noteUser?.(login.user.name);
   return startSession(context, visit, to, { login });
 }

@@ -40,7 +40,7 @@ export function mark(
   { options }: Gate,
   { caller, origin }: Visit,
 ): { count: number; add: RawHeaders; clear: RawHeaders } {
-  const name = nameAt(SIGN_IN_COOKIE + options.cookieName.replace('slashgate', kind), origin.host);
+  const name = nameAt(SIGN_IN_COOKIE + options.cookieName.replace('slashgate', kind), origin);
   const count = Number(ownCookies(caller.headers.cookie).find(([other]) => other === name)?.[1]) || 0;
   const add = setCookie(name, count ? '2' : '1', kind === 'begun' ? 60 : undefined);
   return { count, add, clear: count ? setCookie(name, '', 0) : [] };

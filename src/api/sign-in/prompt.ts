@@ -4,6 +4,7 @@ import type { OwnReply } from '../../model/client.js';
 import type { GatewayError } from '../../model/errors.js';
 import type { Denial } from '../../model/identity.js';
 import { sendToProvider } from './code-flow.js';
+import type { Home } from './homes.js';
 import { browserSecret, mark } from './marks.js';
 import { type SignInView, signInPage } from './pages.js';
 import type { SignInContext } from './sign-in-context.js';
@@ -19,53 +20,71 @@ export interface PromptCause {
   failure?: GatewayError | undefined;
 }
 
+interface Prompt extends PromptCause {
+  visit: Visit;
+  to: string;
+  /** The browser may be sent on without a click. */
+  mayLeave: boolean;
+}
+
+/** A hostname leaves the sign-in to its home, where the user may have a session even after a sign-out. */
+function viaHome(home: Home, { visit, to, mayLeave, failure }: Prompt): OwnReply | SignInView {
+  if (mayLeave && home.certain) return askForTicket(visit, home, to);
+  const isRetry = failure?.code === 401 && home.certain;
+  return {
+    next: {
+      label: isRetry ? 'Try again' : `Sign in at ${new URL(home.root).host}, for every app`,
+      url: pageUrl(rootOf(visit), 'sign-in', { to, from: 'home' }),
+      go: mayLeave ? `${home.root}/healthz` : undefined,
+    },
+  };
+}
+
+async function viaProvider(context: SignInContext, asked: Prompt, signedOut: boolean): Promise<OwnReply | SignInView> {
+  const { tokenFile, provider, service } = context.gate.options;
+  const { visit, to, mayLeave, denial, failure } = asked;
+  if (!provider) return {};
+  if (context.gate.scopeOf(visit.caller.host) !== '*') {
+    const problem = `a sign-in cannot be handed to this hostname: it must be under --domain or in the setting hostnames, which needs --domain or --external-url, and have the scheme and port of --external-url. The gateway was asked for ${rootOf(visit)}; a proxy in front must pass on the whole Host`;
+    return { problem };
+  }
+  // With a token file there is a choice, which a user who is coming back from the provider has made.
+  const goes = mayLeave && !signedOut && (!tokenFile || denial?.wasLogin);
+  // Only a browser has a fragment to keep.
+  if (goes && !isNavigation(visit.caller)) return sendToProvider(context, visit, to, false);
+  // An account that was refused would otherwise be signed in with again, unasked.
+  const url = pageUrl(rootOf(visit), 'oidc', { to, again: signedOut || failure?.code === 401 ? '1' : undefined });
+  return {
+    next: { label: `Sign in with ${new URL(provider.issuer).host}`, url, go: goes ? 'now' : undefined },
+    providerSignOutUrl: signedOut ? await service.providerSignOutUrl() : undefined,
+  };
+}
+
 /** `to` is on this host. */
 export async function prompt(context: SignInContext, visit: Visit, to: string, cause: PromptCause): Promise<OwnReply> {
   const { gate, homeOf } = context;
-  const { tokenFile, reviewer, provider, service } = gate.options;
   const { caller } = visit;
-  const root = rootOf(visit);
-  const home = homeOf(root);
-  const denied = cause.denial?.denied;
-  const { failure } = cause;
+  const { denial, failure } = cause;
+  const [home, ended] = [homeOf(rootOf(visit)), mark('ended', gate, visit)];
+  const signedOut = denial?.denied === SIGNED_OUT.denied || (!home && ended.count > 0);
   // One session may have been lost to a restart, but not two in a minute.
-  const lost = denied === UNKNOWN.denied ? mark('begun', gate, visit).count : 0;
-  const ended = mark('ended', gate, visit);
-  // Where there is a home, that knows better: the user may have signed in there since.
-  const signedOut = !home && (ended.count > 0 || denied === SIGNED_OUT.denied);
-  const view: SignInView = {
-    problem: failure?.message,
-    signedOut: signedOut || (!!home && denied === SIGNED_OUT.denied),
-  };
-  if ((tokenFile || reviewer) && !home?.certain) view.formAction = linkTo(visit, pageUrl(root, 'token', { to }));
+  const lost = denial?.denied === UNKNOWN.denied ? mark('begun', gate, visit).count : 0;
   // A client that asks for HTML and does not say what for is taken to want a page.
   const isPage = isNavigation(caller) || caller.headers['sec-fetch-dest'] === undefined;
-  const mayLeave = isPage && caller.method === 'GET' && !failure && !signedOut && lost < 2;
+  const asked = { visit, to, denial, failure, mayLeave: isPage && caller.method === 'GET' && !failure && lost < 2 };
+  const way = home ? viaHome(home, asked) : await viaProvider(context, asked, signedOut);
+  if ('status' in way) return way;
 
-  if (home) {
-    if (mayLeave && home.certain) return askForTicket(visit, home, to);
-    view.next = {
-      label:
-        failure?.code === 401 && home.certain ? 'Try again' : `Sign in at ${new URL(home.root).host}, for every app`,
-      url: pageUrl(root, 'sign-in', { to, from: 'home' }),
-      go: mayLeave ? `${home.root}/healthz` : undefined,
-    };
-  } else if (provider && gate.scopeOf(caller.host) !== '*') {
-    view.problem ??= `a sign-in cannot be handed to this hostname: it must be under --domain or in the setting hostnames, which needs --domain or --external-url, and have the scheme and port of --external-url. The gateway was asked for ${root}; a proxy in front must pass on the whole Host`;
-  } else if (provider) {
-    // With a token file there is a choice, which a user who is coming back has made.
-    const goes = mayLeave && (!tokenFile || denied !== undefined);
-    // Only a browser has a fragment to keep.
-    if (goes && !isNavigation(caller)) return sendToProvider(context, visit, to, false);
-    // An account that was refused would otherwise be signed in with again, unasked.
-    const again = signedOut || failure?.code === 401 ? '1' : undefined;
-    const label = `Sign in with ${new URL(provider.issuer).host}`;
-    view.next = { label, url: pageUrl(root, 'oidc', { to, again }), go: goes ? 'now' : undefined };
-    if (goes) view.formAction = undefined;
-    if (signedOut) view.providerSignOutUrl = await service.providerSignOutUrl();
-  }
-  if (lost > 0 && !view.next?.go) view.problem ??= NEVER_HEARD_OF;
-  const retry = failure?.code === 429 ? ['Retry-After', `${failure.retryAfterSeconds}`] : [];
-  const cookies = [...(isPage ? browserSecret(visit).cookie : []), ...(signedOut ? ended.add : [])];
-  return show(failure?.code ?? 401, signInPage(view), [...retry, ...cookies]);
+  const takesToken = (gate.options.tokenFile || gate.options.reviewer) && !home?.certain && way.next?.go !== 'now';
+  const page = signInPage({
+    ...way,
+    signedOut,
+    problem: failure?.message ?? way.problem ?? (lost > 0 && !way.next?.go ? NEVER_HEARD_OF : undefined),
+    formAction: takesToken ? linkTo(visit, pageUrl(rootOf(visit), 'token', { to })) : undefined,
+  });
+  return show(failure?.code ?? 401, page, [
+    ...(failure?.code === 429 ? ['Retry-After', `${failure.retryAfterSeconds}`] : []),
+    ...(isPage ? browserSecret(visit).cookie : []),
+    ...(signedOut && !home ? ended.add : []),
+  ]);
 }

@@ -27,9 +27,9 @@ export async function arrive(
   // The browser knows best: a proxy in front may have ended the TLS, or been gone around.
   const secure = caller.secure || (caller.headers.origin ?? origin.scheme).startsWith('https');
   const [name, id] = [cookieName(gate.options.cookieName, secure), randomId()];
-  await bind(boundId({ name, scope: gate.scopeOf(caller.host), id }));
+  await bind(boundId({ name, scope: gate.cookieScopeOf(caller), id }));
   return redirect(linkTo(visit, pageUrl(rootOf(visit), 'sign-in', { to, done: '1' })), [
-    ...setCookie(nameAt(name, origin.host), id),
+    ...setCookie(nameAt(name, origin), id),
     ...mark('begun', gate, visit).add,
     ...mark('ended', gate, visit).clear,
   ]);

@@ -138,7 +138,7 @@ export class SignIn {
     // Only the cluster could name the user of one of its tokens.
     const user = proof && !proof.token ? await gate.users.of(proof) : undefined;
     if (user && !isDenial(user)) visit.noteUser?.(user.name);
-    const name = nameAt(cookie?.name ?? cookieName(gate.options.cookieName, false), origin.host);
+    const name = nameAt(cookie?.name ?? cookieName(gate.options.cookieName, false), origin);
     // A hostname keeps its cookie, which now opens nothing, and so shows that the user has signed out.
     return redirect(next, home ? [] : [...setCookie(name, '', 0), ...mark('ended', gate, visit).add]);
   }
