@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { lruCache } from '../base/caches.js';
 import { messageOf } from '../base/errors.js';
 import { Multimap } from '../base/multimap.js';
 import type { Soon } from '../base/soon.js';
@@ -23,7 +24,7 @@ function failClosed(error: unknown): never {
 
 /** Answers about access that are kept for a short while. Those who ask at the same time share one request. */
 export class Answers<T> {
-  readonly #known = new Map<string, { value: T; until: number }>();
+  readonly #known = lruCache<string, { value: T; until: number }>(MAX_REMEMBERED);
   readonly #pending = new Map<string, Promise<T>>();
   readonly #pendingByUser = new Multimap<string, string>();
   readonly #who: string;
@@ -49,8 +50,6 @@ export class Answers<T> {
       return Promise.reject(new GatewayError('TooManyRequests', message));
     }
     const remember = (value: T): T => {
-      this.#known.delete(key);
-      if (this.#known.size >= MAX_REMEMBERED) this.#known.delete(this.#known.keys().next().value as string);
       this.#known.set(key, {
         value,
         until: performance.now() + (this.#isYes(value) ? REMEMBER_YES_MS : REMEMBER_NO_MS),

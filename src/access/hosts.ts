@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { hostnameOf, isLoopback } from '../base/address.js';
-import { rememberLast } from '../base/remember-last.js';
+import { rememberLast } from '../base/caches.js';
 import { quoted } from '../base/text.js';
 import type { Caller, HostGuard } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';

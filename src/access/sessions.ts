@@ -1,4 +1,4 @@
-import { RecentMap } from '../base/recent-map.js';
+import { lruCache } from '../base/caches.js';
 import type { Soon } from '../base/soon.js';
 import { detached } from '../base/text.js';
 import { type Denial, isDenial } from '../model/identity.js';
@@ -25,8 +25,8 @@ export function boundId({ name, scope, id }: SessionCookie): string {
 /** One process's cache of the sessions that cookies lead to. A cookie that has been seen before costs no promise. */
 export class Sessions {
   readonly #service: SignInService;
-  readonly #cookies = new RecentMap<string, { name: string; scope: string; key: string }>(REMEMBERED);
-  readonly #sessions = new RecentMap<string, Session>(REMEMBERED);
+  readonly #cookies = lruCache<string, { name: string; scope: string; key: string }>(REMEMBERED);
+  readonly #sessions = lruCache<string, Session>(REMEMBERED);
   readonly #opening = new Map<string, Promise<Session | Denial>>();
 
   constructor(service: SignInService) {

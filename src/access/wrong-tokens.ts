@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { LRUCache } from 'lru-cache';
 import { clientNetwork } from '../base/address.js';
-import { RecentMap } from '../base/recent-map.js';
+import { lruCache } from '../base/caches.js';
 import { andThen, type Soon } from '../base/soon.js';
 import { tooManyRequests } from '../model/errors.js';
 import { type Denial, isDenial } from '../model/identity.js';
@@ -19,7 +20,7 @@ interface History {
   paidAt: number;
   lastWrongAt: number;
   /** By digest: how often it has been wrong, 0 if it is right, or the turn that it is waiting for. */
-  tokens: RecentMap<string, number | Promise<void>>;
+  tokens: LRUCache<string, number | Promise<void>>;
 }
 
 /**
@@ -28,7 +29,7 @@ interface History {
  * one old token slows only itself.
  */
 export class WrongTokens {
-  readonly #histories = new RecentMap<string, History>(REMEMBERED_ADDRESSES);
+  readonly #histories = lruCache<string, History>(REMEMBERED_ADDRESSES);
 
   /**
    * With `mayRepeat`, a wrong token counts only once, since it may be right for an app.
@@ -42,7 +43,7 @@ export class WrongTokens {
   ): Soon<T | Denial> {
     let history: History | undefined;
     const takeTurn = (): Promise<void> | undefined => {
-      history = this.#histories.isEmpty ? undefined : this.#historyOf(address);
+      history = this.#histories.size === 0 ? undefined : this.#historyOf(address);
       return history && this.#turnOf(history, digestOf(token));
     };
     const note = (found: T | Denial): T | Denial => {
@@ -80,7 +81,7 @@ export class WrongTokens {
 
   #noteWrong(address: string, digest: string, mayRepeat: boolean): void {
     const now = performance.now();
-    const history = this.#historyOf(address) ?? { paidAt: 0, lastWrongAt: 0, tokens: new RecentMap(REMEMBERED_TOKENS) };
+    const history = this.#historyOf(address) ?? { paidAt: 0, lastWrongAt: 0, tokens: lruCache(REMEMBERED_TOKENS) };
     const known = history.tokens.get(digest);
     // One that had to wait has paid for its turn.
     if (known === undefined) history.paidAt = Math.max(history.paidAt, now) + STEP_MS;

@@ -1,3 +1,4 @@
+import { lruCache } from '../base/caches.js';
 import type { NewEvent } from './event.js';
 
 /** A Kubernetes `Event`. */
@@ -16,7 +17,7 @@ const MAX_MESSAGE = 4096;
 
 /** The latest events. A repeat raises the count of the first, and the one seen longest ago makes room. */
 export class EventLog {
-  readonly #events = new Map<string, GatewayEvent>();
+  readonly #events = lruCache<string, GatewayEvent>(MAX_EVENTS);
   readonly #listeners = new Set<(event: GatewayEvent) => void>();
   #serial = 0;
 
@@ -40,15 +41,13 @@ export class EventLog {
       firstTimestamp: earlier?.firstTimestamp ?? now,
       lastTimestamp: now,
     };
-    this.#events.delete(key);
     this.#events.set(key, event);
-    if (this.#events.size > MAX_EVENTS) this.#events.delete(this.#events.keys().next().value as string);
     for (const listener of this.#listeners) listener(event);
   };
 
   /** Oldest first. */
   list(): GatewayEvent[] {
-    return [...this.#events.values()];
+    return [...this.#events.values()].reverse();
   }
 
   /** Returns the function that unsubscribes. */

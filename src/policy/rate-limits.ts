@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { RecentMap } from '../base/recent-map.js';
+import { lruCache } from '../base/caches.js';
 import { quoted } from '../base/text.js';
 import { formatRate, type Rate } from '../base/units.js';
 import { type GatewayError, tooManyRequests } from '../model/errors.js';
@@ -17,7 +17,7 @@ const ROUNDING_MS = 0.001;
  */
 export class RateLimits {
   /** When each debt is paid off, on the `performance.now()` clock. */
-  readonly #paidAt = new RecentMap<string, number>(REMEMBERED);
+  readonly #paidAt = lruCache<string, number>(REMEMBERED);
   readonly #share: ((spending: Spending) => void) | undefined;
   readonly #unshared = new Map<string, number>();
 

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import { Networks, unmapped, VALID_HOST } from '../base/address.js';
+import { lruCache } from '../base/caches.js';
 import { detached } from '../base/text.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
 import { VALID_BASE } from '../url/hostname.js';
@@ -35,7 +36,7 @@ export class ClientOrigins {
   readonly #base: string;
   readonly #proxies: Networks | undefined;
   /** Matching a range costs about a microsecond, and the same few proxies call all day. */
-  readonly #verdicts = new Map<string, boolean>();
+  readonly #verdicts = lruCache<string, boolean>(MAX_REMEMBERED);
 
   /** `basePath` is for a gateway that serves under a path, whatever its scheme and host. */
   constructor(externalUrl: string | undefined, trustedProxies: readonly string[], basePath = '') {
@@ -86,7 +87,6 @@ export class ClientOrigins {
     if (!this.#proxies) return false;
     let trusted = this.#verdicts.get(address);
     if (trusted === undefined) {
-      if (this.#verdicts.size >= MAX_REMEMBERED) this.#verdicts.clear();
       trusted = this.#proxies.has(address);
       this.#verdicts.set(detached(address), trusted);
     }

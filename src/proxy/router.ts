@@ -1,5 +1,5 @@
 import { hostnameOf, VALID_HOST } from '../base/address.js';
-import { rememberLast } from '../base/remember-last.js';
+import { rememberLast } from '../base/caches.js';
 import { quoted } from '../base/text.js';
 import { type Caller, SIGN_IN_PATH } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';

@@ -1,7 +1,7 @@
 // Strict toward clients: what RFC 9112 calls invalid or ambiguous is refused. llhttp reads the headers, and this file
 // the request line and what the headers mean together.
 import { VALID_HOST } from '../base/address.js';
-import { rememberLast } from '../base/remember-last.js';
+import { rememberLast } from '../base/caches.js';
 import { escapeHighBytes, quoted } from '../base/text.js';
 import { GatewayError, methodNotAllowed } from '../model/errors.js';
 import { Framing } from '../wire/framing.js';

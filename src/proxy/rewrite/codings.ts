@@ -1,6 +1,6 @@
 import type { Transform } from 'node:stream';
 import zlib from 'node:zlib';
-import { rememberLast } from '../../base/remember-last.js';
+import { rememberLast } from '../../base/caches.js';
 
 export interface Coding {
   /** `firstByte` tells zlib's wrapper from the bare stream that some servers send as `deflate`. */
