@@ -1,5 +1,4 @@
 export type { PortLinks, ServiceLinks } from './api/links.js';
-export type { Duration, ServiceSettings } from './config/option-types.js';
 export { createGateway, startGateway } from './library/gateways.js';
 export type {
   Gateway,
@@ -13,4 +12,6 @@ export type { AccessQuestion, Authorize } from './model/authorize.js';
 export { ConfigError, GatewayError, type Status } from './model/errors.js';
 export type { GatewayEvent } from './model/event-log.js';
 export type { User } from './model/identity.js';
+export type { Duration } from './model/inputs.js';
 export type { Logger } from './model/logger.js';
+export type { ServiceSettings } from './model/settings.js';

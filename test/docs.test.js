@@ -2,7 +2,7 @@ import { deepEqual, equal, ok } from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { SETTING_NAMES } from '../dist/discovery/manifests/settings.js';
+import { SETTING_NAMES } from '../dist/model/settings.js';
 import { drive, launch, MAIN, ROOT, run, slashgate } from './support/cli.js';
 import { needing } from './support/programs.js';
 import { REFERENCE, withTables } from './support/reference.js';

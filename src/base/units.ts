@@ -19,12 +19,6 @@ export function parseDurationMs(text: string): number {
   return Math.ceil(total);
 }
 
-export function parsePositiveMs(text: string): number {
-  const ms = parseDurationMs(text);
-  if (ms === 0) throw new Error('must be more than 0');
-  return ms;
-}
-
 export function formatDuration(ms: number): string {
   if (ms % 1000 !== 0) return `${ms}ms`;
   return ms >= 120_000 && ms % 60_000 === 0 ? `${ms / 60_000}m` : `${ms / 1000}s`;

@@ -1,7 +1,7 @@
 import { parseTokenFile, type TokenFile } from '../access/token-file.js';
 import { joinHostPort } from '../base/address.js';
 import { counted, printable, quoted } from '../base/text.js';
-import type { FlagOptions } from '../config/option-types.js';
+import type { FlagOptions } from '../config/options.js';
 import { checkOverrides } from '../discovery/local/conflicts.js';
 import { readBounded } from '../discovery/local/files.js';
 import { bindingsWithoutRole } from '../discovery/local/grants.js';

@@ -2,8 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { FlagOptions } from '../config/option-types.js';
-import { OPTIONS } from '../config/options.js';
+import type { FlagOptions } from '../config/options.js';
 import type { RunningGateway } from '../gateway.js';
 import { proxyPrefix } from '../url/route.js';
 import { DEMO_BACKENDS, listenOn } from './demo-backends.js';
@@ -67,7 +66,7 @@ export async function demo(flags: FlagOptions): Promise<void> {
   const gateway = await serve({
     ...flags,
     namespace: 'default',
-    service: [...services, ...OPTIONS.service.read(flags.service)],
+    service: [services, (flags.service as string[] | undefined) ?? []].flat(),
     filename: [manifest, flags.filename ?? []].flat(),
     shutdownTimeout: flags.shutdownTimeout ?? '1s',
   });

@@ -1,6 +1,5 @@
 import { explain } from '../api/explain.js';
-import type { FlagOptions } from '../config/option-types.js';
-import type { Config } from '../config/options.js';
+import type { Config, FlagOptions } from '../config/options.js';
 import { Catalog } from '../discovery/catalog.js';
 import { Loader } from '../discovery/local/loader.js';
 import { asWritten, NOTHING } from '../discovery/local/local-state.js';

@@ -1,10 +1,7 @@
 import { delimiter } from 'node:path';
 import { type Command, Option } from 'commander';
-import type { Option as ConfigOption } from '../config/option-kinds.js';
-import type { FlagOptions } from '../config/option-types.js';
-import { flagOf, OPTION_ENTRIES, type OptionName } from '../config/options.js';
-
-const SHORT: Partial<Record<OptionName, string>> = { filename: '-f', namespace: '-n' };
+import type { Option as Declared } from '../config/option-kinds.js';
+import { type FlagOptions, flagOf, GROUPS, OPTION_ENTRIES } from '../config/options.js';
 
 export function variableOf(name: string): string {
   return `SLASHGATE_${flagOf(name).slice(2).toUpperCase().replaceAll('-', '_')}`;
@@ -14,34 +11,51 @@ export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-type Described = Pick<ConfigOption<unknown, unknown>, 'placeholder' | 'description' | 'fallback' | 'repeatable'>;
+/** kubectl also takes `-p=8001` and `-n=shop`. */
+export function withoutEquals(value: string): string {
+  return value.replace(/^=/, '');
+}
 
-export function addFlag(command: Command, name: string, described: Described, short?: string): void {
-  const { placeholder, description, fallback, repeatable } = described;
+export function addFlag(command: Command, name: string, declared: Declared): void {
+  const { short, placeholder, description, fallback, repeatable } = declared;
   const names = [short, flagOf(name)].filter(Boolean).join(', ');
   const notes = `${repeatable ? '; repeatable' : ''}${fallback ? ` (default ${fallback})` : ''}`;
   const option = new Option(placeholder ? `${names} <${placeholder}>` : names, description + notes);
   if (repeatable) option.argParser(collect);
-  // kubectl also takes `-p=8001`.
-  else if (short && placeholder) option.argParser((value) => value.replace(/^=/, ''));
+  else if (short && placeholder) option.argParser(withoutEquals);
   command.addOption(option);
 }
 
-/** Adds the options of `serve`, or those in `only`. They are checked later, by the same code as the library's. */
-export function addFlags(command: Command, only?: readonly OptionName[]): Command {
-  for (const [name, option] of OPTION_ENTRIES)
-    if (!only || only.includes(name)) addFlag(command, name, option, SHORT[name]);
-  return command;
+function hasEveryOption(command: Command): boolean {
+  return ['serve', 'demo'].includes(command.name());
+}
+
+/** The gateway's options that a command has, with that command's defaults. */
+function optionsOf(command: Command): [string, Declared][] {
+  const name = command.name();
+  return OPTION_ENTRIES.filter(([, { also }]) => hasEveryOption(command) || also?.some((other) => other === name)).map(
+    ([key, option]) => [key, name === 'proxy' ? { ...option, ...option.inProxy } : option],
+  );
+}
+
+/** Adds the gateway's options that the command has. They are checked later, by the same code as the library's. */
+export function addFlags(command: Command): Command {
+  for (const [name, option] of optionsOf(command)) {
+    const heading = Object.entries(GROUPS).find(([, group]) => name in group)?.[0];
+    if (hasEveryOption(command)) command.optionsGroup(`${heading}:`);
+    addFlag(command, name, option);
+  }
+  return command.optionsGroup('Options:');
 }
 
 /** A flag outranks its variable. A variable holds several values apart by white space, or paths as `PATH` does. */
-export function flagsOf(command: Command, only?: readonly OptionName[]): FlagOptions {
+export function flagsOf(command: Command): FlagOptions {
   const flags: Record<string, unknown> = {};
-  for (const [name, { repeatable }] of OPTION_ENTRIES) {
-    if (!(only?.includes(name) ?? command.options.some((option) => option.attributeName() === name))) continue;
+  for (const [name, { repeatable, inProxy }] of optionsOf(command)) {
     const variable = process.env[variableOf(name)]?.trim() || undefined;
     const values = name === 'filename' ? variable?.split(delimiter) : variable?.split(/(?<![,\s])\s+/);
-    flags[name] = command.getOptionValue(name) ?? (repeatable ? values : variable);
+    const fallback = command.name() === 'proxy' ? inProxy?.fallback : undefined;
+    flags[name] = command.getOptionValue(name) ?? (repeatable ? values : variable) ?? fallback;
   }
   return flags;
 }
@@ -74,8 +88,4 @@ export function withPlainSwitches(args: readonly string[], program: Command): st
     }
   }
   return plain;
-}
-
-export function examples(...lines: string[]): string {
-  return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}\n`;
 }

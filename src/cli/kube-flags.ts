@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { ClusterAccess } from '../kube/cluster-access.js';
-import { collect } from './flags.js';
+import { collect, withoutEquals } from './flags.js';
 
 const FLAGS = {
   '--kubeconfig <FILE>': "the cluster's credentials; else KUBECONFIG, ~/.kube/config, or the pod's service account",
@@ -47,32 +47,15 @@ export function addKubeFlags(command: Command): Command {
   ];
   for (const option of options) {
     if (option.long === '--as-group') option.argParser(collect);
-    // kubectl also takes `-n=shop`.
-    else if (option.short) option.argParser((value) => value.replace(/^=/, ''));
+    else if (option.short) option.argParser(withoutEquals);
     if (!command.options.some(({ long }) => long === option.long)) command.addOption(option);
   }
   return command;
 }
 
 export function clusterAccessOf(command: Command): ClusterAccess {
-  const flags = command.opts<ClusterAccess & { asGroup?: string[] }>();
-  return {
-    kubeconfig: flags.kubeconfig,
-    kuberc: flags.kuberc,
-    context: flags.context,
-    cluster: flags.cluster,
-    user: flags.user,
-    server: flags.server,
-    token: flags.token,
-    as: flags.as,
-    asGroups: flags.asGroup,
-    asUid: flags.asUid,
-    certificateAuthority: flags.certificateAuthority,
-    clientCertificate: flags.clientCertificate,
-    clientKey: flags.clientKey,
-    insecureSkipTlsVerify: flags.insecureSkipTlsVerify,
-    tlsServerName: flags.tlsServerName,
-    username: flags.username,
-    password: flags.password,
-  };
+  const names = Object.keys(FLAGS).map((flags) => new Option(flags).attributeName());
+  const given = Object.fromEntries(names.map((name) => [name, command.getOptionValue(name)]));
+  const { namespace: _, asGroup, ...access } = given;
+  return { ...access, asGroups: asGroup };
 }

@@ -1,29 +1,38 @@
 #!/usr/bin/env node
 import '../runtime/quick-sockets.js';
-import { Command, Option } from 'commander';
+import { Command, Help, Option } from 'commander';
 import { VERSION } from '../api/version.js';
 import { codeOf, isOutOfAddressSpace, messageOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
+import { KUBECTL_OPTIONS } from '../config/kubectl-options.js';
 import { ConfigError } from '../model/errors.js';
-import { addFlags, collect, examples, flagsOf, withCommandFirst, withPlainSwitches } from './flags.js';
+import { addFlag, addFlags, collect, flagsOf, withCommandFirst, withPlainSwitches } from './flags.js';
 import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
-import { addProxyFlags } from './proxy-flags.js';
 import { checkVariables } from './variables.js';
 
 // Each command's code is imported when it is chosen, so that none pays for another's libraries.
 
-const MANIFEST_FLAGS = [
-  'filename',
-  'namespace',
-  'endpoint',
-  'service',
-  'set',
-  'protocolFromPortNames',
-  'allowExec',
-  'maxManifestSize',
-  'maxYamlAliasValues',
-] as const;
 const VARIABLES = '\nEach flag also has a variable: SLASHGATE_ADMIN_LISTEN for --admin-listen, and so on.';
+
+/** The width of the column of flags in `--help`. A longer flag has a line to itself. */
+const FLAG_WIDTH = 30;
+
+function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}\n`;
+}
+
+function formatItem(term: string, width: number, description: string, help: Help): string {
+  const isLong = term.length > FLAG_WIDTH;
+  const item = Help.prototype.formatItem.call(help, isLong ? '' : term, Math.min(width, FLAG_WIDTH), description, help);
+  return isLong ? `  ${term}\n${item}` : item;
+}
+
+function addProxyFlags(command: Command): Command {
+  command.optionsGroup('As in kubectl proxy:');
+  for (const [name, option] of Object.entries(KUBECTL_OPTIONS)) addFlag(command, name, option);
+  addKubeFlags(command.optionsGroup('Cluster and credentials:'));
+  return addFlags(command.optionsGroup('As in slashgate serve:'));
+}
 
 function addServerFlags(command: Command): Command {
   return command
@@ -45,16 +54,11 @@ function addServerFlags(command: Command): Command {
 const program = new Command('slashgate')
   .description("The Kubernetes API server's service proxy as a gateway of its own.")
   .version(VERSION, '-v, --version')
-  .configureHelp({ minWidthToWrap: 20 })
+  .configureHelp({ minWidthToWrap: 20, formatItem })
   .configureOutput({ outputError: (text, write) => write(`${printable(text.trim().replace(/\n\(/, ' ('))}\n`) })
   .addHelpText(
     'after',
-    examples(
-      'slashgate demo',
-      'slashgate proxy',
-      'slashgate serve --service web=http://127.0.0.1:3000',
-      'slashgate get pods',
-    ),
+    examples('slashgate demo', 'slashgate proxy', 'slashgate serve --service web=3000', 'slashgate get pods'),
   );
 
 addProxyFlags(program.command('proxy'))
@@ -75,10 +79,11 @@ addFlags(program.command('serve'))
   .addHelpText(
     'after',
     examples(
-      'slashgate serve --service web=http://127.0.0.1:3000',
-      'slashgate serve --service web=http://127.0.0.1:3000,http://127.0.0.1:3001 --set web:health-path=/healthz',
-      'slashgate serve -f manifests/ --listen 127.0.0.1:9000',
-      'helm template shop ./chart | slashgate serve -f - -n shop --endpoint frontend=127.0.0.1:3000',
+      'slashgate serve --service web=3000',
+      'slashgate serve --service web=3000,3001 --set web:health-path=/healthz',
+      'slashgate serve -f manifests/ -p 9000',
+      'slashgate serve --service api=https://api.example.com --access-log',
+      'helm template shop ./chart | slashgate serve -f - -n shop --endpoint frontend=3000',
     ),
   )
   .action(async (_, command: Command) => void (await (await import('./serve.js')).serve(flagsOf(command))));
@@ -105,13 +110,10 @@ addKubeFlags(program.command('port-forward'))
 
 addFlags(program.command('demo'))
   .description('run the gateway with example backends, and print commands to try')
-  .addHelpText(
-    'after',
-    examples('slashgate demo', 'slashgate demo --listen 127.0.0.1:9000 --admin-listen 127.0.0.1:9001'),
-  )
+  .addHelpText('after', examples('slashgate demo', 'slashgate demo -p 9000 --admin-listen 9001'))
   .action(async (_, command: Command) => (await import('./demo.js')).demo(flagsOf(command)));
 
-addFlags(program.command('check'), [...MANIFEST_FLAGS, 'tokenAuthFile', 'adminTokenFile'])
+addFlags(program.command('check'))
   .description('validate manifests and token files, and print their routes; exits with 0 or 1')
   .addHelpText(
     'after',
@@ -119,7 +121,7 @@ addFlags(program.command('check'), [...MANIFEST_FLAGS, 'tokenAuthFile', 'adminTo
   )
   .action(async (_, command: Command) => (await import('./check.js')).check(flagsOf(command)));
 
-addFlags(program.command('explain'), [...MANIFEST_FLAGS, 'domain', 'externalUrl', 'apiClientPaths'])
+addFlags(program.command('explain'))
   .description('show where a URL or a bare path would go, and what the backend would receive')
   .argument('<url>')
   .addHelpText(
@@ -152,7 +154,7 @@ addServerFlags(program.command('describe'))
 
 program.hook('preAction', (_, command) => {
   const ofClients = program.commands.flatMap(({ options }) => options.flatMap(({ envVar }) => envVar ?? []));
-  // That one command reads no variable of the gateway's.
+  // port-forward reads none of the gateway's variables.
   if (command.name() !== 'port-forward') checkVariables(process.env, [...new Set(ofClients)]);
 });
 

@@ -2,7 +2,7 @@ import { isatty } from 'node:tty';
 import type { Command } from 'commander';
 import { joinHostPort } from '../base/address.js';
 import { readKubectlOptions } from '../config/kubectl-options.js';
-import { namespaceName } from '../config/option-kinds.js';
+import { namespaceName } from '../config/option-values.js';
 import { type ProxyMode, type RunningGateway, startWith } from '../gateway.js';
 import { ConfigError, located } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
@@ -10,21 +10,13 @@ import { kubectlFront } from '../runtime/kubectl-proxy.js';
 import { readConfig } from '../runtime/read-config.js';
 import { flagsOf } from './flags.js';
 import { clusterAccessOf } from './kube-flags.js';
-import { PROXY_DEFAULTS, PROXY_FLAGS } from './proxy-flags.js';
 import { runInForeground } from './serve.js';
 
 export async function proxy(command: Command): Promise<void> {
   const kubectl = readKubectlOptions(command.opts());
   const given = command.getOptionValue('namespace');
   const namespace = given ? located('--namespace', () => namespaceName(given)) : undefined;
-  const chosen = Object.entries(flagsOf(command, PROXY_FLAGS)).filter(([, value]) => value !== undefined);
-  const config = readConfig({
-    namespace,
-    ...PROXY_DEFAULTS,
-    ...Object.fromEntries(chosen),
-    cluster: true,
-    forwardBearerTokens: true,
-  });
+  const config = readConfig({ ...flagsOf(command), namespace, cluster: true, forwardBearerTokens: true });
   if (config.via === 'direct')
     throw new ConfigError(
       '--via direct is for "slashgate serve --cluster": from here, a pod\'s IP may be another machine\'s',
@@ -33,7 +25,7 @@ export async function proxy(command: Command): Promise<void> {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
     front: (parts) => kubectlFront(kubectl, { namespace, protocolFromPortNames: config.protocolFromPortNames }, parts),
   };
-  // With the user's credentials, it must not outlive their terminal. Under nohup it has none.
+  // The proxy holds the user's credentials, so it must end with their terminal. Under nohup there is no terminal.
   const reloadsOnHangup = ![0, 1, 2].some(isatty);
   const start = (logger: Logger): Promise<RunningGateway> => startWith(config, { logger, mode });
   const { address, url, adminUrl } = await runInForeground(config.logLevel, start, { reloadsOnHangup });

@@ -1,7 +1,6 @@
 import { pageUrl } from '../api/sign-in/visit.js';
 import { ignoreError } from '../base/errors.js';
-import type { FlagOptions } from '../config/option-types.js';
-import type { Config } from '../config/options.js';
+import type { Config, FlagOptions } from '../config/options.js';
 import { type RunningGateway, startWith } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';

@@ -1,7 +1,7 @@
 import { quoted } from '../base/text.js';
 import { ConfigError, located } from '../model/errors.js';
 import { VALID_BASE } from '../url/hostname.js';
-import { durationOrZero, type Option, optional, single, toggle } from './option-kinds.js';
+import { durationOrZero, type Option, option, optional, single, toggle } from './option-kinds.js';
 import { flagOf } from './options.js';
 
 const DEFAULT_PORT = 8001;
@@ -19,7 +19,8 @@ function goPattern(text: string): RegExp {
 }
 
 function patterns(fallback: string, description: string): Option<string, RegExp[]> {
-  return single('REGEXP[,REGEXP…]', fallback, (text) => (text ? text.split(',').map(goPattern) : []), description);
+  const parse = (text: string): RegExp[] => (text ? text.split(',').map(goPattern) : []);
+  return option(single('REGEXP[,REGEXP…]', fallback, parse), description);
 }
 
 function prefix(text: string): string {
@@ -33,21 +34,27 @@ function portNumber(text: string): number {
   return Number(text);
 }
 
+const withoutBrackets = (text: string): string => text.replace(/^\[(.*)\]$/, '$1');
+const unlessEmpty = (text: string): string | undefined => text || undefined;
+
 /** The flags of `kubectl proxy`, with its defaults. */
 export const KUBECTL_OPTIONS = {
-  port: single('PORT', `${DEFAULT_PORT}`, portNumber, 'where to listen; 0 picks a free port'),
-  address: single('ADDRESS', '127.0.0.1', (text) => text.replace(/^\[(.*)\]$/, '$1'), 'the IP address to listen on'),
-  unixSocket: optional('PATH', (text) => text || undefined, 'listen on a Unix socket instead'),
-  apiPrefix: single('PREFIX', '/', prefix, 'the path under which the API is served'),
-  appendServerPath: toggle("put the path of the kubeconfig's server before each request to the API"),
-  www: optional('FOLDER', (text) => text || undefined, 'also serve the files of this folder'),
-  wwwPrefix: single('PREFIX', '/static/', prefix, 'the path under which they are served'),
+  port: option(single('PORT', `${DEFAULT_PORT}`, portNumber), 'where to listen; 0 picks a free port', { short: '-p' }),
+  address: option(single('ADDRESS', '127.0.0.1', withoutBrackets), 'the IP address to listen on'),
+  unixSocket: option(optional('PATH', unlessEmpty), 'listen on a Unix socket instead', { short: '-u' }),
+  apiPrefix: option(single('PREFIX', '/', prefix), 'the path under which the API is served'),
+  appendServerPath: option(toggle(), "put the path of the kubeconfig's server before each request to the API"),
+  www: option(optional('FOLDER', unlessEmpty), 'also serve the files of this folder', { short: '-w' }),
+  wwwPrefix: option(single('PREFIX', '/static/', prefix), 'the path under which they are served', { short: '-P' }),
   acceptHosts: patterns('^localhost$,^127\\.0\\.0\\.1$,^\\[::1\\]$', "hosts to accept, beside services' own"),
   acceptPaths: patterns('^.*', 'paths to accept'),
   rejectPaths: patterns('^/api/.*/pods/.*/exec,^/api/.*/pods/.*/attach', 'paths to reject, even if accepted'),
   rejectMethods: patterns('^$', 'methods to reject, such as POST,PUT,PATCH'),
-  disableFilter: toggle('check no host, path, method or origin. Any site that you visit can then use your credentials'),
-  keepalive: durationOrZero('0s', 'the period of TCP keep-alive toward the API server; 0 is the usual one'),
+  disableFilter: option(
+    toggle(),
+    'check no host, path, method or origin. Any site that you visit can then use your credentials',
+  ),
+  keepalive: option(durationOrZero('0s'), 'the period of TCP keep-alive toward the API server; 0 is the usual one'),
 };
 
 type Options = typeof KUBECTL_OPTIONS;
@@ -55,9 +62,9 @@ export type KubectlConfig = { [Name in keyof Options]: ReturnType<Options[Name][
 
 /** @throws {ConfigError} naming the first flag that is wrong. */
 export function readKubectlOptions(given: Record<string, unknown>): KubectlConfig {
-  const entries = (Object.entries(KUBECTL_OPTIONS) as [string, Option<unknown, unknown>][]).map(([name, option]) => [
+  const entries = (Object.entries(KUBECTL_OPTIONS) as [string, Option][]).map(([name, { read }]) => [
     name,
-    located(flagOf(name), () => option.read(given[name])),
+    located(flagOf(name), () => read(given[name])),
   ]);
   const config = Object.fromEntries(entries) as KubectlConfig;
   if (config.unixSocket && config.port !== DEFAULT_PORT)

@@ -1,9 +1,8 @@
 import { isLoopback, joinHostPort } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
-import { isRedisUrl } from './option-kinds.js';
-import type { FlagOptions } from './option-types.js';
-import { type Config, flagOf, hasSignIn, OPTION_ENTRIES, OPTIONS } from './options.js';
+import { isRedisUrl } from './option-values.js';
+import { type Config, type FlagOptions, flagOf, hasSignIn, OPTION_ENTRIES, OPTIONS } from './options.js';
 
 function* oidcProblems(config: Config, given: FlagOptions): Generator<string> {
   if (!config.oidcIssuerUrl) {
@@ -39,13 +38,13 @@ function* problemsTogether(config: Config): Generator<string> {
   }
 }
 
-/** Undefined leaves it to the manifests, which turn RBAC on with their first rule. */
+/** Undefined leaves the mode to the manifests, which turn RBAC on with their first rule. */
 function defaultMode(config: Config): Config['authorizationMode'] {
   if (!hasSignIn(config)) return 'AlwaysAllow';
   return config.cluster ? 'Cluster' : undefined;
 }
 
-/** An option that is wrong has its default in `config`. */
+/** Reads every option, and goes on after a wrong one, which then has its default in `config`. */
 export function tryOptions(given: FlagOptions): { config: Config; problems: string[] } {
   const problems = Object.keys(given)
     .filter((name) => !Object.hasOwn(OPTIONS, name))

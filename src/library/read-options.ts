@@ -1,7 +1,5 @@
-import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
-import type { ListenerFlags } from '../config/option-types.js';
-import { type Config, flagOf, OPTION_ENTRIES, OPTIONS } from '../config/options.js';
+import { type Config, type FlagOptions, flagOf, OPTION_ENTRIES } from '../config/options.js';
 import type { GatewayParts } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
 import { SILENT, stderrLogger } from '../runtime/log.js';
@@ -9,23 +7,11 @@ import { readConfig } from '../runtime/read-config.js';
 import { VALID_BASE } from '../url/hostname.js';
 import type { GatewayOptions, MountOptions } from './types.js';
 
-const OF_THE_LISTENER: Record<keyof ListenerFlags, true> = {
-  listen: true,
-  workers: true,
-  tlsCertFile: true,
-  tlsPrivateKeyFile: true,
-  allowUnauthenticated: true,
-  headerTimeout: true,
-  maxConnections: true,
-  maxConnectionsPerClient: true,
-  http2MaxStreamsPerConnection: true,
-  http2MaxResetRate: true,
-};
 const NAMES_BY_FLAG = new Map(OPTION_ENTRIES.map(([name]) => [flagOf(name), name]));
 
 type AnyOptions = Omit<GatewayOptions, 'authorize'> & MountOptions<never>;
 
-/** Problems name flags, as the manual does. This adds the option, where that is spelt in another way. */
+/** Rethrows a `ConfigError`, whose problems name flags, with the option's name added where that is spelt otherwise. */
 export function withOptionNames(error: unknown): never {
   if (!(error instanceof ConfigError)) throw error;
   const named = (problem: string): string => {
@@ -51,8 +37,8 @@ function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string>
   }
   if (mountPath && (typeof mountPath !== 'string' || !VALID_BASE.test(mountPath.replace(/\/$/, ''))))
     yield `mountPath: ${quoted(`${mountPath}`)} is not a path such as /gateway`;
-  for (const name of Object.keys(OF_THE_LISTENER) as (keyof ListenerFlags)[])
-    if (options[name] !== undefined)
+  for (const [name, { ofListener }] of OPTION_ENTRIES)
+    if (ofListener && options[name] !== undefined)
       yield `${name}: a mounted gateway has no listener; that is up to your own server, or to startGateway`;
 }
 
@@ -60,23 +46,14 @@ function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string>
 export function readLibraryOptions(options: AnyOptions, isMounted: boolean): { config: Config; parts: GatewayParts } {
   const { logger, lookup, authorize, services, mountPath, domain, ...flags } = options;
   const hasDomain = (domain ?? false) !== false;
-  const problems = [...problemsIn(options, isMounted)];
-  const service = (['service', 'services'] as const).flatMap((name) => {
-    try {
-      return OPTIONS.service.read(options[name] ?? undefined);
-    } catch (error) {
-      problems.push(`${name}: ${messageOf(error)}`);
-      return [];
-    }
-  });
   const config = readConfig(
     {
       ...flags,
-      service,
+      service: [flags.service, services].filter((given) => (given ?? false) !== false).flat() as FlagOptions['service'],
       domain: hasDomain ? domain : undefined,
       adminListen: flags.adminListen ?? (isMounted ? false : undefined),
     },
-    problems,
+    [...problemsIn(options, isMounted)],
   );
   const parts = { logger: logger === false ? SILENT : (logger ?? stderrLogger()), lookup, authorize } as GatewayParts;
   if (isMounted) parts.mount = { path: (mountPath || '').replace(/\/$/, ''), hostnames: hasDomain };

@@ -3,12 +3,13 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type { Duplex } from 'node:stream';
 import type { ServiceLinks } from '../api/links.js';
-import type { Addresses, CommonFlags, ListenerFlags, OrUndefined } from '../config/option-types.js';
+import type { FlagOptions, ListenerOptionName } from '../config/options.js';
 import type { Authorize } from '../model/authorize.js';
 import type { GatewayEvent } from '../model/event-log.js';
+import type { Addresses } from '../model/inputs.js';
 import type { Logger } from '../model/logger.js';
 
-export interface CommonOptions<Request> extends OrUndefined<CommonFlags> {
+export interface CommonOptions<Request> extends Omit<FlagOptions, ListenerOptionName> {
   /**
    * Services without a manifest, by `[NS/]NAME[:PORTNAME]`.
    * @example { web: 3000, 'shop/api:rpc': ['grpc://10.0.0.1:50051', 'grpc://10.0.0.2:50051'] }
@@ -23,7 +24,7 @@ export interface CommonOptions<Request> extends OrUndefined<CommonFlags> {
 }
 
 /** The options of `startGateway`. */
-export interface GatewayOptions extends CommonOptions<undefined>, OrUndefined<ListenerFlags> {}
+export interface GatewayOptions extends CommonOptions<undefined>, Pick<FlagOptions, ListenerOptionName> {}
 
 /** The options of `createGateway`. */
 export interface MountOptions<Request = IncomingMessage> extends CommonOptions<Request> {

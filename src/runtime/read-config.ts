@@ -1,5 +1,4 @@
-import type { FlagOptions } from '../config/option-types.js';
-import type { Config } from '../config/options.js';
+import type { Config, FlagOptions } from '../config/options.js';
 import { tryOptions } from '../config/read-options.js';
 import { parseFlags } from '../discovery/local/flags.js';
 import { pemReader } from '../discovery/manifests/settings.js';

@@ -5,7 +5,7 @@ import type { Provider } from '../access/oidc/provider.js';
 import { Records } from '../access/records.js';
 import { sessionKeeper } from '../access/session-keeper.js';
 import { messageOf } from '../base/errors.js';
-import { isRedisUrl } from '../config/option-kinds.js';
+import { isRedisUrl } from '../config/option-values.js';
 import { type Config, hasSignIn } from '../config/options.js';
 import type { Change } from '../model/change.js';
 import { ConfigError } from '../model/errors.js';

@@ -1,23 +1,11 @@
-import { type Limits, limitName, type Settings, showSettings } from '../../model/settings.js';
-
-/** Whoever may edit a Service could otherwise collect users' tokens and names, take a hostname, or open an app to other sites or to everyone. */
-const FOR_THE_OPERATOR = [
-  'cors-origins',
-  'forward-bearer',
-  'forward-cookies',
-  'forward-headers',
-  'hostnames',
-  'identity-headers',
-  'public-paths',
-  'request-headers',
-  'response-headers',
-] as const;
+import { type Limits, limitName, SETTING_NAMES, SETTINGS, type Settings, showSettings } from '../../model/settings.js';
 
 /** Takes out what a cluster's annotations may not set. Returns why, by the setting's name. */
 export function dropForbidden(settings: Settings, flags: Limits): Map<keyof Settings, string> {
   const dropped = new Map<keyof Settings, string>();
-  for (const name of FOR_THE_OPERATOR)
-    if (name in settings) dropped.set(name, "a cluster's objects may not set this; give it with --set");
+  for (const name of SETTING_NAMES)
+    if (name in settings && !SETTINGS[name].inCluster)
+      dropped.set(name, "a cluster's objects may not set this; give it with --set");
   if (settings.browse === 'prefix')
     dropped.set('browse', "a cluster's objects may not trust an app with the gateway's origin; give it with --set");
   for (const name of Object.keys(flags) as (keyof Limits)[]) {

@@ -1,9 +1,10 @@
 import { type HostPort, isHost, parseSocket } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import { located, readAll } from '../../model/errors.js';
+import { type Assignment, partsOf } from '../../model/inputs.js';
 import { type Protocol, protocolNamed } from '../../model/protocol.js';
 import { DNS_LABEL, keyOf, LABEL_RULE } from '../../model/service.js';
-import type { Settings } from '../../model/settings.js';
+import { type Settings, settingNamed } from '../../model/settings.js';
 import type { Named, ServiceObject, Subset } from '../manifests/objects.js';
 import { parseSetting, pemReader, type ReadPem } from '../manifests/settings.js';
 
@@ -30,22 +31,31 @@ function label(what: string, text: string): string {
   return text;
 }
 
-/** Splits `[NS/]NAME[:QUALIFIER]=VALUE`. */
-function split(flag: string, form: string, fallback: string): Named & { qualifier: string | undefined; value: string } {
-  const [, namespace = fallback, name, qualifier, value] =
-    /^(?:([^/:=]*)\/)?([^/:=]*)(?::([^=]*))?=(.*)$/s.exec(flag) ?? [];
+/** The service that a flag is about. `form` says how the flag is written. */
+function serviceOf({ service, value }: Assignment, form: string, fallback: string): Named {
+  const [, namespace = fallback, name] = /^(?:([^/]*)\/)?([^/]*)$/.exec(service) ?? [];
   if (name === undefined || value === undefined) throw new Error(`write ${form}`);
-  return { namespace: label('namespace', namespace), name: label('name', name), qualifier, value };
+  return { namespace: label('namespace', namespace), name: label('name', name) };
 }
 
+/** The flag as messages name it, without a URL's password or a header's value, which may be secrets. */
+function placeOf(flag: string, { service, qualifier, value }: Assignment): string {
+  const text = service + (qualifier === undefined ? '' : `:${qualifier}`) + (value === undefined ? '' : `=${value}`);
+  return `${flag} ${quoted(text.replace(/\/\/[^/]*@/g, '//…@').replace(/(?<=:[^=]*-headers?=).*/s, '…'))}`;
+}
+
+/** A URL, a socket, or a port of this machine. */
 function parseBackend(text: string): { host: string; port: number; protocol: Protocol | undefined } {
+  if (/^\d+$/.test(text)) return parseBackend(`http://localhost:${text}`);
   const socket = parseSocket(text);
   if (socket) return { host: socket, port: SOCKET_PORT, protocol: undefined };
   const [, scheme, authority = '', rest] = /^([a-z][a-z\d]*):\/\/([^/?#\\]*)(.*)$/is.exec(text) ?? [];
   const protocol = protocolNamed(scheme);
   if (authority.includes('@')) throw new Error('a URL must not hold a user or password');
   if (!protocol)
-    throw new Error(`${quoted(text)} must begin with http://, https://, h2c://, grpc://, grpcs:// or unix://`);
+    throw new Error(
+      `${quoted(text)} must begin with http://, https://, h2c://, grpc://, grpcs:// or unix://, or be a port`,
+    );
   if (rest !== '' && rest !== '/') {
     throw new Error(
       `${quoted(text)} has a path or query; give only scheme, host and port, and put the path in the request`,
@@ -58,16 +68,13 @@ function parseBackend(text: string): { host: string; port: number; protocol: Pro
   return { host, port: Number(url.port || (protocol.scheme === 'https' ? 443 : 80)), protocol };
 }
 
-function addService(services: Map<string, FlagService>, flag: string, fallback: string): void {
-  const {
-    namespace,
-    name,
-    qualifier = 'http',
-    value,
-  } = split(flag, '[NS/]NAME[:PORTNAME]=URL[,URL…], as in web=http://127.0.0.1:3000', fallback);
+function addService(services: Map<string, FlagService>, flag: Assignment, fallback: string): void {
+  const form = '[NS/]NAME[:PORTNAME]=URL[,URL…], as in web=http://127.0.0.1:3000 or web=3000';
+  const { namespace, name } = serviceOf(flag, form, fallback);
+  const { qualifier = 'http' } = flag;
   if (/^\d+$/.test(label('port name', qualifier)))
     throw new Error(`the port name ${quoted(qualifier)} needs a letter; the number comes from the URL`);
-  const backends = value.split(',').map((text) => parseBackend(text.trim()));
+  const backends = partsOf(flag.value, ',').map((text) => parseBackend(text.trim()));
   const { port } = backends[0] as (typeof backends)[number];
   const [protocol, ...others] = backends.flatMap((backend) => backend.protocol ?? []);
   if (others.some((other) => other.scheme !== protocol?.scheme || other.http2 !== protocol.http2)) {
@@ -99,14 +106,10 @@ function addService(services: Map<string, FlagService>, flag: string, fallback: 
   services.set(key, entry);
 }
 
-function withoutPasswords(flag: string): string {
-  return quoted(flag.replace(/\/\/[^/]*@/g, '//…@'));
-}
-
 /** Several flags for one name give it several ports. `namespace` is for those that name none. */
-function parseServiceFlags(flags: readonly string[], namespace: string): FlagService[] {
+function parseServiceFlags(flags: readonly Assignment[], namespace: string): FlagService[] {
   const services = new Map<string, FlagService>();
-  readAll(flags, (flag) => located(`--service ${withoutPasswords(flag)}`, () => addService(services, flag, namespace)));
+  readAll(flags, (flag) => located(placeOf('--service', flag), () => addService(services, flag, namespace)));
   return [...services.values()];
 }
 
@@ -125,44 +128,40 @@ function parseAddress(text: string): HostPort {
   return { host, port: Number(port) };
 }
 
-function parseEndpointFlags(flags: readonly string[], fallback: string): EndpointFlag[] {
+function parseEndpointFlags(flags: readonly Assignment[], fallback: string): EndpointFlag[] {
   return readAll(flags, (flag) => {
-    const place = `--endpoint ${withoutPasswords(flag)}`;
+    const place = placeOf('--endpoint', flag);
     return located(place, () => {
       const form = '[NS/]NAME[:PORT]=HOST:PORT[,…], as in web=127.0.0.1:3000';
-      const { namespace, name, qualifier: port = '', value } = split(flag, form, fallback);
-      const addresses = [...new Set(value.split(',').map((text) => text.trim()))].map(parseAddress);
-      return { namespace, name, port, addresses, place };
+      const service = serviceOf(flag, form, fallback);
+      const addresses = [...new Set(partsOf(flag.value, ',').map((text) => text.trim()))].map(parseAddress);
+      return { ...service, port: flag.qualifier ?? '', addresses, place };
     });
   });
 }
 
-/** The settings from `--set`, by service key. The last flag counts, but `app-protocol` and the header edits add up. */
-function parseSetFlags(flags: readonly string[], namespace: string, readPem: ReadPem): Map<string, Settings> {
+/** The settings from `--set`, by service key. */
+function parseSetFlags(flags: readonly Assignment[], namespace: string, readPem: ReadPem): Map<string, Settings> {
   const overrides = new Map<string, Settings>();
-  const earlier = new Map<string, string>();
-  readAll(flags, (flag) => {
-    // A header's value may be a secret.
-    located(`--set ${quoted(flag.replace(/(?<=-headers?=).*/s, '…'))}`, () => {
+  const inputs = new Map<string, unknown[]>();
+  readAll(flags, (flag) =>
+    located(placeOf('--set', flag), () => {
       const form = '[NS/]NAME:SETTING=VALUE, as in web:health-path=/healthz';
-      const parts = split(flag, form, namespace);
-      if (parts.qualifier === undefined) throw new Error(`write ${form}`);
-      const { qualifier: name } = parts;
-      let { value } = parts;
-      if (name === 'request-headers' || name === 'response-headers' || name === 'app-protocol') {
-        const key = `${keyOf(parts)}:${name}`;
-        value = (earlier.get(key) ?? '') + value;
-        earlier.set(key, value + (name === 'app-protocol' ? ',' : '\n'));
-      }
-      overrides.set(keyOf(parts), { ...overrides.get(keyOf(parts)), ...parseSetting(name, value, readPem) });
-    });
-  });
+      const key = keyOf(serviceOf(flag, form, namespace));
+      const { qualifier: name, value } = flag;
+      if (name === undefined) throw new Error(`write ${form}`);
+      const all = [...(inputs.get(`${key}:${name}`) ?? []), value].flat();
+      inputs.set(`${key}:${name}`, all);
+      const input = settingNamed(name)?.addsUp ? all : value;
+      overrides.set(key, { ...overrides.get(key), ...parseSetting(name, input, readPem) });
+    }),
+  );
   return overrides;
 }
 
 /** Only what `--set` says of `hostnames`, for which no file is read. */
-export function hostnamesInFlags(flags: readonly string[], namespace: string): (Named & { settings: Settings })[] {
-  const own = flags.filter((flag) => /^[^=]*:hostnames=/.test(flag));
+export function hostnamesInFlags(flags: readonly Assignment[], namespace: string): (Named & { settings: Settings })[] {
+  const own = flags.filter(({ qualifier }) => qualifier === 'hostnames');
   return [...parseSetFlags(own, namespace, pemReader('.', new Set()))].map(([key, settings]) => {
     const [namespace = '', name = ''] = key.split('/');
     return { namespace, name, settings };
@@ -171,9 +170,9 @@ export function hostnamesInFlags(flags: readonly string[], namespace: string): (
 
 export interface GivenFlags {
   namespace: string;
-  serviceFlags: readonly string[];
-  endpointFlags: readonly string[];
-  setFlags: readonly string[];
+  serviceFlags: readonly Assignment[];
+  endpointFlags: readonly Assignment[];
+  setFlags: readonly Assignment[];
 }
 
 export interface ParsedFlags {
