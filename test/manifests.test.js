@@ -72,7 +72,6 @@ const SAVED_AS = {
   'a BOM': (text) => `\ufeff${text}`,
   'files with BOMs joined': (text) => `\ufeff${text.replaceAll('---\n', '---\n\ufeff')}`,
   "PowerShell's UTF-16": (text) => Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le'),
-  'UTF-16 without a BOM': (text) => Buffer.from(text, 'utf16le'),
   'big-endian UTF-16': (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16(),
   'Windows-1252': (text) => Buffer.from(text, 'latin1'),
   'empty documents and comments': (text) => `# top\n---\n---\n${text}---\n# only this\n...\n`,
@@ -90,6 +89,11 @@ for (const [how, save] of Object.entries(SAVED_AS)) {
     }
   });
 }
+
+test('UTF-16 without a BOM is refused, with the way out', async (t) => {
+  for (const bytes of [Buffer.from(WEB, 'utf16le'), Buffer.from(WEB, 'utf16le').swap16()])
+    deepEqual(await problems(read(t, bytes)), ['m.yaml: it is not UTF-8, and has no BOM; save it as UTF-8']);
+});
 
 test('a manifest with several addresses yields a pod for each', async (t) => {
   deepEqual(

@@ -90,7 +90,7 @@ test('serve and check stop at such a row, and warn of what a file is unlikely to
   const odd = Buffer.from("secret,david,1\n'quoted','u',2\nlong-enough,José,3", 'latin1');
   const { out, err } = await slashgate(t, ['check', '--token-auth-file', tempFile(t, 'tokens', odd)]);
   equal(out, 'ok: 3 tokens\n');
-  match(err, /:1: the token is a common word.*\n.*:2: the single quotes.*\n.*:3: .*UTF-8/);
+  match(err, /:1: the token is a common word.*\n.*:2: the single quotes/);
 });
 
 for (const workers of [1, 2]) {

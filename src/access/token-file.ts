@@ -9,11 +9,11 @@ const MAY_BE_HEADING =
 const RANDOM_TOKEN = 'use a random token, as from "openssl rand -hex 16"';
 
 /** What is taken as written, and is unlikely to be meant so. */
-function doubtAbout(token: string, names: string): string | undefined {
+function doubtAbout(token: string): string | undefined {
   if (isTokenTitle(token)) return `the token is a common word; ${RANDOM_TOKEN}`;
   if (/;.*;/.test(token)) return 'the token has semicolons; if they part the columns, put the groups in double quotes';
   if (/^'.*'$/.test(token)) return 'the single quotes are part of the token; CSV has only double ones';
-  return names.includes('\uFFFD') ? 'a name has bytes that are not UTF-8; save the file as UTF-8' : undefined;
+  return undefined;
 }
 
 /** Undefined if a quote is misplaced. */
@@ -84,7 +84,7 @@ export function parseTokenFile(
     if (!/^[!-~]+$/.test(token)) return 'the token must be printable ASCII without spaces';
     if (name === '') return 'the user name is empty';
     if (entries.has(token)) return 'repeats the token of an earlier line';
-    const doubt = doubtAbout(token, name + groups);
+    const doubt = doubtAbout(token);
     if (doubt) warnings.push(`${place}: ${doubt}`);
     const named = groups.split(',').map((group) => group.trim());
     entries.set(token, { token, user: { name, uid, groups: [...named.filter(Boolean), AUTHENTICATED] } });

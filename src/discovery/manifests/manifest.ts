@@ -36,6 +36,9 @@ function entriesOf(document: SourceDocument, options: ParseJob & ReadOptions): G
 
 /** Reads a file's objects and everything that is wrong with them, with one document in memory at a time. */
 export function* readManifest(bytes: Uint8Array, job: ParseJob): Generator<Entry> {
+  // Read as UTF-8, such a file could pass for YAML with no Kubernetes object in it, which a folder may hold.
+  if (bytes.subarray(0, 2).includes(0))
+    return yield { type: 'error', text: `${job.name}: it is not UTF-8, and has no BOM; save it as UTF-8` };
   const known = new Set(job.known);
   const pemPaths = new Set<string>();
   const options = { ...job, readPem: pemReader(job.folder, pemPaths) };
