@@ -163,6 +163,18 @@ for (const [what, [cause, write]] of Object.entries(TOO_LARGE)) {
   });
 }
 
+test('the limit is one endpoint, pod or probe for each 8 KiB of heap', async (t) => {
+  const env = { NODE_OPTIONS: '--max-old-space-size=96' };
+  const probes = (name, count) => {
+    const address = times(count, (i) => `127.0.0.${i + 1}`).join();
+    const readinessProbe = { tcpSocket: { port: 1 }, initialDelaySeconds: 3600 };
+    return list([pod(name, 1, {}, { address, containers: times(127, (i) => ({ name: `c${i}`, readinessProbe })) })]);
+  };
+  const check = (count) => slashgate(t, ['check', '-f', tempFile(t, 'm.json', probes('a', count))], { env });
+  equal((await check(96)).code, 0);
+  match((await check(97)).err, /a heap of 96 MiB allows .*: the limit is 12288 endpoints, pods and probes/);
+});
+
 const childrenFile = (pid) => `/proc/${pid}/task/${pid}/children`;
 const skip = !existsSync(childrenFile(process.pid)) && 'it needs Linux';
 

@@ -85,14 +85,8 @@ export class Pacer {
   };
 }
 
-/**
- * Long work, written as a generator that yields wherever it may be interrupted. Before a step that may take much
- * memory, it yields the number of bytes.
- */
-export type Steps<T = void> = Generator<number | undefined, T, void>;
-
-/** Less than this is not worth ending a slice for. */
-const NOTABLE_BYTES = 256 * 1024;
+/** Long work, written as a generator that yields wherever it may be interrupted. */
+export type Steps<T = void> = Generator<undefined, T, void>;
 
 /** One for the process, so that several jobs at once take no more of a turn than one. */
 const shared = new Pacer();
@@ -104,19 +98,19 @@ export const nextSlice = (): Promise<void> => shared.nextSlice();
 /** For a short task of which many may come at once. Tasks run in the order given. */
 export const inTurn = <T>(task: () => T | Promise<T>): Promise<T> => shared.run(task);
 
-function oneSlice<T>(steps: Steps<T>, isOver: () => boolean): IteratorResult<number | undefined, T> {
+function oneSlice<T>(steps: Steps<T>, isOver: () => boolean): IteratorResult<undefined, T> {
   for (;;) {
     const step = steps.next();
-    if (step.done || (step.value ?? 0) > NOTABLE_BYTES || isOver()) return step;
+    if (step.done || isOver()) return step;
   }
 }
 
-/** Does the work a slice at a time. `between` gets the bytes that the next step needs, and may throw to end it. */
-export async function inSlices<T>(steps: Steps<T>, between?: (bytes: number) => void | Promise<void>): Promise<T> {
+/** Does the work a slice at a time. `between` runs after each slice but the last, and may throw to end the work. */
+export async function inSlices<T>(steps: Steps<T>, between?: () => Promise<void>): Promise<T> {
   for (;;) {
     const step = await shared.run(() => oneSlice(steps, sliceIsOver));
     if (step.done) return step.value;
-    await between?.(step.value ?? 0);
+    await between?.();
   }
 }
 

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { Multimap } from '../../base/multimap.js';
-import type { Steps } from '../../base/pacer.js';
+import { each, type Steps } from '../../base/pacer.js';
 import { quoted } from '../../base/text.js';
 import { type Pod, placeOf, portWithoutAddress } from '../../model/pod.js';
 import { findPort, keyOf, type Place, type Service, showPort } from '../../model/service.js';
@@ -13,12 +13,10 @@ import { type Redirect, withRedirects } from '../redirects.js';
 import { containersOf } from './aimed-actions.js';
 import type { EndpointFlag } from './flags.js';
 import type { Declared } from './local-state.js';
+import { ObjectLimit, objectsInPod, objectsInService } from './memory.js';
 import { containerPortOf, type Move, type MoveContext, movesOf, namedInSlices, workloadsOf } from './moves.js';
 import { otherHostsOf, placesAt, podsOf } from './pods.js';
 import { portsInUse, selectorTerms, targetOf, Workloads, withPortsOf } from './workloads.js';
-
-/** The most that joining takes in the heap for one endpoint of one port, or for one pod. */
-const JOIN_BYTES = 500;
 
 export const NO_ADDRESS =
   'its pods have no address; say where they run with --endpoint, or the annotation slashgate/address';
@@ -51,6 +49,7 @@ export class StateBuilder implements MoveContext {
   readonly #resolve: Resolve;
   readonly #slices = new Multimap<string, SliceObject>();
   readonly #podsByWorkload = new Map<PodObject | undefined, Pod[]>();
+  readonly #limit = new ObjectLimit();
   #moves = new Map<PodObject | undefined, Move>();
 
   constructor(declared: Declared, resolve: Resolve) {
@@ -81,8 +80,8 @@ export class StateBuilder implements MoveContext {
       for (const workload of namedInSlices(service, this)) this.namedBy.add(workload, service);
     }
     this.#moves = yield* movesOf(endpointFlags, this);
-    for (const workload of this.workloads.byKey.values()) yield* this.#addPods(workload);
-    for (const service of this.services.values()) yield* this.#addService(service, given.get(service));
+    yield* each(this.workloads.byKey.values(), (workload) => this.#addPods(workload));
+    yield* each(this.services.values(), (service) => this.#addService(service, given.get(service)));
     for (const pod of this.pods.values()) {
       yield;
       pod.containers = containersOf(pod, (name) => this.#settingsOf(`${pod.namespace}/${name}`));
@@ -116,10 +115,11 @@ export class StateBuilder implements MoveContext {
     return workload.addresses.length > 0 || this.#moves.has(workload);
   }
 
-  *#addPods(workload: PodObject): Steps {
-    yield JOIN_BYTES * workload.addresses.length * (1 + workload.ports.length);
+  #addPods(workload: PodObject): void {
+    this.#limit.check(workload.addresses.length * (1 + workload.ports.length));
     const pods = podsOf(workload, this.#moves.get(workload), this.#resolve);
     this.#podsByWorkload.set(workload, pods);
+    this.#limit.add(pods.length * objectsInPod(pods[0]));
     for (const pod of pods) this.pods.set(pod.id, pod);
     if (!this.#hasAddress(workload)) this.homeless.workloads.push(keyOf(workload));
     const [first] = pods;
@@ -129,15 +129,16 @@ export class StateBuilder implements MoveContext {
       this.homeless.ports.push(`${showPort(port)} of ${keyOf(workload)}`);
   }
 
-  *#addService(object: ServiceObject, given: Subset[] | undefined): Steps {
+  #addService(object: ServiceObject, given: Subset[] | undefined): void {
     const key = keyOf(object);
     const problems = new Set<string>();
-    const subsets = given ?? (yield* this.#subsetsOf(object, problems));
-    yield JOIN_BYTES * object.ports.length * subsets.reduce((sum, { endpoints }) => sum + endpoints.length, 0);
+    const subsets = given ?? this.#subsetsOf(object, problems);
+    this.#limit.check(object.ports.length * subsets.reduce((sum, { endpoints }) => sum + endpoints.length, 0));
     let service = joinService(object, given ? 'flag' : 'file', subsets, this.#locator(object), problems);
     const redirects = this.#declared.endpointFlags.flatMap((flag) => this.#redirectFor(flag, object) ?? []);
     if (redirects.length > 0) service = withRedirects(service, redirects);
     service = withProtocols(service, this.#settingsOf(key)['app-protocol'], this.#declared.protocolFromPortNames);
+    this.#limit.add(objectsInService(service, this.#declared.overrides.get(key)));
     this.joined.set(key, service);
     if (!service.anyPort) this.#claimPorts(service);
   }
@@ -179,7 +180,7 @@ export class StateBuilder implements MoveContext {
     }
   }
 
-  *#subsetsOf(service: ServiceObject, problems: Set<string>): Steps<Subset[]> {
+  #subsetsOf(service: ServiceObject, problems: Set<string>): Subset[] {
     const { namespace, externalName, selector } = service;
     if (externalName) return [externalSubset(service)];
     const slices = this.slicesOf(service);
@@ -191,7 +192,7 @@ export class StateBuilder implements MoveContext {
         `no pod in namespace ${quoted(namespace)} matches its selector ${quoted(selectorTerms(selector).join(','))}`,
       );
     else if (!pods.some((pod) => this.#hasAddress(pod))) problems.add(NO_ADDRESS);
-    yield JOIN_BYTES * service.ports.length * pods.length;
+    this.#limit.check(service.ports.length * pods.length);
     return pods.map((pod) => ({
       // An empty address stands for wherever the workload has moved.
       endpoints: (this.#moves.has(pod) ? [''] : addressesFor(service, pod)).map((address) => ({
