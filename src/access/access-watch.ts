@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { nextSlice, sliceIsOver } from '../base/pacer.js';
-import type { Soon } from '../base/soon.js';
+import type { MaybePromise } from '../base/promises.js';
 import { withTimeout } from '../base/timeouts.js';
 import { GatewayError } from '../model/errors.js';
 
@@ -14,7 +14,7 @@ const MAX_BATCH_MS = 250;
 
 export interface Watched {
   /** Gives the refusal if access has been lost. Rejects if that cannot be told. */
-  recheck(): Soon<GatewayError | undefined>;
+  recheck(): MaybePromise<GatewayError | undefined>;
   /** The watch's own. A request that becomes a tunnel keeps it. */
   watchEntry: WatchEntry | undefined;
 }

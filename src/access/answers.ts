@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { lruCache } from '../base/caches.js';
 import { messageOf } from '../base/errors.js';
 import { Multimap } from '../base/multimap.js';
-import type { Soon } from '../base/soon.js';
+import type { MaybePromise } from '../base/promises.js';
 import { GatewayError } from '../model/errors.js';
 
 /** How long a revoked token or right can go on working, and a new one go on failing. */
@@ -36,7 +36,7 @@ export class Answers<T> {
   }
 
   /** Only the question's digest is kept. `user` is whom it is asked for, once that is known. */
-  get(question: string, ask: () => Promise<T>, user = ''): Soon<T> {
+  get(question: string, ask: () => Promise<T>, user = ''): MaybePromise<T> {
     const key = digestOf(question);
     const known = this.#known.get(key);
     if (known && known.until > performance.now()) return known.value;

@@ -1,5 +1,5 @@
 import { hostnameOf } from '../base/address.js';
-import type { Soon } from '../base/soon.js';
+import type { MaybePromise } from '../base/promises.js';
 import type { Caller, ClientOrigin, HostGuard } from '../model/caller.js';
 import type { GatewayError } from '../model/errors.js';
 import type { AccessRequest, Authorizer, Denial, User } from '../model/identity.js';
@@ -75,13 +75,13 @@ export class Gate {
     caller: Caller,
     origin: ClientOrigin,
     credentials = credentialsIn(caller, this.cookieOf(caller, origin)),
-  ): Soon<Pass | Unauthorized> {
+  ): MaybePromise<Pass | Unauthorized> {
     this.options.requireTls?.(caller);
     return this.#tryFrom(0, credentials, origin.address);
   }
 
   /** For a bearer that signs nobody in, but whose fate shows whether the token file has it. It takes a guess's turn. */
-  countAsGuess(token: string, address: string): Soon<unknown> {
+  countAsGuess(token: string, address: string): MaybePromise<unknown> {
     const { tokenFile } = this.options;
     return tokenFile && this.#wrongTokens.guard(address, token, () => tokenFile.find(token) ?? NOT_VALID, true);
   }
@@ -95,14 +95,14 @@ export class Gate {
     return this.options.bindsToPort ? `${this.scopeOf(host)}:${mounted?.port}` : this.scopeOf(host);
   }
 
-  authorize(pass: Pass, route: Route, method: string): Soon<GatewayError | undefined> {
+  authorize(pass: Pass, route: Route, method: string): MaybePromise<GatewayError | undefined> {
     if (!this.options.authorizer) return undefined;
     const verb = route.action === 'probe' ? 'get' : (VERBS.get(method) ?? '');
     return pass.authorize(new RouteRequest(verb, route, this.options.spellings), route.id, method);
   }
 
   /** For the index. A route without a name asks about its whole namespace. */
-  mayGet(user: User | undefined, route: Route): Soon<boolean> {
+  mayGet(user: User | undefined, route: Route): MaybePromise<boolean> {
     const { authorizer } = this.options;
     return (
       !authorizer ||
@@ -115,10 +115,15 @@ export class Gate {
     return this.options.isServiceHost?.(host) ? hostnameOf(host) : '*';
   }
 
-  #tryFrom(index: number, credentials: Credential[], address: string, first?: Denial): Soon<Pass | Unauthorized> {
+  #tryFrom(
+    index: number,
+    credentials: Credential[],
+    address: string,
+    first?: Denial,
+  ): MaybePromise<Pass | Unauthorized> {
     const credential = credentials[index];
     if (!credential) return new Unauthorized(first);
-    const next = (found: Pass | Denial): Soon<Pass | Unauthorized> =>
+    const next = (found: Pass | Denial): MaybePromise<Pass | Unauthorized> =>
       found instanceof Pass ? found : this.#tryFrom(index + 1, credentials, address, first ?? found);
     const tried = this.#try(credential, address);
     if (!(tried instanceof Promise)) return next(tried);
@@ -130,8 +135,8 @@ export class Gate {
     });
   }
 
-  #try(credential: Credential, address: string): Soon<Pass | Denial> {
-    const find = (): Soon<Pass | Denial> => Pass.for(this.#parts, credential);
+  #try(credential: Credential, address: string): MaybePromise<Pass | Denial> {
+    const find = (): MaybePromise<Pass | Denial> => Pass.for(this.#parts, credential);
     return 'token' in credential ? this.#wrongTokens.guard(address, credential.token, find) : find();
   }
 }

@@ -1,4 +1,4 @@
-import { andThen, type Soon } from '../base/soon.js';
+import { andThen, type MaybePromise } from '../base/promises.js';
 import { quoted } from '../base/text.js';
 import type { Admission } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
@@ -49,7 +49,7 @@ export class Pass implements Admission, Watched {
   #wanted: { request: AccessRequest; id: string; method: string } | undefined;
 
   /** Rejects if somebody has to be asked, and is away. */
-  static for(parts: PassParts, credential: Credential): Soon<Pass | Denial> {
+  static for(parts: PassParts, credential: Credential): MaybePromise<Pass | Denial> {
     return andThen<Proof | Denial, Pass | Denial>(
       'token' in credential ? credential : parts.sessions.open(credential),
       (proof) =>
@@ -81,7 +81,7 @@ export class Pass implements Admission, Watched {
   }
 
   /** `id` and `method` are the request's, for the message. */
-  authorize(request: AccessRequest, id: string, method: string): Soon<GatewayError | undefined> {
+  authorize(request: AccessRequest, id: string, method: string): MaybePromise<GatewayError | undefined> {
     this.#wanted = { request, id, method };
     return this.#checkRight();
   }
@@ -94,7 +94,7 @@ export class Pass implements Admission, Watched {
     this.#parts.watch.delete(this);
   }
 
-  recheck(): Soon<GatewayError | undefined> {
+  recheck(): MaybePromise<GatewayError | undefined> {
     return andThen(Pass.for(this.#parts, this.#credential), (found) => {
       if (isDenial(found)) return new Unauthorized(found);
       this.user = found.user;
@@ -102,7 +102,7 @@ export class Pass implements Admission, Watched {
     });
   }
 
-  #checkRight(): Soon<GatewayError | undefined> {
+  #checkRight(): MaybePromise<GatewayError | undefined> {
     const { authorizer } = this.#parts;
     if (!authorizer || !this.#wanted) return undefined;
     const { request, id, method } = this.#wanted;

@@ -1,5 +1,5 @@
 import { lruCache } from '../base/caches.js';
-import type { Soon } from '../base/soon.js';
+import type { MaybePromise } from '../base/promises.js';
 import { detached } from '../base/text.js';
 import { type Denial, isDenial } from '../model/identity.js';
 import type { Session, SignInService } from '../model/session.js';
@@ -41,7 +41,7 @@ export class Sessions {
   }
 
   /** Rejects if the store or the provider has to be asked, and is away. */
-  open(cookie: SessionCookie): Soon<Session | Denial> {
+  open(cookie: SessionCookie): MaybePromise<Session | Denial> {
     const known = this.#cookies.get(cookie.id);
     const session = known?.name === cookie.name && known.scope === cookie.scope && this.#sessions.get(known.key);
     if (session && Date.now() < session.until) return session;

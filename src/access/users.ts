@@ -1,4 +1,4 @@
-import { andThen, type Soon } from '../base/soon.js';
+import { andThen, type MaybePromise } from '../base/promises.js';
 import { quoted } from '../base/text.js';
 import { type Authenticator, type Denial, isDenial, type User } from '../model/identity.js';
 import type { Proof, SignInService } from '../model/session.js';
@@ -32,7 +32,7 @@ export class Users {
 
   constructor(readonly sources: UserSources) {}
 
-  of({ tokenId, token = '', login }: Proof): Soon<User | Denial> {
+  of({ tokenId, token = '', login }: Proof): MaybePromise<User | Denial> {
     if (login) return login.user;
     return tokenId ? (this.sources.tokenFile?.withId(tokenId) ?? NOT_VALID) : this.#find(token);
   }
@@ -42,7 +42,7 @@ export class Users {
     return this.sources.tokenFile?.find(token) ? { tokenId: idOfToken(token) } : { token };
   }
 
-  #find(token: string): Soon<User | Denial> {
+  #find(token: string): MaybePromise<User | Denial> {
     const { tokenFile, provider, reviewer } = this.sources;
     const listed = tokenFile?.find(token);
     if (listed) return listed;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { LRUCache } from 'lru-cache';
 import { clientNetwork } from '../base/address.js';
 import { lruCache } from '../base/caches.js';
-import { andThen, type Soon } from '../base/soon.js';
+import { andThen, type MaybePromise } from '../base/promises.js';
 import { tooManyRequests } from '../model/errors.js';
 import { type Denial, isDenial } from '../model/identity.js';
 import { digestOf } from './answers.js';
@@ -38,9 +38,9 @@ export class WrongTokens {
   guard<T extends object>(
     address: string,
     token: string,
-    check: () => Soon<T | Denial>,
+    check: () => MaybePromise<T | Denial>,
     mayRepeat = false,
-  ): Soon<T | Denial> {
+  ): MaybePromise<T | Denial> {
     let history: History | undefined;
     const takeTurn = (): Promise<void> | undefined => {
       history = this.#histories.size === 0 ? undefined : this.#historyOf(address);

@@ -1,5 +1,5 @@
 import { messageOf } from '../base/errors.js';
-import { Queue } from '../base/queue.js';
+import { Queue } from '../base/promises.js';
 import { formatDuration } from '../base/units.js';
 import type { Pod } from '../model/pod.js';
 import type { Action } from '../model/probe.js';

@@ -1,6 +1,6 @@
 import type { Gate } from '../access/gate.js';
 import { isOpenRoute } from '../access/hosts.js';
-import { andThen } from '../base/soon.js';
+import { andThen } from '../base/promises.js';
 import { SIGN_IN_PATH } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';

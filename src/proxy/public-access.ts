@@ -4,7 +4,7 @@ import { isOwnCookie } from '../access/cookies.js';
 import { bearerIn } from '../access/credentials.js';
 import type { Gate } from '../access/gate.js';
 import type { Users } from '../access/users.js';
-import { andThen } from '../base/soon.js';
+import { andThen } from '../base/promises.js';
 import type { Caller, PublicAccess } from '../model/caller.js';
 import type { ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';

@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/errors.js';
 import { inSlices } from '../../base/pacer.js';
-import { Queue } from '../../base/queue.js';
+import { Queue } from '../../base/promises.js';
 import { counted } from '../../base/text.js';
 import { formatDuration } from '../../base/units.js';
 import { notice, THE_GATEWAY, warning } from '../../model/event.js';

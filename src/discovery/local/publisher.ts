@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/errors.js';
 import { each, inSlices, type Steps } from '../../base/pacer.js';
-import { Queue } from '../../base/queue.js';
+import { Queue } from '../../base/promises.js';
 import { quoted } from '../../base/text.js';
 import { type Report, subjectOf, THE_GATEWAY, warning } from '../../model/event.js';
 import type { Pod } from '../../model/pod.js';

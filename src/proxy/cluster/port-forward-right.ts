@@ -1,4 +1,4 @@
-import { andThen, type Soon } from '../../base/soon.js';
+import { andThen, type MaybePromise } from '../../base/promises.js';
 import { quoted } from '../../base/text.js';
 import { GatewayError } from '../../model/errors.js';
 import type { Authorizer } from '../../model/identity.js';
@@ -11,7 +11,7 @@ import type { Ways } from './ways.js';
  * `services/proxy` and `pods/proxy` allow neither, so the gateway lends its own right only to users who have it too.
  */
 export function portForwardRightStep(cluster: Authorizer, table: Table, ways: Ways): Step {
-  return (context): Soon<Decision> => {
+  return (context): MaybePromise<Decision> => {
     const { route, admission } = context;
     if (!route || !admission) return undefined;
     const { kind, namespace, name, id, action } = route;
