@@ -21,8 +21,10 @@ export class AdminClient {
   readonly #headers: Record<string, string>;
   readonly #trust: SecureContextOptions;
   readonly #agent: Agent;
+  readonly #timeoutMs: number;
 
-  constructor({ server, token, certificateAuthority: caFile }: ServerFlags) {
+  constructor({ server, token, certificateAuthority: caFile }: ServerFlags, timeoutMs = TIMEOUT_MS) {
+    this.#timeoutMs = timeoutMs;
     this.#base = (/^https?:\/\//.test(server) ? server : `http://${server}`).replace(/\/+$/, '');
     if (!URL.canParse(this.#base))
       throw new ConfigError(`--server: ${quoted(server)} is not a URL such as http://127.0.0.1:8081`);
@@ -37,7 +39,7 @@ export class AdminClient {
     const reply = await fetch(this.#base + path, {
       headers: this.#headers,
       dispatcher: this.#agent,
-      signal: AbortSignal.timeout(TIMEOUT_MS),
+      signal: AbortSignal.timeout(this.#timeoutMs),
     }).catch((error) => {
       throw this.#unreachable(error.cause ?? error);
     });
@@ -59,7 +61,7 @@ export class AdminClient {
       const socket = new WebSocket(`${this.#base}/api/v1/events`, {
         headers: this.#headers,
         ...this.#trust,
-        handshakeTimeout: TIMEOUT_MS,
+        handshakeTimeout: this.#timeoutMs,
       });
       socket.on('open', () => {
         socket.pause();

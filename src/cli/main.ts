@@ -1,11 +1,12 @@
 #!/usr/bin/env node
 import '../runtime/quick-sockets.js';
-import { Command, Help, Option } from 'commander';
+import { Argument, Command, Help, Option } from 'commander';
 import { VERSION } from '../api/version.js';
 import { codeOf, isOutOfAddressSpace, messageOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import { KUBECTL_OPTIONS } from '../config/kubectl-options.js';
 import { ConfigError } from '../model/errors.js';
+import { COMPLETION_SCRIPTS } from './completion-scripts.js';
 import { addFlag, addFlags, collect, flagsOf, withCommandFirst, withPlainSwitches } from './flags.js';
 import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
 import { checkVariables } from './variables.js';
@@ -152,10 +153,26 @@ addServerFlags(program.command('describe'))
   .addHelpText('after', examples('slashgate describe pod web-0', 'slashgate describe service web -n shop'))
   .action(async (type, name, flags) => (await import('./describe.js')).describe(type, name, flags));
 
+program
+  .command('completion')
+  .description('print a script with which a shell completes commands, flags, namespaces and services')
+  .addArgument(new Argument('<shell>').choices(Object.keys(COMPLETION_SCRIPTS)))
+  .addHelpText(
+    'after',
+    examples(
+      'source <(slashgate completion bash)   # in ~/.bashrc',
+      'source <(slashgate completion zsh)    # in ~/.zshrc, after compinit',
+      'slashgate completion fish | source    # in ~/.config/fish/config.fish',
+    ),
+  )
+  .action((shell: keyof typeof COMPLETION_SCRIPTS) => console.log(COMPLETION_SCRIPTS[shell]));
+
+program.command('__complete', { hidden: true }).action(async () => (await import('./completion.js')).complete(program));
+
 program.hook('preAction', (_, command) => {
   const ofClients = program.commands.flatMap(({ options }) => options.flatMap(({ envVar }) => envVar ?? []));
-  // port-forward reads none of the gateway's variables.
-  if (command.name() !== 'port-forward') checkVariables(process.env, [...new Set(ofClients)]);
+  const readsVariables = !['port-forward', 'completion', '__complete'].includes(command.name());
+  if (readsVariables) checkVariables(process.env, [...new Set(ofClients)]);
 });
 
 // kubectl's commands keep `-v` for their own.
