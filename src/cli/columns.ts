@@ -8,11 +8,3 @@ export function columns(rows: readonly (readonly (string | number)[])[], indent 
     .map((row) => `${indent}${row.map((cell, i) => cell.padEnd(widths[i] ?? 0)).join('   ')}`.trimEnd())
     .join('\n');
 }
-
-/** `45s`, `12m`, `3h` or `2d`. */
-export function age(timestamp: string): string {
-  const seconds = Math.max(0, Math.round((Date.now() - Date.parse(timestamp)) / 1000));
-  if (seconds < 120) return `${seconds}s`;
-  if (seconds < 7200) return `${Math.floor(seconds / 60)}m`;
-  return seconds < 172_800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
-}

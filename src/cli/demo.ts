@@ -62,7 +62,7 @@ export async function demo(flags: FlagOptions): Promise<void> {
   const manifest = join(folder, 'flaky.yaml');
   writeFileSync(manifest, flakyManifest(await start('flaky')));
 
-  // The printed commands name the namespace.
+  // The namespace is fixed, because the printed commands name it.
   const gateway = await serve({
     ...flags,
     namespace: 'default',

@@ -1,10 +1,9 @@
 import type { PodView, ProbeView, ServiceView } from '../api/admin/views.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import { showPort } from '../model/service.js';
-import { AdminClient, type ServerFlags } from './admin-client.js';
+import { AdminClient, pathOf, type ServerFlags, select } from './admin-client.js';
 import { columns } from './columns.js';
 import { lastSeen } from './get.js';
-import { pathOf, select } from './resources.js';
 
 function fields(rows: (string | number | undefined)[][], indent = ''): string {
   return columns(
@@ -99,11 +98,7 @@ function eventsSection({ kind, metadata }: PodView | ServiceView, events: Gatewa
     : 'Events:   <none>';
 }
 
-export async function describe(
-  type: string,
-  name: string | undefined,
-  flags: ServerFlags & { namespace?: string },
-): Promise<void> {
+export async function describe(type: string, name: string | undefined, flags: ServerFlags): Promise<void> {
   const client = new AdminClient(flags);
   const body = await client.get<PodView | ServiceView | { items: (PodView | ServiceView)[] }>(
     pathOf(select(type, name, flags.namespace, ['pods', 'services'])),

@@ -1,15 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PodView, ServiceView } from '../api/admin/views.js';
 import type { GatewayEvent } from '../model/event-log.js';
-import { AdminClient, type ServerFlags } from './admin-client.js';
-import { age, columns } from './columns.js';
-import { pathOf, type Resource, type Selection, select } from './resources.js';
+import { AdminClient, pathOf, type Resource, type Selection, type ServerFlags, select } from './admin-client.js';
+import { columns } from './columns.js';
 
 const WATCH_POLL_MS = 500;
 const MAX_ADDRESSES = 3;
 
-export interface GetFlags extends ServerFlags {
-  namespace?: string;
+interface GetFlags extends ServerFlags {
   output?: 'json';
   watch?: boolean;
 }
@@ -21,6 +19,14 @@ const HEADINGS: Record<Resource, string[]> = {
   pods: ['NAMESPACE', 'NAME', 'READY', 'STATUS', 'RESTARTS', 'IP', 'REASON'],
   events: ['NAMESPACE', 'LAST SEEN', 'TYPE', 'REASON', 'OBJECT', 'MESSAGE'],
 };
+
+/** `45s`, `12m`, `3h` or `2d`. */
+function age(timestamp: string): string {
+  const seconds = Math.max(0, Math.round((Date.now() - Date.parse(timestamp)) / 1000));
+  if (seconds < 120) return `${seconds}s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)}m`;
+  return seconds < 172_800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
+}
 
 export function lastSeen({ count, firstTimestamp, lastTimestamp }: GatewayEvent): string {
   return age(lastTimestamp) + (count > 1 ? ` (x${count} over ${age(firstTimestamp)})` : '');

@@ -22,6 +22,7 @@ function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}\n`;
 }
 
+/** Lays out one flag or command in `--help`. */
 function formatItem(term: string, width: number, description: string, help: Help): string {
   const isLong = term.length > FLAG_WIDTH;
   const item = Help.prototype.formatItem.call(help, isLong ? '' : term, Math.min(width, FLAG_WIDTH), description, help);
@@ -38,7 +39,7 @@ function addProxyFlags(command: Command): Command {
 function addServerFlags(command: Command): Command {
   return command
     .option('-n, --namespace <NS>', 'the namespace; by default all for a list, and "default" for a name')
-    .option('-A, --all-namespaces', 'accepted for habit: lists cover all namespaces anyway')
+    .option('-A, --all-namespaces', 'accepted as in kubectl; lists cover all namespaces anyway')
     .addOption(
       new Option('-s, --server <URL>', "the gateway's admin listener")
         .default('http://127.0.0.1:8081')

@@ -72,7 +72,7 @@ export async function runInForeground(
 export async function serve(flags: FlagOptions): Promise<RunningGateway> {
   if (!flags.filename && !flags.service && !flags.cluster) {
     throw new ConfigError(
-      'nothing to serve: give --service NAME=URL, -f MANIFEST or --cluster, or try "slashgate demo"',
+      'nothing to serve: give --service NAME=PORT, -f MANIFEST or --cluster, or try "slashgate demo"',
     );
   }
   const config = readConfig(flags);

@@ -1,4 +1,4 @@
-// A misspelt variable would be passed over, and with it perhaps the sign-in that it was to turn on.
+// Refuses a misspelt variable. If it were ignored, the sign-in that it was meant to turn on would stay off.
 import { spellerOf } from '../base/near-miss.js';
 import { OPTION_ENTRIES } from '../config/options.js';
 import { ConfigError } from '../model/errors.js';
@@ -8,7 +8,7 @@ import { variableOf } from './flags.js';
 const FOR_RESTART_COMMANDS = /^SLASHGATE_(?:POD_(?:NAME|NAMESPACE|ADDRESS|PORT)|CONTAINER_NAME)$/;
 /** What Kubernetes sets in every pod for each Service of its namespace, such as `slashgate` or `slashgate-admin`. */
 const SERVICE_LINK = /_(?:SERVICE_(?:HOST|PORT(?:_\w+)?)|PORT(?:_\d+_(?:TCP|UDP|SCTP)(?:_(?:PROTO|PORT|ADDR))?)?)$/;
-/** To pass over a variable about these could leave the gateway open, however little it resembles one of ours. */
+/** An unknown variable on these topics is always refused, since ignoring it could leave the gateway open. */
 const GUARDS_ACCESS = /^(?:TOKEN|OIDC|AUTH|TLS)/;
 const MOST_SUGGESTIONS = 3;
 const SHORTEST_ABBREVIATION = 3;
@@ -25,7 +25,7 @@ function standsFor(given: string, word: string): boolean {
   return (given.length >= SHORTEST_ABBREVIATION && word.startsWith(given)) || spellerOf([word])(given) !== undefined;
 }
 
-/** Whether the words are some of the known ones, in any order, or all of them and one more. One word alone says too little. */
+/** Whether `given` has some of the `known` words in any order, or all and one more. A single word is too weak a match. */
 function hasSameWords(given: string[], known: string[]): boolean {
   if (given.length < 2 || known.length < 2) return false;
   if (given.every((one) => known.some((word) => standsFor(one, word)))) return true;
@@ -36,7 +36,7 @@ function likelyMeant(name: string, known: readonly string[]): string[] {
   const given = wordsOf(name);
   if (!given) return [];
   const spelt = spellerOf(known.map((other) => other.replace('SLASHGATE_', '')))(given.join('_'));
-  // A further word is no slip of the finger, however short it is.
+  // A known name with a whole word added is no typo, however short that word is.
   const hasFurtherWord = given.length > 1 && given.includes(spelt ?? '');
   if (spelt && !hasFurtherWord) return [`SLASHGATE_${spelt}`];
   const alike = known.filter((other) => hasSameWords(given, wordsOf(other) ?? []));

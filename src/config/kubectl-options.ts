@@ -8,7 +8,7 @@ const DEFAULT_PORT = 8001;
 
 /** kubectl's patterns are Go's. These are the parts of that syntax that JavaScript writes in another way. */
 function goPattern(text: string): RegExp {
-  // JavaScript would take these, and match something else.
+  // JavaScript accepts these parts of Go's syntax too, but gives them another meaning.
   const [foreign] = /\[:\^?\w+:\]|(?<!\[)\[\^?\]|\\(?:[QpPCa]|x\{)/.exec(text.replace(/\\\W/g, '.')) ?? [];
   if (foreign) throw new Error(`${quoted(text)} has ${foreign}, which is not supported; write the characters out`);
   const [start = '', flags = ''] = /^\(\?([ims]+)\)/.exec(text) ?? [];

@@ -43,7 +43,7 @@ export function publicUrl(text: string): string {
   return url.href.replace(/\/+$/, '');
 }
 
-/** Kept as typed, since a token's issuer must be exactly the same. */
+/** Keeps the URL as typed, since a token's issuer must be exactly the same. */
 export function issuerUrl(text: string): string {
   const url = /^https?:\/\/[^?#@\s]+$/.test(text) && URL.canParse(text) ? new URL(text) : undefined;
   if (!url || (url.protocol === 'http:' && !isLoopback(hostnameOf(url.host))))
@@ -65,7 +65,7 @@ function isDecodable(text: string): boolean {
   }
 }
 
-/** No message quotes a URL, which may hold a password. */
+/** The error does not quote the URL, which may hold a password. */
 export function sessionStore(text: string): string {
   if (!/^[a-z][a-z+]+:\/|^[\w.-]+:\d+$/i.test(text)) return nonEmpty(text);
   const url = isRedisUrl(text) && URL.canParse(text) ? new URL(text) : undefined;

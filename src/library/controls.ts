@@ -7,7 +7,7 @@ import { ConfigError } from '../model/errors.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import type { GatewayControls, KubernetesObjects } from './types.js';
 
-/** The caller may change its objects as soon as it has given them. */
+/** Copies the objects, since the caller may change them while they are being applied. */
 function copyOf(objects: KubernetesObjects): unknown {
   try {
     return JSON.parse(JSON.stringify(objects ?? null));
@@ -27,7 +27,7 @@ export class Controls implements GatewayControls {
     this.#gateway = gateway;
     this.adminUrl = gateway.adminUrl;
     this.ready = gateway.ready;
-    // Later, so that a listener that throws or calls back does not do so in the middle of a change.
+    // Emitted in a microtask, so that a listener that throws or calls back does not do so in the middle of a change.
     gateway.subscribe((event) => queueMicrotask(() => this.#emitter.emit('event', event)));
   }
 

@@ -1,12 +1,13 @@
+import type { IncomingMessage, Server } from 'node:http';
+import type { Duplex } from 'node:stream';
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify';
 import { ignoreError } from '../base/errors.js';
 import { SIGN_IN_PATH } from '../model/caller.js';
 import { ConfigError } from '../model/errors.js';
 import type { Arrival } from '../server/mount.js';
 import type { NodeRequest } from '../server/mounted-request.js';
-import { offeredUpgrades } from '../server/offered-upgrade.js';
+import { lastResponseOn, offeredUpgrades, prepareUpgrade } from '../server/offered-upgrade.js';
 import { VALID_BASE } from '../url/hostname.js';
-import { routeUpgrades } from './fastify-upgrades.js';
 import { createGateway } from './gateways.js';
 import { GatewayInApp } from './mounted.js';
 import type { MountedGateway, MountOptions } from './types.js';
@@ -26,7 +27,7 @@ declare module 'fastify' {
   }
 }
 
-/** Each exactly, so that the app keeps every other URL. Its hooks find `namespace` and `id` in the params. */
+/** The gateway's routes, listed one by one so that the app keeps every other URL. The app's hooks find `namespace` and `id` in the params. */
 const URLS = ['', '/api/v1']
   .flatMap((api) =>
     ['services', 'pods'].flatMap((kind) => {
@@ -35,6 +36,29 @@ const URLS = ['', '/api/v1']
     }),
   )
   .flatMap((url) => [url, `${url}/*`]);
+
+type IsForGateway = (request: IncomingMessage) => boolean;
+
+/** A server gets one listener, however often the plugin is registered. */
+const registrations = new WeakMap<Server, IsForGateway[]>();
+
+/** Leads upgrades through Fastify's router and hooks. */
+function routeUpgrades(app: FastifyInstance, isForGateway: IsForGateway): void {
+  const { server } = app;
+  const earlier = registrations.get(server);
+  if (earlier) {
+    earlier.push(isForGateway);
+    return;
+  }
+  const all = [isForGateway];
+  registrations.set(server, all);
+  server.prependListener('upgrade', (request: IncomingMessage, socket: Duplex, rest: Buffer) => {
+    const isOurs = all.some((test) => test(request));
+    if (!prepareUpgrade(server, request, { socket, rest }, isOurs)) return;
+    // @fastify/websocket leads every upgrade through the router itself.
+    if (!app.hasPlugin('@fastify/websocket')) app.routing(request, lastResponseOn(socket, request));
+  });
+}
 
 function addRoutes(scope: FastifyInstance, gateway: GatewayInApp): void {
   // The prefix may have parameters, so it is found in a URL by its number of segments.
@@ -72,7 +96,7 @@ function addRoutes(scope: FastifyInstance, gateway: GatewayInApp): void {
   routeUpgrades(scope, (raw) => arrivalOf(raw) !== undefined);
 }
 
-function checked(gateway: MountedGateway, others: string[]): GatewayInApp {
+function checkedGateway(gateway: MountedGateway, others: string[]): GatewayInApp {
   if (!(gateway instanceof GatewayInApp)) throw new ConfigError('gateway: must be what createGateway has resolved to');
   const problems = others.map((name) => `${name}: has no effect beside gateway; give it to createGateway`);
   if (gateway.traffic.hasHostnames)
@@ -83,12 +107,12 @@ function checked(gateway: MountedGateway, others: string[]): GatewayInApp {
 
 async function gatewayFor(app: FastifyInstance, given: SlashgatePluginOptions): Promise<GatewayInApp> {
   const { prefix = '', gateway: own, ...options } = given;
-  if (own !== undefined) return checked(own, Object.keys(options));
+  if (own !== undefined) return checkedGateway(own, Object.keys(options));
   const stray = ['mountPath', 'domain'].find((name) => name in options);
   if (stray) throw new ConfigError(`${stray}: the plugin serves under its prefix, and under no hostname of its own`);
   const path = `${app.prefix}/${prefix}`.replace(/\/+/g, '/').replace(/\/$/, '');
   const gateway = await createGateway({ logger: app.log, ...options, mountPath: VALID_BASE.test(path) ? path : '' });
-  // It begins before the server waits for the tunnels. Awaited there, it would run into Fastify's `pluginTimeout`.
+  // Closing must begin before the server waits for its tunnels. Awaiting it in `preClose` would hit Fastify's `pluginTimeout`.
   app.addHook('preClose', async () => void gateway.close().catch(ignoreError));
   app.addHook('onClose', () => gateway.close());
   return gateway as GatewayInApp;

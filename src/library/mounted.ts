@@ -34,7 +34,7 @@ export class GatewayInApp extends Controls implements MountedGateway {
     this.traffic = gateway.mounted as MountedTraffic;
     this.mountPath = mountPath;
     const upgrade = this.#upgrade.bind(this);
-    // As a listener, it is called on its server.
+    // Node calls a listener with its server as `this`, which tells that from a call by the app's own listener.
     this.upgrade = function (this: unknown, request, socket, head) {
       return upgrade(this instanceof Server, request, socket, head);
     };
@@ -53,14 +53,14 @@ export class GatewayInApp extends Controls implements MountedGateway {
       });
   };
 
-  /** Undefined if the request is not the gateway's. `own` is the framework's object for it. */
+  /** Undefined if the request is not the gateway's. `own` is the framework's request object. */
   arrivalOf(request: NodeRequest, url: string, path: string, own: unknown): Arrival | undefined {
     const mounted = mountedAt(path, request, own);
     if (!this.traffic.claims({ url, mounted, host: hostOf(request) })) return undefined;
-    // A path with a parameter is partly the client's, and it goes into headers and pages.
+    // The client chooses part of a mount path that has a parameter, and that path goes into headers and pages.
     const isPlain = VALID_BASE.test(path);
     return {
-      // Middleware may have put decoded text there, and an upgrade's head is written out again.
+      // Middleware may have decoded the URL, and an upgrade's request line is written from it.
       url: url.replace(/[^!-~]+/g, (text) => [...Buffer.from(text)].map(escapeByte).join('')),
       mounted,
       problem: isPlain ? undefined : new GatewayError('BadRequest', `${quoted(path)} cannot be a mount path`),

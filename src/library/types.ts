@@ -1,4 +1,4 @@
-// The public types. They import no package's but Node's, so that a user's compiler needs no others.
+// The public types. They import only Node's types, so that a user's compiler needs no other package.
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type { Duplex } from 'node:stream';

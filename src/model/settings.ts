@@ -208,7 +208,7 @@ export function chosenNamesIn({ hostnames = [] }: Settings): { chosen: string; p
   });
 }
 
-/** What a message calls a limit, so that it names the one to change. */
+/** A limit's name for an error message: the setting or the flag, whichever the user has to change. */
 export function limitName(name: keyof Limits, isServicesOwn: boolean): string {
   if (isServicesOwn) return `the service's ${name}`;
   return name === 'max-requests' ? '--max-requests-per-service' : `--${name}`;
