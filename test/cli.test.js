@@ -18,6 +18,21 @@ test('serve prints URLs that work, and logs JSON lines without queries', async (
   ok(!g.child.err.includes('secret'));
 });
 
+test('--service takes a port alone, and -p is short for --listen', async (t) => {
+  const backend = await Backend.start(t);
+  const g = await serve(t, ['--listen', 'nonsense', '-p', '0', '--service', `web=${backend.port}`]);
+  equal((await g.send(`${P}/`)).body, 'ok');
+  match((await slashgate(t, ['check', '--service', 'web=3000,3001'])).out, /http:3000 +localhost:3000,localhost:3001/);
+  match((await slashgate(t, ['check', '--service', 'web=70000'])).err, /"web=70000": .* no valid host and port/);
+});
+
+test("serve's help begins with the common flags, and ends with examples", async (t) => {
+  const { out } = await slashgate(t, ['serve', '--help']);
+  const sections = out.trim().split('\n\n');
+  match(sections[2], /^Common:\n {2}--service .* -f, --filename .* --cluster .* -p, --listen /s);
+  match(sections.at(-1), /^Examples:/);
+});
+
 test('each flag has a variable, and the flag outranks it', async (t) => {
   const backend = await Backend.start(t);
   const env = {

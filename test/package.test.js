@@ -1,8 +1,11 @@
-import { equal, match } from 'node:assert/strict';
+import { equal, match, ok } from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { startGateway } from 'slashgate';
+import ts from 'typescript';
+import { OPTION_ENTRIES } from '../dist/config/options.js';
+import { SETTING_NAMES } from '../dist/model/settings.js';
 import { ROOT, run } from './support/cli.js';
 import { pod, rig, service, tempFolder } from './support/rig.js';
 import { Backend, closedPort } from './support/wire.js';
@@ -55,6 +58,36 @@ test('the types hold for a user, and a plain string is no Target', async (t) => 
   ];
   const { code, out } = await run(t, [process.execPath, 'node_modules/typescript/bin/tsc', ...flags, file]);
   equal(code, 0, out);
+});
+
+test("a user's editor shows each option's and setting's description", (t) => {
+  const file = join(tempFolder(t), 'use.mts');
+  const [index, fastify] = ['index.js', 'library/fastify.js'].map((path) => JSON.stringify(join(ROOT, 'dist', path)));
+  const keys = (names) => names.map((name) => `/*key*/'${name}': undefined`).join(', ');
+  const common = OPTION_ENTRIES.flatMap(([name, { ofListener }]) => (ofListener ? [] : name));
+  const source = `import { createGateway, startGateway } from ${index};
+    import type { SlashgatePluginOptions } from ${fastify};
+    startGateway({ ${keys(OPTION_ENTRIES.map(([name]) => name))} });
+    createGateway({ ${keys(common)} });
+    createGateway({ set: { web: { ${keys(SETTING_NAMES)} } } });
+    const plugin: SlashgatePluginOptions = { /*key*/'connectTimeout': 5 };`;
+  writeFileSync(file, source);
+  const editor = ts.createLanguageService({
+    ...ts.sys,
+    useCaseSensitiveFileNames: () => true,
+    getCompilationSettings: () => ({ module: ts.ModuleKind.NodeNext, strict: true, types: [] }),
+    getDefaultLibFileName: ts.getDefaultLibFilePath,
+    getScriptFileNames: () => [file],
+    getScriptVersion: () => '1',
+    getScriptSnapshot: (path) => ts.ScriptSnapshot.fromString(readFileSync(path, 'utf8')),
+  });
+  const shown = [...source.matchAll(/(?<=\/\*key\*\/')[^']+/g)].map(({ 0: name, index: at }) => {
+    return `${name}: ${ts.displayPartsToString(editor.getQuickInfoAtPosition(file, at)?.documentation)}`;
+  });
+  for (const line of shown) match(line, /: \S.*\.$/);
+  equal(shown.at(-1), 'connectTimeout: Time to connect to an endpoint, TLS included. Default `5s`.');
+  ok(shown.includes('tlsPrivateKeyFile: The key of `tlsCertFile`.'));
+  ok(shown.includes('rate-limit: Requests from each caller, such as `10/s`, `600/m` or `1000/h`.'));
 });
 
 test('`ready` resolves on a close that comes during the first probes, before the shutdown ends', async (t) => {
