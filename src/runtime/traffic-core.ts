@@ -118,10 +118,9 @@ export async function trafficCoreOf(
   const portForwardRight =
     ways && via !== 'apiserver' && access.reviewer ? portForwardRightStep(access.reviewer, table, ways) : undefined;
   const usual = createSteps({
+    ...config,
     pageMemory,
     ways,
-    apiClientPaths: config.apiClientPaths,
-    oneLabelHostnames,
     servesOwner: front !== undefined,
     report,
     isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
@@ -161,7 +160,6 @@ export async function trafficCoreOf(
     connectTimeoutMs: config.connectTimeout,
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,
-    maxRequestsPerService: config.maxRequestsPerService,
   });
   const steps = inOrder(front && ways ? front.steps(usual, { router, ways }) : usual);
   const pipeline = new Pipeline({

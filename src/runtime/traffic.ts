@@ -39,11 +39,10 @@ export async function serveTraffic(
 ): Promise<LocalTraffic> {
   const core = await trafficCoreOf(config, replica, outputs, choices);
   const limits = {
+    ...config,
     secure: config.tlsCertFile !== undefined,
     maxStreams: config.http2MaxStreamsPerConnection,
     resetsPerSecond: config.http2MaxResetRate,
-    maxConnections: config.maxConnections,
-    maxConnectionsPerClient: config.maxConnectionsPerClient,
     memory: memoryLimitsOf(config, !choices.isEmbedded),
     isTrustedProxy: (address: string) => core.origins.trusts(address),
     maxHeaderBytes: config.maxHeaderSize,
