@@ -61,6 +61,7 @@ test('a taken port or a bad flag is one clear line', async (t) => {
     [[...web, '--shutdown-delay', '5'], /--shutdown-delay: "5" is not a duration such as/],
     [[...web, '--lisen', '80'], /unknown option '--lisen' \(Did you mean --listen\?\)/],
     [[...web, '--set', 'wbe:rewrite=none'], /there is no service "default\/wbe", only default\/web/],
+    [[...web, '--set', 'request-headers=X-Key: secret'], /^error: --set "request-headers=…": write /],
     [['serve'], /nothing to serve/],
     [['serv'], /unknown command 'serv' \(Did you mean serve\?\)/],
     [['get', 'pods', '--server', 'http://127.0.0.1:1'], /cannot reach .* --server names its admin listener/],

@@ -41,7 +41,8 @@ function serviceOf({ service, value }: Assignment, form: string, fallback: strin
 /** The flag as messages name it, without a URL's password or a header's value, which may be secrets. */
 function placeOf(flag: string, { service, qualifier, value }: Assignment): string {
   const text = service + (qualifier === undefined ? '' : `:${qualifier}`) + (value === undefined ? '' : `=${value}`);
-  return `${flag} ${quoted(text.replace(/\/\/[^/]*@/g, '//…@').replace(/(?<=:[^=]*-headers?=).*/s, '…'))}`;
+  const shown = flag === '--set' ? text.replace(/(?<=-headers?=).*/s, '…') : text;
+  return `${flag} ${quoted(shown.replace(/\/\/[^/]*@/g, '//…@'))}`;
 }
 
 /** A URL, a socket, or a port of this machine. */
