@@ -7,10 +7,10 @@ export interface HostPort {
 }
 
 const SOCKET_SCHEME = 'unix://';
-/** Node would cut a longer path short. */
+/** Node would silently truncate a longer socket path. */
 const MAX_SOCKET_PATH_BYTES = process.platform === 'linux' ? 107 : 103;
 
-/** Wherever a backend's host stands, `unix://` and a path may. Its port is then only a label. */
+/** A backend's host may be `unix://` and a path. Its port is then only a label. */
 export function isSocket(host: string): boolean {
   return host.startsWith(SOCKET_SCHEME);
 }

@@ -1,7 +1,7 @@
 const NO_ADDRESS_SPACE =
   'Node cannot reserve the 10 GiB of address space that it wants for each HTTP parser, which is WebAssembly; raise "ulimit -v", or set NODE_OPTIONS=--disable-wasm-trap-handler';
 
-/** V8's own words name neither the limit nor the way round it. */
+/** `messageOf` replaces V8's message for this error, which names neither the limit nor the remedy. */
 export function isOutOfAddressSpace(error: unknown): boolean {
   return error instanceof RangeError && (/Wasm memory/.test(error.message) || error.message === NO_ADDRESS_SPACE);
 }
@@ -21,7 +21,7 @@ export function codeOf(error: unknown): string {
 /** The `error` listener for a stream whose failure is dealt with on `close`, or by somebody else. */
 export function ignoreError(): void {}
 
-/** This process is at fault, not whatever it tried to open. */
+/** Such an error says nothing about the backend or file that could not be opened. */
 export function isOutOfDescriptors(error: unknown): boolean {
   const code = codeOf(error);
   return code === 'EMFILE' || code === 'ENFILE';

@@ -88,7 +88,7 @@ export class Pacer {
 /** Long work, written as a generator that yields wherever it may be interrupted. */
 export type Steps<T = void> = Generator<undefined, T, void>;
 
-/** One for the process, so that several jobs at once take no more of a turn than one. */
+/** All jobs share one pacer, so that several at once hold up traffic no longer than one does. */
 const shared = new Pacer();
 
 /** For a long loop that awaits as it goes: `if (sliceIsOver()) await nextSlice();` */
@@ -114,7 +114,7 @@ export async function inSlices<T>(steps: Steps<T>, between?: () => Promise<void>
   }
 }
 
-/** The same with no rest between slices, for work that readiness waits for. */
+/** Like `inSlices` with no rest between slices, for work that readiness waits for. */
 export async function inSlicesWithoutRest(steps: Steps): Promise<void> {
   for (;;) {
     const endsAt = performance.now() + SLICE_MS;

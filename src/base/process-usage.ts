@@ -9,7 +9,7 @@ const SAMPLE_MS = 50;
 const SAMPLES = 1200;
 const DESCRIPTORS = '/proc/self/fd';
 
-/** What the system does not tell is undefined. */
+/** A figure that the system does not report is undefined. */
 export interface ProcessUsage {
   /** A worker's number, which its replacement takes over. */
   worker?: number;
@@ -34,7 +34,7 @@ export function residentBytes(): number | undefined {
   }
 }
 
-/** Node has raised it to the hard limit at its start. Only Linux says what it is. */
+/** The limit on open files, which Node has raised to the hard limit. Only Linux reports it. */
 export function descriptorLimit(): number | undefined {
   try {
     return Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1]) || undefined;

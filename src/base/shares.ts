@@ -14,7 +14,7 @@ export function isCrowded(taken: number, limit: number): boolean {
 export class Shares<Holder> {
   readonly #clientOf = new Map<Holder, string>();
   readonly #byClient = new Map<string, Set<Holder>>();
-  /** Those that are more than modest. They are few, however many clients there are. */
+  /** The shares above `MODEST`. There are at most 64, however many clients there are. */
   readonly #large = new Set<Set<Holder>>();
 
   constructor(public limit: number) {}
@@ -26,7 +26,7 @@ export class Shares<Holder> {
     if (share.size > this.limit * MODEST) this.#large.add(share);
   }
 
-  /** Returns whether it was counted. */
+  /** Returns whether the holder had a place here. */
   delete(holder: Holder): boolean {
     const client = this.#clientOf.get(holder);
     if (client === undefined) return false;

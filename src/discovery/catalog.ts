@@ -21,7 +21,7 @@ function namespaceOf(key: string): string {
 /** What the flags change in a service, whichever source has it. */
 export interface Override {
   settings: Settings;
-  /** Only for a service that is in no flag or file. Those come with their endpoints in place, and their pods. */
+  /** Empty for a service from a flag or file, to which `StateBuilder` has applied `--endpoint` already. */
   redirects: Redirect[];
 }
 
@@ -49,11 +49,12 @@ export class Catalog {
   readonly #options: CatalogOptions;
   /** The services of each source, by key. */
   readonly #layers: Map<string, Service>[] = [];
+  /** By service key: the pods that `health-path` has made up to carry its probe. */
   readonly #standIns = new Map<string, Pod[]>();
   /** The cluster's namespaces that have been read. */
   readonly #listed = new Set<string>();
-  /** The last event about each `--endpoint`, and about each service that flags name in vain. */
-  readonly #said = new Map<string, string>();
+  /** The last event about each `--endpoint`, and about each missing service that a flag names. */
+  readonly #lastReported = new Map<string, string>();
   #overrides = new Map<string, Override>();
 
   constructor(options: CatalogOptions) {
@@ -79,7 +80,7 @@ export class Catalog {
   readonly isRedirected = (namespace: string, name: string): boolean =>
     Boolean(this.#overrides.get(`${namespace}/${name}`)?.redirects.length);
 
-  /** Those that `--set` and `--endpoint` name. */
+  /** The namespaces that `--set` and `--endpoint` name. */
   get overriddenNamespaces(): Set<string> {
     return new Set([...this.#overrides.keys()].map(namespaceOf));
   }
@@ -104,9 +105,9 @@ export class Catalog {
 
   #reportIfUnused(key: string): void {
     const message = this.#whyUnused(key);
-    if (message === undefined) this.#said.delete(key);
-    if (message === undefined || this.#said.has(key)) return;
-    this.#said.set(key, message);
+    if (message === undefined) this.#lastReported.delete(key);
+    if (message === undefined || this.#lastReported.has(key)) return;
+    this.#lastReported.set(key, message);
     const [namespace = '', name = ''] = key.split('/');
     const meant = spellerOf(this.#layers.flatMap((layer) => [...layer.keys()]))(key);
     const hint = meant ? `. Did you mean ${meant}?` : '';
@@ -161,9 +162,9 @@ export class Catalog {
         port && !problem
           ? notice(subject, 'Redirected', `Port ${showPort(port)} is served by ${where}, as --endpoint says`)
           : warning(subject, 'MissingEndpoints', `--endpoint: ${problem}`);
-      const said = `${keyOf(service)}:${asked}`;
-      if (this.#said.get(said) !== newEvent.message) this.#options.report(newEvent);
-      this.#said.set(said, newEvent.message);
+      const topic = `${keyOf(service)}:${asked}`;
+      if (this.#lastReported.get(topic) !== newEvent.message) this.#options.report(newEvent);
+      this.#lastReported.set(topic, newEvent.message);
     }
     return service;
   }

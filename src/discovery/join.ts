@@ -4,7 +4,7 @@ import { UNDECLARED } from '../model/protocol.js';
 import type { EndpointSpec, Service, ServicePort } from '../model/service.js';
 import { showPort } from '../model/service.js';
 import type { SourceName } from '../model/source.js';
-import type { ServiceObject, ServicePortObject, SliceEndpoint, Subset } from './manifests/objects.js';
+import type { ServiceObject, ServicePortObject, SliceEndpoint, SliceObject, Subset } from './manifests/objects.js';
 
 /** Where a slice's endpoint is to be dialled: nowhere, at one address, or at each that its name has. `port` is the slice's. */
 export type Locate = (
@@ -14,6 +14,14 @@ export type Locate = (
 ) => (Omit<EndpointSpec, 'port' | 'condition'> & { port?: number })[];
 
 const RANK: Record<EndpointSpec['condition'], number> = { ready: 0, terminating: 1, unready: 2 };
+
+export function serviceKeyOf({ namespace, service }: SliceObject): string {
+  return `${namespace}/${service}`;
+}
+
+export function addressesOf(subsets: readonly Subset[]): string[] {
+  return subsets.flatMap(({ endpoints }) => endpoints.map(({ address }) => address));
+}
 
 /** An `ExternalName` service is one endpoint, on its target ports where they are numbers. */
 export function externalSubset({ externalName = '', ports }: ServiceObject): Subset {

@@ -1,12 +1,12 @@
 import { quoted } from '../base/text.js';
 import { type EndpointSpec, findPort, portsThereAre, type Service } from '../model/service.js';
 
-/** What one `--endpoint` comes to. */
+/** One `--endpoint`, with its names resolved. */
 export interface Redirect {
   /** The service's port: a name, a number, or empty. */
   port: string;
   endpoints: EndpointSpec[];
-  /** Why some are missing. */
+  /** Why an address gave no endpoint. */
   problems: string[];
 }
 

@@ -11,7 +11,7 @@ import { type Lookup, Names } from '../names.js';
 import { ClusterState } from './cluster-state.js';
 import { Scope, type ScopeOptions } from './scope.js';
 
-/** The collections fail and recover within moments of each other, and that makes one event. */
+/** The three watches fail and recover within moments of each other. Waiting this long makes one event of that. */
 const STATUS_DELAY_MS = 300;
 
 export interface ClusterSourceOptions {
@@ -83,7 +83,7 @@ export class ClusterSource implements Source {
   /** The credentials were checked when `api` was made, and an API server that is away refuses no start. */
   async prepare(): Promise<void> {}
 
-  /** It has no files. */
+  /** A cluster has no files to read again. */
   async reload(): Promise<void> {}
 
   start(): void {
@@ -106,7 +106,7 @@ export class ClusterSource implements Source {
     return scope;
   }
 
-  /** Only for a scope that has published nothing. */
+  /** Stops following a scope. It must have published nothing, since nothing is withdrawn. */
   drop(scope: Scope): void {
     scope.stop();
     this.#scopes.splice(this.#scopes.indexOf(scope), 1);

@@ -5,15 +5,11 @@ import { Multimap } from '../../base/multimap.js';
 import type { Change } from '../../model/change.js';
 import type { Pod } from '../../model/pod.js';
 import type { Service } from '../../model/service.js';
-import { externalSubset, joinService, type Locate } from '../join.js';
-import type { ServiceObject, SliceObject, Subset } from '../manifests/objects.js';
+import { addressesOf, externalSubset, joinService, type Locate, serviceKeyOf } from '../join.js';
+import type { ServiceObject, SliceObject } from '../manifests/objects.js';
 import type { Resolved } from '../names.js';
 import { isDiallable } from './cluster-guard.js';
 import type { ClusterPod } from './read-cluster-pod.js';
-
-function addressesOf(subsets: readonly Subset[]): string[] {
-  return subsets.flatMap(({ endpoints }) => endpoints.map(({ address }) => address));
-}
 
 /** A cluster's objects, indexed so that a change to one leads straight to the services that it touches. */
 export class ClusterState {
@@ -33,7 +29,7 @@ export class ClusterState {
   readonly #changedPods = new Map<string, Pod>();
   readonly #removedPods = new Set<string>();
 
-  /** `allowed` is where endpoints that are no pod of their namespace may be. */
+  /** An endpoint that is not a pod of its own namespace must be within `allowed`. */
   constructor(allowed: Networks | undefined, resolve: (name: string) => Resolved) {
     this.#allowed = allowed;
     this.#resolve = resolve;
@@ -46,36 +42,28 @@ export class ClusterState {
   setSlice(key: string, slice: SliceObject | undefined): void {
     const before = this.#slices.get(key);
     if (!this.#store(this.#slices, key, slice)) return;
-    for (const [version, act] of [
-      [before, 'delete'],
-      [slice, 'add'],
-    ] as const) {
-      if (!version) continue;
-      this.#slicesByService[act](`${version.namespace}/${version.service}`, version);
-      this.#stale.add(`${version.namespace}/${version.service}`);
-    }
+    if (before) this.#slicesByService.delete(serviceKeyOf(before), before);
+    if (slice) this.#slicesByService.add(serviceKeyOf(slice), slice);
+    for (const version of [before, slice]) if (version) this.#stale.add(serviceKeyOf(version));
   }
 
   setPod(key: string, entry: ClusterPod | undefined): void {
     const before = this.#pods.get(key);
     if (!this.#store(this.#pods, key, entry)) return;
-    for (const [version, act] of [
-      [before, 'delete'],
-      [entry, 'add'],
-    ] as const) {
-      if (!version) continue;
-      const { pod, ips } = version;
-      if (version === entry) this.#changedPods.set(pod.id, pod);
-      else this.#changedPods.delete(pod.id);
-      this.#removedPods[version === entry ? 'delete' : 'add'](pod.id);
-      for (const ip of ips) {
-        this.#podsByIp[act](`${pod.namespace}/${ip}`, version);
-        this.touch(ip);
-      }
+    if (before) {
+      this.#changedPods.delete(before.pod.id);
+      this.#removedPods.add(before.pod.id);
+      for (const ip of before.ips) this.#podsByIp.delete(`${before.pod.namespace}/${ip}`, before);
     }
+    if (entry) {
+      this.#changedPods.set(entry.pod.id, entry.pod);
+      this.#removedPods.delete(entry.pod.id);
+      for (const ip of entry.ips) this.#podsByIp.add(`${entry.pod.namespace}/${ip}`, entry);
+    }
+    for (const ip of [...(before?.ips ?? []), ...(entry?.ips ?? [])]) this.touch(ip);
   }
 
-  /** Something has changed about an IP address or a DNS name. */
+  /** Marks the services that use an IP address or a DNS name to be published again. */
   touch(address: string): void {
     for (const key of this.#users.get(address)) this.#stale.add(key);
   }

@@ -10,7 +10,7 @@ export interface ClusterPod {
   ips: string[];
 }
 
-/** Its annotations, probes and hooks are not read at all: the kubelet runs those, and its author is not the operator. */
+/** A cluster pod's annotations, probes and hooks are not read: the kubelet runs them, and their author is not the operator. */
 export function readClusterPod(raw: ApiObject, dialsPods: boolean): ClusterPod {
   const { namespace, name, uid } = raw.metadata;
   const checker = new Checker();

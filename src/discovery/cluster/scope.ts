@@ -2,12 +2,12 @@ import { quoted } from '../../base/text.js';
 import { type ApiObject, Reflector, type ReflectorOptions } from '../../kube/reflector.js';
 import { type Report, subjectOf, warning } from '../../model/event.js';
 import type { Limits } from '../../model/settings.js';
-import { Checker, showPath } from '../manifests/fields.js';
+import { Checker, showFinding } from '../manifests/fields.js';
 import type { ServiceObject } from '../manifests/objects.js';
 import { readService } from '../manifests/read-service.js';
 import { readEndpointSlice } from '../manifests/read-slice.js';
 import { ANNOTATION_PREFIX } from '../manifests/settings.js';
-import { dropForbidden } from './allowed-settings.js';
+import { dropForbidden } from './cluster-guard.js';
 import type { ClusterState } from './cluster-state.js';
 import { readClusterPod } from './read-cluster-pod.js';
 
@@ -26,14 +26,14 @@ function noLocalFiles(): never {
   throw new Error("a cluster's objects may not name files on the gateway's host; give it with --set");
 }
 
-/** Without `limits`, the settings are left as written, and are not fit for use. */
+/** Without `limits`, forbidden settings are not dropped, so the result may be shown but not served. */
 export function readClusterService(raw: ApiObject, report: Report, limits?: Limits): ServiceObject | undefined {
   const checker = new Checker();
   const service = readService(raw, checker, noLocalFiles, checker.warnings);
   for (const [name, why] of service && limits ? dropForbidden(service.settings, limits) : [])
     checker.warn(['metadata', 'annotations', ANNOTATION_PREFIX + name], why);
-  for (const { path, message } of [...checker.errors, ...checker.warnings])
-    report(warning(subjectOf('Service', raw.metadata), 'InvalidSetting', `${showPath(path)}: ${message}`));
+  for (const finding of [...checker.errors, ...checker.warnings])
+    report(warning(subjectOf('Service', raw.metadata), 'InvalidSetting', showFinding(finding)));
   return service;
 }
 
@@ -86,7 +86,7 @@ export class Scope {
     for (const reflector of this.#reflectors.values()) void reflector.run();
   }
 
-  /** Has what has failed tried again at once. The function returned says whether those tries are over. */
+  /** Retries the failed watches at once. Returns a function that says whether those retries are over. */
   retryNow(): () => boolean {
     const failed = [...this.#reflectors.values()].flatMap((reflector) =>
       reflector.failure ? { reflector, failure: reflector.failure } : [],

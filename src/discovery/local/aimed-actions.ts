@@ -7,7 +7,7 @@ import { tlsOptionsFor } from '../../model/transport.js';
 
 type SettingsOf = (service: string) => Settings;
 
-/** `grpc` is left out: such a port often takes HTTP/1.1 for its probes, and HTTP/2 for gRPC alone. */
+/** Whether probes must follow a port's address or protocol. A `grpc` port often takes HTTP/1.1 for probes, so not that. */
 function isFollowed({ at, service }: PodPort): boolean {
   return at !== undefined || service?.protocol.name === 'h2c' || service?.protocol.name === 'grpcs';
 }

@@ -6,7 +6,7 @@ const POLL_MS = 200;
 /** A change counts once the files have stood still for this long. */
 const SETTLE_MS = 60;
 
-/** Running out of descriptors is no fault of the files. */
+/** Whether a load failed only for lack of file descriptors, and may succeed with the same files. */
 export function isTemporary(error: unknown): boolean {
   return /EMFILE|ENFILE/.test(messageOf(error));
 }
@@ -24,7 +24,7 @@ export class FileWatch {
     this.#paths = paths;
   }
 
-  /** Takes the files as they are now for known. Call it before reading them. */
+  /** Records how the files are now, to compare with later. Call it before reading them. */
   async mark(): Promise<void> {
     this.#seen = await fingerprint(this.#paths());
   }

@@ -23,7 +23,7 @@ export interface EndpointFlag extends Named {
   place: string;
 }
 
-/** A socket has no port, and this stands in where one is shown. */
+/** Shown as the port of a Unix socket, which has none. */
 const SOCKET_PORT = 80;
 
 function label(what: string, text: string): string {

@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { each, inSlices, type Steps } from '../../base/pacer.js';
 import { ConfigError } from '../../model/errors.js';
-import type { Entry, ParseJob } from '../manifests/entries.js';
+import type { Entry, ParseJob } from '../manifests/manifest.js';
 import type { ManifestObject } from '../manifests/objects.js';
 import { pemReader } from '../manifests/settings.js';
 import { conflictsIn, type HostnameRule, type ObjectGroup } from './conflicts.js';
@@ -50,7 +50,7 @@ function isQuickToParse(bytes: Buffer): boolean {
   return bytes.length <= SMALL_FILE_BYTES && !(bytes.includes('&') && bytes.includes('*'));
 }
 
-/** Fills in what the load's files come to together, and adds to `problems`. */
+/** Fills in the load's `objects`, `warnings` and `cutShort` from its files, and adds to `problems`. */
 function* combine(load: Load, before: Load | undefined, problems: string[], rule: HostnameRule): Steps {
   for (const [path, { bytes, warnings, errors }] of load.manifests) {
     const earlier = before?.manifests.get(path)?.bytes;
@@ -104,12 +104,12 @@ export class Loader {
     return combined(load, before, problems, this.#options.hostnameRule);
   }
 
-  /** For when `load` has failed: the objects that can be read all the same. */
+  /** After `load` has failed: the objects of the files that can still be read. */
   async readableObjects(before: Load): Promise<ManifestObject[]> {
     return [...(await this.#readFiles(before, [])).values()].flatMap(({ objects }) => objects);
   }
 
-  /** The same files, which are not read again, beside other applied objects. */
+  /** A load with objects applied or removed. The files are not read again. */
   async edit(before: Load, verb: 'apply' | 'remove', objects: unknown): Promise<Load> {
     const { withApplied, withoutApplied } = await import('./applied.js');
     const applied = await (verb === 'apply' ? withApplied : withoutApplied)(before.applied, objects, this.#options);
@@ -119,7 +119,7 @@ export class Loader {
     return load;
   }
 
-  /** Cuts short a load that is under way. What that load comes to is then of no use. */
+  /** Stops a load that is under way. Its result is then incomplete, and must not be used. */
   close(): void {
     this.#closed = true;
     this.#endParser();

@@ -4,7 +4,8 @@ import type { Grant } from '../../model/identity.js';
 import type { Pod } from '../../model/pod.js';
 import { keyOf, type Service } from '../../model/service.js';
 import type { Override } from '../catalog.js';
-import type { ManifestObject, Subset } from '../manifests/objects.js';
+import { addressesOf } from '../join.js';
+import type { ManifestObject } from '../manifests/objects.js';
 import type { Resolve } from '../names.js';
 import type { ParsedFlags } from './flags.js';
 import { grantsIn, meansToLimitAccess } from './grants.js';
@@ -38,27 +39,25 @@ export const NOTHING: LocalState = {
 /** For commands that look at manifests without asking DNS. */
 export const asWritten: Resolve = (host) => ({ hosts: [{ host }] });
 
-/** A service's problems, but for the one that the state's own warning sums up. */
+/** Leaves out `NO_ADDRESS`, for which the state has one warning about all workloads. */
 export function problemsToReport({ problems }: Service): string[] {
   return problems.filter((problem) => problem !== NO_ADDRESS);
 }
 
 /** Every address that the flags and files mention, IP or name. */
 export function* addressesIn({ flagServices, endpointFlags, objects }: Declared): Steps<Set<string>> {
-  const ofSubsets = (subsets: Subset[]): string[] =>
-    subsets.flatMap(({ endpoints }) => endpoints.map(({ address }) => address));
   const ofObject = (object: ManifestObject): string[] => {
     if (object.kind === 'Pod') return object.addresses;
     if (object.kind === 'Service') return object.externalName ? [object.externalName] : [];
-    return 'subsets' in object ? ofSubsets(object.subsets) : [];
+    return 'subsets' in object ? addressesOf(object.subsets) : [];
   };
-  const addresses = new Set(flagServices.flatMap(({ subsets }) => ofSubsets(subsets)));
+  const addresses = new Set(flagServices.flatMap(({ subsets }) => addressesOf(subsets)));
   for (const { host } of endpointFlags.flatMap((flag) => flag.addresses)) addresses.add(host);
   for (const object of objects) yield* each(ofObject(object), (address) => addresses.add(address));
   return addresses;
 }
 
-function summaryOf({ workloads, ports }: StateBuilder['homeless']): string[] {
+function summaryOf({ workloads, ports }: StateBuilder['withoutAddress']): string[] {
   const fix = 'To say where one runs, give --endpoint [NS/]SERVICE[:PORT]=HOST:PORT';
   return [
     workloads.length > 0 &&
@@ -72,7 +71,7 @@ function summaryOf({ workloads, ports }: StateBuilder['homeless']): string[] {
 export function* buildLocalState(declared: Declared, resolve: Resolve): Steps<LocalState> {
   const builder = new StateBuilder(declared, resolve);
   yield* builder.build();
-  const { joined: services, pods, homeless } = builder;
+  const { joined: services, pods, withoutAddress } = builder;
   const overrides = new Map<string, Override>();
   for (const [key, settings] of declared.overrides) overrides.set(key, { settings, redirects: [] });
   for (const flag of declared.endpointFlags) {
@@ -85,7 +84,7 @@ export function* buildLocalState(declared: Declared, resolve: Resolve): Steps<Lo
     pods,
     overrides,
     hasRules: meansToLimitAccess(declared.objects),
-    warnings: summaryOf(homeless),
+    warnings: summaryOf(withoutAddress),
     grants: yield* grantsIn(declared.objects),
   };
 }

@@ -1,8 +1,8 @@
 import { each, type Steps } from '../../base/pacer.js';
-import type { Entry } from '../manifests/entries.js';
+import type { Entry } from '../manifests/manifest.js';
 import type { ManifestObject } from '../manifests/objects.js';
 
-/** One document's share of its file's objects. */
+/** Which of a file's objects came from one document. */
 interface Span {
   line: number;
   from: number;
@@ -15,7 +15,7 @@ export class ManifestFile {
   readonly objects: ManifestObject[] = [];
   readonly errors: string[] = [];
   readonly warnings: string[] = [];
-  /** The certificate and key files that it names. It holds their text, which may have changed when it has not. */
+  /** The certificate and key files that it names. Their text is in its objects, so each reload must parse it again. */
   readonly pemPaths = new Set<string>();
   /** An empty list is meant to be empty, where an empty file may only be half-written. */
   hasList = false;

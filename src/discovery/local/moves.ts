@@ -11,9 +11,9 @@ import { containerPortNamed, targetOf, type Workloads } from './workloads.js';
 export interface Move {
   /** The addresses of each container port that has moved. */
   ports: Map<number, HostPort[]>;
-  /** Then slices that name the workload follow it too. */
+  /** Set if an `--endpoint` moved the workload. Slices that name it then lead to the new address too. */
   byFlag: boolean;
-  /** Beside flags: where slices have its ports. That holds for those that no flag names. */
+  /** With `byFlag`: the addresses that slices give, which still hold for the ports that no flag names. */
   inSlices?: Move['ports'] | undefined;
 }
 

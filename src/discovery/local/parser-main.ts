@@ -1,7 +1,6 @@
 // A process that parses manifest files for the gateway, and answers each message with one of its own.
 import { serialize } from 'node:v8';
-import type { Entry } from '../manifests/entries.js';
-import { readManifest } from '../manifests/manifest.js';
+import { type Entry, readManifest } from '../manifests/manifest.js';
 import type { ToParser } from './parser-process.js';
 
 /** Few enough for the gateway to take in within a millisecond or two. */

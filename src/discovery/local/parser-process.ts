@@ -3,7 +3,7 @@ import { deserialize } from 'node:v8';
 import { ignoreError } from '../../base/errors.js';
 import { heapLimitBytes } from '../../base/heap.js';
 import { ConfigError } from '../../model/errors.js';
-import type { Entry, ParseJob } from '../manifests/entries.js';
+import type { Entry, ParseJob } from '../manifests/manifest.js';
 import { outOfMemory, requireRoom } from './memory.js';
 
 export type ToParser = { kind: 'bytes'; chunk: Uint8Array } | { kind: 'parse'; job: ParseJob } | { kind: 'next' };

@@ -1,4 +1,4 @@
-// The pods that one manifest comes to.
+// Makes the pods of one manifest: one for each of its addresses.
 import { isIP } from 'node:net';
 import { asNamePart, type HostPort, isSocket, joinHostPort } from '../../base/address.js';
 import type { Pod, PodPort } from '../../model/pod.js';
@@ -29,14 +29,14 @@ export function placesAt(addresses: readonly HostPort[], resolve: Resolve): Plac
   return [...new Map(places.map((place) => [joinHostPort(place.host, place.port), place])).values()];
 }
 
-/** The longest list of addresses says how many there are, and the others are paired with it in order. */
+/** There is a pod for each address of the port that has most. The other ports' addresses are paired with those in order. */
 function movedPods(object: PodObject, move: Move, resolve: Resolve): Pod[] {
   const lists = [...move.ports].map(([port, addresses]) => ({ port, places: placesAt(addresses, resolve) }));
   const homes = lists.toSorted((a, b) => b.places.length - a.places.length || a.port - b.port)[0]?.places ?? [];
   if (lists.some(({ places }) => places.length === 0)) return [];
   for (const [port, addresses] of move.inSlices ?? [])
     if (!move.ports.has(port)) lists.push({ port, places: placesAt(addresses, resolve) });
-  // A `status` is that of the pod which the flag replaces, and that one is to get no probe or hook from here.
+  // Addresses from `status` belong to the cluster's pod that the flag replaces, which must get no probe or hook from here.
   const annotated = object.podIps ? [] : object.addresses.flatMap((address) => resolve(address).hosts);
   return homes.map(({ host, hostname, port }, i) => {
     const ports: PodPort[] = object.ports.map((declared) => ({ ...declared }));

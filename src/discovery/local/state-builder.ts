@@ -5,7 +5,7 @@ import { quoted } from '../../base/text.js';
 import { type Pod, placeOf, portWithoutAddress } from '../../model/pod.js';
 import { findPort, keyOf, type Place, type Service, showPort } from '../../model/service.js';
 import { type Settings, withOverrides } from '../../model/settings.js';
-import { externalSubset, joinService, type Locate } from '../join.js';
+import { externalSubset, joinService, type Locate, serviceKeyOf } from '../join.js';
 import type { PodObject, ServiceObject, ServicePortObject, SliceObject, Subset } from '../manifests/objects.js';
 import type { Resolve, Resolved } from '../names.js';
 import { withProtocols } from '../protocols.js';
@@ -39,8 +39,8 @@ function noTargetPort({ name }: PodObject, { targetPort }: ServicePortObject): s
 export class StateBuilder implements MoveContext {
   readonly joined = new Map<string, Service>();
   readonly pods = new Map<string, Pod>();
-  /** What nothing gives an address: workloads by key, and ports of the others, as `admin (9090) of shop/web`. */
-  readonly homeless: { workloads: string[]; ports: string[] } = { workloads: [], ports: [] };
+  /** For warnings: the keys of workloads that have no address, and such ports of others, as `admin (9090) of shop/web`. */
+  readonly withoutAddress: { workloads: string[]; ports: string[] } = { workloads: [], ports: [] };
   readonly workloads = new Workloads();
   /** A `--service` outranks a file's. */
   readonly services = new Map<string, ServiceObject>();
@@ -70,7 +70,7 @@ export class StateBuilder implements MoveContext {
     for (const object of objects) {
       yield;
       if (object.kind === 'Pod') this.workloads.add(object);
-      else if ('subsets' in object) this.#slices.add(`${object.namespace}/${object.service}`, object);
+      else if ('subsets' in object) this.#slices.add(serviceKeyOf(object), object);
       else if (object.kind === 'Service' && !this.services.has(keyOf(object))) this.services.set(keyOf(object), object);
     }
     for (const [key, declared] of this.services) {
@@ -88,13 +88,13 @@ export class StateBuilder implements MoveContext {
     }
   }
 
-  /** A dump of a cluster has both kinds, and they say the same. */
+  /** EndpointSlices outrank Endpoints, because a dump of a cluster has both with the same content. */
   readonly slicesOf = (service: ServiceObject): SliceObject[] => {
     const all = [...this.#slices.get(keyOf(service))];
     return all.some(({ kind }) => kind === 'EndpointSlice') ? all.filter(({ kind }) => kind === 'EndpointSlice') : all;
   };
 
-  /** An address is an endpoint for each of `pods` that runs there. */
+  /** Makes endpoints of an `--endpoint`: one for each of `pods` that runs at an address, or else one without a pod. */
   redirectOf({ port, addresses }: EndpointFlag, pods: Pod[]): Redirect {
     const answers = addresses.map(({ host }) => this.#resolve(host));
     return {
@@ -121,12 +121,12 @@ export class StateBuilder implements MoveContext {
     this.#podsByWorkload.set(workload, pods);
     this.#limit.add(pods.length * objectsInPod(pods[0]));
     for (const pod of pods) this.pods.set(pod.id, pod);
-    if (!this.#hasAddress(workload)) this.homeless.workloads.push(keyOf(workload));
+    if (!this.#hasAddress(workload)) this.withoutAddress.workloads.push(keyOf(workload));
     const [first] = pods;
     if (!first?.otherPortsAt) return;
     const unplaced = portsInUse(workload).filter(({ port }) => !placeOf(first, port));
     for (const port of unplaced.filter((one) => one === unplaced.find((other) => other.port === one.port)))
-      this.homeless.ports.push(`${showPort(port)} of ${keyOf(workload)}`);
+      this.withoutAddress.ports.push(`${showPort(port)} of ${keyOf(workload)}`);
   }
 
   #addService(object: ServiceObject, given: Subset[] | undefined): void {

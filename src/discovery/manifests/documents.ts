@@ -10,9 +10,9 @@ import { losingRepeats, lossError, type Repeat, repeatsInYaml, repeatWarning } f
 /** A stretch of a file that can be parsed without the rest. */
 export interface Part {
   text: string;
-  /** Of its beginning, in the file. */
+  /** The line of the file on which it begins. */
   line: number;
-  /** It begins with a bracket, and its file has no `---`. */
+  /** The text begins with a bracket, and its file has no `---`. */
   mayBeJson: boolean;
 }
 
@@ -106,7 +106,7 @@ function measureAliases(root: unknown, charge: (alias: Node, nodes: number | und
   sizeOf(root);
 }
 
-/** @throws {ConfigError} if they would lose an object. */
+/** A warning for each repeated key. @throws {ConfigError} if one would lose an object. */
 function warningsOf(repeats: Repeat[], placeAt: (offset: number) => string): string[] {
   const errors = losingRepeats(repeats).map((repeat) => `${placeAt(repeat.offset)}: ${lossError(repeat)}`);
   if (errors.length > 0) throw new ConfigError(errors);

@@ -22,6 +22,10 @@ export function showPath(path: Path): string {
     .join('');
 }
 
+export function showFinding({ path, message }: Finding): string {
+  return path.length > 0 ? `${showPath(path)}: ${message}` : message;
+}
+
 function shown(value: unknown): string {
   if (Array.isArray(value)) return 'a list';
   if (typeof value === 'object' && value !== null) return 'a mapping';
@@ -104,7 +108,7 @@ export const portName = scalar(`a name of ${LABEL_RULE}`, (value) =>
   value === '' || DNS_LABEL.test(value) ? value : undefined,
 );
 export const host = scalar('an IP address or a DNS name', (value) => (isHost(value) ? value.toLowerCase() : undefined));
-/** A cluster's objects cannot use the second kind: only IP addresses pass its guard. */
+/** A cluster's objects cannot use a socket: only IP addresses pass `isDiallable`. */
 export const hostOrSocket = scalar('an IP address, a DNS name or unix:///PATH', (value) =>
   isHost(value) ? value.toLowerCase() : parseSocket(value),
 );
@@ -156,7 +160,7 @@ export function metadataNamed(
   });
 }
 
-/** The value at `path`, or undefined where the way there is not made of mappings. */
+/** Like `value?.a?.b`, for a value of unknown shape. Null counts as absent. */
 export function dig(value: unknown, ...path: string[]): unknown {
   return (
     path.reduce((at, key) => (typeof at === 'object' && at !== null ? (at as Mapping)[key] : undefined), value) ??

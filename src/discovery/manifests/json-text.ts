@@ -11,7 +11,7 @@ const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?|[{}[\]]|[^\s"{}[\],:]+/g;
 const BRACKET_OR_STRING = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}[\]]/g;
 
 interface Member {
-  /** Of its key, or of the item itself in an array. */
+  /** The line of the member's key, or of the item itself in an array. */
   line: number;
   valueOffset: number;
   valueLine: number;

@@ -29,46 +29,25 @@ interface Kind {
 
 const RBAC = 'rbac.authorization.k8s.io';
 
-const readTemplate: Kind['read'] = (raw, checker, { allowExec }) => readPod(raw, true, allowExec, checker);
 const readCoreService: Kind['read'] = (raw, checker, { readPem }) =>
   isMadeByKnative(raw)
     ? checker.warn([], "is passed over: it only leads to Knative's ingress. Knative's own Service of this name counts")
     : readService(raw, checker, readPem);
 
-/** Without a group in `apiVersion`, the first of a name counts. */
+/** An object whose `apiVersion` has no group is taken for the first kind here with its name. */
 const KINDS: Kind[] = [
   { name: 'Service', group: '', shape: SHAPES.service, read: readCoreService },
   { name: 'Service', group: 'serving.knative.dev', shape: SHAPES.workload, read: readKnativeService },
   { name: 'EndpointSlice', group: 'discovery.k8s.io', shape: SHAPES.slice, read: readEndpointSlice },
   { name: 'Endpoints', group: '', shape: SHAPES.endpoints, read: readEndpoints },
-  {
-    name: 'Pod',
-    group: '',
-    shape: SHAPES.pod,
-    read: (raw, checker, { allowExec }) => readPod(raw, false, allowExec, checker),
-  },
-  { name: 'Deployment', group: 'apps', shape: SHAPES.workload, read: readTemplate },
-  { name: 'StatefulSet', group: 'apps', shape: SHAPES.workload, read: readTemplate },
-  { name: 'DaemonSet', group: 'apps', shape: SHAPES.workload, read: readTemplate },
-  { name: 'Role', group: RBAC, shape: SHAPES.role, read: (raw, checker) => readRole(raw, checker, 'Role') },
-  {
-    name: 'ClusterRole',
-    group: RBAC,
-    shape: SHAPES.role,
-    read: (raw, checker) => readRole(raw, checker, 'ClusterRole'),
-  },
-  {
-    name: 'RoleBinding',
-    group: RBAC,
-    shape: SHAPES.binding,
-    read: (raw, checker) => readBinding(raw, checker, 'RoleBinding'),
-  },
-  {
-    name: 'ClusterRoleBinding',
-    group: RBAC,
-    shape: SHAPES.binding,
-    read: (raw, checker) => readBinding(raw, checker, 'ClusterRoleBinding'),
-  },
+  { name: 'Pod', group: '', shape: SHAPES.pod, read: readPod },
+  { name: 'Deployment', group: 'apps', shape: SHAPES.workload, read: readPod },
+  { name: 'StatefulSet', group: 'apps', shape: SHAPES.workload, read: readPod },
+  { name: 'DaemonSet', group: 'apps', shape: SHAPES.workload, read: readPod },
+  { name: 'Role', group: RBAC, shape: SHAPES.role, read: readRole },
+  { name: 'ClusterRole', group: RBAC, shape: SHAPES.role, read: readRole },
+  { name: 'RoleBinding', group: RBAC, shape: SHAPES.binding, read: readBinding },
+  { name: 'ClusterRoleBinding', group: RBAC, shape: SHAPES.binding, read: readBinding },
 ];
 
 const spellKind = spellerOf([...KINDS.map(({ name }) => name), 'List']);
@@ -80,22 +59,23 @@ function groupOf(value: unknown): string | undefined {
   return typeof version === 'string' && version.includes('/') ? version.split('/')[0] : undefined;
 }
 
-function kindOf(value: unknown, kind: unknown): Kind | undefined {
-  const theirs = groupOf(value);
+function kindOf(value: unknown): Kind | undefined {
+  const [kind, theirs] = [dig(value, 'kind'), groupOf(value)];
   return KINDS.find(({ name, group }) => name === kind && (theirs ?? group) === group);
 }
 
 /** What tells an object from all others, as `Deployment shop/web`. Undefined for a kind that is passed over. */
 export function identityOf(value: unknown, namespace: string): string | undefined {
-  const kind = kindOf(value, dig(value, 'kind'));
+  const kind = kindOf(value);
   if (!kind) return undefined;
   const scope = kind.name.startsWith('Cluster') ? '' : `${dig(value, 'metadata', 'namespace') || namespace}/`;
-  const title = kind === kindOf({}, kind.name) ? kind.name : `${kind.name}.${kind.group}`;
+  const title = kind === kindOf({ kind: kind.name }) ? kind.name : `${kind.name}.${kind.group}`;
   return `${title} ${scope}${dig(value, 'metadata', 'name')}`;
 }
 
-/** Says so, unless it is a kind that the gateway has no use for. */
-function noteUnread(value: unknown, kind: unknown, checker: Checker, { inFolder }: ReadOptions): undefined {
+/** Reports why no reader takes an object, unless it is just of a kind that the gateway has no use for. */
+function noteUnread(value: unknown, checker: Checker, { inFolder }: ReadOptions): undefined {
+  const kind = dig(value, 'kind');
   if (typeof kind !== 'string' || kind === '') {
     const meant = ['apiVersion', 'metadata', 'spec'].some((field) => dig(value, field) !== undefined);
     if (inFolder && !meant && typeof value === 'object')
@@ -124,10 +104,9 @@ function inNamespace(raw: Mapping, namespace: string): Mapping {
   return metadata && namesNone ? { ...raw, metadata: { ...metadata, namespace } } : raw;
 }
 
-/** `kind` is the object's own, or the one that its list implies. */
-export function readObject(value: unknown, kind: unknown, checker: Checker, options: ReadOptions): ManifestObject[] {
-  const known = kindOf(value, kind);
-  if (!known) return noteUnread(value, kind, checker, options) ?? [];
+export function readObject(value: unknown, checker: Checker, options: ReadOptions): ManifestObject[] {
+  const known = kindOf(value);
+  if (!known) return noteUnread(value, checker, options) ?? [];
   checkFieldNames(value, known.shape, checker);
   return [known.read(inNamespace(value as Mapping, options.namespace), checker, options) ?? []].flat();
 }

@@ -2,12 +2,35 @@ import { createHash } from 'node:crypto';
 import { decodeText } from '../../base/decode-text.js';
 import { ConfigError } from '../../model/errors.js';
 import { parseDocuments, type SourceDocument, splitDocuments } from './documents.js';
-import type { Entry, ParseJob } from './entries.js';
-import { Checker, dig, type Finding, type Path, showPath } from './fields.js';
+import { Checker, dig, type Finding, type Path, showFinding } from './fields.js';
 import { asItemOf, type ReadOptions, readObject } from './kinds.js';
+import type { ManifestObject } from './objects.js';
 import { pemReader } from './settings.js';
 
 const MAX_LIST_DEPTH = 8;
+
+/** What the parser is told about a file. Like an `Entry`, it is plain data that can be sent to a process. */
+export interface ParseJob extends Omit<ReadOptions, 'readPem'> {
+  /** The file, as messages name it. */
+  name: string;
+  /** Where the relative paths in its settings start. */
+  folder: string;
+  maxAliasValues: number;
+  /** The digests of the documents that need not be parsed again. */
+  known: string[];
+}
+
+/** What the parser finds in a file. */
+export type Entry =
+  /** A document begins. If its digest is `known`, nothing follows for it. */
+  | { type: 'document'; digest: string; line: number }
+  | { type: 'object'; object: ManifestObject; line: number }
+  | { type: 'list' }
+  /** The document uses aliases, whose limit is for the whole file. */
+  | { type: 'aliases' }
+  /** The document names a certificate or key file. */
+  | { type: 'pem'; path: string }
+  | { type: 'error' | 'warning'; text: string };
 
 function entriesOf(document: SourceDocument, options: ParseJob & ReadOptions): Generator<Entry> {
   function* visit(value: unknown, root: Path): Generator<Entry> {
@@ -23,10 +46,11 @@ function entriesOf(document: SourceDocument, options: ParseJob & ReadOptions): G
     }
     const checker = new Checker();
     if (kind === 'List') checker.fail(['items'], 'is required: a list, which may be []');
-    const objects = readObject(value, kind, checker, options);
-    const place = (path: Path): string => `${options.name}:${document.lineOf([...root, ...path])}`;
-    const show = ({ path, message }: Finding): string =>
-      [place(path), showPath([...root, ...path]), message].filter(Boolean).join(': ');
+    const objects = readObject(value, checker, options);
+    const show = ({ path: inObject, message }: Finding): string => {
+      const path = [...root, ...inObject];
+      return `${options.name}:${document.lineOf(path)}: ${showFinding({ path, message })}`;
+    };
     for (const error of checker.errors) yield { type: 'error', text: show(error) };
     for (const warning of checker.warnings) yield { type: 'warning', text: show(warning) };
     for (const object of objects) yield { type: 'object', object, line: document.lineOf(root) };

@@ -25,7 +25,7 @@ export interface ServiceObject extends Named {
   externalName: string | undefined;
   /** An `ExternalName` or a headless service without ports. Its endpoints are dialled on whatever `ports` it is given. */
   declaresNoPort?: true;
-  /** It is given port 80, and takes any other. */
+  /** Set with `declaresNoPort`: the service is listed with port 80, and a URL may name any other port. */
   anyPort?: true;
   /** The first of its `ipFamilies`. */
   family?: string | undefined;
@@ -69,9 +69,9 @@ export interface RoleObject extends Named {
   labels: Record<string, string>;
   /** Only those about the `proxy` subresource. */
   rules: Rule[];
-  /** They choose the ClusterRoles whose rules it takes in. */
   /** A rule names the proxy's resources, even if in a way that grants nothing. */
   isAboutProxy: boolean;
+  /** Selectors for the ClusterRoles whose rules this role takes in. */
   aggregates: LabelSelector[];
 }
 

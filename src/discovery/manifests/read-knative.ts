@@ -14,7 +14,7 @@ const DEFAULT_PORT = { name: '', port: 8080 };
 
 type Port = typeof DEFAULT_PORT;
 
-/** A probe of the container that serves, in the form that a pod's has. */
+/** Knative lets a probe leave out its port and its handler. This fills them in, as a pod's probe needs. */
 function asPodProbe(probe: Mapping, own: Port, checker: Checker, path: Path): Mapping {
   if (probe.exec !== undefined) return probe;
   const handler = ['httpGet', 'grpc'].find((kind) => probe[kind] !== undefined) ?? 'tcpSocket';
@@ -26,7 +26,7 @@ function asPodProbe(probe: Mapping, own: Port, checker: Checker, path: Path): Ma
   return { ...probe, [handler]: { ...action, port: own.port } };
 }
 
-/** The object with only the annotations that are a pod's, or only the others. */
+/** Knative's one object has the annotations of both a pod and a service. This gives the metadata for one of them. */
 function metadataFor(raw: Mapping, forPod: boolean): unknown {
   const { data: annotations } = mapping.safeParse(dig(raw, 'metadata', 'annotations'));
   if (!annotations) return raw.metadata;
@@ -61,7 +61,7 @@ export function readKnativeService(
       if (probe) container[field] = asPodProbe(probe, own, checker, [...serving.path, field]);
     }
   }
-  const pod = readPod({ ...raw, metadata: metadataFor(raw, true) }, true, allowExec, checker);
+  const pod = readPod({ ...raw, metadata: metadataFor(raw, true) }, checker, { allowExec });
   if (!pod) return [];
   const selector = { [LABEL]: pod.name };
   const ports = [{ name: 'http', port: 80, targetPort: own.port }];

@@ -150,7 +150,8 @@ function readIps(raw: Mapping, checker: Checker): string[] {
 }
 
 /** Reads a Pod, or the pod template of a workload. */
-export function readPod(raw: Mapping, templated: boolean, allowExec: boolean, checker: Checker): PodObject | undefined {
+export function readPod(raw: Mapping, checker: Checker, { allowExec }: { allowExec: boolean }): PodObject | undefined {
+  const templated = raw.kind !== 'Pod';
   const root = templated ? ['spec', 'template'] : [];
   const meta = checker.read(metadata, raw.metadata, ['metadata']);
   const labelsPath = [...root, 'metadata', 'labels'];

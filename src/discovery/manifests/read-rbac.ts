@@ -44,18 +44,19 @@ const binding = z.object({
   subjects: listOf(z.object({ kind: oneOf('User', 'Group', 'ServiceAccount'), name: text, namespace: optional(text) })),
 });
 
-/** Also what grants nothing in Kubernetes, but shows that its author means to limit who reaches services. */
+/** Includes spellings such as `svc/proxy`, which grant nothing but show that their author means to limit access. */
 const MEANS_PROXY = /^(?:services|svc|pods|po)\/(?:proxy|\*)$/;
 const [spellResource, spellProxy] = [spellerOf(['services', 'pods']), spellerOf(['proxy'])];
 
-/** Rules on these turn authorization on, so a misspelt one could leave every service open to all who sign in. */
+/** Rules on the proxy's resources turn authorization on, so a misspelt one could leave every service open to all who sign in. */
 function proxyResourceMeant(given: string): string | undefined {
   const [resource = '', subresource = ''] = given.split('/');
   const meant = spellProxy(subresource) && spellResource(resource);
   return meant && `${meant}/proxy`;
 }
 
-export function readRole(raw: Mapping, checker: Checker, kind: RoleObject['kind']): RoleObject | undefined {
+export function readRole(raw: Mapping, checker: Checker): RoleObject | undefined {
+  const kind = raw.kind as RoleObject['kind'];
   const parsed = checker.read(role, raw, []);
   if (!parsed) return undefined;
   const { namespace, name, labels } = parsed.metadata;
@@ -78,7 +79,8 @@ export function readRole(raw: Mapping, checker: Checker, kind: RoleObject['kind'
   return { kind, namespace: kind === 'Role' ? namespace : '', name, labels, rules, isAboutProxy, aggregates };
 }
 
-export function readBinding(raw: Mapping, checker: Checker, kind: BindingObject['kind']): BindingObject | undefined {
+export function readBinding(raw: Mapping, checker: Checker): BindingObject | undefined {
+  const kind = raw.kind as BindingObject['kind'];
   const parsed = checker.read(binding, raw, []);
   if (!parsed) return undefined;
   const namespace = kind === 'RoleBinding' ? parsed.metadata.namespace : '';

@@ -1,4 +1,4 @@
-// Of a repeated key the last counts, as in kubectl. But kubectl silently drops an object whose `---` is missing.
+// Finds repeated keys. The last value counts, as in kubectl, unless that would drop a whole object whose `---` is missing.
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, type Pair, type YAMLMap } from 'yaml';
 import { quoted } from '../../base/text.js';
 import { dig } from './fields.js';
@@ -6,9 +6,9 @@ import { dig } from './fields.js';
 export interface Repeat {
   key: string;
   offset: number;
-  /** Stands for its mapping, if that is where a Kubernetes object belongs. */
+  /** Identifies the mapping that has the key. Set only if that mapping stands where a Kubernetes object belongs. */
   object: object | undefined;
-  /** A `<<` brings it the second time. */
+  /** The second occurrence comes from a `<<` merge. */
   isMerged?: boolean;
   /** The earlier value and the later one. */
   values(): [unknown, unknown];
@@ -19,7 +19,7 @@ export function holdsObjects(parentDoes: boolean, key: string | undefined): bool
   return parentDoes && (key === undefined || key === 'items');
 }
 
-/** The document's aliases must be known to end. */
+/** Call it only after `measureAliases`, which refuses the aliases that would make this loop for ever. */
 export function repeatsInYaml(document: Document): Repeat[] {
   const repeats: Repeat[] = [];
   const anchors = new Map<string, unknown>();
@@ -75,7 +75,7 @@ function namesAnother(key: string, [earlier, later]: [unknown, unknown]): boolea
   return dig(earlier, 'name') !== undefined && (differsIn('name') || differsIn('namespace'));
 }
 
-/** Those repeats that would lose an object, and of each mapping only the first. */
+/** The repeats that would lose an object: at most one for each mapping. */
 export function losingRepeats(repeats: readonly Repeat[]): Repeat[] {
   const repeatedIn = new Map<object, Set<string>>();
   const losing = new Map<object, Repeat>();

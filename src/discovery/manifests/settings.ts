@@ -59,16 +59,21 @@ export function parseSetting(name: string, input: unknown, readPem: ReadPem): Se
   throw new Error(`unknown setting ${quoted(name)}; the settings are ${SETTING_NAMES.join(', ')}${hint}`);
 }
 
+function unknownPortIn(settings: Settings, { ports }: ServiceObject): string | undefined {
+  const stray = Object.keys(settings['app-protocol'] ?? {}).find((port) => port !== '*' && !findPort(ports, port));
+  if (stray) return `app-protocol: the service has no port ${quoted(stray)}; ${portsThereAre(ports)}`;
+  for (const { chosen, port } of chosenNamesIn(settings)) {
+    if (findPort(ports, port)) continue;
+    const what = port ? `the service has no port ${quoted(port)}` : `write PORT=${chosen} to say which port it is for`;
+    return `hostnames: ${what}; ${portsThereAre(ports)}`;
+  }
+  return undefined;
+}
+
 /** What is wrong with a service's settings taken together. */
 export function settingsProblem(settings: Settings, service: ServiceObject | undefined): string | undefined {
-  const named = service && !service.anyPort ? Object.keys(settings['app-protocol'] ?? {}) : [];
-  const stray = named.find((port) => port !== '*' && !findPort(service?.ports ?? [], port));
-  if (stray) return `app-protocol: the service has no port ${quoted(stray)}; ${portsThereAre(service?.ports ?? [])}`;
-  for (const { chosen, port } of service && !service.anyPort ? chosenNamesIn(settings) : []) {
-    if (findPort(service?.ports ?? [], port)) continue;
-    const what = port ? `the service has no port ${quoted(port)}` : `write PORT=${chosen} to say which port it is for`;
-    return `hostnames: ${what}; ${portsThereAre(service?.ports ?? [])}`;
-  }
+  const unknownPort = service && !service.anyPort && unknownPortIn(settings, service);
+  if (unknownPort) return unknownPort;
   const { 'tls-cert-file': cert, 'tls-key-file': key } = settings;
   if (!cert && !key) return undefined;
   if (!cert || !key) return 'tls-cert-file and tls-key-file must be set together';
