@@ -1,14 +1,17 @@
 // `slashgate port-forward` to real pods. test/port-forward.test.js has the faults that need a scripted API server.
-import { deepEqual, equal, match, notEqual, ok } from 'node:assert/strict';
+import { deepEqual, equal, match, notEqual, ok, rejects } from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
-import { cpSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { request } from 'node:https';
 import net from 'node:net';
 import { delimiter, join } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import { after, before, test } from 'node:test';
+import { ClusterApi } from '../../dist/kube/cluster-api.js';
+import { TunnelPool } from '../../dist/kube/tunnels/pool.js';
 import { MAIN, slashgate } from '../support/cli.js';
 import { forwarding, lineFrom } from '../support/forwarding.js';
-import { app, labFolder, loadImage, Namespace, output, podTemplate } from '../support/lab.js';
+import { app, CA_FILE, labFolder, loadImage, Namespace, output, podTemplate, SERVER } from '../support/lab.js';
 import { program } from '../support/programs.js';
 import { closedPort, until } from '../support/wire.js';
 
@@ -67,10 +70,48 @@ test("as kubectl's plugin it prints what kubectl prints, and ends as kubectl doe
   }
 });
 
-test('32 MiB go both ways unchanged, also after the client has ended its side', async (t) => {
-  const { ports } = await forwarding(t, [...NS, 'svc/web', ':80']);
-  const sent = Buffer.concat([Buffer.from('echo'), randomBytes(32 * 2 ** 20)]);
-  equal(sha256(await buffer(net.connect(ports[0], '127.0.0.1').end(sent))), sha256(sent));
+for (const verb of ['create', 'get']) {
+  test(`with only ${verb} on pods/portforward, 32 MiB go both ways unchanged, also after the client has ended its side`, async (t) => {
+    const { kubeconfig } = await space.user(verb, { services: ['get'], pods: ['list'], 'pods/portforward': [verb] });
+    const { ports } = await forwarding(t, ['--kubeconfig', kubeconfig, 'svc/web', ':80']);
+    const sent = Buffer.concat([Buffer.from('echo'), randomBytes(32 * 2 ** 20)]);
+    const got = [];
+    const client = net.connect(ports[0], '127.0.0.1').on('data', (data) => got.push(data));
+    // The pod never closes, so nothing shows that its reply is whole.
+    await rejects(once(client.end(sent), 'end'), { code: 'ECONNRESET' });
+    equal(sha256(Buffer.concat(got)), sha256(sent));
+  });
+}
+
+test('connections get through after ones whose data the pod never read, and use tunnels again', async (t) => {
+  const [{ metadata }] = (await space.get('pods', '-l', 'app=web')).items;
+  const api = new ClusterApi({});
+  const pool = new TunnelPool(api);
+  t.after(() => pool.close());
+  const dials = t.mock.method(api, 'connect');
+  const ask = async (andThen) => {
+    const stream = await pool.connect(metadata, 8080, { timeoutMs: 30_000 });
+    stream.write('who\n');
+    equal(`${(await once(stream, 'data'))[0]}`, `${metadata.name} 8080\n`);
+    await andThen?.(stream);
+    stream.destroy();
+  };
+  for (let i = 0; i < 100; i++) await ask();
+  ok(dials.mock.callCount() < 30, `${dials.mock.callCount()} tunnels`);
+  // The pod has closed. The first frames fail the runtime's copy, and the rest block one of its workers.
+  const writeOn = async (stream) => {
+    for (let i = 0; i < 20; i++) await new Promise((resolve) => stream.write('more', () => setTimeout(resolve, 10)));
+  };
+  for (let i = 0; i < 40; i++) await ask(i < 5 ? writeOn : undefined);
+});
+
+test("the API server answers the sentinel's question before it audits a request", async () => {
+  const auditIdOf = async (method, path) => {
+    const [reply] = await once(request(SERVER, { method, path, ca: readFileSync(CA_FILE) }).end(), 'response');
+    return reply.resume().headers['audit-id'];
+  };
+  notEqual(await auditIdOf('HEAD', '/livez/ping'), undefined);
+  equal(await auditIdOf('OPTIONS', '*'), undefined);
 });
 
 test("a pod's reset and a refusal are resets, its close is a close, and the command goes on", async (t) => {
@@ -89,12 +130,12 @@ test("a pod's reset and a refusal are resets, its close is a close, and the comm
 test('it needs no more rights to read than kubectl, and names a right that is missing', async (t) => {
   const reading = { services: ['get'], pods: ['get', 'list'] };
   const [few, fewer] = await Promise.all([
-    space.user('few', { ...reading, 'pods/portforward': ['get', 'create'] }),
+    space.user('few', { ...reading, 'pods/portforward': ['create'] }),
     space.user('fewer', reading),
   ]);
   match(await (await forwarding(t, ['--kubeconfig', few.kubeconfig, 'svc/web', ':80'])).ask(), /^web-/);
   for (const [target, message] of [
-    ['svc/web', /^error: service\/web: .*cannot get resource "pods\/portforward"/],
+    ['svc/web', /^error: service\/web: .*cannot create resource "pods\/portforward"/],
     ['deploy/web', /^error: deployment\/web: .*cannot get resource "deployments"/],
   ]) {
     const { code, err } = await slashgate(t, ['port-forward', '--kubeconfig', fewer.kubeconfig, target, ':80']);

@@ -44,12 +44,13 @@ before(async () => {
       container: { volumeMounts: [{ name: 'ledger', mountPath: '/ledger' }] },
       pod: { volumes: [{ name: 'ledger', hostPath: { path: ledger } }] },
     }),
+    labApp('local', { env: { BIND: '127.0.0.1' }, container: { readinessProbe: undefined } }),
     labApp('bound', { env: { BIND: '$(POD_IP)' } }),
     app('echo', grpcEcho, {
       servicePorts: [{ name: 'grpc', port: 80, targetPort: 'http', appProtocol: 'kubernetes.io/h2c' }],
     }),
   );
-  for (const name of ['web', 'bound', 'echo']) await namespace.rolledOut(name);
+  for (const name of ['web', 'local', 'bound', 'echo']) await namespace.rolledOut(name);
 });
 after(() => namespace.remove());
 
@@ -179,7 +180,7 @@ for (const [name, command] of Object.entries(COMMANDS)) {
   });
 }
 
-test("under a hostname, port-forward keeps an app's Authorization, and both fallbacks hide the API server's prefix", async (t) => {
+test("under a hostname, port-forward keeps an app's Authorization, and the fallbacks refuse it and hide the API server's prefix", async (t) => {
   const listing = {
     services: ['list', 'watch'],
     pods: ['list', 'watch'],
@@ -200,12 +201,13 @@ test("under a hostname, port-forward keeps an app's Authorization, and both fall
     const g = await proxy(t, ['--kubeconfig', kubeconfig]);
     const host = `${service}.${NS}.localhost:${g.port}`;
     const large = 'x'.repeat(300_000);
-    const headers = ['Authorization: Bearer the-apps', 'Impersonate-User: admin', `Content-Length: ${large.length}`];
-    const reply = await g.send('//a', post(large, { host, headers }));
+    const reply = await g.send('//a', post(large, { host }));
     equal(reply.status, 200, `${user}: ${reply.body}`);
     const seen = reply.json();
     ok(seen.url === '/a' && seen.body === large && !reply.body.includes(token), user);
-    equal(seen.headers.authorization, user === 'forwarder' ? 'Bearer the-apps' : undefined);
+    const signed = await g.send('/..%2F..%2F..%2Fsecrets', { host, headers: ['Authorization: Bearer the-apps'] });
+    if (user === 'forwarder') equal(signed.json().headers.authorization, 'Bearer the-apps');
+    else match(signed.json().message, /--via apiserver/);
     for (const path of ['/redirect', '/absolute'])
       equal(
         new URL((await g.send(path, { host })).get('location'), `http://${host}`).href,
@@ -213,7 +215,6 @@ test("under a hostname, port-forward keeps an app's Authorization, and both fall
         user + path,
       );
     match((await g.send('/page', { host })).body, /<a href="\/next">.*<script src="\/app.js">/);
-    equal((await g.send('/..%2F..%2F..%2Fsecrets', { host })).status, 200);
     equal(await echoOver(`ws://${g.address}/socket`, { headers: { host } }), 'hello');
     const said = g.child.err.split('\n').filter((line) => line.includes('WayChosen'));
     equal(said.length, 1, user);
@@ -285,6 +286,24 @@ test('serve reaches the pods with --via, names it when it has no route, and has 
     const reply = await g.untilStatus(`${WEB}/`, 200, { headers: ['Authorization: Bearer a-cluster-token'] });
     equal(reply.json().headers.authorization, undefined);
     equal((await g.send(`${API}/services/bound/proxy/`)).status, via === 'port-forward' ? 503 : 200);
+  }
+});
+
+test("serve lets only a user who may port-forward reach a pod's localhost", async (t) => {
+  const proxies = { 'services/proxy': ['get'], 'pods/proxy': ['get'] };
+  const [plain, forwarder] = await Promise.all([
+    namespace.user('plain', proxies),
+    namespace.user('trusted', { ...proxies, 'pods/portforward': ['create'] }),
+  ]);
+  const [{ metadata }] = (await namespace.get('pods', '-l', 'app=local')).items;
+  for (const [via, refusal] of Object.entries({ 'port-forward': 403, auto: 503 })) {
+    const g = await serve(t, ['--cluster', '--namespaces', NS, '--via', via, '--authorization-mode', 'Cluster']);
+    const as = ({ token }) => ({ headers: [`Authorization: Bearer ${token}`] });
+    for (const target of [`${API}/pods/${metadata.name}:8080/proxy/`, `${API}/services/local/proxy/`]) {
+      await g.untilStatus(target, 200, as(forwarder));
+      equal((await g.send(target, as(plain))).status, refusal, `${via} ${target}`);
+    }
+    equal((await g.send(`${WEB}/`, as(plain))).status, via === 'auto' ? 200 : 403);
   }
 });
 
