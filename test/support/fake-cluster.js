@@ -1,6 +1,5 @@
 // A scripted API server on loopback, with lists, watches, port-forward and a stand-in for its proxy. It behaves as the
 // real one was seen to in test/lab, and can be made to do on cue what that one does only by chance.
-import { once } from 'node:events';
 import { createServer } from 'node:https';
 import net from 'node:net';
 import { text } from 'node:stream/consumers';
@@ -91,7 +90,8 @@ export class FakeCluster {
   /** Closes the tunnels, so that the next connection needs a new one. */
   cutTunnels() {
     const open = this.tunnels.filter(({ socket }) => !socket.destroyed);
-    return Promise.all(open.map(({ socket }) => once(socket.end(), 'close')));
+    // Not `once`, which would reject if a pod's late close is written to the ended tunnel.
+    return Promise.all(open.map(({ socket }) => new Promise((resolve) => socket.end().once('close', resolve))));
   }
 
   get watching() {
