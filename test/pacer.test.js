@@ -16,10 +16,12 @@ function block(ms) {
   for (const end = performance.now() + ms; performance.now() < end; );
 }
 
-/** By CPU and not by the clock, so that a busy machine cannot make it less. */
-function spendCpu(ms) {
-  const before = process.cpuUsage();
-  for (let used = { user: 0, system: 0 }; used.user + used.system < ms * 1000; ) used = process.cpuUsage(before);
+/** Returns what moves both clocks on. They stand still otherwise, so that a busy machine changes nothing. */
+function ownClocks(t) {
+  let now = performance.now();
+  t.mock.method(performance, 'now', () => now);
+  t.mock.method(process, 'cpuUsage', (before) => ({ user: now * 1000 - (before?.user ?? 0), system: 0 }));
+  return (ms) => (now += ms);
 }
 
 test('jobs of both kinds take turns with each other and with the event loop', async () => {
@@ -48,15 +50,16 @@ const JOBS = {
 };
 
 for (const [name, job] of Object.entries(JOBS)) {
-  test(`under heavy traffic, slices grow for ${name}`, async () => {
+  test(`under heavy traffic, slices grow for ${name}`, async (t) => {
+    const spend = ownClocks(t);
     let order = '';
     let traffic = setImmediate(function serve() {
-      spendCpu(40);
+      spend(40);
       order += '.';
       traffic = setImmediate(serve);
     });
     await job(() => {
-      block(2.5);
+      spend(2.5);
       order += 'x';
     });
     clearImmediate(traffic);
