@@ -5,7 +5,7 @@ import { SIGN_IN_PATH } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Table } from '../table/table.js';
-import type { Answer, RequestContext } from './context.js';
+import type { Answer, RequestContext, Writes } from './context.js';
 import type { Step } from './pipeline.js';
 import { unlessPublic } from './public-access.js';
 import { keepFromBackButton } from './session-replies.js';
@@ -22,7 +22,7 @@ export interface SignInPages {
 export function accessSteps(gate: Gate, pages: SignInPages, table: Table): Step[] {
   const host: Step = ({ client, route }) => gate.options.hosts(client, route);
 
-  const identify: Step = (context) => {
+  const identify: Step = (context: Writes<'access'>) => {
     const { client, route, origin, url } = context;
     if (isOpenRoute(context, route)) return undefined;
     // An app's link to that page has been put under its prefix, like all its links.

@@ -1,11 +1,11 @@
 import type { BackendRequest } from '../model/transport.js';
 import { hostFor, targetFor } from './backend-url.js';
-import type { ProxyContext } from './context.js';
+import type { Writes } from './context.js';
 import { type HeaderOptions, requestHeaders, requestTrailers } from './request-headers.js';
 import { requestIdOf } from './request-id.js';
 
 /** Builds the backend's request. There is no other place that does, for any protocol. */
-export function backendRequestFor(context: ProxyContext, options: HeaderOptions): BackendRequest {
+export function backendRequestFor(context: Writes<'headers'>, options: HeaderOptions): BackendRequest {
   const { client, route, origin } = context;
   const { settings } = context.destination.owner;
   const { body } = client;

@@ -10,6 +10,7 @@ import type { Endpoint } from '../table/endpoint.js';
 import type { Hostname } from '../url/hostname.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
 import { watchUpload } from './body-timeout.js';
+import type { Progress } from './progress.js';
 
 /** Recorded for a request that ended before its reply's head, as nginx does for a client that left. */
 const NO_REPLY = 499;
@@ -28,26 +29,33 @@ export interface ContextOptions {
 
 /**
  * All that is known of one request. The steps fill it in, the reply passes through it last on its way to the client,
- * and however the request ends, it leaves through `#exit`.
+ * and however the request ends, it leaves through `#exit`. Other code gets it read-only: see `Writes`.
  */
-export class RequestContext implements BodyWriter, ClientListener {
+export class Context implements BodyWriter, ClientListener {
+  // Written by the route step.
   /** Path and query, without the external URL's base. */
   url = '';
   route: Route | undefined;
   /** Set if the request came to a service's or pod's own hostname. */
   hostname: Hostname | undefined;
+  origin: ClientOrigin | undefined;
+
+  // Written by the sandbox step.
   /** The reply would run on an origin that is not its own, and so gets the sandbox's policy. */
   sandboxed = false;
   /** The browser sends the same cookies here as to the proxy of another context, so none pass either way. */
   sharesCookies = false;
-  /** The host that an app which is set up for its prefix knows itself under, if the request came to another. */
-  familiarHost: string | undefined;
-  origin: ClientOrigin | undefined;
+
+  // Written by the access steps.
   admission: Admission | undefined;
   /** Set in place of `admission` on one of the service's `public-paths`. */
   publicAccess: PublicAccess | undefined;
-  /** The user of a sign-in page, which admits nobody. */
-  signedInOrOut: string | undefined;
+
+  // Written by the limits step.
+  /** Where its place is counted, if its service was crowded when it came. */
+  shares: Shares<RequestContext> | undefined;
+
+  // Written by the steps that choose the backend, and by a retry.
   destination: Destination | undefined;
   /** The one that is being tried, or was tried last. */
   endpoint: Endpoint | undefined;
@@ -55,9 +63,13 @@ export class RequestContext implements BodyWriter, ClientListener {
   request: BackendRequest | undefined;
   /** Set if it goes through the API server's proxy, which puts this prefix of its own into the reply's URLs. */
   apiPrefix: string | undefined;
+
+  // Written while the backend's headers are built.
+  /** The host that an app which is set up for its prefix knows itself under, if the request came to another. */
+  familiarHost: string | undefined;
   /** Only with the access log on. */
   requestId: string | undefined;
-  /** Its credentials sign in the backend's connection, which no other client may then use. */
+  /** NTLM and Negotiate authenticate the connection, so it must not be shared. */
   signsInConnection = false;
   /** A bearer `Authorization` was kept from a cluster's pod. */
   withheldBearer = false;
@@ -65,41 +77,30 @@ export class RequestContext implements BodyWriter, ClientListener {
   withheldClaim: string | undefined;
   /** Worked out only if the client accepts a coding that pages cannot be rewritten in. */
   mayAskForPage: boolean | undefined;
-  addedHeaders: RawHeaders | undefined;
+
+  // Written by the exchange.
+  /** Undefined until the request is sent to a backend. */
+  progress: Readonly<Progress> | undefined;
+  /** Where the reply's body goes first: the outermost filter, or this. */
+  replyBody: BodyWriter = this;
+
+  // Written by whatever answers the request, which any step may do.
+  /** What is under way for this request, to be stopped when it ends. */
+  task: { abort(): void } | undefined;
   /** Set if one of the gateway's own pages answers, and not a refusal or a backend. */
   servedOwnPage = false;
+  /** For the access log: the user whom a sign-in page has signed in or out. */
+  signedInOrOut: string | undefined;
 
+  // Written only by this class.
   /** 0 until there is a reply. */
   status = 0;
-  attempts = 0;
-  /** When the first endpoint was chosen, on the `performance.now()` clock. */
-  sentAt = 0;
-  /** When the reply's head came. Without the access log, it is when a body in pieces began, and otherwise stays 0. */
-  headAt = 0;
-  /** When a piece of either body last passed, as `progress.ts` keeps it. A body that comes whole does not count. */
-  movedAt = 0;
-  /** The backend's, before any filter. */
-  replyHeaders: RawHeaders | undefined;
-  /** Of the backend's body, before any rewriting. */
-  sentBytes = 0;
-
+  addedHeaders: RawHeaders | undefined;
   /** The gateway's own error, if that was the answer. */
   error: GatewayError | undefined;
-  /** The backend let it down, which the status need not show. */
-  failed = false;
-  /** The backend did its part. */
-  succeeded = false;
   /** The idle timeout has ended it. */
   wasIdle = false;
   ended = false;
-  /** What is under way for this request, to be stopped when it ends. */
-  task: { abort(): void } | undefined;
-  /** Where its place is counted, if its service was crowded when it came. */
-  shares: Shares<RequestContext> | undefined;
-  /** About the memory that its connection to the backend takes. */
-  connectionBytes = 0;
-  /** Where the reply's body goes first: the outermost filter, or this. */
-  replyBody: BodyWriter = this;
   readonly #options: ContextOptions;
   #idleTimer: NodeJS.Timeout | undefined;
   #bodyTimer: NodeJS.Timeout | undefined;
@@ -114,8 +115,12 @@ export class RequestContext implements BodyWriter, ClientListener {
     if (client.body !== undefined) this.#bodyTimer = watchUpload(client, options.bodyTimeoutMs, this);
   }
 
+  get replyHeaders(): RawHeaders | undefined {
+    return this.progress?.replyHeaders;
+  }
+
   get backendBytes(): number {
-    return this.connectionBytes + (this.replyBody.queuedBytes ?? 0);
+    return (this.progress?.connectionBytes ?? 0) + (this.replyBody.queuedBytes ?? 0);
   }
 
   /** Cuts the request once no bytes have moved for this long. 0 is no limit. */
@@ -230,11 +235,35 @@ export class RequestContext implements BodyWriter, ClientListener {
   }
 }
 
-/** The context of a request for a backend. A step may read only what the steps before it have set. */
-export interface ProxyContext extends RequestContext {
-  route: Route;
-  origin: ClientOrigin;
-  destination: Destination;
-  endpoint: Endpoint;
-  request: BackendRequest;
+/** The context as steps and filters get it. */
+export interface RequestContext extends Readonly<Context> {
+  task: Context['task'];
+  servedOwnPage: boolean;
+  signedInOrOut: string | undefined;
 }
+
+/** The context of a request for a backend. A step may read only what the steps before it have set. */
+export type ProxyContext = RequestContext &
+  Readonly<{
+    route: Route;
+    origin: ClientOrigin;
+    destination: Destination;
+    endpoint: Endpoint;
+    request: BackendRequest;
+    progress: Readonly<Progress>;
+  }>;
+
+interface FieldsByOwner {
+  route: 'url' | 'route' | 'hostname' | 'origin';
+  sandbox: 'sandboxed' | 'sharesCookies';
+  access: 'admission' | 'publicAccess';
+  limits: 'shares';
+  backend: 'destination' | 'endpoint' | 'request' | 'apiPrefix';
+  headers: 'familiarHost' | 'requestId' | 'signsInConnection' | 'withheldBearer' | 'withheldClaim' | 'mayAskForPage';
+  exchange: 'progress' | 'replyBody';
+}
+
+/** A function names in its signature whose fields it writes, as `Writes<'access'>`. Any other write does not compile. */
+export type Writes<Owner extends keyof FieldsByOwner, View extends RequestContext = ProxyContext> = View & {
+  -readonly [Field in FieldsByOwner[Owner]]: View[Field];
+};

@@ -9,20 +9,30 @@ import type { BackendRequest, Call, Fault, Network, ReplySink } from '../model/t
 import { withoutEdited } from '../policy/header-edits.js';
 import type { Owner } from '../table/destination.js';
 import type { Work } from '../table/endpoint.js';
-import { noteAnswered, noteSucceeded } from '../table/outliers.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
 import { endToEndTrailers } from '../wire/hop-by-hop.js';
 import { wasOffered } from '../wire/upgrade.js';
 import { describeFailure, unreachable } from './backend-failure.js';
 import { protocolFor } from './backend-protocol.js';
 import type { Ways } from './cluster/ways.js';
-import type { ProxyContext } from './context.js';
-import { type EndpointJudge, grpcServerError, isServerError } from './endpoint-judge.js';
+import type { ProxyContext, Writes } from './context.js';
 import { Failover, type NextAttempt } from './failover.js';
+import {
+  backendOf,
+  countWaitInVain,
+  errorInGrpcStatus,
+  errorInStatus,
+  INCONCLUSIVE,
+  type Outcome,
+  type Outcomes,
+  resultsOf,
+  SUCCEEDED,
+  showFailure,
+  showProgress,
+} from './outcomes.js';
 import { needsPrivatePool, privatePool } from './private-pools.js';
-import { noteReplyMoved, noteReplyPaused, noteUploadMoved, reviewAbandoned, reviewInFlight } from './progress.js';
+import { Progress } from './progress.js';
 import { applyFilters, type ReplyFilter } from './reply-filters.js';
-import { backendOf, noteFailedAttempt, noteFailure } from './results.js';
 import { answersRange, RangeCheck } from './rewrite/page-ranges.js';
 import { Tunnel, type TunnelLimits } from './tunnel.js';
 
@@ -33,21 +43,21 @@ export interface ExchangeOptions extends TunnelLimits {
   network: Network;
   connectTimeoutMs: number;
   replyFilters: readonly ReplyFilter[];
-  judge: EndpointJudge;
+  outcomes: Outcomes;
   /** Only if a cluster's pods are reached through its API server. */
   ways?: Ways | undefined;
 }
 
 /** One request on its way to a backend, and its reply on the way back to the request's context. */
-export class Exchange implements ReplySink, Work {
+export class Exchange extends Progress implements ReplySink, Work {
   slot = 0;
-  readonly #context: ProxyContext;
+  readonly #context: Writes<'backend' | 'exchange'>;
   readonly #options: ExchangeOptions;
   readonly #owner: Owner;
   /** From `start` until the backend's part is over. Filters may go on writing after that. */
   #active = false;
-  /** A good reply has begun, and the endpoint has done nothing wrong since. */
-  #goingWell = false;
+  /** `goingWell` is from a good reply's head, and `recorded` from when the attempt has had its outcome. */
+  #attempt: 'waiting' | 'goingWell' | 'recorded' = 'waiting';
   #protocol: Protocol | undefined;
   #call: Call | undefined;
   #failover: Failover | undefined;
@@ -55,6 +65,7 @@ export class Exchange implements ReplySink, Work {
   #resume: (() => void) | undefined;
 
   constructor(context: ProxyContext, options: ExchangeOptions) {
+    super();
     this.#context = context;
     this.#options = options;
     this.#owner = context.destination.owner;
@@ -65,7 +76,7 @@ export class Exchange implements ReplySink, Work {
     this.#active = true;
     this.#addInFlight(1);
     context.task = this;
-    context.sentAt = performance.now();
+    context.progress = this;
     context.client.markProxied(context.origin.trusted ? context.origin.address : undefined);
     context.endpoint.enter(this, 1);
     this.#send(false);
@@ -75,17 +86,18 @@ export class Exchange implements ReplySink, Work {
   abort(): void {
     if (!this.#active) return;
     const context = this.#context;
-    if (context.ended) reviewAbandoned(context);
-    context.succeeded = this.#goingWell && !context.failed;
+    const owedSince = context.ended && !this.failed ? this.owedSince(context.client) : undefined;
+    const hang = owedSince === undefined ? undefined : countWaitInVain(context, owedSince);
+    if (hang) this.#fail(hang);
     this.#active = false;
     this.#call?.abort();
     this.#addInFlight(-1);
-    if (this.#goingWell) noteSucceeded(context.endpoint);
+    this.#record(this.#attempt === 'goingWell' ? SUCCEEDED : INCONCLUSIVE);
     context.endpoint.leave(this, 1);
   }
 
   review(): void {
-    reviewInFlight(this.#context, this.#goingWell);
+    showProgress(this.#context, this.owedSince(this.#context.client), this.#attempt === 'goingWell');
   }
 
   evict(reason: string): void {
@@ -95,13 +107,13 @@ export class Exchange implements ReplySink, Work {
   onSent(): void {
     const { client, endpoint } = this.#context;
     // A port-forward may still be refused, and shows that it was not only by a reply.
-    if (!endpoint.spec.via) this.#options.judge.connected(this.#context);
+    if (!endpoint.spec.via) this.#options.outcomes.connected(this.#context);
     if (client.body !== undefined) client.inviteBody();
   }
 
   onUploaded(bytes: number): void {
     this.#owner.tally.receivedBytes += bytes;
-    noteUploadMoved(this.#context);
+    this.uploadMoved(this.#context.client);
     this.#context.touch();
   }
 
@@ -115,7 +127,7 @@ export class Exchange implements ReplySink, Work {
     const head = { status, reason, headers };
     this.#judgeHead(status, headers);
     // Only the access log needs this time exactly, and it is what gives a request its id.
-    if (context.requestId) context.headAt = performance.now();
+    if (context.requestId) this.headAt = performance.now();
     context.touch();
     try {
       const body = applyFilters(this.#options.replyFilters, head, context);
@@ -135,11 +147,11 @@ export class Exchange implements ReplySink, Work {
   onData(chunk: Buffer): boolean {
     const { replyBody } = this.#context;
     this.#countSent(chunk);
-    noteReplyMoved(this.#context);
+    this.replyMoved();
     if (replyBody.write(chunk)) return true;
-    noteReplyPaused(this.#context);
+    this.replyPaused();
     this.#resume ??= () => {
-      noteReplyMoved(this.#context);
+      this.replyMoved();
       this.#context.touch();
       this.#call?.resume();
     };
@@ -149,7 +161,8 @@ export class Exchange implements ReplySink, Work {
 
   onEnd(chunk: Buffer | undefined, trailers: RawHeaders | undefined): void {
     if (chunk) this.#countSent(chunk);
-    if (trailers && this.#goingWell) this.#goingWell = !this.#judgeGrpcStatus(trailers);
+    const error = trailers && this.#attempt === 'goingWell' && this.#grpcError(trailers);
+    if (error) this.#record(error);
     this.abort();
     this.#context.replyBody.end(chunk, trailers && this.#passedOn(trailers));
   }
@@ -184,44 +197,52 @@ export class Exchange implements ReplySink, Work {
     const context = this.#context;
     const { endpoint } = context;
     const description = describeFailure(fault, cause, endpoint, this.#owner.source);
-    const { judge, ways } = this.#options;
+    const { outcomes, ways } = this.#options;
     // No other endpoint would fare better.
     const isGeneral = cause instanceof ApiServerError && cause.concernsAllPods;
-    // An error status has been counted already.
-    const counted = context.status !== 0 && !this.#goingWell;
-    this.#goingWell = false;
     const isBlameless = isGeneral || isOutOfDescriptors(cause) || ways?.expects(context, cause);
-    if (fault === 'unsent' && !isBlameless) judge.couldNotConnect(context, description);
-    else if (AFTER_SENDING.includes(fault) && !counted) judge.failed(context, description);
+    if (fault === 'unsent' && !isBlameless) this.#record({ kind: 'unreachable', description });
+    else this.#record(AFTER_SENDING.includes(fault) ? { kind: 'broken', description } : INCONCLUSIVE);
     this.#failover ??= new Failover(context, this.#owner.settings['connect-timeout'] ?? this.#options.connectTimeoutMs);
     const retry = isBlameless && ways ? undefined : this.#failover.next(fault);
+    // A repeat on the same endpoint may only have met an idle connection as it closed, which is no failure to show.
     if (retry && retry.endpoint !== endpoint && (fault === 'unsent' || fault === 'unanswered'))
-      noteFailedAttempt(context, description);
+      showFailure(resultsOf(context), description);
     const next = retry ?? this.#fallBack(fault, cause);
     if (typeof next === 'object') {
       this.#retry(next);
       return;
     }
-    judge.gaveUp(context, description);
-    noteFailure(context, description);
+    outcomes.gaveUp(context, description);
+    this.#fail(description);
     context.answer(
       unreachable(next ? `${description}; ${next}` : description, fault === 'timeout' || codeOf(cause) === 'ETIMEDOUT'),
     );
   }
 
+  #record(outcome: Outcome): void {
+    if (this.#attempt === 'recorded') return;
+    this.#attempt = 'recorded';
+    if (outcome.kind === 'errorReply') this.#fail(`${backendOf(this.#context)} answered ${outcome.answer}`);
+    this.#options.outcomes.record(this.#context, outcome);
+  }
+
+  /** The request has failed, whether or not that counts against the endpoint. */
+  #fail(description: string): void {
+    this.failed = true;
+    showFailure(resultsOf(this.#context), description);
+  }
+
   #reject(description: string): void {
-    noteFailure(this.#context, description);
+    this.#fail(description);
     this.evict(description);
   }
 
   #passedOn(trailers: RawHeaders): RawHeaders {
-    return withoutEdited(
-      endToEndTrailers(trailers, this.#context.replyHeaders ?? []),
-      this.#owner.settings['response-headers'],
-    );
+    return withoutEdited(endToEndTrailers(trailers, this.replyHeaders ?? []), this.#owner.settings['response-headers']);
   }
 
-  /** A text says why the other way is not taken. */
+  /** Tries the API server's proxy after port-forward has failed. A string says why that cannot be done. */
   #fallBack(fault: Fault, cause: Error): NextAttempt | string | undefined {
     const endpoint = this.#options.ways?.fallBack(this.#context, fault, cause);
     if (typeof endpoint !== 'object') return endpoint;
@@ -248,7 +269,7 @@ export class Exchange implements ReplySink, Work {
   /** Drops the reply that has begun, of which the client has seen nothing. */
   #askAgain(request: BackendRequest): void {
     this.#call?.abort();
-    this.#goingWell = false;
+    this.#record(INCONCLUSIVE);
     this.#context.request = request;
     this.#send(false);
   }
@@ -264,28 +285,28 @@ export class Exchange implements ReplySink, Work {
     const transport = needsPrivatePool(this.#context)
       ? privatePool(this.#context, network, endpoint.peer(scheme, http2, settings))
       : endpoint.transport(network, scheme, http2, settings);
-    this.#context.attempts++;
-    this.#context.connectionBytes = scheme === 'https' || endpoint.spec.via ? TLS_CONNECTION_BYTES : 0;
+    this.#attempt = 'waiting';
+    this.attempts++;
+    this.connectionBytes = scheme === 'https' || endpoint.spec.via ? TLS_CONNECTION_BYTES : 0;
     this.#call = transport.send(request.host ? request : { ...request, host: endpoint.authority }, this, fresh);
   }
 
   #judgeHead(status: number, headers: RawHeaders): void {
     const context = this.#context;
-    context.replyHeaders = headers;
-    if (context.endpoint.spec.via) this.#options.judge.connected(context);
-    if (status >= 500) noteFailure(context, `${backendOf(context)} answered ${status}`);
-    if (isServerError(status)) this.#options.judge.failed(context, `it answered ${status}`);
-    else this.#goingWell = !this.#judgeGrpcStatus(headers);
-    if (this.#goingWell) noteAnswered(context.endpoint);
+    this.replyHeaders = headers;
+    if (context.endpoint.spec.via) this.#options.outcomes.connected(context);
+    const error = errorInStatus(status) ?? this.#grpcError(headers);
+    if (error) {
+      this.#record(error);
+      return;
+    }
+    if (status >= 500) this.#fail(`${backendOf(context)} answered ${status}`);
+    this.#attempt = 'goingWell';
+    context.endpoint.health.answered();
   }
 
-  /** Returns whether it is an error. */
-  #judgeGrpcStatus(fields: RawHeaders): boolean {
-    const code = this.#protocol?.http2 ? grpcServerError(fields) : undefined;
-    if (code === undefined) return false;
-    noteFailure(this.#context, `${backendOf(this.#context)} answered with gRPC status ${code}`);
-    this.#options.judge.failed(this.#context, `it answered with gRPC status ${code}`);
-    return true;
+  #grpcError(fields: RawHeaders): Outcome | undefined {
+    return this.#protocol?.http2 ? errorInGrpcStatus(fields) : undefined;
   }
 
   #addInFlight(change: number): void {
@@ -295,7 +316,7 @@ export class Exchange implements ReplySink, Work {
   }
 
   #countSent({ length }: Buffer): void {
-    this.#context.sentBytes += length;
+    this.sentBytes += length;
     this.#owner.tally.sentBytes += length;
   }
 }

@@ -27,7 +27,7 @@ export class Failover {
 
   constructor(context: ProxyContext, connectTimeoutMs: number) {
     this.#context = context;
-    this.#deadline = context.sentAt + FAILOVER_TIMEOUTS * connectTimeoutMs;
+    this.#deadline = context.progress.sentAt + FAILOVER_TIMEOUTS * connectTimeoutMs;
   }
 
   next(fault: Fault): NextAttempt | undefined {

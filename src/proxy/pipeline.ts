@@ -2,7 +2,7 @@ import { messageOf } from '../base/errors.js';
 import type { Client, RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
-import { type Answer, type ContextOptions, type ProxyContext, RequestContext } from './context.js';
+import { type Answer, Context, type ContextOptions, type ProxyContext, type RequestContext } from './context.js';
 import type { Recorder } from './recorder.js';
 
 /** Undefined goes on to the next step, and an answer ends the request. A step may also throw its `GatewayError`. */
@@ -35,11 +35,11 @@ export class Pipeline implements RequestHandler {
   }
 
   handle(client: Client): void {
-    this.#runFrom(0, new RequestContext(client, this.#contextOptions) as ProxyContext);
+    this.#runFrom(0, new Context(client, this.#contextOptions) as RequestContext as ProxyContext);
   }
 
   refuse(client: Client, error: GatewayError): void {
-    new RequestContext(client, this.#contextOptions).answer(error);
+    new Context(client, this.#contextOptions).answer(error);
   }
 
   recordRefusal(address: string, status: number): void {

@@ -1,46 +1,51 @@
-// Whose turn it is in an exchange, so that a hung backend is told from a slow client and from a quiet stream.
 import { performance } from 'node:perf_hooks';
-import { headerValue } from '../wire/headers.js';
-import type { ProxyContext } from './context.js';
-import { noteAbandoned, noteStillOwed, noteSuccess } from './results.js';
+import type { Client } from '../model/client.js';
+import { headerValue, type RawHeaders } from '../wire/headers.js';
 
-/** A reply that has gone on for this long without a fault is a stream that works. */
-const STREAMING_MS = 2000;
 /** In the place of a time: the client is not reading, so the backend cannot send. */
 const PAUSED = -1;
 
-export function noteReplyMoved(context: ProxyContext): void {
-  context.movedAt = performance.now();
-  context.headAt ||= context.movedAt;
-}
+/**
+ * How far an exchange has come, and whose turn it is, so that a hung backend is told from a slow client and from a quiet
+ * stream. `Exchange` extends it, which saves an object for each request. Times are on the `performance.now()` clock.
+ */
+export class Progress {
+  /** When the first endpoint was chosen. */
+  readonly sentAt = performance.now();
+  /** When the reply's head came. Without the access log, it is when a body in pieces began, and otherwise stays 0. */
+  headAt = 0;
+  /** When a piece of either body last passed. A body that comes whole does not count. */
+  movedAt = 0;
+  attempts = 0;
+  /** The backend's, before any filter. */
+  replyHeaders: RawHeaders | undefined;
+  /** Of the backend's body, before any rewriting. */
+  sentBytes = 0;
+  /** About the memory that the connection to the backend takes. */
+  connectionBytes = 0;
+  /** Set if the backend failed, even after a 200: a cut body, or a gRPC error. */
+  failed = false;
 
-export function noteReplyPaused(context: ProxyContext): void {
-  context.movedAt = PAUSED;
-}
+  /** Since when it has been the backend's turn. A reply without a length may be quiet for as long as it likes. */
+  protected owedSince({ body }: Client): number | undefined {
+    // If some of the upload lies unread, it is the backend that holds it up.
+    const awaitsUpload =
+      body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded && body.readableLength === 0;
+    if (awaitsUpload || this.movedAt === PAUSED) return undefined;
+    if (this.replyHeaders && headerValue(this.replyHeaders, 'content-length') === undefined) return undefined;
+    return Math.max(this.sentAt, this.headAt, this.movedAt);
+  }
 
-export function noteUploadMoved(context: ProxyContext): void {
-  if (context.movedAt !== PAUSED && !Buffer.isBuffer(context.client.body)) context.movedAt = performance.now();
-}
+  protected replyMoved(): void {
+    this.movedAt = performance.now();
+    this.headAt ||= this.movedAt;
+  }
 
-/** Since when it has been the backend's turn. A reply without a length may be quiet for as long as it likes. */
-function owedSince({ client: { body }, sentAt, headAt, movedAt, replyHeaders }: ProxyContext): number | undefined {
-  // If some of the upload lies unread, it is the backend that holds it up.
-  const awaitsUpload = body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded && body.readableLength === 0;
-  if (awaitsUpload || movedAt === PAUSED) return undefined;
-  if (replyHeaders && headerValue(replyHeaders, 'content-length') === undefined) return undefined;
-  return Math.max(sentAt, headAt, movedAt);
-}
+  protected replyPaused(): void {
+    this.movedAt = PAUSED;
+  }
 
-/** The request has ended before the backend's part did. */
-export function reviewAbandoned(context: ProxyContext): void {
-  const since = owedSince(context);
-  if (since !== undefined) noteAbandoned(context, since);
-}
-
-export function reviewInFlight(context: ProxyContext, isGoingWell: boolean): void {
-  const since = owedSince(context);
-  if (since !== undefined) noteStillOwed(context, since);
-  const beganAt = context.headAt || context.sentAt;
-  const isStream = (since ?? performance.now()) - beganAt > STREAMING_MS;
-  if (isStream && isGoingWell && !context.failed) noteSuccess(context, beganAt);
+  protected uploadMoved({ body }: Client): void {
+    if (this.movedAt !== PAUSED && !Buffer.isBuffer(body)) this.movedAt = performance.now();
+  }
 }

@@ -1,4 +1,5 @@
 // The setting `public-paths`. Nobody is identified on such a path, so its reply is the same for a user and for a stranger.
+
 import { AccessWatch, type WatchEntry, type Watched } from '../access/access-watch.js';
 import { isOwnCookie } from '../access/cookies.js';
 import { bearerIn } from '../access/credentials.js';
@@ -14,7 +15,7 @@ import type { Table } from '../table/table.js';
 import { splitQuery } from '../url/normalize.js';
 import { restForms } from '../url/path-forms.js';
 import { editHeader } from '../wire/headers.js';
-import type { ProxyContext } from './context.js';
+import type { ProxyContext, Writes } from './context.js';
 import type { Step } from './pipeline.js';
 
 /**
@@ -90,7 +91,7 @@ class PublicPass implements PublicAccess, Watched {
 /** Runs `identify` unless the path is public. A refusal then comes from that alone, whatever the service has or is. */
 export function unlessPublic(table: Table, gate: Gate, identify: Step): Step {
   const parts = { table, users: gate.users, watch: new AccessWatch() };
-  return (context) => {
+  return (context: Writes<'access'>) => {
     if (table.usersOf['public-paths'] === 0) return identify(context);
     const { client, route, origin } = context;
     // WebDAV's COPY and MOVE write to a second path.

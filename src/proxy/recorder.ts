@@ -3,9 +3,9 @@ import type { Logger } from '../model/logger.js';
 import { observe } from '../model/traffic.js';
 import { splitQuery } from '../url/normalize.js';
 import type { ClientOrigins } from './client-origin.js';
-import type { ProxyContext, RequestContext } from './context.js';
+import type { RequestContext } from './context.js';
+import { showFailure } from './outcomes.js';
 import { newRequestId, requestIdOf } from './request-id.js';
-import { noteSuccess, noteUnsendable } from './results.js';
 
 function rounded(ms: number): number {
   return Math.round(ms * 100) / 100;
@@ -30,18 +30,17 @@ export class Recorder {
   }
 
   record(context: RequestContext, complete: boolean): void {
-    const { destination, status, attempts } = context;
-    const durationMs = attempts > 0 ? performance.now() - context.sentAt : 0;
+    const { destination, route, status, progress, error } = context;
+    const durationMs = progress ? performance.now() - progress.sentAt : 0;
     if (destination) {
       const { tally } = destination.owner;
       count(tally.codes, status);
-      if (status >= 500 || context.failed) tally.failed++;
-      if (attempts > 0) observe(tally.durations, durationMs / 1000);
-      // A reply that came whole began when it ended, which saves reading the clock for it.
-      if (context.succeeded)
-        noteSuccess(context as ProxyContext, context.headAt || context.sentAt + (complete ? durationMs : 0));
-      else if (attempts === 0 && status >= 500 && context.endpoint && context.error)
-        noteUnsendable(context as ProxyContext, context.error.message);
+      if (status >= 500 || progress?.failed) tally.failed++;
+      if (progress) observe(tally.durations, durationMs / 1000);
+      else if (status >= 500 && context.endpoint && route && error) {
+        // The request had an endpoint, but the gateway could not send it there.
+        showFailure(destination.owner.resultsOfPort?.(route.port), error.message);
+      }
     } else {
       const refused = !context.servedOwnPage || (status >= 400 && status < 500);
       count(refused ? this.refusals : this.ownReplies, status);
@@ -55,9 +54,9 @@ export class Recorder {
     this.#accessLog?.info({ requestId: newRequestId(), client: address, status }, 'request');
   }
 
-  /** They hold no query string and no credential. */
+  /** The fields hold no query string and no credential. */
   #fieldsOf(context: RequestContext, durationMs: number, complete: boolean): object {
-    const { client, admission, route, endpoint, attempts, sentAt, headAt } = context;
+    const { client, admission, route, endpoint, progress } = context;
     const user = admission?.user.name ?? context.signedInOrOut;
     return {
       requestId: context.requestId ?? requestIdOf(client),
@@ -68,12 +67,12 @@ export class Recorder {
       path: splitQuery(client.url)[0],
       ...(route && { namespace: route.namespace, [route.kind === 'pods' ? 'pod' : 'service']: route.name }),
       status: context.status,
-      ...(attempts > 0 && {
+      ...(progress && {
         endpoint: endpoint?.address,
-        attempts,
-        ...(headAt > 0 && { firstByteMs: rounded(headAt - sentAt) }),
+        attempts: progress.attempts,
+        ...(progress.headAt > 0 && { firstByteMs: rounded(progress.headAt - progress.sentAt) }),
         durationMs: rounded(durationMs),
-        sentBytes: context.sentBytes,
+        sentBytes: progress.sentBytes,
       }),
       ...(!complete && { incomplete: true }),
       ...(context.wasIdle && { cause: 'idle-timeout' }),

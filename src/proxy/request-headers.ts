@@ -1,4 +1,5 @@
 // The one place that decides which headers and trailers a backend gets, for plain requests and upgrades alike.
+
 import { bearerIn, withoutTokenProtocol } from '../access/credentials.js';
 import { escapeByte } from '../base/text.js';
 import type { Caller } from '../model/caller.js';
@@ -18,7 +19,7 @@ import {
 } from '../wire/headers.js';
 import { endToEnd, endToEndTrailers } from '../wire/hop-by-hop.js';
 import { mapDestination } from './backend-url.js';
-import type { ProxyContext, RequestContext } from './context.js';
+import type { ProxyContext, RequestContext, Writes } from './context.js';
 import { forwardedCookies } from './cookies.js';
 import { signsInConnection } from './private-pools.js';
 import { clientOf } from './request-places.js';
@@ -40,7 +41,7 @@ export interface HeaderOptions {
 }
 
 /** Returns the value that the backend gets, or undefined to leave the header out. It runs for each line, so it must not search the others. */
-type Rule = (value: string, context: ProxyContext, options: HeaderOptions) => string | undefined;
+type Rule = (value: string, context: Writes<'headers'>, options: HeaderOptions) => string | undefined;
 
 const leaveOut: Rule = () => undefined;
 
@@ -95,7 +96,7 @@ export function forwardsLeft(caller: Caller): number | undefined {
   return /^\d{1,9}$/.test(value) ? Number(value) : undefined;
 }
 
-function mayForwardAuthorization(value: string, context: ProxyContext, options: HeaderOptions): boolean {
+function mayForwardAuthorization(value: string, context: Writes<'headers'>, options: HeaderOptions): boolean {
   if (options.isClusterCredential?.(value)) return false;
   const { admission, publicAccess, client } = context;
   const bearer = bearerIn(value);
@@ -132,7 +133,7 @@ function trustsClaims({ origin, publicAccess }: ProxyContext): boolean {
 }
 
 /** For a header that says who or where the user is. An app takes it for the gateway's word. */
-function mayForwardClaim(name: string, context: ProxyContext, { servesOwner }: HeaderOptions): boolean {
+function mayForwardClaim(name: string, context: Writes<'headers'>, { servesOwner }: HeaderOptions): boolean {
   const { client, destination } = context;
   if (isForwardingHeader(name)) return false;
   if (trustsClaims(context) || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name))) return true;

@@ -6,7 +6,7 @@ import { GatewayError } from '../model/errors.js';
 import { limitName } from '../model/settings.js';
 import { isRepeatable } from '../model/transport.js';
 import type { Owner } from '../table/destination.js';
-import type { ProxyContext, RequestContext } from './context.js';
+import type { ProxyContext, RequestContext, Writes } from './context.js';
 
 /** So many more may be let in, as a part of the limit, before any request is ended for them. */
 const OVERDRAFT = 1 / 8;
@@ -27,7 +27,8 @@ function isUploading({ status, client: { body, length } }: RequestContext): bool
 
 /** The one that loses least: the newest that can simply be sent again, the longest silent upload, or else the newest. */
 function cheapestToEnd(oldestFirst: RequestContext[]): RequestContext | undefined {
-  const quietSince = ({ movedAt, sentAt }: RequestContext): number => Math.max(movedAt, sentAt);
+  const quietSince = ({ progress }: RequestContext): number =>
+    progress ? Math.max(progress.movedAt, progress.sentAt) : 0;
   const uploads = (): RequestContext[] => oldestFirst.filter(isUploading).sort((a, b) => quietSince(a) - quietSince(b));
   return oldestFirst.findLast(changesNothing) ?? uploads()[0] ?? oldestFirst.at(-1);
 }
@@ -50,7 +51,7 @@ export class RequestPlaces {
     return new GatewayError('TooManyRequests', this.#describeLimit(owner));
   }
 
-  take(context: ProxyContext): undefined {
+  take(context: Writes<'limits'>): undefined {
     const { owner } = context.destination;
     const limit = this.#limitOf(owner);
     if (!isCrowded(owner.gauge.inFlight, limit)) return;

@@ -9,7 +9,7 @@ import { backendRequestFor } from './backend-request.js';
 import { type HostnameOptions, toHostnameStep } from './browsers/redirects.js';
 import { sandboxStep } from './browsers/sandbox.js';
 import type { ClientOrigins } from './client-origin.js';
-import type { ProxyContext, RequestContext } from './context.js';
+import type { ProxyContext, RequestContext, Writes } from './context.js';
 import { Exchange, type ExchangeOptions } from './exchange.js';
 import type { Decision, Step } from './pipeline.js';
 import { checkRateLimit, corsStep, limitsStep, type PolicyOptions } from './policy-steps.js';
@@ -57,7 +57,7 @@ export function createSteps(options: StepOptions): Steps {
   const { table, origins, router } = options;
 
   /** The grammar is the same whatever exists, so a 400 from here reveals nothing to a caller without a token. */
-  function route(context: RequestContext): undefined {
+  function route(context: Writes<'route', RequestContext>): undefined {
     const { client } = context;
     context.url = origins.stripBasePath(client);
     context.route = router.route(client, context.url);
@@ -76,7 +76,7 @@ export function createSteps(options: StepOptions): Steps {
     return options.serveOwnPage(context);
   }
 
-  function service(context: ProxyContext): Decision | Promise<Decision> {
+  function service(context: Writes<'backend'>): Decision | Promise<Decision> {
     const { client, route, origin } = context;
     // A mounted gateway has no index to point to.
     const fix = client.mounted && 'check the name and the namespace';
@@ -96,7 +96,7 @@ export function createSteps(options: StepOptions): Steps {
     });
   }
 
-  function endpoint(context: ProxyContext): Decision {
+  function endpoint(context: Writes<'backend'>): Decision {
     const { destination, origin, route } = context;
     const chosen = pinnedEndpoint(context) ?? destination.pick(origin.address);
     if (!chosen) return noEndpoints(table, route, destination);
@@ -104,7 +104,7 @@ export function createSteps(options: StepOptions): Steps {
     return undefined;
   }
 
-  function headers(context: ProxyContext): undefined {
+  function headers(context: Writes<'backend' | 'headers'>): undefined {
     const { client, hostname, route, destination } = context;
     // The gateway has moved such an app to its hostname, and the app's own checks of `Host` and `Origin` know nothing of that.
     if (hostname && route.prefix && destination.owner.settings.host === undefined)

@@ -23,7 +23,7 @@ import { ApiServer } from '../proxy/cluster/api-server.js';
 import { portForwardRightStep } from '../proxy/cluster/port-forward-right.js';
 import { Ways } from '../proxy/cluster/ways.js';
 import { limitSetCookies } from '../proxy/cookies.js';
-import { EndpointJudge } from '../proxy/endpoint-judge.js';
+import { Outcomes } from '../proxy/outcomes.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { applyReplySettings, hintAtWithheldBearer } from '../proxy/policy-steps.js';
 import { forStrangers, protectOwnCookies } from '../proxy/public-access.js';
@@ -129,7 +129,7 @@ export async function trafficCoreOf(
     network,
     origins,
     router,
-    judge: new EndpointJudge(report, onPassOver),
+    outcomes: new Outcomes(report, onPassOver),
     access: [access.steps, guards.steps, mayUse ? authorizeStep(mayUse) : [], portForwardRight ?? []].flat(),
     serveOwnPage: await createOwnRoutes({
       table,

@@ -1,9 +1,5 @@
 import type { Endpoint } from './endpoint.js';
 
-const FAILURES_TO_PASS_OVER = 3;
-const FIRST_PASS_OVER_MS = 1000;
-const MAX_PASS_OVER_MS = 16_000;
-
 /** FNV-1a with a final mix, since addresses differ in few bits. */
 function hash(text: string): number {
   let bits = 0x811c9dc5;
@@ -46,7 +42,7 @@ export class Balancer {
     const candidates = usable.length > 0 ? usable : untried;
     if (stickyTo !== undefined) return favourite(candidates, stickyTo);
     // A request tries only so many. So it goes on where earlier ones stopped, and finds the few that work among thousands.
-    const unfailed = tried ? candidates.filter(({ failures }) => failures === 0) : candidates;
+    const unfailed = tried ? candidates.filter(({ health }) => health.connectFailures === 0) : candidates;
     const best = unfailed.length > 0 ? unfailed : candidates;
     return this.#lessLoadedAt(best, Math.floor(Math.random() * best.length));
   }
@@ -66,22 +62,4 @@ export class Balancer {
     ] as Endpoint;
     return second.load < first.load && !second.passedOver ? second : first;
   }
-}
-
-/** Counts a failure to connect. Returns how long the endpoint is now passed over, or 0. The last one never is. */
-export function noteConnectFailure(endpoint: Endpoint, serving: readonly Endpoint[]): number {
-  if (endpoint.isUnreachable) return 0;
-  const excess = ++endpoint.failures - FAILURES_TO_PASS_OVER;
-  if (excess < 0 || !serving.some((other) => other !== endpoint && !other.passedOver)) return 0;
-  const passOverMs = Math.min(FIRST_PASS_OVER_MS * 2 ** excess, MAX_PASS_OVER_MS);
-  endpoint.unreachableUntil = performance.now() + passOverMs;
-  return passOverMs;
-}
-
-/** Forgets the failures to connect. Returns whether the endpoint was being passed over for them. */
-export function noteConnected(endpoint: Endpoint): boolean {
-  const { isUnreachable } = endpoint;
-  endpoint.failures = 0;
-  endpoint.unreachableUntil = 0;
-  return isUnreachable;
 }

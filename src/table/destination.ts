@@ -61,9 +61,9 @@ export class Destination {
     const serving = new Set(this.serving);
     const endpoints = this.endpoints.map((endpoint): EndpointReadiness => {
       if (!serving.has(endpoint)) return { endpoint, ready: false, reason: this.owner.whyNotServing?.(endpoint) ?? '' };
-      const ready = !endpoint.passedOver;
-      const cause = endpoint.isOutlier ? 'its requests kept failing' : 'failures to connect';
-      return { endpoint, ready, reason: ready ? '' : `it is passed over for now, after ${cause}` };
+      if (!endpoint.passedOver) return { endpoint, ready: true, reason: '' };
+      const cause = endpoint.health.passedOverAs === 'outlier' ? 'its requests kept failing' : 'failures to connect';
+      return { endpoint, ready: false, reason: `it is passed over for now, after ${cause}` };
     });
     return { ready: endpoints.filter(({ ready }) => ready).length, total: endpoints.length, endpoints };
   }

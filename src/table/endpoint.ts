@@ -1,10 +1,10 @@
-import { performance } from 'node:perf_hooks';
 import { authorityOf, isLoopback, isSocket, isUnspecified, joinHostPort } from '../base/address.js';
 import type { ClientConnection } from '../model/client.js';
 import type { Scheme } from '../model/route.js';
 import type { EndpointSpec } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
 import { type Network, type Peer, type Transport, tlsOptionsFor } from '../model/transport.js';
+import { EndpointHealth } from './endpoint-health.js';
 
 /** An exchange or a tunnel, as its endpoint knows it. */
 export interface Work {
@@ -14,16 +14,6 @@ export interface Work {
   evict(reason: string): void;
   /** Puts how it is going into its endpoint's last results, which otherwise hear only of its end. */
   review?(): void;
-}
-
-/** How an endpoint's requests have gone lately. `outliers.ts` keeps it. */
-export interface RequestRecord {
-  errorsInARow: number;
-  /** Both are places in one sequence for all endpoints. */
-  firstErrorAt: number;
-  lastSuccessAt: number;
-  /** How long it was last passed over; 0 once it has recovered. */
-  passOverMs: number;
 }
 
 /** One for each way of speaking to the address, by `indexOf`. */
@@ -42,21 +32,14 @@ function closeAll(transports: Transports): void {
   for (const transport of transports.splice(0)) transport?.close();
 }
 
-/** The live side of one address: its connections, its work and its record. It outlasts reloads. */
+/** The live side of one address: its connections, its work and its health. It outlasts reloads. */
 export class Endpoint {
   readonly address: string;
   /** Requests in flight. Tunnels are left out: an idle one is no load. */
   load = 0;
-  /** Connect failures in a row. */
-  failures = 0;
-  /** Until when it is passed over for failures to connect, and for failed requests, on the `performance.now()` clock. */
-  unreachableUntil = 0;
-  outlierUntil = 0;
-  /** When a failure here was last made an event, on the same clock. */
-  reportedAt = Number.NEGATIVE_INFINITY;
   /** Called each time that the last work has left. */
   onIdle: (() => void) | undefined;
-  #record: RequestRecord | undefined;
+  #health: EndpointHealth | undefined;
   #work: Work[] | undefined;
   #transports: Transports | undefined;
   #timedTransports: Map<string, Transports> | undefined;
@@ -72,22 +55,14 @@ export class Endpoint {
   }
 
   /** Made on first use: most endpoints of a large cluster never get a request. */
-  get record(): RequestRecord {
-    this.#record ??= { errorsInARow: 0, firstErrorAt: 0, lastSuccessAt: 0, passOverMs: 0 };
-    return this.#record;
-  }
-
-  get isUnreachable(): boolean {
-    return this.unreachableUntil !== 0 && this.unreachableUntil > performance.now();
-  }
-
-  get isOutlier(): boolean {
-    return this.outlierUntil !== 0 && this.outlierUntil > performance.now();
+  get health(): EndpointHealth {
+    this.#health ??= new EndpointHealth();
+    return this.#health;
   }
 
   /** It gets traffic only as a last resort. */
   get passedOver(): boolean {
-    return this.isUnreachable || this.isOutlier;
+    return this.#health?.passedOverAs !== undefined;
   }
 
   get work(): readonly Work[] {

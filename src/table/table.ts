@@ -127,7 +127,7 @@ export class Table {
   /** Shows in this table what a worker found out about an endpoint. */
   notePassOver({ namespace, name, address, cause, forMs }: PassOver): void {
     for (const endpoint of this.services.get(namespace, name)?.endpoints ?? []) {
-      if (endpoint.address === address) endpoint[`${cause}Until`] = forMs && performance.now() + forMs;
+      if (endpoint.address === address) endpoint.health.passOver(cause, forMs);
     }
   }
 

@@ -1,12 +1,13 @@
 // Keeps backends' pages and service workers off an origin that holds credentials. No check of a request could tell such
 // a page from the user, so it must never run there.
+
 import { isSameOrigin } from '../../access/other-origins.js';
 import type { OwnReply, ReplyHead } from '../../model/client.js';
 import { SANDBOX_POLICY } from '../../model/own-headers.js';
 import { settingsAt } from '../../table/resolve.js';
 import type { Table } from '../../table/table.js';
 import { withoutHeaders } from '../../wire/headers.js';
-import type { ProxyContext } from '../context.js';
+import type { ProxyContext, Writes } from '../context.js';
 import type { Step } from '../pipeline.js';
 import type { Router } from '../router.js';
 import { isNavigation } from './redirects.js';
@@ -45,7 +46,7 @@ export function sandboxStep(table: Table, router: Router): Step {
     return !route || (destination?.owner.settings ?? settingsAt(table, route)).browse !== 'prefix';
   }
 
-  return (context) => {
+  return (context: Writes<'sandbox'>) => {
     if (!isOnSharedOrigin(context)) return undefined;
     if (context.client.headers['service-worker'] === 'script') {
       context.servedOwnPage = true;

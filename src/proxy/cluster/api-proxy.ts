@@ -1,4 +1,5 @@
 // Turns a request for a service or pod into one for the API server's own proxy.
+
 import { quoted } from '../../base/text.js';
 import type { ReplyHead } from '../../model/client.js';
 import { GatewayError } from '../../model/errors.js';
@@ -9,7 +10,7 @@ import { normalizeTarget, splitQuery } from '../../url/normalize.js';
 import { proxyPrefix } from '../../url/route.js';
 import { headerValue } from '../../wire/headers.js';
 import { isGrpc, schemeOf } from '../backend-protocol.js';
-import type { ProxyContext } from '../context.js';
+import type { ProxyContext, Writes } from '../context.js';
 import { withoutApiCredentials } from '../request-headers.js';
 import type { ApiServer } from './api-server.js';
 
@@ -59,7 +60,7 @@ function idFor(context: ProxyContext, isListed: boolean): string {
 }
 
 /** Changes the context's request and destination. Its endpoint is left to the caller. */
-export function sendThroughApi(context: ProxyContext, apiServer: ApiServer): void {
+export function sendThroughApi(context: Writes<'backend' | 'headers'>, apiServer: ApiServer): void {
   const { route, request, destination } = context;
   const isListed = context.endpoint !== apiServer.endpoint;
   const prefix = `/api/v1${proxyPrefix(route.kind, route.namespace, idFor(context, isListed))}`;

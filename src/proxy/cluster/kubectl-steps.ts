@@ -1,4 +1,5 @@
 // The steps of `slashgate proxy`: kubectl's filters and prefixes in front of the usual ones, and the API behind them.
+
 import { checkHost, checkMethod, checkPaths, type FilterRules, type Spelling } from '../../access/kubectl-filter.js';
 import { type HostPort, hostnameOf, LOOPBACK_NAMES } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
@@ -18,7 +19,7 @@ import { pathForms, restForms } from '../../url/path-forms.js';
 import { looksLikeRoute, proxyPrefix } from '../../url/route.js';
 import { originGuard } from '../browsers/origin-guard.js';
 import { backUnderPrefix } from '../browsers/redirects.js';
-import type { ProxyContext, RequestContext } from '../context.js';
+import type { ProxyContext, RequestContext, Writes } from '../context.js';
 import type { Decision } from '../pipeline.js';
 import { apiRequestHeaders } from '../request-headers.js';
 import type { Router } from '../router.js';
@@ -104,7 +105,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   }
 
   /** Answers what is not for the API. Of two prefixes that fit, the longer counts. */
-  function outsideApi(context: RequestContext): Decision | Promise<Decision> {
+  function outsideApi(context: Writes<'route', RequestContext>): Decision | Promise<Decision> {
     const { url } = context.client;
     if (context.hostname || url === '*') return undefined;
     const [path, query] = splitQuery(url);
@@ -119,7 +120,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     return page ?? (isBare ? { status: 301, headers: ['Location', `${path}/${query}`] } : notServed(path));
   }
 
-  function withoutListing(context: RequestContext, failure: ApiServerError | undefined): Decision {
+  function withoutListing(context: Writes<'backend', RequestContext>, failure: ApiServerError | undefined): Decision {
     const { route } = context;
     if (!failure || !route) return undefined;
     const obstacle = ways.withoutListing(route, failure);
@@ -178,7 +179,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     return notFound(table, route, `"kubectl get ${route.kind} ${where}" lists them`);
   }
 
-  function toApi(context: RequestContext): undefined {
+  function toApi(context: Writes<'route' | 'sandbox' | 'backend', RequestContext>): undefined {
     const { client, url } = context;
     if (context.route || context.hostname || !url.startsWith('/')) return;
     const { method, body, length, upgrade } = client;

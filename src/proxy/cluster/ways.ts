@@ -9,7 +9,7 @@ import { type BackendRequest, type Fault, isRepeatable, MAX_KEPT_BYTES } from '.
 import type { Destination } from '../../table/destination.js';
 import type { Endpoint } from '../../table/endpoint.js';
 import { headerValue } from '../../wire/headers.js';
-import type { ProxyContext, RequestContext } from '../context.js';
+import type { ProxyContext, RequestContext, Writes } from '../context.js';
 import type { ReplyFilter } from '../reply-filters.js';
 import { changeByApi, isChangedDownload, sendThroughApi, whyNotThroughApi } from './api-proxy.js';
 import type { ApiServer } from './api-server.js';
@@ -95,7 +95,7 @@ export class Ways {
   }
 
   /** The pipeline's step, once a request has its endpoint and headers. */
-  readonly choose = (context: ProxyContext): GatewayError | undefined => {
+  readonly choose = (context: Writes<'backend'>): GatewayError | undefined => {
     const { apiServer } = this.#options;
     const { endpoint, destination } = context;
     if (!endpoint.spec.via) return undefined;
