@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Gate } from './access/gate.js';
 import { TokenStore } from './access/tokens.js';
-import { AdminListener } from './api/admin/listener.js';
+import { AdminListener } from './admin/listener.js';
 import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
 import { type HostPort, hostnameOf, isUnspecified, joinHostPort } from './base/address.js';
 import { ignoreError, messageOf } from './base/errors.js';
@@ -30,16 +30,16 @@ import type { KubectlParts } from './runtime/kubectl-proxy.js';
 import { localUsersOf } from './runtime/local-users.js';
 import { atLevel, logEvent } from './runtime/log.js';
 import { type MountedTraffic, mountTraffic } from './runtime/mounted-traffic.js';
-import type { OidcClient } from './runtime/oidc.js';
 import { warnOfPlainHttp } from './runtime/plain-http.js';
 import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
-import { openSessions } from './runtime/sessions.js';
 import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
 import { serveTraffic, type Traffic } from './runtime/traffic.js';
 import { holdsCredentials, type MountChoices } from './runtime/traffic-access.js';
-import type { Front } from './runtime/traffic-core.js';
+import type { KubectlMode } from './runtime/traffic-core.js';
 import { Workers } from './runtime/workers/workers.js';
+import type { OidcClient } from './sign-in/oidc/client.js';
+import { openSessions } from './sign-in/open-sessions.js';
 
 /** The longest that `/readyz` waits for the first round of probes. */
 const FIRST_PROBES_MS = 5000;
@@ -47,7 +47,7 @@ const FIRST_PROBES_MS = 5000;
 /** What `slashgate proxy` does in another way than `serve`. */
 export interface ProxyMode {
   access: ClusterAccess;
-  front(parts: KubectlParts): Front;
+  kubectl(parts: KubectlParts): KubectlMode;
 }
 
 /** What a gateway is given beside its options. */
@@ -106,7 +106,9 @@ export class RunningGateway {
     const { report } = this.#events;
     const [replica, logger] = [this.#replica, this.#logger];
     const localUsers = await localUsersOf(config, report, mount || mode ? false : undefined);
-    const oidc = config.oidcIssuerUrl ? new (await import('./runtime/oidc.js')).OidcClient(config, report) : undefined;
+    const oidc = config.oidcIssuerUrl
+      ? new (await import('./sign-in/oidc/client.js')).OidcClient(config, report)
+      : undefined;
     this.#oidc = oidc;
     let adminGate: Gate | undefined;
     const sessions = await openSessions(config, {
@@ -140,8 +142,9 @@ export class RunningGateway {
       hasHostnames: mount?.hostnames ?? true,
     });
     const applied = (): Promise<void> => supervisor.applied();
-    const front = cluster && mode?.front({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
-    const choices = { isEmbedded: this.#parts.isEmbedded, front, mount, authorize };
+    const kubectl =
+      cluster && mode?.kubectl({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
+    const choices = { isEmbedded: this.#parts.isEmbedded, kubectl, mount, authorize };
     this.#local = local;
     this.mounted = mount && (await mountTraffic(config, replica, outputs, choices));
     const traffic: Traffic = this.#traffic ?? this.mounted ?? (await serveTraffic(config, replica, outputs, choices));
@@ -175,7 +178,7 @@ export class RunningGateway {
           chosenNames: this.#replica.table.chosenNames,
           ...config,
           holdsCredentials: holdsCredentials(config) || !!mount,
-          contextLabel: front?.contextLabel,
+          contextLabel: kubectl?.contextLabel,
         },
         firstByteTimeoutMs: config.firstByteTimeout,
         site: (visitedHost) => this.#site(visitedHost),
@@ -206,7 +209,7 @@ export class RunningGateway {
     await supervisor.applied();
     this.ready = this.#becomeReady(supervisor);
     if (cluster)
-      void this.ready.then(() => this.#closing ?? (front ? front.onReady() : catalog.noteListed()), ignoreError);
+      void this.ready.then(() => this.#closing ?? (kubectl ? kubectl.onReady() : catalog.noteListed()), ignoreError);
     if (!supervisor.settling && this.#sources.every(({ synced }) => !synced)) await this.ready;
   }
 

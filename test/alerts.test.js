@@ -2,7 +2,7 @@ import { deepEqual, equal } from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { parse } from 'yaml';
-import { FAMILIES } from '../dist/api/admin/metrics.js';
+import { FAMILIES } from '../dist/admin/metrics.js';
 import { ROOT, run } from './support/cli.js';
 import { needing } from './support/programs.js';
 

@@ -3,7 +3,7 @@ import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { appendFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { mergeClaims } from '../dist/access/oidc/claims.js';
+import { mergeClaims } from '../dist/sign-in/oidc/claims.js';
 import { drive, launch, MAIN } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
 import { TestProvider } from './support/provider.js';

@@ -1,7 +1,7 @@
 // The setting `hostnames`: names that the operator chooses. Each is only ever a `Host` sent to loopback.
 import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { test } from 'node:test';
-import { homeFinder } from '../dist/api/sign-in/homes.js';
+import { homeFinder } from '../dist/sign-in/homes.js';
 import { serve, slashgate } from './support/cli.js';
 import { FakeCluster } from './support/fake-cluster.js';
 import { mountedRig } from './support/mounted.js';

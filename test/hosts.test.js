@@ -4,7 +4,7 @@ import { Readable } from 'node:stream';
 import { test } from 'node:test';
 import { parseServiceHost } from 'slashgate/url';
 import { hostGuard } from '../dist/access/hosts.js';
-import { indexPage } from '../dist/api/traffic/index-page.js';
+import { indexPage } from '../dist/own-pages/index-page.js';
 import { ROOT, serve } from './support/cli.js';
 import { Driver, NS, P, rig, service } from './support/rig.js';
 import { Backend, KINDS, response } from './support/wire.js';

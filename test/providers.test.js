@@ -1,7 +1,7 @@
 // Where Google, Entra, Dex, Cognito, Keycloak and Okta depart from the usual. None of them is contacted.
 import { deepEqual, equal, match } from 'node:assert/strict';
 import { test } from 'node:test';
-import { Provider } from '../dist/access/oidc/provider.js';
+import { Provider } from '../dist/sign-in/oidc/provider.js';
 import { TestProvider } from './support/provider.js';
 import { P, rig } from './support/rig.js';
 import { oidcTeam } from './support/team.js';

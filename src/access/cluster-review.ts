@@ -1,5 +1,5 @@
 import type { AccessRequest, Authenticator, Authorizer, User } from '../model/identity.js';
-import { Answers } from './answers.js';
+import { DecisionCache } from './decision-cache.js';
 
 /** Creates an object on the API server, and resolves to its answer. */
 export type Post = <T>(path: string, body: object) => Promise<T>;
@@ -11,8 +11,8 @@ interface TokenReview {
 /** Asks the cluster who a token belongs to, and what they may do. */
 export class ClusterReview implements Authenticator, Authorizer {
   readonly #post: Post;
-  readonly #users = new Answers<User | undefined>('the API server');
-  readonly #verdicts = new Answers<boolean>('the API server');
+  readonly #users = new DecisionCache<User | undefined>('the API server');
+  readonly #verdicts = new DecisionCache<boolean>('the API server');
 
   constructor(post: Post) {
     this.#post = post;

@@ -2,7 +2,7 @@ import { andThen, type MaybePromise } from '../base/promises.js';
 import { quoted } from '../base/text.js';
 import { type Authenticator, type Denial, isDenial, type User } from '../model/identity.js';
 import type { Proof, SignInService } from '../model/session.js';
-import { Answers } from './answers.js';
+import { DecisionCache } from './decision-cache.js';
 import { idOfToken, type TokenStore } from './tokens.js';
 
 export const NOT_VALID: Denial = { denied: 'the token is not valid' };
@@ -28,7 +28,7 @@ function unverifiedClaims(token: string): { iss?: unknown; aud?: unknown } {
 
 /** Finds whose a token is: in the token file, then by the OpenID provider, then by the cluster. */
 export class Users {
-  readonly #idTokens = new Answers<Verified>('the sign-in provider', (verified) => !isDenial(verified));
+  readonly #idTokens = new DecisionCache<Verified>('the sign-in provider', (verified) => !isDenial(verified));
 
   constructor(readonly sources: UserSources) {}
 

@@ -5,7 +5,7 @@ import { lruCache } from '../base/caches.js';
 import { andThen, type MaybePromise } from '../base/promises.js';
 import { tooManyRequests } from '../model/errors.js';
 import { type Denial, isDenial } from '../model/identity.js';
-import { digestOf } from './answers.js';
+import { digestOf } from './decision-cache.js';
 
 /** An address gets this many wrong tokens at full speed, and then one for each `STEP_MS`. */
 const FREE_TRIES = 10;

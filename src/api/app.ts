@@ -11,9 +11,9 @@ import type { Caller } from '../model/caller.js';
 import type { Phase } from '../model/change.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
+import { type PageExtras, renderError } from '../render/error.js';
+import type { Rendering } from '../render/html.js';
 import { splitQuery } from '../url/normalize.js';
-import type { Rendering } from './html.js';
-import { type PageExtras, renderError } from './render-error.js';
 import { VERSION } from './version.js';
 
 declare module 'fastify' {

@@ -1,4 +1,4 @@
-import type { PodView, ProbeView, ServiceView } from '../api/admin/views.js';
+import type { PodView, ProbeView, ServiceView } from '../admin/views.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import { showPort } from '../model/service.js';
 import { AdminClient, pathOf, type ServerFlags, select } from './admin-client.js';

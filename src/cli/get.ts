@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { PodView, ServiceView } from '../api/admin/views.js';
+import type { PodView, ServiceView } from '../admin/views.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import { AdminClient, pathOf, type Resource, type Selection, type ServerFlags, select } from './admin-client.js';
 import { columns } from './columns.js';

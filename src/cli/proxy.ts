@@ -6,7 +6,7 @@ import { namespaceName } from '../config/option-values.js';
 import { type ProxyMode, type RunningGateway, startWith } from '../gateway.js';
 import { ConfigError, located } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
-import { kubectlFront } from '../runtime/kubectl-proxy.js';
+import { kubectlMode } from '../runtime/kubectl-proxy.js';
 import { readConfig } from '../runtime/read-config.js';
 import { flagsOf } from './flags.js';
 import { clusterAccessOf } from './kube-flags.js';
@@ -23,7 +23,7 @@ export async function proxy(command: Command): Promise<void> {
     );
   const mode: ProxyMode = {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
-    front: (parts) => kubectlFront(kubectl, { namespace, protocolFromPortNames: config.protocolFromPortNames }, parts),
+    kubectl: (parts) => kubectlMode(kubectl, { namespace, protocolFromPortNames: config.protocolFromPortNames }, parts),
   };
   // The proxy holds the user's credentials, so it must end with their terminal. Under nohup there is no terminal.
   const reloadsOnHangup = ![0, 1, 2].some(isatty);

@@ -1,4 +1,3 @@
-import { pageUrl } from '../api/sign-in/visit.js';
 import { ignoreError } from '../base/errors.js';
 import type { Config, FlagOptions } from '../config/options.js';
 import { type RunningGateway, startWith } from '../gateway.js';
@@ -6,6 +5,7 @@ import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { atLevel, type StderrLogger, stderrLogger } from '../runtime/log.js';
 import { readConfig } from '../runtime/read-config.js';
+import { pageUrl } from '../sign-in/visit.js';
 import { columns } from './columns.js';
 
 const MAX_PRINTED = 40;

@@ -1,5 +1,5 @@
-import type { Details, EndpointDetails, PortDetails } from '../api/admin/details.js';
-import type { ProbeView } from '../api/admin/views.js';
+import type { Details, EndpointDetails, PortDetails } from '../admin/details.js';
+import type { ProbeView } from '../admin/views.js';
 import { badge, byId, type Child, element, newTabLink, reasonOf, TONES } from './dom.js';
 import { getJson } from './requests.js';
 import { show } from './show.js';

@@ -1,4 +1,4 @@
-import type { State, Verdict } from '../api/admin/verdict.js';
+import type { State, Verdict } from '../admin/verdict.js';
 
 export type Child = Node | string | false | undefined;
 export type Tone = 'good' | 'partial' | 'bad' | 'unknown';

@@ -1,5 +1,5 @@
 // The status page's script. It runs in the browser, and imports only types from the rest of the source.
-import type { Overview } from '../api/admin/overview.js';
+import type { Overview } from '../admin/overview.js';
 import { showCharts } from './charts.js';
 import { DetailPanel } from './detail.js';
 import { byId } from './dom.js';

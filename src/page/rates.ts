@@ -1,4 +1,4 @@
-import type { Counts, Overview } from '../api/admin/overview.js';
+import type { Counts, Overview } from '../admin/overview.js';
 
 const MAX_SAMPLES = 120;
 /** After a longer time without a poll, a line would join what does not belong together. */

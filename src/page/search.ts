@@ -1,6 +1,6 @@
-import type { ServiceRow } from '../api/admin/overview.js';
-import type { FoundPod } from '../api/admin/pod-search.js';
-import type { State } from '../api/admin/verdict.js';
+import type { ServiceRow } from '../admin/overview.js';
+import type { FoundPod } from '../admin/pod-search.js';
+import type { State } from '../admin/verdict.js';
 import { getJson } from './requests.js';
 
 const WORST_FIRST: State[] = ['failing', 'degraded', 'unchecked', 'ok'];

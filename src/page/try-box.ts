@@ -1,5 +1,5 @@
-import type { PageExplanation } from '../api/admin/status-routes.js';
-import type { Trial } from '../api/admin/trial.js';
+import type { PageExplanation } from '../admin/status-routes.js';
+import type { Trial } from '../admin/trial.js';
 import { badge, byId, type Child, element, newTabLink } from './dom.js';
 import { getJson } from './requests.js';
 import { show } from './show.js';

@@ -1,9 +1,7 @@
-// Wires up `slashgate proxy`: a gateway that follows a cluster on demand, behind the front of `kubectl proxy`.
+// Wires up `slashgate proxy`: a gateway that follows a cluster on demand, behind the filters of `kubectl proxy`.
 import { lstatSync, rmSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { checkPaths } from '../access/kubectl-filter.js';
-import { serveClusterIndex } from '../api/traffic/cluster-index.js';
-import { serveFile } from '../api/traffic/static-files.js';
 import { type HostPort, isDnsName, isLoopback, isUnspecified } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
@@ -15,12 +13,14 @@ import { NamespacesOnDemand } from '../discovery/cluster/on-demand.js';
 import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import type { Route } from '../model/route.js';
+import { serveClusterIndex } from '../own-pages/cluster-index.js';
+import { serveFile } from '../own-pages/static-files.js';
 import { apiSpellingsOf, basePathOf, kubectlSteps } from '../proxy/cluster/kubectl-steps.js';
 import type { Listener } from '../server/listener.js';
 import { contextLabelFor } from '../url/context-label.js';
 import { bind } from './bind.js';
 import type { ClusterClient, Replica } from './replica.js';
-import type { Front } from './traffic-core.js';
+import type { KubectlMode } from './traffic-core.js';
 
 export interface KubectlParts {
   replica: Replica;
@@ -70,7 +70,7 @@ export interface KubectlChoices {
   protocolFromPortNames: boolean;
 }
 
-export function kubectlFront(config: KubectlConfig, choices: KubectlChoices, parts: KubectlParts): Front {
+export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, parts: KubectlParts): KubectlMode {
   const { namespace, protocolFromPortNames } = choices;
   const { replica, catalog, source, domain, logger, applied } = parts;
   const { table } = replica;

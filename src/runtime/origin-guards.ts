@@ -9,7 +9,7 @@ import { settingsAt } from '../table/resolve.js';
 import type { Replica } from './replica.js';
 import type { TrafficChoices } from './traffic-core.js';
 
-interface Parts extends Pick<TrafficChoices, 'front' | 'mount'> {
+interface Parts extends Pick<TrafficChoices, 'kubectl' | 'mount'> {
   replica: Replica;
   router: Router;
   signsIn: boolean;
@@ -18,7 +18,7 @@ interface Parts extends Pick<TrafficChoices, 'front' | 'mount'> {
 /** Chooses how requests from other origins' pages are judged. */
 export function originGuardsOf(
   { cluster, allowUnauthenticated }: Config,
-  { replica, router, signsIn, front, mount }: Parts,
+  { replica, router, signsIn, kubectl, mount }: Parts,
 ): { steps: Step[]; replyFilters: ReplyFilter[] } {
   const options = {
     router,
@@ -27,7 +27,7 @@ export function originGuardsOf(
   };
   if (mount) return { steps: mount.hostnames ? [hostnameGuard(options)] : [], replyFilters: [] };
   // `proxy` has the guard among its own steps.
-  if (front) return { steps: [], replyFilters: front.guardsOrigins ? [redirectInOwnName(router)] : [] };
+  if (kubectl) return { steps: [], replyFilters: kubectl.guardsOrigins ? [redirectInOwnName(router)] : [] };
   // With sign-in, a request from another origin has no user to begin with.
   if (signsIn || !cluster) return { steps: [], replyFilters: [] };
   // Where anyone may reach every service, a link gains nothing by the user's browser.

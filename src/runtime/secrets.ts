@@ -1,6 +1,5 @@
 import { createSecureContext } from 'node:tls';
 import { randomId } from '../access/cookies.js';
-import { parseAuthority, parseClientSecret, parseSessionKeys } from '../access/key-files.js';
 import { parseTokenFile } from '../access/token-file.js';
 import type { TokenStore } from '../access/tokens.js';
 import type { Config } from '../config/options.js';
@@ -8,9 +7,10 @@ import type { Change } from '../model/change.js';
 import { ConfigError, located } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
 import type { TokenEntry } from '../model/identity.js';
+import { parseAuthority, parseClientSecret, parseSessionKeys } from '../sign-in/key-files.js';
+import type { OidcClient } from '../sign-in/oidc/client.js';
+import type { GatewaySessions } from '../sign-in/open-sessions.js';
 import type { CertificateWatch } from './certificate-watch.js';
-import type { OidcClient } from './oidc.js';
-import type { GatewaySessions } from './sessions.js';
 import { WatchedFiles } from './watched-files.js';
 
 /** Where the admin listener's secrets go. It runs in this process. */

@@ -1,9 +1,3 @@
-import { renderError } from '../api/render-error.js';
-import { whoIs } from '../api/sign-in/pages.js';
-import { indexUrlFinder } from '../api/traffic/index-url.js';
-import { linkPage } from '../api/traffic/link-page.js';
-import { createOwnRoutes } from '../api/traffic/own-routes.js';
-import { urlWithoutBase } from '../api/traffic/sign-in-pages.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
 import type { Config } from '../config/options.js';
@@ -14,6 +8,9 @@ import { droppedLinesOf, type Logger } from '../model/logger.js';
 import { memoryLimitsOf } from '../model/memory.js';
 import type { SignInService } from '../model/session.js';
 import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
+import { indexUrlFinder } from '../own-pages/index-url.js';
+import { linkPage } from '../own-pages/link-page.js';
+import { createOwnRoutes } from '../own-pages/own-routes.js';
 import { RateLimits } from '../policy/rate-limits.js';
 import { askingWith, authorizeStep, type MayUse } from '../proxy/authorize-step.js';
 import { UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
@@ -36,7 +33,10 @@ import { PageMemory } from '../proxy/rewrite/page-memory.js';
 import type { Router } from '../proxy/router.js';
 import { protectSignIn } from '../proxy/session-replies.js';
 import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
+import { renderError } from '../render/error.js';
 import type { Listener } from '../server/listener.js';
+import { whoIs } from '../sign-in/pages.js';
+import { urlWithoutBase } from '../sign-in/traffic-visit.js';
 import { reportOn } from '../table/traffic-report.js';
 import type { ContextLabel } from '../url/hostname.js';
 import { atLevel } from './log.js';
@@ -57,7 +57,7 @@ export interface TrafficOutputs {
 }
 
 /** Where a traffic listener differs from that of `serve`. */
-export interface Front {
+export interface KubectlMode {
   /** Taken off the start of each path. */
   basePath: string;
   /** Its address is a loopback one, or a name. */
@@ -75,7 +75,7 @@ export interface Front {
 export interface TrafficChoices {
   /** The gateway runs inside another program. */
   isEmbedded?: boolean | undefined;
-  front?: Front | undefined;
+  kubectl?: KubectlMode | undefined;
   mount?: MountChoices | undefined;
   authorize?: Authorize | undefined;
 }
@@ -95,7 +95,7 @@ export async function trafficCoreOf(
   config: Config,
   replica: Replica,
   outputs: TrafficOutputs,
-  { front, mount, authorize }: TrafficChoices,
+  { kubectl, mount, authorize }: TrafficChoices,
 ): Promise<TrafficCore> {
   const { report, onPassOver } = outputs;
   const logger = atLevel(outputs.logger, config.logLevel);
@@ -104,8 +104,8 @@ export async function trafficCoreOf(
   const api = replica.cluster?.api;
   const ways = api && via !== 'direct' ? new Ways({ via, apiServer: new ApiServer(api.server), report }) : undefined;
   table.apiEndpoint = ways?.apiServer.endpoint;
-  const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, front?.basePath);
-  const access = trafficAccessOf(config, replica, outputs.signIn, { mount, contextLabel: front?.contextLabel });
+  const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, kubectl?.basePath);
+  const access = trafficAccessOf(config, replica, outputs.signIn, { mount, contextLabel: kubectl?.contextLabel });
   const mayUse = authorize && askingWith(authorize, table, logger);
   const { gate, router } = access;
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
@@ -113,7 +113,7 @@ export async function trafficCoreOf(
   const { domain, oneLabelHostnames } = config;
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
   const { holdsCredentials } = router;
-  const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, front, mount });
+  const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, kubectl, mount });
   const pageMemory = new PageMemory(memoryLimitsOf(config).pageBytes);
   const portForwardRight =
     ways && via !== 'apiserver' && access.reviewer ? portForwardRightStep(access.reviewer, table, ways) : undefined;
@@ -121,7 +121,7 @@ export async function trafficCoreOf(
     ...config,
     pageMemory,
     ways,
-    servesOwner: front !== undefined,
+    servesOwner: kubectl !== undefined,
     report,
     isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
     table,
@@ -137,7 +137,7 @@ export async function trafficCoreOf(
       probes,
       logger,
       gate,
-      mayUse: mayUse ?? front?.mayUse,
+      mayUse: mayUse ?? kubectl?.mayUse,
       domain,
       oneLabelHostnames,
       holdsCredentials,
@@ -161,7 +161,7 @@ export async function trafficCoreOf(
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,
   });
-  const steps = inOrder(front && ways ? front.steps(usual, { router, ways }) : usual);
+  const steps = inOrder(kubectl && ways ? kubectl.steps(usual, { router, ways }) : usual);
   const pipeline = new Pipeline({
     steps,
     recorder,

@@ -48,13 +48,13 @@ export async function serveTraffic(
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
   };
-  const { traffic: users } = await localUsersOf(config, outputs.report, choices.front?.mayBeOnLoopback);
+  const { traffic: users } = await localUsersOf(config, outputs.report, choices.kubectl?.mayBeOnLoopback);
   const listener = users
     ? new OwnerListener(limits, core.pipeline, outputs.report, users)
     : new Listener(limits, core.pipeline, outputs.report);
   const stopWatching = watchDescriptors(outputs.report);
   return {
-    listen: () => choices.front?.listen(listener) ?? bind('--listen', config.listen, listener),
+    listen: () => choices.kubectl?.listen(listener) ?? bind('--listen', config.listen, listener),
     accept: (socket) => listener.accept(socket),
     async apply(changes) {
       core.apply(changes);

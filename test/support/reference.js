@@ -1,7 +1,7 @@
 // The tables of docs/reference.md, from the code. To write them there: node test/support/reference.js
 import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { FAMILIES } from '../../dist/api/admin/metrics.js';
+import { FAMILIES } from '../../dist/admin/metrics.js';
 import { KUBECTL_OPTIONS } from '../../dist/config/kubectl-options.js';
 import { flagOf, GROUPS } from '../../dist/config/options.js';
 import { SETTINGS } from '../../dist/model/settings.js';

@@ -1,0 +1,53 @@
+import type { Gate } from '../access/gate.js';
+import type { LocalUsers } from '../access/local-users.js';
+import type { UrlOptions } from '../api/explain.js';
+import type { Site } from '../api/links.js';
+import type { ProbeEndpoint } from '../api/probe-endpoint.js';
+import type { Supervisor } from '../health/supervisor.js';
+import type { CertificateExpiry } from '../model/certificate.js';
+import { GatewayError } from '../model/errors.js';
+import type { EventLog } from '../model/event-log.js';
+import type { Logger } from '../model/logger.js';
+import type { TrafficReport } from '../model/traffic.js';
+import type { Table } from '../table/table.js';
+
+/** What the admin listener shows and controls. */
+export interface AdminContext {
+  table: Table;
+  supervisor: Supervisor;
+  events: EventLog;
+  logger: Logger;
+  gate: Gate;
+  /** Undefined without `--cluster`. */
+  cluster: { readonly connected: boolean } | undefined;
+  /** One line for each `--set` or `--endpoint` that matches no service of the cluster. */
+  unusedFlags(): string[];
+  secure: boolean;
+  readOnly: boolean;
+  reloads: { success: number; failure: number; lastFailed: boolean };
+  /** The files of tokens, keys and certificates. */
+  secrets: readonly { readonly problem: string | undefined }[];
+  /** Those that the listeners present, and those that backends are shown. */
+  certificates(): CertificateExpiry[];
+  sessionStore: { readonly isUp: boolean };
+  /** Set if only some users of this machine may connect. */
+  localUsers: LocalUsers | undefined;
+  probes: ProbeEndpoint;
+  urlOptions: UrlOptions;
+  firstByteTimeoutMs: number;
+  /** With the `Host` of a request to this listener, as that visitor reaches it. */
+  site(visitedHost?: string): Site;
+  /** Summed over the workers. */
+  traffic(): Promise<TrafficReport>;
+  /** Resolves once a drained pod has no work in any worker, or its grace period is over. */
+  whenPodIdle(podId: string): Promise<void>;
+}
+
+/** The options of a route that changes something. */
+export function refuseIfReadOnly({ readOnly }: AdminContext): { onRequest(): Promise<void> } {
+  return {
+    async onRequest() {
+      if (readOnly) throw new GatewayError('Forbidden', 'the admin listener is read-only (--admin-read-only)');
+    },
+  };
+}

@@ -1,0 +1,82 @@
+import { type Site, urlsOf } from '../api/links.js';
+import type { ResultsByPlace } from '../model/last-results.js';
+import { showPort } from '../model/service.js';
+import { showSettings } from '../model/settings.js';
+import type { SourceName } from '../model/source.js';
+import { jsonArray, jsonObject } from '../render/json-pieces.js';
+import type { LiveService } from '../table/live-service.js';
+import type { AdminContext } from './admin-context.js';
+import { type EndpointVerdict, judgeService, type Verdict, worseFirst } from './verdict.js';
+import { type PodView, podView } from './views.js';
+
+/** For each port, unless all are asked for. */
+const FIRST_ENDPOINTS = 100;
+
+export interface PortDetails {
+  label: string;
+  /** Each is empty if it would not work for this visitor. */
+  url: string;
+  hostnameUrl: string;
+  total: number;
+  /** Only for a port without endpoints. */
+  why: string;
+}
+
+export interface EndpointDetails extends Verdict {
+  /** Its port's `label`. */
+  port: string;
+  address: string;
+  pod: PodView | undefined;
+}
+
+/** One service on the status page. */
+export interface Details {
+  source: SourceName;
+  settings: Record<string, string>;
+  problems: string[];
+  ports: PortDetails[];
+  endpoints: EndpointDetails[];
+}
+
+export interface DetailsRequest {
+  service: LiveService;
+  results: ResultsByPlace | undefined;
+  site: Site;
+  /** The name of a pod to put first. The others come worst first. */
+  pod: string | undefined;
+  all: boolean;
+}
+
+/** `Details`, as pieces of JSON. */
+export async function detailsOf(
+  { table, supervisor, traffic }: AdminContext,
+  { service, results, site, pod: wanted, all }: DetailsRequest,
+): Promise<AsyncIterable<string>> {
+  const report = await traffic();
+  const { spec, destinations } = service;
+  const { ports } = judgeService(service, table, results);
+  const isWanted = ({ endpoint }: EndpointVerdict): number =>
+    Number(wanted !== undefined && table.podById(endpoint.spec.podId)?.spec.name === wanted);
+  const shown = ports.flatMap(({ destination, endpoints }) =>
+    endpoints
+      .toSorted((a, b) => isWanted(b) - isWanted(a) || worseFirst(a, b))
+      .slice(0, all ? undefined : FIRST_ENDPOINTS)
+      .map((verdict) => ({ port: showPort(destination), verdict })),
+  );
+  return jsonObject<Details>({
+    source: spec.source,
+    settings: showSettings(spec.settings),
+    problems: spec.problems,
+    ports: ports.map(({ destination, endpoints, why }) => ({
+      label: showPort(destination),
+      ...(site.host ? urlsOf(spec, destinations, destination, site) : { url: '', hostnameUrl: '' }),
+      total: endpoints.length,
+      why: endpoints.length === 0 ? why : '',
+    })),
+    endpoints: jsonArray(shown, ({ port, verdict: { endpoint, state, why, ageMs } }): EndpointDetails => {
+      const pod = table.podById(endpoint.spec.podId);
+      const view = pod && podView(pod, supervisor.monitor(pod.spec.id), report);
+      return { port, address: endpoint.address, state, why, ageMs, pod: view };
+    }),
+  });
+}

@@ -1,0 +1,139 @@
+// What the status page says of a service: its readiness, and how its requests last went.
+import { machineTime } from '../base/machine-time.js';
+import { type LastResults, latestOf, portKey, type ResultsByPlace } from '../model/last-results.js';
+import { showPort } from '../model/service.js';
+import { SOURCE_RULES } from '../model/source.js';
+import type { Destination, EndpointReadiness } from '../table/destination.js';
+import type { LivePod } from '../table/live-pod.js';
+import type { LiveService } from '../table/live-service.js';
+import type { Table } from '../table/table.js';
+
+/** Among requests that go both ways, the very last one is chance. These keep a row from flickering. */
+const RECENT_SUCCESS_MS = 2000;
+const RECENT_FAILURE_MS = 5000;
+
+/** Worst first. Nothing speaks for or against one that is `unchecked`. */
+const STATES = ['failing', 'degraded', 'unchecked', 'ok'] as const;
+export type State = (typeof STATES)[number];
+
+export interface Verdict {
+  state: State;
+  /** What is wrong, or else what is not known. */
+  why: string;
+  /** How long ago that was, if it is about a request. */
+  ageMs?: number | undefined;
+}
+
+export interface EndpointVerdict extends Verdict, EndpointReadiness {}
+
+export interface PortVerdict extends Verdict {
+  destination: Destination;
+  endpoints: EndpointVerdict[];
+}
+
+export function worseFirst(a: Verdict, b: Verdict): number {
+  return STATES.indexOf(a.state) - STATES.indexOf(b.state);
+}
+
+/** Of two that are as bad, the newer explains more. */
+function worstOf(verdicts: readonly Verdict[]): Verdict | undefined {
+  const order = (a: Verdict, b: Verdict): number =>
+    worseFirst(a, b) || Number(a.why === '') - Number(b.why === '') || (a.ageMs ?? 0) - (b.ageMs ?? 0);
+  return verdicts.length > 0 ? verdicts.reduce((worst, next) => (order(next, worst) < 0 ? next : worst)) : undefined;
+}
+
+function troubleIn(
+  { succeededAt, failedAt, failure, waitingSince }: LastResults,
+  address: string,
+): Verdict | undefined {
+  const now = machineTime();
+  const ageMs = Math.round(now - failedAt);
+  const failedLast = failedAt > succeededAt;
+  const isFailing = failedLast && (succeededAt === 0 || now - succeededAt > RECENT_SUCCESS_MS);
+  if (waitingSince > Math.max(failedAt, succeededAt)) {
+    const why = `${address} has not answered a request, nor any other since`;
+    return { state: isFailing ? 'failing' : 'degraded', why, ageMs: Math.round(now - waitingSince) };
+  }
+  if (isFailing) return { state: 'failing', why: failure, ageMs };
+  if (failedLast || (failedAt > 0 && ageMs < RECENT_FAILURE_MS))
+    return { state: 'degraded', why: `some requests fail: ${failure}`, ageMs };
+  return undefined;
+}
+
+/** For an endpoint with nothing against it. */
+function evidenceFor(pod: LivePod | undefined, { succeededAt }: LastResults): Verdict {
+  if (pod?.isProbed) return { state: 'ok', why: '' };
+  const isClusters = pod !== undefined && SOURCE_RULES[pod.spec.source].probedElsewhere;
+  const lack = isClusters ? 'not probed by the gateway' : 'not probed';
+  if (succeededAt > 0)
+    return { state: 'ok', why: `${lack}; its last request succeeded`, ageMs: Math.round(machineTime() - succeededAt) };
+  if (isClusters) return { state: 'ok', why: `${lack}; the cluster says that it is ready` };
+  return { state: 'unchecked', why: `${lack}, and no request has been answered yet` };
+}
+
+function judgeEndpoint(readiness: EndpointReadiness, results: LastResults, table: Table): EndpointVerdict {
+  const { endpoint, ready, reason } = readiness;
+  const { address, spec, passedOver } = endpoint;
+  if (ready)
+    return { ...readiness, ...(troubleIn(results, address) ?? evidenceFor(table.podById(spec.podId), results)) };
+  // A pod's reason names its probe. Without a pod, only the address says which endpoint is meant.
+  const why = `${spec.podId ? '' : `${address}: `}${reason}${passedOver && results.failure ? `: ${results.failure}` : ''}`;
+  return { ...readiness, state: 'failing', why };
+}
+
+/** It fails if no endpoint serves, or if ready ones fail and no request has succeeded at the others. */
+function judgePort(service: LiveService, destination: Destination, results: ResultsByPlace, table: Table): PortVerdict {
+  const resultsOf = ({ endpoint }: EndpointReadiness): LastResults =>
+    latestOf([results[endpoint.address], results[portKey(destination)]]);
+  const endpoints = destination.readiness().endpoints.map((each) => judgeEndpoint(each, resultsOf(each), table));
+  const ready = endpoints.filter((each) => each.ready);
+  const failing = ready.filter(({ state }) => state === 'failing');
+  const succeeds = ready.some((each) => each.state !== 'failing' && resultsOf(each).succeededAt > 0);
+  // One that is passed over still gets the requests if no other is ready.
+  const isLastResort = (each: EndpointReadiness): boolean => {
+    const { succeededAt, failedAt } = resultsOf(each);
+    return each.endpoint.passedOver && succeededAt > failedAt && destination.serving.includes(each.endpoint);
+  };
+  const isFailing = ready.length === 0 ? !endpoints.some(isLastResort) : failing.length > 0 && !succeeds;
+  const worst = worstOf(failing) ?? worstOf(endpoints);
+  if (!worst) {
+    const why = service.spec.problems[0] ?? 'no pod or EndpointSlice gives it an address';
+    return { destination, endpoints, state: 'failing', why: `no endpoints: ${why}` };
+  }
+  const state = worst.state === 'failing' && !isFailing ? 'degraded' : worst.state;
+  // Affinity or light traffic may leave some endpoints untried, which says nothing against the port.
+  const working = state === 'unchecked' ? worstOf(ready.filter((each) => each.state === 'ok' && each.why)) : undefined;
+  const { why, ageMs } = working ?? worst;
+  return { destination, endpoints, state: working?.state ?? state, why, ageMs };
+}
+
+/** A service that takes any port lists one, and its requests may all be for others. */
+function judgeAnyPort(listed: PortVerdict, results: ResultsByPlace): Verdict {
+  const asked = Object.entries(results)
+    .filter(([, { succeededAt, failedAt, waitingSince }]) => succeededAt + failedAt + waitingSince > 0)
+    .map(([address, each]) => troubleIn(each, address) ?? evidenceFor(undefined, each));
+  const worst = listed.endpoints.length > 0 ? worstOf(asked) : undefined;
+  if (!worst) return listed;
+  return worst.state === 'failing' && asked.some(({ state }) => state === 'ok')
+    ? { ...worst, state: 'degraded' }
+    : worst;
+}
+
+/** A service is as bad as its worst port. */
+export function judgeService(
+  service: LiveService,
+  table: Table,
+  results: ResultsByPlace = {},
+): Verdict & { ports: PortVerdict[] } {
+  const { spec, destinations } = service;
+  const ports = destinations.map((destination) => judgePort(service, destination, results, table));
+  const verdicts = ports.map((port): Verdict => {
+    if (spec.anyPort) return judgeAnyPort(port, results);
+    const namesPort = ports.length > 1 && port.why !== '';
+    return namesPort ? { ...port, why: `port ${showPort(port.destination)}: ${port.why}` } : port;
+  });
+  const [problem] = spec.problems;
+  const { state, why, ageMs } = worstOf(verdicts) ?? { state: 'failing', why: problem ?? 'it declares no TCP port' };
+  if (problem && (state === 'ok' || state === 'unchecked')) return { state: 'degraded', why: problem, ports };
+  return { state, why, ageMs, ports };
+}

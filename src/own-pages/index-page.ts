@@ -1,0 +1,92 @@
+import type { PortLinks, ServiceLinks } from '../api/links.js';
+import { html, type Markup, page, type Rendering } from '../render/html.js';
+
+/** A port's health is not known while its namespace is not followed. */
+type IndexPort = Omit<PortLinks, 'ready' | 'total'> & Partial<PortLinks>;
+export type IndexEntry = Omit<ServiceLinks, 'ports'> & { ports: IndexPort[] };
+
+function health({ ready, total }: IndexPort, isProbed: boolean): Markup {
+  if (ready === undefined || total === undefined) return html`<span class="muted">not checked yet</span>`;
+  if (ready > 0 && !isProbed) return html`<span class="muted">○ ${ready} of ${total} ready, not probed</span>`;
+  const [tone, mark] = ready === 0 ? ['bad', '✕'] : ready < total ? ['partial', '◐'] : ['good', '●'];
+  return html`<span class="${tone}">${mark} ${total === 0 ? 'no endpoints' : `${ready} of ${total} ready`}</span>`;
+}
+
+function row({ namespace, name }: IndexEntry, port: IndexPort, isProbed: boolean, hostnames: boolean): Markup {
+  return html`<tr>
+<td><span class="muted">${namespace}/</span><strong>${name}</strong></td>
+<td>${port.name} <span class="muted">${port.port}</span></td>
+<td>${health(port, isProbed)}</td>
+${hostnames && html`<td>${port.hostnameUrl && html`<a href="${port.hostnameUrl}">${port.hostnameUrl.split('/')[2]}</a>`}</td>`}
+<td><a href="${port.url}">/${port.url.split('/').slice(3).join('/')}</a></td>
+</tr>`;
+}
+
+const TITLE = 'Services · slashgate';
+/** A browser keeps a service worker until it looks for a newer script, and the gateway then ends those of untrusted apps. */
+const RENEW_WORKERS = html`navigator.serviceWorker?.getRegistrations().then((all) => all.forEach((one) => one.update().catch(() => {})))`;
+
+export function usualNote(hasHostnames: boolean, sandboxes: boolean): Markup {
+  if (sandboxes) {
+    return hasHostnames
+      ? html`Web apps run under their own hostname, and a browser that opens the prefix is sent there.`
+      : html`From here, services have no hostnames, so their pages are sandboxed and have no cookies or storage. Give the gateway --domain, or trust an app with this origin by --set NAME:browse=prefix.`;
+  }
+  return hasHostnames
+    ? html`Web apps work best under their own hostname, where URLs built by scripts need no prefix.`
+    : html`Web apps work best under their own hostname. From here, that needs the gateway's --domain.`;
+}
+
+/** Chrome and Firefox resolve names under `localhost` themselves, and others ask the system. The port is the example. */
+function localhostAdvice(domain: string, { hostnameUrl }: IndexPort, sandboxes: boolean): Markup | undefined {
+  if (!/(?:^|\.)localhost$/.test(domain)) return undefined;
+  const name = /\/\/([^:/]+\.localhost)[:/]/.exec(hostnameUrl)?.[1] ?? `NAME.NAMESPACE.${domain}`;
+  const prefix = !sandboxes && html` The links under the prefix work without that.`;
+  return html`<p class="muted">If a link finds no server: Safari and many programs do not resolve names under .localhost. Use Chrome, Edge or Firefox, or add the link's hostname to your hosts file, as in <code>127.0.0.1 ${name}</code>.${prefix}</p>`;
+}
+
+function indexDocument(content: Markup, sandboxes: boolean): Rendering {
+  return page(TITLE, content, sandboxes ? { script: RENEW_WORKERS } : {});
+}
+
+export interface IndexOptions {
+  /** In the place of the usual one. */
+  note?: Markup;
+  who?: Markup;
+  /** That the services' hostnames are under, or empty. */
+  domain: string;
+  /** The ports may have a `hostnameUrl`. */
+  hostnames?: boolean;
+  /** Backends' pages may not run on this origin. */
+  sandboxes: boolean;
+  /** Whether anything checks that a port's ready endpoints answer. */
+  isProbed?: (service: IndexEntry, port: IndexPort) => boolean;
+}
+
+export function indexHeaders(sandboxes: boolean): Rendering['headers'] {
+  return indexDocument(html``, sandboxes).headers;
+}
+
+/** What `/` shows a browser, a row at a time. */
+export async function* indexPage(
+  services: AsyncIterable<IndexEntry>,
+  { note, who, domain, hostnames = domain !== '', sandboxes, isProbed = () => true }: IndexOptions,
+): AsyncGenerator<string> {
+  const aroundRows = (advice?: Markup): [string, string] =>
+    indexDocument(
+      html`${who}<h1>Services</h1><p class="muted">${note ?? usualNote(hostnames, sandboxes)}</p>${advice}<table>
+<thead><tr><th>Service</th><th>Port</th><th>Endpoints</th>${hostnames && html`<th>Under its own hostname</th>`}<th>Under the prefix</th></tr></thead>
+<tbody></tbody>
+</table>`,
+      sandboxes,
+    ).body.split(/(?<=<tbody>)/) as [string, string];
+  let rows = 0;
+  for await (const service of services) {
+    for (const port of service.ports) {
+      const before = rows++ === 0 ? aroundRows(localhostAdvice(domain, port, sandboxes))[0] : '';
+      yield before + row(service, port, isProbed(service, port), hostnames).text;
+    }
+  }
+  const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;
+  yield rows > 0 ? aroundRows()[1] : indexDocument(html`${who}<h1>Services</h1>${none}`, sandboxes).body;
+}

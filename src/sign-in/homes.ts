@@ -1,0 +1,87 @@
+import { hostnameOf, isLoopback, LOOPBACK_NAMES } from '../base/address.js';
+import { quoted } from '../base/text.js';
+import { GatewayError } from '../model/errors.js';
+import { withMountPath } from '../proxy/client-origin.js';
+import { parseHostname } from '../url/hostname.js';
+import { queryOf, rootOf, type Visit } from './visit.js';
+
+export interface HomeOptions {
+  domain: string;
+  externalUrl: string | undefined;
+  /** The IP address that the listener is bound to. */
+  boundTo: string;
+  trustedProxies: readonly string[];
+  oidcIssuerUrl: string | undefined;
+  /** Whether a host is in a service's `hostnames` just now. */
+  isChosen(host: string): boolean;
+}
+
+export interface Home {
+  /** Without a final slash. */
+  root: string;
+  /** It surely leads to this gateway. A bare domain may have no address, or be missing from the certificate. */
+  certain: boolean;
+}
+
+/** Finds the home of the host in `url`. Undefined for a home itself, and for a host that has nothing to do with one. */
+export type HomeOf = (url: string) => Home | undefined;
+
+/**
+ * Users sign in at one host, their home, which hands the session on to the gateway's other hosts. It is the external
+ * URL, or else `--domain` itself.
+ */
+export function homeFinder(options: HomeOptions, mountPath = ''): HomeOf {
+  const { domain, externalUrl, boundTo, trustedProxies, oidcIssuerUrl } = options;
+  const external = externalUrl === undefined ? undefined : new URL(externalUrl);
+  // Behind a proxy, the user's localhost is another machine.
+  const isOnThisMachine = isLoopback(boundTo) && trustedProxies.length === 0;
+  const servesLocalhost = domain === 'localhost' || isOnThisMachine;
+  // Unlike a name under `localhost`, a chosen one does not show that the user is on this machine.
+  const chosenHasHome = external !== undefined || domain !== 'localhost' || isOnThisMachine;
+  return (given) => {
+    if (!URL.canParse(given)) return undefined;
+    const { protocol, host, hostname, port } = new URL(given);
+    if (!/^https?:$/.test(protocol) || hostname === (external?.hostname ?? domain)) return undefined;
+    const isService =
+      parseHostname(host, domain) !== undefined ||
+      (options.isChosen(host) && (chosenHasHome || hostname.endsWith('.localhost')));
+    if (external) {
+      const isBeside = isService && protocol === external.protocol && port === external.port;
+      return isBeside ? { root: withMountPath(externalUrl as string, mountPath), certain: true } : undefined;
+    }
+    const isLocal = servesLocalhost && (LOOPBACK_NAMES.includes(hostnameOf(host)) || parseHostname(host) !== undefined);
+    if (!isService && !isLocal) return undefined;
+    return {
+      root: `${protocol}//${domain}${port && `:${port}`}${mountPath}`,
+      // A provider sends users back to the home, so that has to work.
+      certain: oidcIssuerUrl !== undefined || (domain === 'localhost' && protocol === 'http:'),
+    };
+  };
+}
+
+export interface Target {
+  url: URL;
+  /** It is on another of the gateway's hosts, whose home this is. */
+  elsewhere: boolean;
+}
+
+/**
+ * Where the user wants to go, by the query's `to` and `fragment`.
+ * @throws {GatewayError} if that is not on this host, or with `homeOf`, on one that it may hand a session to.
+ */
+export function targetOf(visit: Visit, homeOf?: HomeOf): Target {
+  const [root, query] = [rootOf(visit), queryOf(visit)];
+  const to = query.get('to') ?? `${root}/`;
+  const url = URL.canParse(to) ? new URL(to) : undefined;
+  const isHere = url !== undefined && `${url.origin}${url.pathname}/`.startsWith(`${root}/`);
+  if (
+    !url ||
+    !/^https?:$/.test(url.protocol) ||
+    url.username ||
+    url.password ||
+    !(isHere || homeOf?.(url.href)?.root === root)
+  )
+    throw new GatewayError('BadRequest', `a sign-in cannot lead to ${quoted(to)}, which is not this gateway`);
+  url.hash = query.get('fragment') ?? url.hash;
+  return { url, elsewhere: !isHere };
+}
