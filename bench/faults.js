@@ -1,6 +1,22 @@
 // Mixed load in every protocol, while backends and workers fail and the manifest is rewritten. See docs/reliability.md.
 //
 //   node bench/faults.js [--seconds 600] [--requests 0] [--seed 1]
+//
+// It runs on Linux until both the time and the count are reached, or for four times as long at most. One gateway is plain,
+// one has TLS and two workers, and one is mounted in a server on a Unix socket. Each has a heap of 256 MiB. Three backends
+// speak HTTP/1.1, HTTP/2 and gRPC, with and without TLS. Every body has a checksum.
+//
+// 1. Well-behaved clients run beside abusive ones, while backends refuse streams and recycle connections. None may fail.
+// 2. 32 clients send GETs while one backend is killed and all three are then replaced in turn. None may fail.
+// 3. In four stages, backends are killed, frozen, replaced, reset connections or send bad frames, a worker is killed, and
+//    the manifest is cut short. The seed picks victims and pauses. Requests may fail here, but the run checks that:
+//    - no POST or gRPC message reached a backend twice, or was answered without reaching one;
+//    - no request waited 30 s, and no body looked complete with a wrong checksum;
+//    - after each stage the gauges are 0, and no process holds more descriptors than its pools explain;
+//    - no heap grew by 2 MiB from the second stage to the last (before that, V8 compiles and the event log fills);
+//    - no gateway logged an error or exited.
+//
+// With HEAP_SNAPSHOTS=FOLDER, each process leaves a heap snapshot there after each stage.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';

@@ -1,6 +1,11 @@
 // Differential fuzzing of HTTP/1.1 against node:http, for as long as asked. See docs/reliability.md.
 //
 //   node --expose-gc bench/fuzz.js [--seconds 600] [--seed 1] [--from CASE]
+//
+// Both get the same seeded requests and replies, with mutated framing and cut into reads at any byte, over TCP and TLS.
+// They must read the same messages, apart from the DIFFERENCES in test/fuzz/differential.js. Node must be able to read all
+// that the gateway writes, every parser and connection must be released, and the heap must stay flat. A failure names its
+// case, which --from repeats.
 import { parseArgs } from 'node:util';
 import { Fuzzer } from '../test/fuzz/differential.js';
 import { judge, progress, short, table } from './lib/figures.js';

@@ -2,6 +2,8 @@
 // example Deployment while another client is served. See docs/reliability.md.
 //
 //   node bench/memory.js [each] [flood] [--only TEXT]
+//
+// "At worst" means that both heads are as large as allowed, the backend takes no upload, and the client reads no reply.
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import http from 'node:http';

@@ -15,7 +15,7 @@ import { Dice, mutated, reads, reply, requests } from './messages.js';
 const UNTIDY_HEADER = /\n[ \t]|\n[^\s:]+[ \t]+:/;
 const hasDelInExtension = (error, text) => error === 'HPE_STRICT' && /\n[\da-f]+;.*="[^"\n]*\x7f/i.test(text);
 
-/** The intended differences. docs/urls.md lists them too. Each is a test of the gateway's refusal, or Node's error. */
+/** The intended differences. docs/urls.md links here. Each is a test of the gateway's refusal, or Node's error. */
 export const DIFFERENCES = {
   requestRefused: {
     'the request line is not METHOD SP TARGET SP HTTP/1.x CRLF':

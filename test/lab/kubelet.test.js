@@ -1,4 +1,4 @@
-// The same pod on the real kubelet and on slashgate. "Differences from the kubelet" in docs/probes.md rests on this.
+// The same pod on the real kubelet and on slashgate. What docs/probes.md says of the kubelet rests on this.
 import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { launch } from '../support/cli.js';
