@@ -9,7 +9,7 @@ import { tempFolder } from './support/rig.js';
 const FOLDERS = readdirSync(`${ROOT}src`, { withFileTypes: true }).flatMap((entry) =>
   entry.isDirectory() ? [entry.name] : [],
 );
-const ROWS = [...readFileSync(`${ROOT}docs/architecture.md`, 'utf8').matchAll(/^\| `(\w+)` \|.*\| (.*) \|$/gm)];
+const ROWS = [...readFileSync(`${ROOT}docs/architecture.md`, 'utf8').matchAll(/^\| `([\w-]+)` \|.*\| (.*) \|$/gm)];
 
 test('each folder, and its subfolders, may import what the manual says and nothing else', async (t) => {
   const project = tempFolder(t);
@@ -22,7 +22,7 @@ test('each folder, and its subfolders, may import what the manual says and nothi
         mkdirSync(dirname(join(project, file)), { recursive: true });
         writeFileSync(join(project, file), `import '${relative(dirname(file), `src/${to}/any.js`)}';\n`);
         const allowed = mayImport.get(from);
-        if (allowed !== 'anything' && !allowed.split(/\W+/).includes(to)) forbidden.push(file);
+        if (allowed !== 'anything' && !allowed.split(', ').includes(to)) forbidden.push(file);
       }
     }
   }
