@@ -29,15 +29,18 @@ services:
     build: .
     command:
       - serve
+      # Published ports and other containers cannot reach a container's loopback.
       - --listen=0.0.0.0:8443
       - --tls-cert-file=/run/secrets/tls.crt
       - --tls-private-key-file=/run/secrets/tls.key
       - --token-auth-file=/run/secrets/tokens.csv
+      # The container's file system is read-only.
       - --session-store=memory
       - --admin-listen=0.0.0.0:8081
       - --admin-tls-cert-file=/run/secrets/tls.crt
       - --admin-tls-private-key-file=/run/secrets/tls.key
       - --admin-token-file=/run/secrets/admin-token
+      # Prometheus holds the admin token, and must not be able to drain a pod.
       - --admin-read-only
       - --service=web=http://web:3000
       - --set=web:health-path=/healthz

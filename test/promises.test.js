@@ -1,4 +1,4 @@
-// The promises of docs/reliability.md, each under its own words.
+// The promises of docs/reliability.md.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import net from 'node:net';
