@@ -14,7 +14,7 @@ import { endToEndTrailers } from '../wire/hop-by-hop.js';
 import { wasOffered } from '../wire/upgrade.js';
 import { describeFailure, unreachable } from './backend-failure.js';
 import { protocolFor } from './backend-protocol.js';
-import type { Ways } from './cluster/ways.js';
+import type { PodAccess } from './cluster/pod-access.js';
 import type { ProxyContext, Writes } from './context.js';
 import { Failover, type NextAttempt } from './failover.js';
 import {
@@ -45,7 +45,7 @@ export interface ExchangeOptions extends TunnelLimits {
   replyFilters: readonly ReplyFilter[];
   outcomes: Outcomes;
   /** Only if a cluster's pods are reached through its API server. */
-  ways?: Ways | undefined;
+  podAccess?: PodAccess | undefined;
 }
 
 /** One request on its way to a backend, and its reply on the way back to the request's context. */
@@ -197,14 +197,14 @@ export class Exchange extends Progress implements ReplySink, Work {
     const context = this.#context;
     const { endpoint } = context;
     const description = describeFailure(fault, cause, endpoint, this.#owner.source);
-    const { outcomes, ways } = this.#options;
+    const { outcomes, podAccess } = this.#options;
     // No other endpoint would fare better.
     const isGeneral = cause instanceof ApiServerError && cause.concernsAllPods;
-    const isBlameless = isGeneral || isOutOfDescriptors(cause) || ways?.expects(context, cause);
+    const isBlameless = isGeneral || isOutOfDescriptors(cause) || podAccess?.expects(context, cause);
     if (fault === 'unsent' && !isBlameless) this.#record({ kind: 'unreachable', description });
     else this.#record(AFTER_SENDING.includes(fault) ? { kind: 'broken', description } : INCONCLUSIVE);
     this.#failover ??= new Failover(context, this.#owner.settings['connect-timeout'] ?? this.#options.connectTimeoutMs);
-    const retry = isBlameless && ways ? undefined : this.#failover.next(fault);
+    const retry = isBlameless && podAccess ? undefined : this.#failover.next(fault);
     // A repeat on the same endpoint may only have met an idle connection as it closed, which is no failure to show.
     if (retry && retry.endpoint !== endpoint && (fault === 'unsent' || fault === 'unanswered'))
       showFailure(resultsOf(context), description);
@@ -244,7 +244,7 @@ export class Exchange extends Progress implements ReplySink, Work {
 
   /** Tries the API server's proxy after port-forward has failed. A string says why that cannot be done. */
   #fallBack(fault: Fault, cause: Error): NextAttempt | string | undefined {
-    const endpoint = this.#options.ways?.fallBack(this.#context, fault, cause);
+    const endpoint = this.#options.podAccess?.fallBack(this.#context, fault, cause);
     if (typeof endpoint !== 'object') return endpoint;
     this.#protocol = this.#failover = undefined;
     return { endpoint, fresh: false };

@@ -126,7 +126,7 @@ export function createSteps(options: StepOptions): Steps {
     policy: [limitsStep(options)],
     endpoint: [endpoint],
     headers: [headers],
-    way: options.ways ? [options.ways.choose] : [],
+    way: options.podAccess ? [options.podAccess.choose] : [],
     send: [send],
   };
 }

@@ -92,11 +92,11 @@ export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, part
       for (const named of catalog.overriddenNamespaces) void onDemand.check(named);
     },
     listen: (listener) => (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener)),
-    steps: (usual, { router, ways }) =>
+    steps: (usual, { router, podAccess }) =>
       kubectlSteps(usual, {
         table,
         router,
-        ways,
+        podAccess,
         filter,
         checkNamespace: onDemand.check,
         overridesFor: catalog.overridesFor,

@@ -17,8 +17,8 @@ import { UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
 import { sandboxReply } from '../proxy/browsers/sandbox.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
+import { PodAccess } from '../proxy/cluster/pod-access.js';
 import { portForwardRightStep } from '../proxy/cluster/port-forward-right.js';
-import { Ways } from '../proxy/cluster/ways.js';
 import { limitSetCookies } from '../proxy/cookies.js';
 import { Outcomes } from '../proxy/outcomes.js';
 import { Pipeline } from '../proxy/pipeline.js';
@@ -67,7 +67,7 @@ export interface KubectlMode {
   guardsOrigins: boolean;
   /** Whether its filters let a route through. */
   mayUse: MayUse;
-  steps(usual: Steps, parts: { router: Router; ways: Ways }): Steps;
+  steps(usual: Steps, parts: { router: Router; podAccess: PodAccess }): Steps;
   listen(listener: Listener): Promise<HostPort>;
   onReady(): void;
 }
@@ -102,8 +102,9 @@ export async function trafficCoreOf(
   const { table, network, probes } = replica;
   const { via } = config;
   const api = replica.cluster?.api;
-  const ways = api && via !== 'direct' ? new Ways({ via, apiServer: new ApiServer(api.server), report }) : undefined;
-  table.apiEndpoint = ways?.apiServer.endpoint;
+  const podAccess =
+    api && via !== 'direct' ? new PodAccess({ via, apiServer: new ApiServer(api.server), report }) : undefined;
+  table.apiEndpoint = podAccess?.apiServer.endpoint;
   const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, kubectl?.basePath);
   const access = trafficAccessOf(config, replica, outputs.signIn, { mount, contextLabel: kubectl?.contextLabel });
   const mayUse = authorize && askingWith(authorize, table, logger);
@@ -116,14 +117,16 @@ export async function trafficCoreOf(
   const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, kubectl, mount });
   const pageMemory = new PageMemory(memoryLimitsOf(config).pageBytes);
   const portForwardRight =
-    ways && via !== 'apiserver' && access.reviewer ? portForwardRightStep(access.reviewer, table, ways) : undefined;
+    podAccess && via !== 'apiserver' && access.reviewer
+      ? portForwardRightStep(access.reviewer, table, podAccess)
+      : undefined;
   const usual = createSteps({
     ...config,
     pageMemory,
-    ways,
+    podAccess,
     servesOwner: kubectl !== undefined,
     report,
-    isClusterCredential: api && ways && ((value) => api.isOwnAuthorization(value)),
+    isClusterCredential: api && podAccess && ((value) => api.isOwnAuthorization(value)),
     table,
     rateLimits,
     network,
@@ -150,7 +153,7 @@ export async function trafficCoreOf(
       limitSetCookies(report),
       mapHeaderUrls,
       pageFilter(pageMemory),
-      ways?.learn ?? [],
+      podAccess?.learn ?? [],
       hintAtWithheldBearer(report),
       guards.replyFilters,
       holdsCredentials ? sandboxReply : [],
@@ -161,7 +164,7 @@ export async function trafficCoreOf(
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,
   });
-  const steps = inOrder(kubectl && ways ? kubectl.steps(usual, { router, ways }) : usual);
+  const steps = inOrder(kubectl && podAccess ? kubectl.steps(usual, { router, podAccess }) : usual);
   const pipeline = new Pipeline({
     steps,
     recorder,
@@ -200,7 +203,7 @@ export async function trafficCoreOf(
     close() {
       clearTimeout(preloading);
       table.close();
-      ways?.apiServer.endpoint.closeIdleConnections();
+      podAccess?.apiServer.endpoint.closeIdleConnections();
       replica.cluster?.streams?.close();
     },
   };

@@ -24,7 +24,7 @@ import type { Decision } from '../pipeline.js';
 import { apiRequestHeaders } from '../request-headers.js';
 import type { Router } from '../router.js';
 import type { Steps } from '../steps.js';
-import type { Ways } from './ways.js';
+import type { PodAccess } from './pod-access.js';
 
 /** How the log names the API server, which is this service in every cluster. */
 const THE_API = { namespace: 'default', name: 'kubernetes', port: '' };
@@ -34,7 +34,7 @@ type Page = (context: RequestContext) => Promise<OwnReply | undefined> | undefin
 export interface KubectlOptions {
   table: Table;
   router: Router;
-  ways: Ways;
+  podAccess: PodAccess;
   checkNamespace: NamespaceCheck;
   /** What `--set` gives a service, which is all that is known of one that cannot be listed. */
   overridesFor(namespace: string, name: string): Settings | undefined;
@@ -67,8 +67,8 @@ export function apiSpellingsOf(table: Table, route: Route): Spelling[] {
 }
 
 export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
-  const { table, router, ways, filter, apiPrefix, files } = options;
-  const { apiServer } = ways;
+  const { table, router, podAccess, filter, apiPrefix, files } = options;
+  const { apiServer } = podAccess;
   const keptPrefix = basePathOf(apiPrefix) ? '/' : apiPrefix;
   const tally = table.podTally('');
   const theApi = apiServer.ownDestination(tally, { rewrite: 'none' });
@@ -123,7 +123,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   function withoutListing(context: Writes<'backend', RequestContext>, failure: ApiServerError | undefined): Decision {
     const { route } = context;
     if (!failure || !route) return undefined;
-    const obstacle = ways.withoutListing(route, failure);
+    const obstacle = podAccess.withoutListing(route, failure);
     if (obstacle) return obstacle;
     if (route.kind === 'services' && options.isRedirected(route.namespace, route.name))
       return new GatewayError(
@@ -205,6 +205,6 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
     cors: [],
     access: [...guards, outsideApi, namespace, ...usual.sandbox, paths, untidyPath, exists, ...usual.cors],
     ownPages: [toApi, ...usual.ownPages],
-    way: [(context: ProxyContext) => (context.destination === theApi ? undefined : ways.choose(context))],
+    way: [(context: ProxyContext) => (context.destination === theApi ? undefined : podAccess.choose(context))],
   };
 }

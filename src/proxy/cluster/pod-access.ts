@@ -35,13 +35,13 @@ const WHY = {
 type Reason = keyof typeof WHY;
 
 /** How one port was last reached. */
-interface Way {
-  /** Undefined for port-forward. */
+interface Choice {
+  /** Why the API server's proxy was used. Undefined if port-forward was. */
   reason: Reason | undefined;
   until: number;
 }
 
-export interface WaysOptions {
+export interface PodAccessOptions {
   via: 'port-forward' | 'apiserver' | 'auto';
   apiServer: ApiServer;
   report: Report;
@@ -53,7 +53,7 @@ function reachedApp({ status, headers }: ReplyHead): boolean {
   return !UNAVAILABLE.includes(status);
 }
 
-/** What a failure says against port-forward, if anything. */
+/** The reason to try the API server's proxy after this failure of port-forward, if there is one. */
 function reasonIn(cause: Error): Reason | undefined {
   if (statusOf(cause) === FORBIDDEN) return 'forbidden';
   if (codeOf(cause) === NOT_SERVED) return 'unserved';
@@ -65,22 +65,22 @@ function refusalOf(change: string, reason: Reason): string {
   return `the API server's proxy would ${change}, and port-forward cannot be used, because ${WHY[reason]}. With --via apiserver it passes, changed`;
 }
 
-/** Only such a request tries port-forward again, since it can still fall back however late the refusal comes. */
+/** Whether the body is small enough to be sent again. Only such a request retries port-forward, as it can still fall back. */
 function survivesRefusal({ body, length }: BackendRequest): boolean {
   return body === undefined || Number(length) <= MAX_KEPT_BYTES;
 }
 
 /** Chooses between port-forward and the API server's proxy for each port, and says so when the choice changes. */
-export class Ways {
-  readonly #options: WaysOptions;
-  readonly #ways = new WeakMap<Destination, Way>();
+export class PodAccess {
+  readonly #options: PodAccessOptions;
+  readonly #choices = new WeakMap<Destination, Choice>();
   readonly #unlisted = new Set<string>();
   /** Why each request goes through the API server's proxy. */
   readonly #reasons = new WeakMap<RequestContext, Reason>();
   /** Requests that have just fallen back, with their port. Only their reply shows whether that way works. */
   readonly #trials = new WeakMap<ProxyContext, Destination>();
 
-  constructor(options: WaysOptions) {
+  constructor(options: PodAccessOptions) {
     this.#options = options;
   }
 
@@ -108,7 +108,7 @@ export class Ways {
       const message = obstacle ? `${obstacle}; it needs port-forward` : refusalOf(change, reason);
       return forced && new GatewayError('ServiceUnavailable', message);
     }
-    if (endpoint !== apiServer.endpoint && reason === 'flag') this.#settle(destination, reason);
+    if (endpoint !== apiServer.endpoint && reason === 'flag') this.#remember(destination, reason);
     this.#reasons.set(context, reason);
     sendThroughApi(context, apiServer);
     context.endpoint = apiServer.endpoint;
@@ -131,15 +131,15 @@ export class Ways {
     return undefined;
   }
 
-  /** Whether this port is known to fail so over port-forward. Its other endpoints are then not worth a try. */
+  /** Whether port-forward has failed for this port for the same reason before. The port's other endpoints are then not worth a try. */
   expects({ destination }: ProxyContext, cause: Error): boolean {
     const reason = reasonIn(cause);
-    return reason !== undefined && this.#ways.get(destination)?.reason === reason;
+    return reason !== undefined && this.#choices.get(destination)?.reason === reason;
   }
 
   /**
    * For a request that port-forward has failed. Returns the API server's endpoint if the request is now to go there, or
-   * else what the client should hear of that way.
+   * else the message that tells the client why it cannot.
    */
   fallBack(context: ProxyContext, fault: Fault, cause: Error): Endpoint | string | undefined {
     const { via, apiServer } = this.#options;
@@ -158,11 +158,11 @@ export class Ways {
 
   /** The reply filter that learns which way works. An app that is merely down refuses both. */
   readonly learn: ReplyFilter = (head, context) => {
-    if (typeof context.endpoint.spec.via === 'object') this.#settle(context.destination, undefined);
+    if (typeof context.endpoint.spec.via === 'object') this.#remember(context.destination, undefined);
     const reason = this.#reasons.get(context);
     if (!reason || reason === 'flag' || !context.apiPrefix) return undefined;
     const tried = this.#trials.get(context);
-    if (tried && (reason === 'forbidden' || reachedApp(head))) this.#settle(tried, reason);
+    if (tried && (reason === 'forbidden' || reachedApp(head))) this.#remember(tried, reason);
     if (isChangedDownload(head, context.request.method))
       throw new Error(refusalOf('rewrite this HTML download', reason));
     return undefined;
@@ -176,14 +176,14 @@ export class Ways {
 
   /** Why port-forward last failed for this port, unless the request is to try it again. */
   #lastReason({ destination, request }: ProxyContext): Reason | undefined {
-    const way = this.#ways.get(destination);
-    return way?.reason && !(way.until < performance.now() && survivesRefusal(request)) ? way.reason : undefined;
+    const last = this.#choices.get(destination);
+    return last?.reason && !(last.until < performance.now() && survivesRefusal(request)) ? last.reason : undefined;
   }
 
-  #settle(destination: Destination, reason: Reason | undefined): void {
-    const before = this.#ways.get(destination);
+  #remember(destination: Destination, reason: Reason | undefined): void {
+    const before = this.#choices.get(destination);
     if (before && !before.reason && !reason) return;
-    this.#ways.set(destination, { reason, until: performance.now() + TRY_AGAIN_MS });
+    this.#choices.set(destination, { reason, until: performance.now() + TRY_AGAIN_MS });
     if (before && before.reason === reason) return;
     const way = reason ? `through the API server's proxy, because ${WHY[reason]}` : 'over port-forward';
     const message = `Port ${destination.name || destination.port} is reached ${way}`;
