@@ -1,6 +1,6 @@
 // One request of "Probe". Unlike a kubelet's, it reads the reply to its end, where a client would find it cut off.
 import { messageOf } from '../base/errors.js';
-import { withDeadline } from '../health/deadline.js';
+import { withDeadline } from '../base/timeouts.js';
 import type { ProbeOutcome } from '../model/probe.js';
 import type { BackendRequest, Call, Network, Peer } from '../model/transport.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';

@@ -1,9 +1,9 @@
 import { joinHostPort } from '../base/address.js';
 import { codeOf } from '../base/errors.js';
+import { pause, withDeadline } from '../base/timeouts.js';
 import type { Hook, HttpGetAction } from '../model/probe.js';
 import type { Network } from '../model/transport.js';
 import { removeHeader } from '../wire/headers.js';
-import { pause, withDeadline } from './deadline.js';
 import { execute } from './exec.js';
 import { buildRequest, type GetOptions, HOOK_AGENT, httpGet } from './http-get.js';
 

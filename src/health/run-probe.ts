@@ -1,8 +1,8 @@
 import { codeOf, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
+import { withDeadline } from '../base/timeouts.js';
 import type { Action, HttpGetAction, ProbeOutcome } from '../model/probe.js';
 import type { Network, Peer } from '../model/transport.js';
-import { withDeadline } from './deadline.js';
 import { execute } from './exec.js';
 import { checkGrpcHealth } from './grpc.js';
 import { buildRequest, type GetOptions, httpGet, PROBE_AGENT } from './http-get.js';

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { STATUS_CODES } from 'node:http';
 import { type Dispatcher, Pool } from 'undici';
-import { abortable, withDeadline } from './abortable.js';
+import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
 import { ApiLink } from './api-link.js';
 import { withCredentials } from './connect.js';
 import { undiciConnector } from './connector.js';
@@ -97,12 +97,12 @@ export class ClusterApi extends ApiLink {
   }
 
   #json<T>(path: string, body: string | undefined, timeoutMs: number, signal?: AbortSignal): Promise<T> {
+    const ask = (credentials: string[]): Promise<T> => {
+      const read = async (deadline: AbortSignal): Promise<T> =>
+        (await abortable(this.#send(path, body, credentials, deadline), deadline)).json() as Promise<T>;
+      return withDeadline(timeoutMs, signal, read, timeoutError('the API server did not answer'));
+    };
     // The time that a user spends at a plugin's prompt does not count.
-    const ask = (credentials: string[]): Promise<T> =>
-      withDeadline({ timeoutMs, what: 'the API server', signal }, async (deadline) => {
-        const reply = await this.#send(path, body, credentials, deadline);
-        return (await reply.json()) as T;
-      });
     return withCredentials(this, () => abortable(this.credentials(), signal), ask);
   }
 

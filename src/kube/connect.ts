@@ -1,32 +1,13 @@
 import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import { codeOf, messageOf } from '../base/errors.js';
-import { formatDuration } from '../base/units.js';
+import { timeoutError, withDeadline } from '../base/timeouts.js';
 import { ApiServerError, type ClusterLink, type DialLimits, statusOf } from '../model/cluster-link.js';
 
 const UNAUTHORIZED = 401;
 
-/** Runs `open` with a signal that aborts when the attempt is given up or out of time, and never after it has ended. */
-export async function within<T>(
-  { timeoutMs, signal }: DialLimits,
-  open: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  signal?.throwIfAborted();
-  const stopper = new AbortController();
-  const giveUp = (): void => stopper.abort(signal?.reason);
-  const timer = setTimeout(() => {
-    const message = `no connection within ${formatDuration(timeoutMs)}`;
-    stopper.abort(Object.assign(new Error(message), { code: 'ETIMEDOUT' }));
-  }, timeoutMs);
-  signal?.addEventListener('abort', giveUp);
-  try {
-    return await open(stopper.signal);
-  } catch (error) {
-    throw error instanceof ApiServerError ? error : (stopper.signal.reason ?? error);
-  } finally {
-    clearTimeout(timer);
-    signal?.removeEventListener('abort', giveUp);
-  }
+export function within<T>({ timeoutMs, signal }: DialLimits, open: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  return withDeadline(timeoutMs, signal, open, timeoutError('no connection'));
 }
 
 /** Its failure has no code such as `ECONNREFUSED`, which would be taken for a pod's. */

@@ -3,7 +3,7 @@ import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import type { buildConnector } from 'undici';
 import { codeOf, ignoreError, messageOf } from '../base/errors.js';
-import { withDeadline } from './abortable.js';
+import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
 import type { ClientCertificate } from './credential.js';
 import { addressOf, proxyFor } from './proxy-choice.js';
 import { openTunnel } from './proxy-tunnel.js';
@@ -46,36 +46,47 @@ export class Connector {
   }
 
   /** `signal` has no effect once the connection is ready. */
-  connect(signal?: AbortSignal): Promise<Socket> {
+  async connect(signal?: AbortSignal): Promise<Socket> {
+    const { host } = this.#options.server;
+    const what = this.#proxy ? `${host}, through the proxy ${this.#proxy.host},` : host;
+    const sockets: Socket[] = [];
+    const open = (deadline: AbortSignal): Promise<Socket> => abortable(this.#open(sockets), deadline);
+    try {
+      return await withDeadline(CONNECT_TIMEOUT_MS, signal, open, timeoutError(`${what} did not answer`));
+    } catch (error) {
+      for (const socket of sockets) socket.destroy();
+      throw error;
+    }
+  }
+
+  /** Adds each socket that it makes to `sockets`, for the caller to destroy after a failure. */
+  async #open(sockets: Socket[]): Promise<Socket> {
     const { server, keepAliveMs = KEEP_ALIVE_MS } = this.#options;
     const proxy = this.#proxy;
-    const what = proxy ? `${server.host}, through the proxy ${proxy.host},` : server.host;
-    return withDeadline({ timeoutMs: CONNECT_TIMEOUT_MS, what, signal }, async (deadline) => {
-      // Errors reach whoever uses the socket by then. Until then, one must not end the process.
-      const own = <T extends Socket>(socket: T): T => {
-        deadline.addEventListener('abort', () => socket.destroy());
-        return socket.on('error', ignoreError);
-      };
-      const secure = async (socket: Socket, url: URL): Promise<Socket> => {
-        if (url.protocol !== 'https:') return socket;
-        const secured = own(this.#startTls(socket, url));
-        await once(secured, 'secureConnect');
-        return secured;
-      };
-      const keepAlive = { keepAlive: keepAliveMs > 0, keepAliveInitialDelay: keepAliveMs };
-      let socket = own(connect({ ...addressOf(proxy ?? server), ...keepAlive, noDelay: true }));
-      try {
-        await once(socket, 'connect');
-        if (proxy) {
-          socket = await secure(socket, proxy);
-          await openTunnel(socket, proxy, server);
-        }
-      } catch (error) {
-        const via = proxy ? `the proxy ${proxy.host} failed: ` : '';
-        throw Object.assign(new Error(via + messageOf(error)), { code: codeOf(error) });
+    // Errors reach whoever uses the socket by then. Until then, one must not end the process.
+    const own = (socket: Socket): Socket => {
+      sockets.push(socket);
+      return socket.on('error', ignoreError);
+    };
+    const secure = async (socket: Socket, url: URL): Promise<Socket> => {
+      if (url.protocol !== 'https:') return socket;
+      const secured = own(this.#startTls(socket, url));
+      await once(secured, 'secureConnect');
+      return secured;
+    };
+    const keepAlive = { keepAlive: keepAliveMs > 0, keepAliveInitialDelay: keepAliveMs };
+    let socket = own(connect({ ...addressOf(proxy ?? server), ...keepAlive, noDelay: true }));
+    try {
+      await once(socket, 'connect');
+      if (proxy) {
+        socket = await secure(socket, proxy);
+        await openTunnel(socket, proxy, server);
       }
-      return secure(socket, server);
-    });
+    } catch (error) {
+      const via = proxy ? `the proxy ${proxy.host} failed: ` : '';
+      throw Object.assign(new Error(via + messageOf(error)), { code: codeOf(error) });
+    }
+    return secure(socket, server);
   }
 
   /** An https:// proxy is checked with the server's authorities, as kubectl does. */

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { Client } from 'undici';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
-import { withDeadline } from './abortable.js';
+import { timeoutError, withDeadline } from '../base/timeouts.js';
 import { Connector, undiciConnector } from './connector.js';
 import { bearer, type Credential, type CredentialSource } from './credential.js';
 import { readKubeconfig, saveProviderConfig } from './kubeconfig.js';
@@ -106,11 +106,12 @@ export function oidcProvider(
       const credential = credentialOf(tokenOnDisk);
       if (credential.expiresAtMs > Date.now()) return credential;
     }
-    const tokens = await withDeadline({ timeoutMs: TIMEOUT_MS, what: 'the issuer', signal }, (deadline) =>
-      refresh(config, deadline),
-    ).catch((error: unknown) => {
-      throw new Error(`the oidc auth-provider failed: ${messageOf(error)}`);
-    });
+    const ask = (deadline: AbortSignal): Promise<Record<string, string>> => refresh(config, deadline);
+    const tokens = await withDeadline(TIMEOUT_MS, signal, ask, timeoutError('the issuer did not answer')).catch(
+      (error: unknown) => {
+        throw new Error(`the oidc auth-provider failed: ${messageOf(error)}`);
+      },
+    );
     config = { ...config, ...tokens };
     try {
       if (origin) saveProviderConfig(origin.file, origin.name, tokens);

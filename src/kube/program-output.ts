@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { parse } from 'yaml';
-import { abortable } from './abortable.js';
+import { abortable } from '../base/timeouts.js';
 import type { CommandLine } from './platform.js';
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;

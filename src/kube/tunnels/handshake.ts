@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { createWebSocketStream, WebSocket } from 'ws';
 import { codeOf, ignoreError, messageOf } from '../../base/errors.js';
+import { abortable } from '../../base/timeouts.js';
 import {
   ApiServerError,
   type ClusterLink,
@@ -11,7 +12,6 @@ import {
   NOT_SERVED,
   type PodName,
 } from '../../model/cluster-link.js';
-import { abortable } from '../abortable.js';
 import { connectTo, credentialsOf, withCredentials, within } from '../connect.js';
 import { retryAfterMsOf, TOO_MANY_REQUESTS } from '../retry-after.js';
 import { Tunnel } from './tunnel.js';
@@ -148,7 +148,8 @@ export class Handshakes {
       return tunnel;
     } catch (error) {
       connection.destroy();
-      if (error instanceof ApiServerError || signal.aborted) throw error;
+      if (error instanceof ApiServerError) throw error;
+      signal.throwIfAborted();
       throw Object.assign(new Error(`no port-forward was opened: ${messageOf(error)}`), { code: NOT_SERVED });
     }
   }

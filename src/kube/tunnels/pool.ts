@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { codeOf } from '../../base/errors.js';
+import { abortable } from '../../base/timeouts.js';
 import { formatDuration } from '../../base/units.js';
 import { ApiServerError, type ClusterLink, type DialLimits, type PodName } from '../../model/cluster-link.js';
-import { abortable } from '../abortable.js';
 import { credentialsOf } from '../connect.js';
 import { pauseAfter } from '../retry-after.js';
 import { Handshakes } from './handshake.js';
