@@ -12,7 +12,7 @@ import type { Config } from './config/options.js';
 import type { LocalSource } from './discovery/local/local-source.js';
 import { type Lookup, systemLookup } from './discovery/names.js';
 import { Supervisor } from './health/supervisor.js';
-import type { ClusterAccess } from './kube/cluster-access.js';
+import type { ClusterAccess } from './kube/current-context.js';
 import type { Authorize } from './model/authorize.js';
 import type { Phase } from './model/change.js';
 import { ConfigError, GatewayError } from './model/errors.js';

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { ClusterAccess } from '../kube/cluster-access.js';
+import type { ClusterAccess } from '../kube/current-context.js';
 import { collect, withoutEquals } from './flags.js';
 
 const FLAGS = {

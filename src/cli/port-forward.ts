@@ -6,7 +6,8 @@ import { parseDurationMs } from '../base/units.js';
 import { OPTIONS } from '../config/options.js';
 import { parseAddresses, parseForwards } from '../forward/arguments.js';
 import { Forwarder } from '../forward/forwarder.js';
-import { type ClusterAccess, ClusterApi } from '../kube/cluster-api.js';
+import { ClusterApi } from '../kube/cluster-api.js';
+import type { ClusterAccess } from '../kube/current-context.js';
 import { ConfigError, located } from '../model/errors.js';
 
 interface Flags {

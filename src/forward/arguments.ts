@@ -17,7 +17,7 @@ export interface ForwardSpec {
 
 export interface ListenAddress {
   host: string;
-  /** Half of "localhost". A machine may lack one of the two. */
+  /** Set for the two addresses of "localhost", since a machine may lack one of them. */
   optional: boolean;
 }
 

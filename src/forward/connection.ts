@@ -3,7 +3,7 @@ import { messageOf } from '../base/errors.js';
 import { withTimeout } from '../base/timeouts.js';
 import { formatDuration } from '../base/units.js';
 import type { TunnelPool } from '../kube/tunnels/pool.js';
-import { statusOf } from '../model/cluster-link.js';
+import { FORBIDDEN, statusOf, UNAUTHORIZED } from '../model/cluster-link.js';
 import type { Found, PodFinder, PodPort } from './pod-finder.js';
 import type { Relay } from './relay.js';
 
@@ -20,9 +20,9 @@ export interface Forward {
   podTimeoutMs: number;
 }
 
-/** Waiting does not help with these. */
+/** Whether the user's credentials or rights are at fault, so that waiting would not help. */
 export function isDenied(error: unknown): boolean {
-  return statusOf(error) === 401 || statusOf(error) === 403;
+  return statusOf(error) === UNAUTHORIZED || statusOf(error) === FORBIDDEN;
 }
 
 /** Takes one client to a pod, trying the others while no pod can have seen anything of it. */

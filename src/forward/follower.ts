@@ -1,8 +1,8 @@
 import type { ClusterApi } from '../kube/cluster-api.js';
 import { Reflector } from '../kube/reflector.js';
-import { statusOf } from '../model/cluster-link.js';
+import { FORBIDDEN, statusOf } from '../model/cluster-link.js';
 
-/** Also how long a watch may be dead before that is noticed. */
+/** A watch is opened anew this often, so a dead one is noticed within this time. */
 const WATCH_TIMEOUT_MS = 60_000;
 
 export type Reader = Pick<ClusterApi, 'get' | 'watch'>;
@@ -34,7 +34,7 @@ export class Follower<T> {
         if (this.#isLive) onChange();
       },
       onStateChange: () => {
-        if (statusOf(this.#reflector.failure) === 403) this.#reflector.stop();
+        if (statusOf(this.#reflector.failure) === FORBIDDEN) this.#reflector.stop();
         else if (this.#isLive) onChange();
       },
     });

@@ -10,7 +10,7 @@ import { addressOf, listenOnAll } from './listeners.js';
 import { type Found, NoPodError, PodFinder, type PodPort } from './pod-finder.js';
 import { Relay } from './relay.js';
 
-/** For a user who may not watch. */
+/** How often to look for a pod at the start, in case the user may not watch. */
 const POLL_MS = 1000;
 
 export interface ForwarderOptions {
@@ -27,7 +27,7 @@ export interface ForwarderOptions {
 
 export interface Listening {
   address: AddressInfo;
-  /** In the pod that is first in line now. */
+  /** The port in the pod that a connection would go to now. */
   podPort: number;
 }
 

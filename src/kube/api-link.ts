@@ -1,11 +1,10 @@
 import type { Socket } from 'node:net';
 import type { ClusterLink } from '../model/cluster-link.js';
 import { located } from '../model/errors.js';
-import type { ClusterAccess } from './cluster-access.js';
 import { ConnectionMonitor, type MonitorClock } from './connection-monitor.js';
 import { Connector } from './connector.js';
 import { CredentialCache } from './credential-cache.js';
-import { currentContext } from './current-context.js';
+import { type ClusterAccess, currentContext } from './current-context.js';
 import { trustOf } from './trust.js';
 import { credentialSourceOf, impersonationOf } from './user-credentials.js';
 

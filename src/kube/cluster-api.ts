@@ -2,12 +2,11 @@ import { setMaxListeners } from 'node:events';
 import { STATUS_CODES } from 'node:http';
 import { type Dispatcher, Pool } from 'undici';
 import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
+import { ApiServerError, UNAUTHORIZED } from '../model/cluster-link.js';
 import { ApiLink } from './api-link.js';
 import { withCredentials } from './connect.js';
 import { undiciConnector } from './connector.js';
 import { retryAfterMsOf, waitingOut429 } from './retry-after.js';
-
-export type { ClusterAccess } from './cluster-access.js';
 
 const LIST_TIMEOUT_MS = 60_000;
 const REVIEW_TIMEOUT_MS = 5000;
@@ -15,17 +14,6 @@ const IDLE_TIMEOUT_MS = 30_000;
 const HEADERS = ['Accept', 'application/json', 'User-Agent', 'slashgate'];
 
 type Body = Dispatcher.ResponseData['body'];
-
-/** A refusal by the API server. */
-class ApiError extends Error {
-  constructor(
-    readonly statusCode: number,
-    message: string,
-    readonly retryAfterMs = 0,
-  ) {
-    super(message);
-  }
-}
 
 async function* linesOf(body: Body): AsyncGenerator<string[]> {
   const decoder = new TextDecoder();
@@ -67,7 +55,7 @@ export class ClusterApi extends ApiLink {
       for (const line of lines) {
         signal.throwIfAborted();
         const { type, object } = JSON.parse(line) as { type: string; object: { code?: number; message?: string } };
-        if (type === 'ERROR') throw new ApiError(object.code ?? 500, object.message ?? 'the watch failed');
+        if (type === 'ERROR') throw new ApiServerError(object.message ?? 'the watch failed', object.code ?? 500);
         listener.onEvent(type, object);
       }
     }
@@ -116,12 +104,9 @@ export class ClusterApi extends ApiLink {
     });
     const { statusCode, headers } = reply;
     if (statusCode < 300) return reply.body;
-    if (statusCode === 401) this.rejected(credentials);
+    if (statusCode === UNAUTHORIZED) this.rejected(credentials);
     const status = (await reply.body.json().catch(() => undefined)) as { message?: string } | undefined;
-    throw new ApiError(
-      statusCode,
-      status?.message ?? `${statusCode} ${STATUS_CODES[statusCode]}`,
-      retryAfterMsOf(headers['retry-after']),
-    );
+    const message = status?.message ?? `${statusCode} ${STATUS_CODES[statusCode]}`;
+    throw new ApiServerError(message, statusCode, undefined, retryAfterMsOf(headers['retry-after']));
   }
 }

@@ -2,15 +2,13 @@ import type { Duplex } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
 import { codeOf, messageOf } from '../base/errors.js';
 import { timeoutError, withDeadline } from '../base/timeouts.js';
-import { ApiServerError, type ClusterLink, type DialLimits, statusOf } from '../model/cluster-link.js';
-
-const UNAUTHORIZED = 401;
+import { ApiServerError, type ClusterLink, type DialLimits, statusOf, UNAUTHORIZED } from '../model/cluster-link.js';
 
 export function within<T>({ timeoutMs, signal }: DialLimits, open: (signal: AbortSignal) => Promise<T>): Promise<T> {
   return withDeadline(timeoutMs, signal, open, timeoutError('no connection'));
 }
 
-/** Its failure has no code such as `ECONNREFUSED`, which would be taken for a pod's. */
+/** Drops an error's code such as `ECONNREFUSED`, which callers would take for a refusal by the pod. */
 export async function connectTo(link: ClusterLink, signal: AbortSignal): Promise<Duplex> {
   try {
     return await link.connect(signal);

@@ -5,8 +5,7 @@ import type { buildConnector } from 'undici';
 import { codeOf, ignoreError, messageOf } from '../base/errors.js';
 import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
 import type { ClientCertificate } from './credential.js';
-import { addressOf, proxyFor } from './proxy-choice.js';
-import { openTunnel } from './proxy-tunnel.js';
+import { addressOf, openTunnel, proxyFor } from './outbound-proxy.js';
 import { systemAuthorities, type Trust } from './trust.js';
 
 const CONNECT_TIMEOUT_MS = 15_000;

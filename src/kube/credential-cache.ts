@@ -28,7 +28,7 @@ export class CredentialCache {
   #controller: AbortController | undefined;
   #failure: unknown;
   #renewedAtMs = Number.NEGATIVE_INFINITY;
-  /** How long the last renewal's result stands, even if it is an error or of no use. It grows while they are. */
+  /** The least time between renewals. It doubles while they fail, or give a credential that is rejected or expired. */
   #backoffMs = 0;
 
   constructor(options: CredentialCacheOptions) {

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { decodeJwt } from 'jose/jwt/decode';
 import { Client } from 'undici';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
@@ -7,7 +8,7 @@ import { Connector, undiciConnector } from './connector.js';
 import { bearer, type Credential, type CredentialSource } from './credential.js';
 import { readKubeconfig, saveProviderConfig } from './kubeconfig.js';
 import type { ProviderConfig, User } from './kubeconfig-schema.js';
-import { basicAuthorization } from './proxy-tunnel.js';
+import { basicAuthorization } from './outbound-proxy.js';
 
 const TIMEOUT_MS = 30_000;
 /** A token must outlast the request that it goes with. */
@@ -21,10 +22,9 @@ interface Answer {
 function credentialOf(idToken: string): Credential {
   let expiresAtMs = 0;
   try {
-    expiresAtMs =
-      JSON.parse(Buffer.from(idToken.split('.')[1] ?? '', 'base64url').toString()).exp * 1000 - MARGIN_MS || 0;
+    expiresAtMs = Number(decodeJwt(idToken).exp) * 1000 - MARGIN_MS || 0;
   } catch {
-    // What cannot be read counts as expired.
+    // A token that is not a JWT counts as expired.
   }
   return { authorization: bearer(idToken), expiresAtMs };
 }

@@ -10,7 +10,7 @@ const [OWNER_MAY_WRITE, ANYONE_MAY_RUN] = [0o200, 0o111];
 /** What these rules ask of the machine, so that those of Windows can be tested anywhere. */
 export interface Platform {
   isWindows: boolean;
-  /** On Windows, Node's ignores the case of a name. */
+  /** An environment variable. On Windows, the case of its name does not matter. */
   variable(name: string): string | undefined;
   stat(file: string): Pick<Stats, 'mode' | 'isDirectory'> | undefined;
 }
@@ -68,7 +68,7 @@ function programAt(name: string, { isWindows, variable, stat }: Platform): strin
  */
 export function findProgram(command: string, platform = THIS_PLATFORM): string | undefined {
   const { isWindows, variable } = platform;
-  // What is wrong with a file that is there, the system says best.
+  // A file that exists is not checked further: the system's own error says best why it cannot run.
   if (!isWindows && command.includes('/')) return command;
   if (isWindows && /[:\\/]/.test(command)) return programAt(command, platform);
   const paths = pathsOf(platform);

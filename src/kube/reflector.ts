@@ -87,7 +87,7 @@ export class Reflector {
         if (isStale || !REFUSALS.includes(error.statusCode ?? 0)) this.#version = undefined;
         if (!outdated && !signal.aborted) this.#setFailure(error);
       }
-      // Only a watch that has lasted shows a server that is well. A slow failure shows one that needs the rest.
+      // Only a watch that stayed open resets the backoff. A server that fails slowly is overloaded, and needs the pause.
       const hasLasted = this.#openedAt !== undefined && performance.now() - this.#openedAt > 900;
       if (hasLasted) this.#freshAt = performance.now();
       backoffMs = hasLasted ? 0 : Math.min(2 * backoffMs || FIRST_BACKOFF_MS, MAX_BACKOFF_MS);

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { statusOf } from '../model/cluster-link.js';
+import { ApiServerError, TOO_MANY_REQUESTS } from '../model/cluster-link.js';
 
-export const TOO_MANY_REQUESTS = 429;
-/** For a 429 that names no time, or none worth the name. */
+/** For a 429 whose `Retry-After` is missing or shorter. */
 const LEAST_PAUSE_MS = 1000;
 /** How long a request waits in all for a server that is too busy. */
 const PATIENCE_MS = 15_000;
@@ -15,8 +14,8 @@ export function retryAfterMsOf(value: string | string[] | undefined): number {
 
 /** How long to wait before the next try, if the error is a 429. */
 export function pauseAfter(error: unknown): number | undefined {
-  if (statusOf(error) !== TOO_MANY_REQUESTS) return undefined;
-  return Math.max((error as { retryAfterMs?: number }).retryAfterMs ?? 0, LEAST_PAUSE_MS);
+  if (!(error instanceof ApiServerError) || error.statusCode !== TOO_MANY_REQUESTS) return undefined;
+  return Math.max(error.retryAfterMs, LEAST_PAUSE_MS);
 }
 
 /** Runs `ask` again after each 429, for as long as a caller can be expected to wait. */

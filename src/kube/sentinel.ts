@@ -10,7 +10,7 @@ export class Sentinel {
   #onOutcome: ((answered: boolean) => void) | undefined;
 
   constructor(server: string, connect: (signal: AbortSignal) => Promise<Socket>) {
-    // Go's HTTP server answers this itself, so the API server neither authenticates nor audits it. A front's refusal is
+    // Go's HTTP server answers this itself, so the API server neither authenticates nor audits it. A proxy's refusal is
     // as good an answer as any.
     this.#question = `OPTIONS * HTTP/1.1\r\nHost: ${new URL(server).host}\r\nUser-Agent: slashgate\r\n\r\n`;
     this.#socket = connect(this.#closed.signal).then(

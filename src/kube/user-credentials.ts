@@ -14,7 +14,7 @@ import { credentialPlugin } from './credential-plugin.js';
 import type { CurrentContext } from './current-context.js';
 import type { User } from './kubeconfig-schema.js';
 import { oidcProvider } from './oidc-provider.js';
-import { authorizationIn, basicAuthorization } from './proxy-tunnel.js';
+import { authorizationIn, basicAuthorization } from './outbound-proxy.js';
 import { readPem } from './trust.js';
 
 const REREAD_MS = 60_000;

@@ -14,15 +14,15 @@ import {
 
 export interface YamlProblem {
   line: number;
-  /** It may quote the text. */
+  /** May quote the file. */
   message: string;
-  /** It quotes nothing, for a file that holds credentials. */
+  /** Quotes nothing, for a file that holds credentials. */
   discreetMessage: string;
 }
 
 export interface ParsedYaml {
   documents: Document[];
-  /** Each document's first, since one syntax error sets off others. */
+  /** Only the first of each document, since one syntax error sets off others. */
   problems: YamlProblem[];
   lineAt(offset: number): number;
 }

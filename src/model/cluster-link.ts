@@ -36,19 +36,24 @@ export const NOT_SERVED = 'ENOTSUP';
 /** The code of a port-forward that was ended because its client had finished sending. The reply may not be whole. */
 export const CUT_SHORT = 'ECONNABORTED';
 
+export const UNAUTHORIZED = 401;
+export const FORBIDDEN = 403;
+export const TOO_MANY_REQUESTS = 429;
+
 /** The API server refused a request. Without `statusCode`, it could not be reached. */
 export class ApiServerError extends Error {
   constructor(
     message: string,
     readonly statusCode?: number,
     readonly code?: string,
+    readonly retryAfterMs = 0,
   ) {
     super(message);
   }
 
-  /** It is about the API server or the user's rights, and not about one pod or its node. */
+  /** Whether the failure is about the API server or the user's rights, and not about one pod or its node. */
   get concernsAllPods(): boolean {
-    return this.statusCode === undefined || [401, 403, 429].includes(this.statusCode);
+    return this.statusCode === undefined || [UNAUTHORIZED, FORBIDDEN, TOO_MANY_REQUESTS].includes(this.statusCode);
   }
 }
 

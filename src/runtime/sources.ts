@@ -4,8 +4,8 @@ import type { ClusterSource } from '../discovery/cluster/cluster-source.js';
 import type { LoaderOptions } from '../discovery/local/loader.js';
 import { LocalSource } from '../discovery/local/local-source.js';
 import type { Lookup } from '../discovery/names.js';
-import type { ClusterAccess } from '../kube/cluster-access.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
+import type { ClusterAccess } from '../kube/current-context.js';
 import type { Publish } from '../model/change.js';
 import type { Report } from '../model/event.js';
 import { whyNotChoosable } from '../url/hostname.js';
@@ -33,7 +33,7 @@ export function loaderOptions(config: Config, hasHostnames = true): LoaderOption
 
 export async function clusterClientFor(config: Config, access: ClusterAccess): Promise<ClusterClient> {
   const api = new (await import('../kube/cluster-api.js')).ClusterApi(access);
-  const streams = config.via === 'direct' ? undefined : (await import('../kube/port-forward.js')).streamsOf(api);
+  const streams = config.via === 'direct' ? undefined : (await import('../kube/tunnels/pool.js')).streamsOf(api);
   return { api, streams };
 }
 

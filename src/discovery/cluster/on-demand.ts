@@ -1,10 +1,9 @@
 import { messageOf } from '../../base/errors.js';
-import { ApiServerError, type NamespaceCheck } from '../../model/cluster-link.js';
+import { ApiServerError, FORBIDDEN, type NamespaceCheck } from '../../model/cluster-link.js';
 import { DNS_LABEL } from '../../model/service.js';
 import type { ClusterSource } from './cluster-source.js';
 import type { Scope } from './scope.js';
 
-const FORBIDDEN = 403;
 /** How long a namespace that may not be listed is left alone. */
 const FORBIDDEN_MS = 30_000;
 /** After a sleep the pods may be others, so a request waits up to this long for one try to open lost watches again. */

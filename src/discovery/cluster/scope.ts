@@ -1,5 +1,6 @@
 import { quoted } from '../../base/text.js';
 import { type ApiObject, Reflector, type ReflectorOptions } from '../../kube/reflector.js';
+import { FORBIDDEN } from '../../model/cluster-link.js';
 import { type Report, subjectOf, warning } from '../../model/event.js';
 import type { Limits } from '../../model/settings.js';
 import { Checker, showFinding } from '../manifests/fields.js';
@@ -10,8 +11,6 @@ import { ANNOTATION_PREFIX } from '../manifests/settings.js';
 import { dropForbidden } from './cluster-guard.js';
 import type { ClusterState } from './cluster-state.js';
 import { readClusterPod } from './read-cluster-pod.js';
-
-const FORBIDDEN = 403;
 
 export interface ScopeOptions extends Pick<ReflectorOptions, 'api' | 'watchTimeoutMs' | 'onStateChange'> {
   report: Report;

@@ -9,17 +9,18 @@ import {
   ApiServerError,
   type ClusterLink,
   type DialLimits,
+  FORBIDDEN,
   NOT_SERVED,
   type PodName,
+  TOO_MANY_REQUESTS,
+  UNAUTHORIZED,
 } from '../../model/cluster-link.js';
 import { connectTo, credentialsOf, withCredentials, within } from '../connect.js';
-import { retryAfterMsOf, TOO_MANY_REQUESTS } from '../retry-after.js';
+import { retryAfterMsOf } from '../retry-after.js';
 import { Tunnel } from './tunnel.js';
 
 const PROTOCOL = 'portforward.k8s.io';
 const MAX_REFUSAL_BYTES = 16 * 1024;
-const UNAUTHORIZED = 401;
-const FORBIDDEN = 403;
 const NOT_FOUND = 404;
 
 type Headers = Record<string, string | string[]>;
@@ -46,13 +47,11 @@ async function refusalIn(reply: IncomingMessage): Promise<ApiServerError> {
   const message = `port-forward got a ${statusCode}: ${`${status?.message ?? body}`.trim().slice(0, 500)}`;
   const isPodGone = statusCode === NOT_FOUND && status?.message !== undefined;
   const code = isPodGone || statusCode === UNAUTHORIZED || statusCode === TOO_MANY_REQUESTS ? undefined : NOT_SERVED;
-  return Object.assign(new ApiServerError(message, statusCode, code), {
-    retryAfterMs: retryAfterMsOf(headers['retry-after']),
-  });
+  return new ApiServerError(message, statusCode, code, retryAfterMsOf(headers['retry-after']));
 }
 
-/** It needs the right to `create`, and a front that passes any upgrade. */
-const byItself: Upgrade = (connection, url, headers) =>
+/** Plain SPDY needs the right to `create`, and any proxy in front of the API server must pass unknown upgrades. */
+const plainSpdy: Upgrade = (connection, url, headers) =>
   new Promise((resolve, reject) => {
     request(`http://${url.host}${url.pathname}`, {
       method: 'POST',
@@ -68,7 +67,7 @@ const byItself: Upgrade = (connection, url, headers) =>
       .end();
   });
 
-/** It needs Kubernetes 1.31 and the right to `get`, and passes a front that knows only WebSockets. */
+/** SPDY in a WebSocket needs Kubernetes 1.31 and the right to `get`, and passes a proxy that knows only WebSockets. */
 const inWebSocket: Upgrade = (connection, url, headers) =>
   new Promise((resolve, reject) => {
     // `ws` takes no subprotocol with a slash in its name, so it must see it neither asked for nor granted.
@@ -120,14 +119,14 @@ export class Handshakes {
     const path = `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${encodeURIComponent(name)}/portforward`;
     const known = this.#known;
     const failures: unknown[] = [];
-    // SPDY by itself costs the API server less.
-    for (const upgrade of known === inWebSocket ? [inWebSocket, byItself] : [byItself, inWebSocket]) {
+    // Plain SPDY costs the API server less.
+    for (const upgrade of known === inWebSocket ? [inWebSocket, plainSpdy] : [plainSpdy, inWebSocket]) {
       const open = (credentials: string[]): Promise<Tunnel> =>
         within(limits, (signal) => this.#shakeHands(upgrade, new URL(link.server + path), credentials, signal));
       try {
         return await withCredentials(link, () => credentialsOf(link), open);
       } catch (error) {
-        // A front may also leave an upgrade that it does not know unanswered.
+        // A proxy in front may also leave an upgrade that it does not know unanswered.
         const isIgnored = !known && codeOf(error) === 'ETIMEDOUT' && !(error instanceof ApiServerError);
         if (codeOf(error) !== NOT_SERVED && !isIgnored) throw error;
         failures.push(error);
@@ -142,7 +141,7 @@ export class Handshakes {
     const headers = { ...asHeaders(credentials), Host: url.host, 'User-Agent': 'slashgate' };
     try {
       const tunnel = new Tunnel(await abortable(upgrade(connection, url, headers), signal));
-      // A 101 does not show that a front passes what follows it.
+      // A 101 does not show that a proxy in front passes what follows it.
       if (upgrade !== this.#known) await untilAnswered(tunnel, signal);
       this.#known = upgrade;
       return tunnel;

@@ -3,13 +3,19 @@ import type { Duplex } from 'node:stream';
 import { codeOf } from '../../base/errors.js';
 import { abortable } from '../../base/timeouts.js';
 import { formatDuration } from '../../base/units.js';
-import { ApiServerError, type ClusterLink, type DialLimits, type PodName } from '../../model/cluster-link.js';
-import { credentialsOf } from '../connect.js';
+import {
+  ApiServerError,
+  type ClusterLink,
+  type ClusterStreams,
+  type DialLimits,
+  type PodName,
+} from '../../model/cluster-link.js';
+import { connectTo, credentialsOf, within } from '../connect.js';
 import { pauseAfter } from '../retry-after.js';
 import { Handshakes } from './handshake.js';
 import type { Tunnel } from './tunnel.js';
 
-/** Each costs the API server two TLS handshakes. */
+/** Opening a tunnel costs the API server two TLS handshakes. */
 const MAX_OPENING = 32;
 /** A burst is mostly served by the first few tunnels, and a node that hangs must leave room for the others. */
 const MAX_OPENING_PER_POD = 8;
@@ -27,13 +33,13 @@ interface Waiter {
 
 /** The tunnels to one pod that have no connection, and the connections that have no tunnel. */
 class PodQueue {
-  /** The one that was used last is last, which lets spare ones expire. */
+  /** Used as a stack, so that spare tunnels stay idle and expire. */
   readonly idle: Tunnel[] = [];
   readonly waiters = new Set<Waiter>();
   /** How many tunnels are open, and being opened. */
   open = 0;
   opening = 0;
-  /** That of the latest connection. */
+  /** The handshake timeout that the latest connection asked for. */
   timeoutMs = 0;
   /** How many tunnels should idle, and how many more it takes. The first grows when a connection finds them all busy. */
   spares = 1;
@@ -58,9 +64,9 @@ export class TunnelPool {
   readonly #handshakes: Handshakes;
   readonly #closed = new AbortController();
   readonly #queues = new Map<string, PodQueue>();
-  /** Those that may want a tunnel, in the order of their turns. */
+  /** The pods that may want a tunnel, in the order of their turns. */
   readonly #turns = new Set<PodQueue>();
-  /** With their expiry timers, the oldest first. */
+  /** All idle tunnels with their expiry timers, the oldest first. */
   readonly #idle = new Map<Tunnel, NodeJS.Timeout>();
   #opening = 0;
   /** Runs while a 429 is waited out. */
@@ -213,7 +219,7 @@ export class TunnelPool {
       this.#pause = undefined;
       this.#review();
     }, pauseMs).unref();
-    // A gateway's quota may be on open tunnels.
+    // The 429 may come from a quota on open tunnels.
     if (queue.waiters.size > 0) this.#closeOldest();
   }
 
@@ -246,4 +252,14 @@ export class TunnelPool {
 
 function waitedTooLong(): Error {
   return new ApiServerError(`no port-forward was free within ${formatDuration(MAX_WAIT_MS)}`, undefined, 'ETIMEDOUT');
+}
+
+export function streamsOf(link: ClusterLink): ClusterStreams {
+  const tunnels = new TunnelPool(link);
+  return {
+    link,
+    toApiServer: (attempt) => within(attempt, (signal) => connectTo(link, signal)),
+    toPod: (pod, port, attempt) => tunnels.connect(pod, port, attempt),
+    close: () => tunnels.close(),
+  };
 }

@@ -33,16 +33,16 @@ export class Tunnel extends EventEmitter<{ free: []; close: [] }> implements Fra
   /** The latest connection's streams. */
   #errorId = -3;
   #dataId = -1;
-  /** Those of them that the runtime has not ended. */
+  /** Which of those two streams the runtime has not ended. */
   readonly #openIds = new Set<number>();
   #wasReset = false;
   #hasSentEnd = false;
   #unwantedBytes = 0;
   #lastPingId = -1;
   #unansweredPings = 0;
-  /** Pings are on their way to show that it is free. */
+  /** Set while the pings of `check` are unanswered. */
   #isChecking = false;
-  /** On a clock that goes on while the machine sleeps. */
+  /** By `Date.now()`, which goes on while the machine sleeps. */
   #heardAt = Date.now();
   #isRetired = false;
   #isClosed = false;

@@ -18,7 +18,7 @@ const OBJECT_NAME = /^[a-z\d][a-z\d.-]*$/;
 const NOT_MODIFIED = 304;
 const PORT = /^[a-z\d-]*$/;
 
-/** Why the API server's proxy is no way for this request; empty if it is one. */
+/** Why the API server's proxy cannot carry this request; empty if it can. */
 export function whyNotThroughApi(context: ProxyContext): string {
   if (isGrpc(context.client)) return "the API server's proxy cannot carry gRPC";
   const { verify, cert } = tlsOptionsFor(context.destination.owner.settings, undefined);

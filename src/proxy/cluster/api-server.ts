@@ -5,7 +5,7 @@ import type { Tally } from '../../model/traffic.js';
 import { Destination, type Owner } from '../../table/destination.js';
 import { Endpoint } from '../../table/endpoint.js';
 
-/** Its connections come from the cluster's link, with any TLS already on them. */
+/** Plain HTTP, because connections to the API server come from `ClusterLink` with any TLS already on them. */
 const PROTOCOL: Protocol = { name: 'http', scheme: 'http', http2: false };
 
 /** A cluster's API server, as somewhere that requests can go. */

@@ -1,7 +1,14 @@
 import { codeOf } from '../../base/errors.js';
 import { quoted } from '../../base/text.js';
 import type { ReplyHead } from '../../model/client.js';
-import { type ApiServerError, NOT_SERVED, statusOf } from '../../model/cluster-link.js';
+import {
+  type ApiServerError,
+  FORBIDDEN,
+  NOT_SERVED,
+  statusOf,
+  TOO_MANY_REQUESTS,
+  UNAUTHORIZED,
+} from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
 import { notice, type Report, THE_GATEWAY } from '../../model/event.js';
 import type { Route } from '../../model/route.js';
@@ -18,11 +25,9 @@ import type { ApiServer } from './api-server.js';
 const TRY_AGAIN_MS = 10_000;
 /** Callers can make up namespaces, so only this many get an event. */
 const MAX_NAMED = 1000;
-const UNAUTHORIZED = 401;
-const FORBIDDEN = 403;
 /** What the API server's proxy answers if it cannot connect either, or something in front of it if it is away. */
 const UNAVAILABLE = [502, 503, 504];
-const REFUSALS = [UNAUTHORIZED, FORBIDDEN, 429, 500];
+const REFUSALS = [UNAUTHORIZED, FORBIDDEN, TOO_MANY_REQUESTS, 500];
 
 const WHY = {
   flag: 'of --via apiserver',

@@ -1,5 +1,8 @@
-import { BlockList, isIP } from 'node:net';
+// The HTTP or SOCKS proxy on the way to an API server: which one to use, and how to get through it.
+import { BlockList, isIP, type Socket } from 'node:net';
+import { unescape as decodeEscapes } from 'node:querystring';
 import { domainToASCII } from 'node:url';
+import { Client } from 'undici';
 import { ConfigError } from '../model/errors.js';
 
 const DEFAULT_PORTS: Record<string, number> = { 'http:': 80, 'https:': 443, 'socks5:': 1080, 'socks5h:': 1080 };
@@ -46,4 +49,45 @@ export function proxyFor(target: URL, proxyUrl?: string, env: NodeJS.ProcessEnv 
   const exceptions = (env.NO_PROXY || env.no_proxy || '').split(',');
   if (exceptions.some((entry) => exempts(entry.trim(), host, port))) return undefined;
   return parseProxy(variable, proxy.includes('://') ? proxy : `http://${proxy}`);
+}
+
+export function basicAuthorization(username = '', password = ''): string {
+  return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
+}
+
+/** The user and password of a URL, as a header's value. */
+export function authorizationIn({ username, password }: URL): string | undefined {
+  return username || password ? basicAuthorization(decodeEscapes(username), decodeEscapes(password)) : undefined;
+}
+
+async function askSocks(socket: Socket, proxy: URL, target: URL): Promise<void> {
+  const { SocksClient } = await import('socks');
+  await SocksClient.createConnection({
+    command: 'connect',
+    existing_socket: socket,
+    destination: addressOf(target),
+    proxy: {
+      ...addressOf(proxy),
+      type: 5,
+      userId: decodeEscapes(proxy.username),
+      password: decodeEscapes(proxy.password),
+    },
+  });
+}
+
+async function askHttp(socket: Socket, proxy: URL, target: URL): Promise<void> {
+  const authority = `${target.hostname}:${addressOf(target).port}`;
+  const client = new Client(proxy.origin, { connect: (_, done) => queueMicrotask(() => done(null, socket)) });
+  try {
+    const headers = { host: authority, 'proxy-authorization': authorizationIn(proxy) };
+    const { statusCode } = await client.connect({ path: authority, headers });
+    if (statusCode !== 200) throw new Error(`it answered ${statusCode} to CONNECT ${authority}`);
+  } finally {
+    void client.destroy();
+  }
+}
+
+/** Turns a connection to `proxy` into one to `target`. The proxy resolves the target's name. */
+export function openTunnel(socket: Socket, proxy: URL, target: URL): Promise<void> {
+  return proxy.protocol.startsWith('socks') ? askSocks(socket, proxy, target) : askHttp(socket, proxy, target);
 }
