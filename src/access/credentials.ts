@@ -1,7 +1,8 @@
 import { hostnameOf, isLoopback } from '../base/address.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
+import { isLink } from '../model/navigation.js';
 import { cookieName, nameAt } from './cookies.js';
-import { isLink, isSameOrigin } from './other-origins.js';
+import { isSameOrigin } from './other-origins.js';
 import type { SessionCookie } from './sessions.js';
 
 const SUBPROTOCOL = 'base64url.bearer.authorization.k8s.io.';

@@ -11,8 +11,3 @@ export function isSameOrigin({ host, headers }: Caller, { host: publicHost }: Cl
   const theirs = hostIn(origin);
   return origin === undefined || theirs === host.toLowerCase() || theirs === publicHost.toLowerCase();
 }
-
-/** The user has followed a link, or been redirected, and will see the page. Its sender can read nothing of it. */
-export function isLink({ method, upgrade, headers }: Caller): boolean {
-  return method === 'GET' && upgrade === undefined && headers['sec-fetch-dest'] === 'document';
-}

@@ -1,7 +1,9 @@
 // What changes in a reply to a browser that is signed in by its cookie.
+
 import { isOwnCookie, SIGN_IN_COOKIE, setCookie } from '../access/cookies.js';
 import type { Caller } from '../model/caller.js';
 import type { ReplyHead } from '../model/client.js';
+import { navigationOf } from '../model/navigation.js';
 import { editHeader, type RawHeaders } from '../wire/headers.js';
 import type { ProxyContext, RequestContext } from './context.js';
 
@@ -15,12 +17,12 @@ const NOT_FOR_BACK: RawHeaders = [
   ...setCookie(`${SIGN_IN_COOKIE}page`, '', 0),
 ];
 
-/** Of a tab or a frame, by any method. */
-function asksForPage({ headers }: Caller): boolean {
-  return headers['upgrade-insecure-requests'] !== undefined || headers['sec-fetch-mode'] === 'navigate';
+/** A page that is prefetched is no navigation yet, but has the header, and must not be stored either. */
+function asksForPage(caller: Caller): boolean {
+  return navigationOf(caller) !== undefined || caller.headers['upgrade-insecure-requests'] !== undefined;
 }
 
-/** For the gateway's own pages too. */
+/** Keeps Back from showing a page after a sign-out, be it a backend's or the gateway's own. */
 export function keepFromBackButton(context: RequestContext): void {
   if (asksForPage(context.client)) context.addHeaders(NOT_FOR_BACK);
 }

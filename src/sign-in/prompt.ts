@@ -1,15 +1,17 @@
 // What a browser that is not signed in is shown, or where it is sent.
+
 import { SIGNED_OUT, UNKNOWN } from '../access/sessions.js';
 import type { OwnReply } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 import type { Denial } from '../model/identity.js';
+import { navigationOf } from '../model/navigation.js';
 import { sendToProvider } from './code-flow.js';
 import type { Home } from './homes.js';
 import { browserSecret, mark } from './marks.js';
 import { type SignInView, signInPage } from './pages.js';
 import type { SignInContext } from './sign-in-context.js';
 import { askForTicket, NEEDS_SHARED_STORE } from './tickets.js';
-import { isNavigation, linkTo, pageUrl, rootOf, show, type Visit } from './visit.js';
+import { linkTo, pageUrl, rootOf, show, type Visit } from './visit.js';
 
 const NEVER_HEARD_OF = `you have just signed in, but this gateway does not know that session. ${NEEDS_SHARED_STORE}`;
 
@@ -51,7 +53,7 @@ async function viaProvider(context: SignInContext, asked: Prompt, signedOut: boo
   // With a token file there is a choice, which a user who is coming back from the provider has made.
   const goes = mayLeave && !signedOut && (!tokenFile || denial?.wasLogin);
   // Only a browser has a fragment to keep.
-  if (goes && !isNavigation(visit.caller)) return sendToProvider(context, visit, to, false);
+  if (goes && navigationOf(visit.caller) !== 'tab') return sendToProvider(context, visit, to, false);
   // An account that was refused would otherwise be signed in with again, unasked.
   const url = pageUrl(rootOf(visit), 'oidc', { to, again: signedOut || failure?.code === 401 ? '1' : undefined });
   return {
@@ -70,7 +72,7 @@ export async function prompt(context: SignInContext, visit: Visit, to: string, c
   // One session may have been lost to a restart, but not two in a minute.
   const lost = denial?.denied === UNKNOWN.denied ? mark('begun', gate, visit).count : 0;
   // A client that asks for HTML and does not say what for is taken to want a page.
-  const isPage = isNavigation(caller) || caller.headers['sec-fetch-dest'] === undefined;
+  const isPage = navigationOf(caller) === 'tab' || caller.headers['sec-fetch-dest'] === undefined;
   const asked = { visit, to, denial, failure, mayLeave: isPage && caller.method === 'GET' && !failure && lost < 2 };
   const way = home ? viaHome(home, asked) : await viaProvider(context, asked, signedOut);
   if ('status' in way) return way;

@@ -7,6 +7,7 @@ import { SIGN_IN_PATH } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { isDenial } from '../model/identity.js';
+import { navigationOf } from '../model/navigation.js';
 import { wantsHtml } from '../render/html.js';
 import { splitQuery } from '../url/normalize.js';
 import { keptLink, returnFromProvider, sendToProvider } from './code-flow.js';
@@ -17,7 +18,7 @@ import { confirmSignOutPage } from './pages.js';
 import { prompt } from './prompt.js';
 import { type SignInContext, startSession } from './sign-in-context.js';
 import { askForTicket, giveTicket, redeemTicket } from './tickets.js';
-import { isNavigation, linkTo, pageUrl, queryOf, redirect, rootOf, show, type Visit } from './visit.js';
+import { linkTo, pageUrl, queryOf, redirect, rootOf, show, type Visit } from './visit.js';
 
 const COOKIE_LOST =
   'you signed in, but the browser did not send the cookie back. It may block cookies for this site, or hold too many';
@@ -34,7 +35,7 @@ export class SignIn {
   async challenge(visit: Visit, refusal: GatewayError): Promise<OwnReply | GatewayError> {
     const { caller, url } = visit;
     if (!wantsHtml(caller) || !(refusal instanceof Unauthorized)) return refusal;
-    if (caller.method === 'POST' && isNavigation(caller)) return holdForm(visit);
+    if (caller.method === 'POST' && navigationOf(caller) === 'tab') return holdForm(visit);
     return prompt(this.#context, visit, rootOf(visit) + url, refusal);
   }
 

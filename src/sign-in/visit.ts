@@ -42,12 +42,6 @@ export function queryOf({ url }: Visit): URLSearchParams {
   return new URLSearchParams(url.includes('?') ? url.slice(url.indexOf('?')) : '');
 }
 
-/** A browser is loading it as a tab's page. Plain HTTP has no `Sec-Fetch-Dest`, but browsers mark those requests too. */
-export function isNavigation({ headers, upgrade }: Caller): boolean {
-  const { 'sec-fetch-dest': destination, 'upgrade-insecure-requests': marked } = headers;
-  return upgrade === undefined && (destination === undefined ? marked === '1' : destination === 'document');
-}
-
 /** These URLs hold codes and tickets, which no cache and no other origin should get. */
 const PRIVATE = ['Cache-Control', 'no-store', 'Referrer-Policy', 'same-origin', 'X-Content-Type-Options', 'nosniff'];
 

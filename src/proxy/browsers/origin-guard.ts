@@ -1,9 +1,11 @@
 // For a gateway that lends its own cluster credentials to whoever connects: a browser connects for any page that it shows.
+
 import { hostIn } from '../../access/other-origins.js';
 import { hostnameOf, LOOPBACK_NAMES } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import type { Caller } from '../../model/caller.js';
 import { GatewayError } from '../../model/errors.js';
+import { isLink, navigationOf } from '../../model/navigation.js';
 import type { Route } from '../../model/route.js';
 import type { Settings } from '../../model/settings.js';
 import { portSuffixOf } from '../../url/hostname.js';
@@ -12,7 +14,6 @@ import type { ProxyContext } from '../context.js';
 import type { Step } from '../pipeline.js';
 import type { ReplyFilter } from '../reply-filters.js';
 import type { Router } from '../router.js';
-import { loadsPage } from './redirects.js';
 
 const REDIRECTS = [301, 302, 303, 307, 308];
 
@@ -41,11 +42,6 @@ function isFromThisHost({ client: { host, headers }, origin: { host: publicHost 
   // A page with `Referrer-Policy: no-referrer` posts its own forms with the origin "null".
   if (origin === undefined || (origin === 'null' && site !== undefined)) return true;
   return [host, publicHost].some((own) => hostIn(origin) === own.toLowerCase());
-}
-
-function isTopLevelLink({ method, upgrade, headers }: Caller): boolean {
-  const isOfTab = headers['sec-fetch-mode'] === 'navigate' && headers['sec-fetch-dest'] === 'document';
-  return method === 'GET' && upgrade === undefined && isOfTab && headers['sec-purpose'] === undefined;
 }
 
 /** An image or a script is asked for without an `Origin`. No page can set a `Referer` of another origin than its own. */
@@ -87,7 +83,8 @@ export function originGuard({ router, settingsAt, ownPorts, takesLinks }: Origin
     const allowed = (route && settingsAt(route)['cors-origins']) ?? [];
     if (allowed.includes('*') || allowed.includes(from ?? '') || (fromHost && isNeighbour(router, fromHost, context)))
       return undefined;
-    if (!isTopLevelLink(client)) return refusal(from, route);
+    // The user does not see a page that is only prefetched.
+    if (!isLink(client) || client.headers['sec-purpose'] !== undefined) return refusal(from, route);
     if (!route && context.url === '/') return undefined;
     // Beyond the index, a link needs a click. A page can open one by itself, and can do so by way of any other site.
     return takesLinks || (fromHost && isOwnPage(fromHost, context)) ? undefined : new UnconfirmedLink(fromHost);
@@ -118,7 +115,8 @@ export function redirectInOwnName(router: Router): ReplyFilter {
     if (!REDIRECTS.includes(head.status)) return undefined;
     const { client, route, origin, hostname } = context;
     const site = client.headers['sec-fetch-site'];
-    if (site === undefined || (hostname && site === 'same-origin') || !loadsPage(client)) return undefined;
+    if (site === undefined || (hostname && site === 'same-origin')) return undefined;
+    if (client.method !== 'GET' || !navigationOf(client)) return undefined;
     const location = lastValue(head.headers, 'location') ?? '';
     const here = `${origin.scheme}://${origin.host.toLowerCase()}${hostname ? '' : origin.base + route.prefix}`;
     if (!URL.canParse(location, here + route.rest)) return undefined;

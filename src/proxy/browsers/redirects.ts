@@ -1,8 +1,9 @@
 // The redirects that take a browser to where its app works: back under the prefix, or on to a hostname.
-import { isLink } from '../../access/other-origins.js';
+
 import type { Caller, ClientOrigin } from '../../model/caller.js';
 import type { OwnReply } from '../../model/client.js';
 import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
+import { navigationOf } from '../../model/navigation.js';
 import type { Table } from '../../table/table.js';
 import { chosenNameOf, forVisitor, type Hostname, hostnameOrigin } from '../../url/hostname.js';
 import { normalizeTarget } from '../../url/normalize.js';
@@ -36,26 +37,11 @@ function referringPath({ headers }: Caller, { scheme, host }: ClientOrigin): str
 
 /** For a request that matches no route. A page under a prefix that asks for `/data.json` means its own app's. */
 export function backUnderPrefix({ client, origin, url }: RequestContext): OwnReply | undefined {
-  // In another server, what is no route is that server's.
+  // A mounted gateway leaves a URL that matches no route to the server around it.
   if (!origin || client.mounted || !url.startsWith('/')) return undefined;
   const page = referringPath(client, origin);
   const prefix = page?.startsWith(origin.base) ? prefixOf(page.slice(origin.base.length)) : undefined;
   return prefix ? redirectTo(origin.base + prefix + normalizeTarget(url)) : undefined;
-}
-
-/**
- * Of a whole tab, since a frame of another origin would be refused. Browsers send `Sec-Fetch-*` only over TLS and to
- * localhost. Elsewhere a navigation shows by the other header.
- */
-export function isNavigation(caller: Caller): boolean {
-  const { method, upgrade, headers } = caller;
-  if (headers['sec-fetch-mode'] !== undefined) return isLink(caller);
-  return method === 'GET' && upgrade === undefined && headers['upgrade-insecure-requests'] === '1';
-}
-
-/** Of a tab or a frame. */
-export function loadsPage(caller: Caller): boolean {
-  return isNavigation(caller) || (caller.method === 'GET' && caller.headers['sec-fetch-mode'] === 'navigate');
 }
 
 /** The one spelling of a route's hostname. As in the index, a service's only port is left out, and another goes by its name. */
@@ -85,7 +71,8 @@ export function toHostnameStep({ table, router, oneLabelHostnames, report }: Hos
     const { client, route, origin, hostname, sandboxed } = context;
     const { settings } = context.destination.owner;
     if (hostname ? !sandboxed : !route.prefix || !(sandboxed || settings.browse === 'hostname')) return undefined;
-    if (!loadsPage(client)) return undefined;
+    const navigation = navigationOf(client);
+    if (client.method !== 'GET' || !navigation) return undefined;
     // Under a mount path, the app's router may never give the gateway a hostname's requests.
     const style = forVisitor({
       ...origin,
@@ -93,7 +80,8 @@ export function toHostnameStep({ table, router, oneLabelHostnames, report }: Hos
       oneLabelHostnames,
       contextLabel,
     });
-    const there = hostname || isNavigation(client) ? hostnameOrigin(hostnameFor(context, table), style) : '';
+    // A frame stays under the prefix, since from another origin it would be refused.
+    const there = hostname || navigation === 'tab' ? hostnameOrigin(hostnameFor(context, table), style) : '';
     if (there)
       return redirectTo(there + (hostname ? normalizeTarget(client.url) : targetFor(route, origin.base, settings)));
     if (sandboxed && !hasAdvised) report(warning(THE_GATEWAY, 'PageSandboxed', adviceFor(client)));

@@ -3,6 +3,7 @@
 
 import { isSameOrigin } from '../../access/other-origins.js';
 import type { OwnReply, ReplyHead } from '../../model/client.js';
+import { navigationOf } from '../../model/navigation.js';
 import { SANDBOX_POLICY } from '../../model/own-headers.js';
 import { settingsAt } from '../../table/resolve.js';
 import type { Table } from '../../table/table.js';
@@ -10,7 +11,6 @@ import { withoutHeaders } from '../../wire/headers.js';
 import type { ProxyContext, Writes } from '../context.js';
 import type { Step } from '../pipeline.js';
 import type { Router } from '../router.js';
-import { isNavigation } from './redirects.js';
 
 /** A browser applies these to the whole origin. With `NEL`, for one, it would report every URL there to the backend's author. */
 const FOR_THE_WHOLE_ORIGIN = /^(?:clear-site-data|nel|report-to|alt-svc|strict-transport-security|use-as-dictionary)$/i;
@@ -33,7 +33,8 @@ function lastWorker(): OwnReply {
 }
 
 function isFromBrowser({ client, origin }: ProxyContext): boolean {
-  return client.headers['sec-fetch-site'] !== undefined || isNavigation(client) || !isSameOrigin(client, origin);
+  const opensTab = client.method === 'GET' && navigationOf(client) === 'tab';
+  return client.headers['sec-fetch-site'] !== undefined || opensTab || !isSameOrigin(client, origin);
 }
 
 /** Marks the requests whose reply is sandboxed. It comes before access, so that a worker ends even if the session has. */
