@@ -4,13 +4,9 @@ import { routeOf } from '../api/explain.js';
 import type { Site } from '../api/links.js';
 import { type ProbeReport, worstResult } from '../api/probe-endpoint.js';
 import { GatewayError } from '../model/errors.js';
-import { plainName } from '../model/own-headers.js';
-import type { Route } from '../model/route.js';
-import type { Settings } from '../model/settings.js';
-import { targetFor } from '../proxy/backend-url.js';
+import { trialRequestFor } from '../proxy/backend-request.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
-import { normalizeTarget, splitQuery } from '../url/normalize.js';
-import { type RawHeaders, withoutHeaders } from '../wire/headers.js';
+import { normalizeTarget } from '../url/normalize.js';
 import type { AdminContext } from './admin-context.js';
 import { sendTrial } from './trial-request.js';
 
@@ -25,19 +21,6 @@ export interface Trial extends ProbeReport {
   endpoints: (Outcome & { unready?: string })[];
 }
 
-function headersFor({ prefix, rest }: Route, { scheme, host, base }: Site, settings: Settings): RawHeaders {
-  const edits = settings['request-headers'];
-  const usual = ['User-Agent', 'slashgate', 'Accept', '*/*'];
-  return [
-    ...withoutHeaders(usual, (name) => edits?.replaced.includes(plainName(name)) === true),
-    ...(edits?.added ?? []),
-    ...(host ? ['X-Forwarded-Host', host, 'X-Forwarded-Proto', scheme] : []),
-    ...(prefix ? ['X-Forwarded-Prefix', base + prefix] : []),
-    'X-Forwarded-Uri',
-    base + prefix + splitQuery(rest)[0],
-  ];
-}
-
 /** Sends each endpoint the GET that a client's would become, waits as long as traffic does, and follows no redirect. */
 export async function tryUrl(context: AdminContext, url: string, visited: Site, signal: AbortSignal): Promise<Trial> {
   const { table, probes, urlOptions, firstByteTimeoutMs } = context;
@@ -45,32 +28,35 @@ export async function tryUrl(context: AdminContext, url: string, visited: Site, 
   if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
   if (route.action === 'probe') return { ...(await probes.get(route, { signal })), notes: [] };
 
-  const site = {
-    ...visited,
+  const origin = {
+    address: '',
     host: host || visited.host,
     scheme: scheme || visited.scheme,
     base: isHostname ? '' : visited.base,
+    trusted: false,
   };
   const destination = resolve(table, route);
   const { protocol, owner } = destination;
   const { settings } = owner;
-  const { host: hostSetting = 'client' } = settings;
-  const authority = hostSetting === 'client' ? site.host : hostSetting === 'backend' ? '' : hostSetting;
-  const target = targetFor(route, site.base, settings);
-  const headers = headersFor(route, site, settings);
+  const request = trialRequestFor({ route, origin, destination });
   const timeoutMs = (settings['first-byte-timeout'] ?? firstByteTimeoutMs) || LONGEST_WAIT_MS;
   const reasons = new Map(destination.readiness().endpoints.map(({ endpoint, reason }) => [endpoint, reason]));
   const notes = [
-    !route.rest.startsWith('/') && `301, a redirect to ${site.base}${route.prefix}${normalizeTarget(route.rest)}`,
+    !route.rest.startsWith('/') && `301, a redirect to ${origin.base}${route.prefix}${normalizeTarget(route.rest)}`,
     destination.serving.length === 0 && `503, ${noEndpoints(table, route, destination).message}`,
   ].filter((note) => note !== false);
 
   const endpoints = await probes.toEach(destination.endpoints, signal, async (endpoint) => {
     const peer = endpoint.peer(route.scheme ?? protocol.scheme, protocol.http2, settings);
-    const request = { method: 'GET', target, host: authority || endpoint.authority, headers };
+    const sent = { ...request, host: request.host || endpoint.authority };
     const network = probes.networkFor(endpoint);
-    const outcome = await sendTrial(peer, request, { network, signal, firstByteTimeoutMs: timeoutMs });
+    const outcome = await sendTrial(peer, sent, { network, signal, firstByteTimeoutMs: timeoutMs });
     return { address: endpoint.address, ...outcome, unready: reasons.get(endpoint) ?? '' };
   });
-  return { result: endpoints.length > 0 ? worstResult(endpoints) : 'failure', target, notes, endpoints };
+  return {
+    result: endpoints.length > 0 ? worstResult(endpoints) : 'failure',
+    target: request.target,
+    notes,
+    endpoints,
+  };
 }

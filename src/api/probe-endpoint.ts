@@ -10,13 +10,12 @@ import type { Route, Scheme } from '../model/route.js';
 import { showPort } from '../model/service.js';
 import type { Network, Peer } from '../model/transport.js';
 import { forbiddenRoute } from '../proxy/authorize-step.js';
-import { callersHeaders, servicesHeaders } from '../proxy/probe-headers.js';
+import { callersProbeHeaders, probeHeaders } from '../proxy/backend-request.js';
 import type { Destination } from '../table/destination.js';
 import type { Endpoint } from '../table/endpoint.js';
 import { noEndpoints, resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
 import { declaredTarget, normalizeTarget } from '../url/normalize.js';
-import { headerValue } from '../wire/headers.js';
 import type { PostedProbe } from './posted-probe.js';
 
 /** How many of one call's endpoints are probed at a time. */
@@ -47,6 +46,12 @@ export interface ProbeCaller {
   mayAskFor?: ((path: string) => Promise<boolean>) | undefined;
 }
 
+interface ProbePlan {
+  actionFor(endpoint: Endpoint): Action;
+  target: string | undefined;
+  timeoutSeconds: number;
+}
+
 /** An `httpGet` that speaks to the endpoint as the service's own traffic would. */
 function asServicePort(
   given: Pick<HttpGetAction, 'path' | 'headers'>,
@@ -56,18 +61,8 @@ function asServicePort(
   user: User | undefined,
 ): HttpGetAction {
   const { port, tls, http2 } = endpoint.peer(scheme, protocol.http2, owner.settings);
-  const headers = [...callersHeaders(given.headers, owner.settings), ...servicesHeaders(owner.settings, user)];
-  const host = headerValue(headers, 'host') ? [] : ['Host', endpoint.authority];
-  return {
-    kind: 'httpGet',
-    verifies: true,
-    path: given.path,
-    headers: [...headers, ...host],
-    scheme,
-    port,
-    tls,
-    http2,
-  };
+  const headers = probeHeaders(given.headers, owner.settings, user, endpoint.authority);
+  return { kind: 'httpGet', verifies: true, path: given.path, headers, scheme, port, tls, http2 };
 }
 
 export function worstResult(outcomes: readonly ProbeOutcome[]): ProbeOutcome['result'] {
@@ -124,7 +119,7 @@ export class ProbeEndpoint {
       if (action.kind !== 'httpGet') return { ...action, port };
       // The service's own headers may be secrets, which another host must not get.
       if (action.host !== undefined)
-        return { ...action, port, headers: callersHeaders(action.headers, destination.owner.settings) };
+        return { ...action, port, headers: callersProbeHeaders(action.headers, destination.owner.settings) };
       return asServicePort(
         action,
         namesScheme ? action.scheme : (route.scheme ?? destination.protocol.scheme),
@@ -189,11 +184,7 @@ export class ProbeEndpoint {
   async #probeAll(
     route: Route,
     destination: Destination,
-    {
-      actionFor,
-      target,
-      timeoutSeconds,
-    }: { actionFor(endpoint: Endpoint): Action; target: string | undefined; timeoutSeconds: number },
+    { actionFor, target, timeoutSeconds }: ProbePlan,
     { signal, mayAskFor: mayFollow }: ProbeCaller,
   ): Promise<ProbeReport> {
     const { table } = this.#options;

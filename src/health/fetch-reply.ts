@@ -15,13 +15,16 @@ export interface FetchOptions {
   network: Network;
   signal: AbortSignal;
   onSent?: () => void;
+  onHead?: (reply: Reply) => void;
+  /** Reads the body to its end, however long, and keeps none of it. */
+  dropsBody?: boolean;
 }
 
 /** One request on a connection of its own, which is closed after the reply or its first 10 KiB. */
 export function fetchReply(
   peer: Peer,
   request: BackendRequest,
-  { network, signal, onSent }: FetchOptions,
+  { network, signal, onSent, onHead, dropsBody }: FetchOptions,
 ): Promise<Reply> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
@@ -41,12 +44,16 @@ export function fetchReply(
         onSent: () => onSent?.(),
         onUploaded() {},
         onInterim() {},
-        onUpgrade: (_, socket) => socket.destroy(),
+        onUpgrade(_, socket) {
+          socket.destroy();
+          settle(new Error('it switched protocols without being asked to'));
+        },
         onHead(status, _, headers) {
           Object.assign(reply, { status, headers });
+          onHead?.(reply);
         },
         onData(chunk) {
-          reply.body = Buffer.concat([reply.body, chunk]);
+          if (!dropsBody) reply.body = Buffer.concat([reply.body, chunk]);
           if (reply.body.length >= MAX_BODY_BYTES) settle();
           return true;
         },

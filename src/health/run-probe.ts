@@ -7,7 +7,14 @@ import { execute } from './exec.js';
 import { checkGrpcHealth } from './grpc.js';
 import { buildRequest, type GetOptions, httpGet, PROBE_AGENT } from './http-get.js';
 
-type Finding = Omit<ProbeOutcome, 'durationMs'>;
+export type Finding = Omit<ProbeOutcome, 'durationMs'>;
+
+/** Times a probe. It never rejects: whatever goes wrong is the probe's failure. */
+export async function outcomeOf(probe: () => Promise<Finding>): Promise<ProbeOutcome> {
+  const startedAt = performance.now();
+  const finding = await probe().catch((error): Finding => ({ result: 'failure', message: messageOf(error).trim() }));
+  return { ...finding, durationMs: Math.round((performance.now() - startedAt) * 100) / 100 };
+}
 
 async function probeHttp(action: HttpGetAction, host: string, options: GetOptions): Promise<Finding> {
   const { status: statusCode, elsewhere } = await httpGet(buildRequest(action, host, PROBE_AGENT), options);
@@ -44,20 +51,19 @@ async function perform(action: Action, host: string, options: GetOptions): Promi
   return { result: 'success', message: '' };
 }
 
-/** Probes once. It never rejects: whatever goes wrong is the probe's failure. */
-export async function runProbe(
+export function runProbe(
   action: Action,
   podHost: string,
   timeoutSeconds: number,
   options: Omit<GetOptions, 'signal'> & { signal?: AbortSignal },
 ): Promise<ProbeOutcome> {
-  const startedAt = performance.now();
-  const finding = await withDeadline(timeoutSeconds * 1000, options.signal, (signal, hasStalled) => {
-    const attempt = (): Promise<Finding> => perform(action, podHost, { ...options, signal });
-    // After a stall, the timer of --connect-timeout fires before the connection that has long been made is noticed.
-    return attempt().catch((error) =>
-      codeOf(error) === 'ETIMEDOUT' && hasStalled() ? attempt() : Promise.reject(error),
-    );
-  }).catch((error): Finding => ({ result: 'failure', message: messageOf(error).trim() }));
-  return { ...finding, durationMs: Math.round((performance.now() - startedAt) * 100) / 100 };
+  return outcomeOf(() =>
+    withDeadline(timeoutSeconds * 1000, options.signal, (signal, hasStalled) => {
+      const attempt = (): Promise<Finding> => perform(action, podHost, { ...options, signal });
+      // After a stall, the timer of --connect-timeout fires before the connection that has long been made is noticed.
+      return attempt().catch((error) =>
+        codeOf(error) === 'ETIMEDOUT' && hasStalled() ? attempt() : Promise.reject(error),
+      );
+    }),
+  );
 }

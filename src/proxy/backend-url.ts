@@ -1,9 +1,12 @@
-// What a backend is asked for: the URL of the request, and the second one that WebDAV sends in a header.
+// What a backend is asked for: the protocol, the request's URL, and the second URL that WebDAV sends in a header.
+
+import type { Client } from '../model/client.js';
+import type { Protocol } from '../model/protocol.js';
 import type { Route, Target } from '../model/route.js';
 import type { Settings } from '../model/settings.js';
 import { belowPrefix } from '../url/map-back.js';
 import { escapeHighBytes, normalizeTarget } from '../url/normalize.js';
-import { schemeOf } from './backend-protocol.js';
+import { headerValue } from '../wire/headers.js';
 import type { ProxyContext } from './context.js';
 
 export function targetFor({ prefix, rest }: Pick<Route, 'prefix' | 'rest'>, base: string, settings: Settings): Target {
@@ -12,10 +15,9 @@ export function targetFor({ prefix, rest }: Pick<Route, 'prefix' | 'rest'>, base
   return settings['keep-prefix'] ? normalizeTarget(base + prefix + target) : target;
 }
 
-/** Empty if each endpoint is to get its own. */
-export function hostFor({ client, destination, familiarHost }: ProxyContext): string {
-  const { host = familiarHost ?? 'client' } = destination.owner.settings;
-  return host === 'client' ? client.host : host === 'backend' ? '' : host;
+/** The `Host` that a backend gets from a client that asked for `askedHost`. Empty if each endpoint is to get its own. */
+export function hostFor({ host = 'client' }: Settings, askedHost: string): string {
+  return host === 'client' ? askedHost : host === 'backend' ? '' : host;
 }
 
 /** `Destination`. Servers refuse one whose scheme or host is not that of the request as they see it. */
@@ -28,6 +30,21 @@ export function mapDestination(value: string, context: ProxyContext): string {
     belowPrefix(value, { prefix: route.prefix, host: client.host });
   if (rest === undefined || settings.rewrite === 'none') return value;
   const target = targetFor({ prefix: route.prefix, rest: escapeHighBytes(rest) }, origin.base, settings);
-  const host = value.startsWith('/') ? '' : hostFor(context);
+  const host = value.startsWith('/') ? '' : hostFor(settings, context.familiarHost ?? client.host);
   return host ? `${schemeOf(context)}://${host}${target}` : target;
+}
+
+/** Not gRPC-Web, which needs no HTTP/2. */
+export function isGrpc({ rawHeaders }: Client): boolean {
+  return /^application\/grpc(?:$|[+;])/i.test(headerValue(rawHeaders, 'content-type') ?? '');
+}
+
+/** The port's protocol. Where nothing declares one, a gRPC call stays HTTP/2, since nothing else could answer it. */
+export function protocolFor({ client, destination: { protocol } }: ProxyContext): Protocol {
+  if (protocol.name !== undefined) return protocol;
+  return client.http2 && isGrpc(client) ? { scheme: protocol.scheme, http2: true } : protocol;
+}
+
+export function schemeOf({ route, destination }: ProxyContext): string {
+  return route.scheme ?? destination.protocol.scheme;
 }

@@ -13,7 +13,7 @@ import { headerValue, type RawHeaders } from '../wire/headers.js';
 import { endToEndTrailers } from '../wire/hop-by-hop.js';
 import { wasOffered } from '../wire/upgrade.js';
 import { describeFailure, unreachable } from './backend-failure.js';
-import { protocolFor } from './backend-protocol.js';
+import { protocolFor } from './backend-url.js';
 import type { PodAccess } from './cluster/pod-access.js';
 import type { ProxyContext, Writes } from './context.js';
 import { Failover, type NextAttempt } from './failover.js';

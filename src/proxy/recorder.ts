@@ -1,11 +1,13 @@
+import { randomUUID } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
+import type { Caller } from '../model/caller.js';
 import type { Logger } from '../model/logger.js';
 import { observe } from '../model/traffic.js';
 import { splitQuery } from '../url/normalize.js';
+import { headerValue } from '../wire/headers.js';
 import type { ClientOrigins } from './client-origin.js';
 import type { RequestContext } from './context.js';
 import { showFailure } from './outcomes.js';
-import { newRequestId, requestIdOf } from './request-id.js';
 
 function rounded(ms: number): number {
   return Math.round(ms * 100) / 100;
@@ -51,7 +53,7 @@ export class Recorder {
   /** For a connection that had no readable request. */
   recordRefusal(address: string, status: number): void {
     count(this.refusals, status);
-    this.#accessLog?.info({ requestId: newRequestId(), client: address, status }, 'request');
+    this.#accessLog?.info({ requestId: randomUUID(), client: address, status }, 'request');
   }
 
   /** The fields hold no query string and no credential. */
@@ -78,4 +80,12 @@ export class Recorder {
       ...(context.wasIdle && { cause: 'idle-timeout' }),
     };
   }
+}
+
+const SAFE_REQUEST_ID = /^[\w.:=+/@-]{1,128}$/;
+
+/** The client's `X-Request-Id` if it is plain and short, and else a new one. */
+export function requestIdOf({ rawHeaders }: Caller): string {
+  const given = headerValue(rawHeaders, 'x-request-id');
+  return given !== undefined && SAFE_REQUEST_ID.test(given) ? given : randomUUID();
 }

@@ -1,22 +1,12 @@
-// The one place that decides which headers and trailers a backend gets, for plain requests and upgrades alike.
+// The one place that decides which of a client's headers and trailers a backend gets, for plain requests and upgrades alike.
 
 import { bearerIn, withoutTokenProtocol } from '../access/credentials.js';
-import { escapeByte } from '../base/text.js';
 import type { Caller } from '../model/caller.js';
-import type { User } from '../model/identity.js';
 import { isForwardingHeader, isIdentityHeader, isProxyClaim } from '../model/own-headers.js';
 import { SOURCE_RULES } from '../model/source.js';
-import { withEdits, withoutEdited } from '../policy/header-edits.js';
+import { withoutEdited } from '../policy/header-edits.js';
 import type { Table } from '../table/table.js';
-import {
-  editHeader,
-  headerValue,
-  lastValue,
-  NameSet,
-  type RawHeaders,
-  tokensOf,
-  withoutHeaders,
-} from '../wire/headers.js';
+import { editHeader, NameSet, type RawHeaders, withoutHeaders } from '../wire/headers.js';
 import { endToEnd, endToEndTrailers } from '../wire/hop-by-hop.js';
 import { mapDestination } from './backend-url.js';
 import type { ProxyContext, RequestContext, Writes } from './context.js';
@@ -45,7 +35,7 @@ type Rule = (value: string, context: Writes<'headers'>, options: HeaderOptions) 
 
 const leaveOut: Rule = () => undefined;
 
-/** The app's own URLs, under the host that it is told. */
+/** Moves a URL of the app's own origin to the host that the app is told it has. */
 function onFamiliarHost(url: string, { familiarHost, origin: { scheme, host } }: ProxyContext): string {
   if (familiarHost === undefined) return url;
   const own = `${scheme}://${host}`;
@@ -117,18 +107,11 @@ function mayForwardAuthorization(value: string, context: Writes<'headers'>, opti
   return false;
 }
 
-/** As UTF-8. What a header cannot hold, or would lose, is escaped. */
-function asHeaderValue(text: string): string {
-  const bytes = Buffer.from(text).toString('latin1');
-  return bytes.replace(/[^ -~\x80-\xff]|^ | $/g, (byte) => escapeByte(byte.charCodeAt(0)));
-}
-
-export function identityHeaders({ name, groups }: User): RawHeaders {
-  return ['X-Remote-User', asHeaderValue(name), ...groups.flatMap((group) => ['X-Remote-Group', asHeaderValue(group)])];
-}
-
 /** Most proxies pass on what they do not know. On a public path, a stranger's `X-Original-URL` could open any other. */
-function trustsClaims({ origin, publicAccess }: ProxyContext): boolean {
+export function trustsClaims({
+  origin,
+  publicAccess,
+}: Pick<ProxyContext, 'origin'> & { publicAccess?: unknown }): boolean {
   return origin.trusted && !publicAccess;
 }
 
@@ -142,7 +125,8 @@ function mayForwardClaim(name: string, context: Writes<'headers'>, { servesOwner
   return false;
 }
 
-function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOptions): RawHeaders {
+/** Those of a client's end-to-end headers that the backend gets. */
+export function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOptions): RawHeaders {
   const kept: RawHeaders = [];
   for (let i = 0; i < given.length; i += 2) {
     const name = given[i] as string;
@@ -156,30 +140,6 @@ function applyRules(given: RawHeaders, context: ProxyContext, options: HeaderOpt
   const areTrusted =
     options.table.usersOf['identity-headers'] > 0 || context.destination.owner.settings['identity-headers'];
   return areTrusted ? withoutHeaders(kept, isIdentityHeader) : kept;
-}
-
-export function requestHeaders(context: ProxyContext, options: HeaderOptions): RawHeaders {
-  const { client, route, origin, requestId, admission } = context;
-  const { settings } = context.destination.owner;
-  const given = endToEnd(client.rawHeaders);
-  const headers = withEdits(applyRules(given, context, options), settings['request-headers']);
-  // The one part of TE that is about the whole path. gRPC servers insist on it.
-  if (tokensOf(headerValue(client.rawHeaders, 'te')).includes('trailers')) headers.push('TE', 'trailers');
-
-  const earlierHops = origin.trusted ? headerValue(given, 'x-forwarded-for') : undefined;
-  const earlierUri = trustsClaims(context) ? lastValue(given, 'x-forwarded-uri') : undefined;
-  const prefix = origin.base + route.prefix;
-  const query = route.rest.indexOf('?');
-  // A client on a Unix socket has no address.
-  if (client.address)
-    headers.push('X-Forwarded-For', earlierHops === undefined ? client.address : `${earlierHops}, ${client.address}`);
-  if (origin.host) headers.push('X-Forwarded-Host', context.familiarHost ?? origin.host);
-  headers.push('X-Forwarded-Proto', origin.scheme);
-  if (prefix) headers.push('X-Forwarded-Prefix', prefix);
-  headers.push('X-Forwarded-Uri', earlierUri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
-  if (requestId) headers.push('X-Request-Id', requestId);
-  if (admission && settings['identity-headers']) headers.push(...identityHeaders(admission.user));
-  return headers;
 }
 
 /** A backend may merge trailers into the headers, so nothing passes there that would not pass here. */

@@ -84,7 +84,8 @@ export function originGuard({ router, settingsAt, ownPorts, takesLinks }: Origin
     if (allowed.includes('*') || allowed.includes(from ?? '') || (fromHost && isNeighbour(router, fromHost, context)))
       return undefined;
     // The user does not see a page that is only prefetched.
-    if (!isLink(client) || client.headers['sec-purpose'] !== undefined) return refusal(from, route);
+    const { 'sec-fetch-mode': mode, 'sec-purpose': purpose } = client.headers;
+    if (!isLink(client) || mode !== 'navigate' || purpose !== undefined) return refusal(from, route);
     if (!route && context.url === '/') return undefined;
     // Beyond the index, a link needs a click. A page can open one by itself, and can do so by way of any other site.
     return takesLinks || (fromHost && isOwnPage(fromHost, context)) ? undefined : new UnconfirmedLink(fromHost);

@@ -9,7 +9,7 @@ import { withPlainSlashes } from '../../url/client-paths.js';
 import { normalizeTarget, splitQuery } from '../../url/normalize.js';
 import { proxyPrefix } from '../../url/route.js';
 import { headerValue } from '../../wire/headers.js';
-import { isGrpc, schemeOf } from '../backend-protocol.js';
+import { isGrpc, schemeOf } from '../backend-url.js';
 import type { ProxyContext, Writes } from '../context.js';
 import { withoutApiCredentials } from '../request-headers.js';
 import type { ApiServer } from './api-server.js';
