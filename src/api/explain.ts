@@ -11,8 +11,8 @@ import { Router, type RouterOptions } from '../proxy/router.js';
 import { LiveService } from '../table/live-service.js';
 import { resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
-import { readClientPath } from '../url/client-paths.js';
 import { normalizeTarget } from '../url/normalize.js';
+import { readClientPath } from '../url/path-forms.js';
 import { checkedUrl } from '../url/route.js';
 import { rootUrlOf, type Site } from './links.js';
 

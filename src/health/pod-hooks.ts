@@ -10,7 +10,7 @@ export type Moment = 'postStart' | 'preStop';
 export interface HookContext {
   network: Network;
   report: Report;
-  /** Apart from that of probes, so that a hook does not spend its grace period waiting behind them. */
+  /** Hooks have a pacer of their own, so that a hook does not spend its grace period waiting behind them. */
   hookPacer: Pacer;
   onFallback(): void;
 }

@@ -69,7 +69,7 @@ export class PodMonitor {
     return this.#restarter?.count ?? 0;
   }
 
-  /** From the beginning, as for a pod that has just appeared. */
+  /** Starts `postStart` and the probes from the beginning, as for a pod that has just appeared. */
   start(turn: Turn = ALONE): void {
     const signal = this.#nextStage();
     this.stopping = undefined;
@@ -217,7 +217,7 @@ export class PodMonitor {
   #assess(): void {
     const failed = this.containers.find(({ fatal }) => fatal);
     if (failed?.fatal && this.pod.restartCommand && this.#runsHooks) {
-      // It rejects only when another stage has taken over.
+      // A stage rejects only when another has taken over.
       this.#restart(failed, failed.fatal).catch(ignoreError);
       return;
     }

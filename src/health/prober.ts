@@ -42,7 +42,7 @@ export class Prober {
   readonly durations = emptyHistogram();
   readonly #hooks: ProberHooks;
   readonly #stopped = new AbortController();
-  /** Node makes it on first use, which would be too slow for the thousands of first probes that fall due together. */
+  /** Node makes a controller's signal on first use, which would be too slow for the thousands of first probes that fall due together. */
   readonly #signal = this.#stopped.signal;
   #timer: NodeJS.Timeout | undefined;
   #firstTimer: NodeJS.Timeout | undefined;
@@ -95,7 +95,7 @@ export class Prober {
     if (this.#delayOver && !this.#signal.aborted) this.#beginPeriod();
   }
 
-  /** The verdict must be earned again. */
+  /** Forgets the verdict, so that a threshold must be reached again. */
   reset(): void {
     this.passing = undefined;
     this.successes = 0;
@@ -118,7 +118,7 @@ export class Prober {
     this.#tick();
   }
 
-  /** An `early` run that fails is as if it had not been. */
+  /** A failure of an `early` run is not counted. */
   #tick(early = false): void {
     clearTimeout(this.#earlyTimer);
     this.#delayOver = true;

@@ -10,7 +10,7 @@ import { buildRequest, type GetOptions, HOOK_AGENT, httpGet } from './http-get.j
 /** A grace period of 0 would leave a hook no time at all. The kubelet allows the same. */
 const MIN_DEADLINE_MS = 2000;
 const REDIAL_MS = 200;
-/** The second is a Unix socket's. */
+/** A Unix socket that nothing listens on yet gives `ENOENT`. */
 const NOT_LISTENING = ['ECONNREFUSED', 'ENOENT'];
 /** What OpenSSL makes of a plain HTTP reply to its greeting. */
 const NOT_TLS = /wrong.version.number|packet.length.too.long/i;

@@ -54,7 +54,7 @@ export class Supervisor {
       onHealth: (pod, health) => this.#onHealth(pod, health),
       onFallback: () => this.fallbacks++,
       mayRunEarly: () => early.take(1),
-      // It looks a moment later, when the batch under way has been handed over.
+      // `#published` is read a microtask later, when the batch under way has been handed over.
       routed: () => Promise.resolve().then(() => this.#published),
     };
   }

@@ -38,7 +38,7 @@ export interface Tally {
   passOvers: number;
   /** The same for failed requests, where `passOvers` is for failures to connect. */
   outliers: number;
-  /** The one field that is no count. */
+  /** Not a count, so workers' results are merged and not added. */
   results: ResultsByPlace;
 }
 

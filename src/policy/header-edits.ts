@@ -2,7 +2,7 @@ import { plainName } from '../model/own-headers.js';
 import type { HeaderEdits } from '../model/settings.js';
 import { type RawHeaders, withoutHeaders } from '../wire/headers.js';
 
-/** Without any spelling of the names that are set or removed. That is all that trailers and interim replies get. */
+/** Drops every spelling of the names that the edits set or remove. Trailers and interim replies get only this. */
 export function withoutEdited(fields: RawHeaders, edits: HeaderEdits | undefined): RawHeaders {
   return edits ? withoutHeaders(fields, (name) => edits.replaced.includes(plainName(name))) : fields;
 }

@@ -6,14 +6,14 @@ import { editHeader } from '../wire/headers.js';
 import type { ProxyContext } from './context.js';
 import type { ReplyFilter } from './reply-filters.js';
 
-/** Undefined for all. */
+/** The names of the cookies that pass, or undefined if all do. */
 function allowedNames({ client, destination, sharesCookies }: ProxyContext): readonly string[] | undefined {
   if (sharesCookies) return [];
   const names = destination.owner.settings['forward-cookies'] ?? (client.mounted && []);
   return names?.includes('*') ? undefined : names;
 }
 
-/** Of one pair of a `Cookie`, or of a whole `Set-Cookie`. Without `=`, a browser takes it all for a value with no name. */
+/** The name in a `Cookie` pair or a `Set-Cookie`. Without `=`, a browser takes it all for a value with no name. */
 function nameOf(cookie: string): string {
   return /^([^;=]*)=/.exec(cookie)?.[1]?.trim() ?? '';
 }

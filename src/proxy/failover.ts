@@ -19,7 +19,7 @@ export interface NextAttempt {
 export class Failover {
   readonly #context: ProxyContext;
   readonly #deadline: number;
-  /** Those that could not be reached. */
+  /** The endpoints that this request could not connect to. */
   readonly #unreachable = new Set<Endpoint>();
   readonly #refusing = new Set<Endpoint>();
   #returns = 0;

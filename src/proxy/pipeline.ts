@@ -8,11 +8,11 @@ import type { Recorder } from './recorder.js';
 /** Undefined goes on to the next step, and an answer ends the request. A step may also throw its `GatewayError`. */
 export type Decision = Answer | undefined;
 
-/** It returns a promise only when it has to wait. */
+/** A step returns a promise only when it has to wait. */
 export type Step = (context: ProxyContext) => Decision | Promise<Decision>;
 
 export interface PipelineOptions extends Omit<ContextOptions, 'onExit'> {
-  /** The last one must answer, or hand the request to something that will. */
+  /** The last step must answer, or hand the request to something that will. */
   steps: readonly Step[];
   recorder: Recorder;
   logger: Logger;

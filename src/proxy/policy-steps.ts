@@ -23,7 +23,7 @@ export interface PolicyOptions {
   maxRequestsPerService: number;
 }
 
-/** It comes before access, since a preflight has no credentials, and a script should be able to read its 401. */
+/** CORS comes before access, since a preflight has no credentials, and a script should be able to read its 401. */
 export function corsStep({ table }: PolicyOptions): Step {
   return (context: RequestContext): Decision => {
     const { client, route, destination } = context;

@@ -8,10 +8,10 @@ import { isRepeatable } from '../model/transport.js';
 import type { Owner } from '../table/destination.js';
 import type { ProxyContext, RequestContext, Writes } from './context.js';
 
-/** So many more may be let in, as a part of the limit, before any request is ended for them. */
+/** A service may exceed its limit by this fraction before a request is ended to make room. */
 const OVERDRAFT = 1 / 8;
 
-/** Whom a request counts for in every limit: its user, or else its address. */
+/** The client that every limit charges a request to: its user, or else its address. */
 export function clientOf({ admission, origin }: ProxyContext): string {
   return admission ? `user ${admission.user.name}` : clientNetwork(origin.address);
 }
@@ -25,7 +25,7 @@ function isUploading({ status, client: { body, length } }: RequestContext): bool
   return status === 0 && length !== undefined && body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded;
 }
 
-/** The one that loses least: the newest that can simply be sent again, the longest silent upload, or else the newest. */
+/** The request that loses least by being ended: the newest that can simply be sent again, the longest silent upload, or else the newest. */
 function cheapestToEnd(oldestFirst: RequestContext[]): RequestContext | undefined {
   const quietSince = ({ progress }: RequestContext): number =>
     progress ? Math.max(progress.movedAt, progress.sentAt) : 0;
@@ -36,7 +36,7 @@ function cheapestToEnd(oldestFirst: RequestContext[]): RequestContext | undefine
 /** The places for requests in flight at each service and pod. When they are all taken, they are shared out. */
 export class RequestPlaces {
   readonly #usualLimit: number;
-  /** Only for those that have been crowded, by their gauge. */
+  /** Who holds the places, for each service or pod that has been crowded. The key is its gauge. */
   readonly #shares = new WeakMap<object, Shares<RequestContext>>();
 
   constructor(usualLimit: number) {

@@ -69,7 +69,7 @@ export class Router {
     return this.chosenAt(host) ?? this.#usualAt(host);
   }
 
-  /** By the setting `hostnames` alone. A reload may change the answer, so nothing may remember it. */
+  /** Finds a host in the setting `hostnames`. A reload may change the answer, so nothing may remember it. */
   chosenAt(host: string): Hostname | undefined {
     const names = this.#chosenNames;
     return names === undefined || names.isEmpty ? undefined : names.get(this.#nameIn(host));
@@ -86,7 +86,7 @@ export class Router {
     );
   });
 
-  /** As `hostnameAt`, for any context and for any text. */
+  /** As `hostnameAt`, but it also finds another context's hostnames, and never throws. */
   anyHostnameAt(host: string): Hostname | undefined {
     return this.chosenAt(host) ?? this.#byGrammar(host);
   }

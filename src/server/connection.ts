@@ -5,7 +5,7 @@ import type { ClientConnection } from '../model/client.js';
 import { breakOff } from '../wire/reset.js';
 import { addUnsent, CONNECTION_BYTES, type Held, type Holder, READ_BYTES, TLS_BYTES } from './held.js';
 
-/** The same for a TLS socket as for the TCP socket beneath it, and for no other on one port. */
+/** A key that a TLS socket shares with the TCP socket beneath it, and with no other socket on one port. */
 export function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
   return `${remoteAddress} ${remotePort} ${localAddress}`;
 }
@@ -36,7 +36,7 @@ export class Connection implements ClientConnection, Holder {
 
   /** Set by a protocol that must be stopped before its socket is, and that closes it itself. */
   onDrop: (() => void) | undefined;
-  /** Whatever speaks on it adds the memory that it holds. */
+  /** The protocol or tunnel that now uses the connection, which adds the memory that it holds. */
   user: Pick<Holder, 'addHeld'> | undefined;
   /** On a trusted proxy's HTTP/2 connection, its streams. Each counts for its own client, and is dropped alone. */
   streams: Holder[] | undefined;
@@ -54,7 +54,7 @@ export class Connection implements ClientConnection, Holder {
     this.address = unmapped(socket.remoteAddress ?? '');
   }
 
-  /** Whom it counts for when connections or memory run short. */
+  /** The client that it is charged to when connections or memory run short. */
   get client(): string {
     return clientNetwork(this.#forwardedFor ?? this.address);
   }

@@ -4,15 +4,22 @@ import type { Mounted } from '../model/caller.js';
 import type { Client, ClientListener, ReplyHead } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
 import { byName, NameSet, type RawHeaders } from '../wire/headers.js';
-import { tunnellable } from '../wire/upgrade.js';
-import { type Batched, writeWithBatch } from '../wire/write-batch.js';
-import { chunkStart, fieldLines, hasRoom, lastChunk, writeFramed } from '../wire/writing.js';
+import { tunnellable } from '../wire/hop-by-hop.js';
+import {
+  type Batched,
+  chunkStart,
+  fieldLines,
+  hasRoom,
+  lastChunk,
+  writeFramed,
+  writeWithBatch,
+} from '../wire/writing.js';
 import { type Connection, KEEP_ALIVE_MS } from './connection.js';
 import { STALL_BYTES, tunnelHolding } from './held.js';
 import { dateLine, statusLine } from './http1-reply.js';
 import type { RequestHead } from './http1-request.js';
 
-/** The most that is held of a handshake's body, and about the most of what a client sends ahead of its turn. */
+/** Limits the body of an upgrade request and, roughly, the pipelined bytes that wait behind a request. */
 export const MAX_EARLY_BYTES = 64 * 1024;
 
 /** Only for a backend's replies: a health checker has no use for holding a connection so long. */

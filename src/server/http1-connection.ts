@@ -8,7 +8,7 @@ import { addRequest, type Held } from './held.js';
 import type { Http1Client, Http1Host } from './http1-client.js';
 import { Http1Intake } from './http1-intake.js';
 import { closingReply } from './http1-reply.js';
-import { headTimedOut, type ServerLimits } from './limits.js';
+import { headTimedOut, type ServerLimits } from './refusals.js';
 
 /** While the gateway stops, an idle connection gets this long for a request that may be on its way. */
 const LAST_CALL_MS = 100;

@@ -4,7 +4,7 @@ import { type BodyReader, ChunkedReader, SizedReader } from '../wire/body-reader
 import { TooLarge, TooManyFields, WireError } from '../wire/llhttp.js';
 import { Http1Client, type Http1Host, MAX_EARLY_BYTES } from './http1-client.js';
 import { RequestReader } from './http1-request.js';
-import { bodyFramingOverflowed, headOverflowed, type ServerLimits, tooManyFields } from './limits.js';
+import { bodyFramingOverflowed, headOverflowed, type ServerLimits, tooManyFields } from './refusals.js';
 
 const NOTHING = Buffer.alloc(0);
 /** What it costs to keep the text of one more read, however short. */

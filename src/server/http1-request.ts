@@ -8,7 +8,7 @@ import { Framing } from '../wire/framing.js';
 import { HeadReader } from '../wire/head-reader.js';
 import { type RawHeaders, tokensOf } from '../wire/headers.js';
 import { REQUEST_HEADERS, TooLarge, WireError } from '../wire/llhttp.js';
-import { expectProblem, methodProblem } from './unservable.js';
+import { expectProblem, methodProblem } from './refusals.js';
 
 const LF = 0x0a;
 const USUAL_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~]+ HTTP\/1\.[01]\r\n$/;
@@ -153,7 +153,7 @@ export class RequestReader {
     this.#lineBytes += piece.length;
     if (this.#lineBytes > this.#maxBytes) throw new TooLarge('the request line is too large');
     if (lf < 0) {
-      // What is no HTTP at all is refused now, and not when a line ends at last.
+      // Bytes that cannot be HTTP are refused at once, since their line may never end.
       if (NEVER_IN_A_LINE.test(piece)) throw new WireError(lineProblem(line));
       this.#line = line;
     } else if (line === '\r\n') {

@@ -5,7 +5,7 @@ import { ignoreError } from '../base/errors.js';
 import type { Client, ClientListener, ReplyHead } from '../model/client.js';
 import { type RawHeaders, removeHeader } from '../wire/headers.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
-import { type Batched, writeWithBatch } from '../wire/write-batch.js';
+import { type Batched, writeWithBatch } from '../wire/writing.js';
 import { type Connection, DISCARD_MS } from './connection.js';
 import { addRequest, addUnsent, type Held, type Holder, HTTP2_FIELD_BYTES, headBytes, STALL_BYTES } from './held.js';
 

@@ -9,8 +9,7 @@ import { SessionWatch } from '../wire/http2-watch.js';
 import { type Connection, KEEP_ALIVE_MS, LINGER_MS } from './connection.js';
 import { HTTP2_BYTES, headBytes, STALL_BYTES, UNFINISHED_HEAD_BYTES } from './held.js';
 import { Http2Client } from './http2-client.js';
-import { headOverflowed, type ServerLimits, tooManyFields } from './limits.js';
-import { expectProblem, methodProblem } from './unservable.js';
+import { expectProblem, headOverflowed, methodProblem, type ServerLimits, tooManyFields } from './refusals.js';
 
 /** A client with no open stream loses its connection if it takes longer to give a sign of life. */
 const PATIENCE_MS = 10_000;

@@ -49,12 +49,12 @@ export class Listener implements ConnectionKeeper {
   readonly #http2: Http2Server;
   readonly #places: ConnectionPlaces;
   readonly #memory: MemoryGuard;
-  /** By `endsOf`. */
+  /** Connections in their TLS handshake, by `endsOf`. */
   readonly #handshaking = new Map<string, Connection>();
-  /** Only with a limit for each client. */
+  /** Open connections, counted only with `--max-connections-per-client`. */
   readonly #countByClient = new Map<string, number>();
   readonly #refused = new Set<Socket>();
-  /** Those that are past their handshake. */
+  /** The connections that are past their TLS handshake, or need none. */
   readonly #connections = new Set<Connection>();
   readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
   /** Set once the listener is closing. */

@@ -27,9 +27,9 @@ const CUT_BUDGET_MS = 30_000;
 const LEAST_CUT_BUDGET = 1 / 128;
 /** A client that holds no more than this part of a budget is modest. Newcomers are refused before it loses anything. */
 const MODEST = 1 / 64;
-/** It does lose connections once those that are already open have grown to this much of the budget. */
+/** Modest clients too lose connections once the open ones have grown to this multiple of the budget. */
 const OVERDRAWN = 1.15;
-/** It frees some more than it must, so that the next request does not start it again. */
+/** Shedding goes a little below the budget, so that the next request does not start it again. */
 const SHED_TO = 0.95;
 /**
  * What is dropped is freed only when the turn ends. Once this much of a budget waits for that, whatever else of the same
@@ -69,7 +69,7 @@ export class MemoryGuard {
   #roomBytes = 0;
   /** While the process is nearly full: the estimate of the traffic that it had when it became so. */
   #fittedBytes: number | undefined;
-  /** Takes the place of that for a while, after the process has been too full. */
+  /** Replaces `#fittedBytes` as the budget for a while, after the process has been too full. */
   #cutBudget = { bytes: 0, until: 0 };
   /** Resident memory when it was last found too full. */
   #peakBytes = 0;
@@ -124,7 +124,7 @@ export class MemoryGuard {
     this.#roomBytes = Math.min(heapBudgetBytes - inHeap(held), budgetBytes - inAll(held));
   }
 
-  /** The budget of a process that is nearly full: what has been seen to fit. */
+  /** The traffic's budget in a process that is nearly full: as much as has been seen to fit. */
   #budgetFor(heldBytes: number): number {
     const { trafficBytes, processBytes } = this.#limits;
     this.#fittedBytes ??= Math.min(heldBytes, processBytes);
@@ -157,7 +157,7 @@ export class MemoryGuard {
     return bytes > allowedBytes ? bytes : undefined;
   }
 
-  /** Whatever the estimates add up to, the same part of them goes as the process has grown too much. */
+  /** Drops traffic in proportion to the process's measured excess, since the estimates have proved too low. */
   #shedMeasuredExcess(): void {
     const bytes = this.#risenTooFar();
     if (bytes === undefined) return;

@@ -13,11 +13,11 @@ import type { MemoryLimits } from '../model/memory.js';
 import { Connection } from './connection.js';
 import { headBytes, STALL_BYTES } from './held.js';
 import { Http1Connection } from './http1-connection.js';
-import type { ServerLimits } from './limits.js';
 import { MemoryGuard, memoryIsFull } from './memory-guard.js';
 import { MountedClient, type NodeResponse } from './mounted-client.js';
 import { headersOf, type NodeRequest } from './mounted-request.js';
 import { hasParsedBody, lastResponseOn, offeredUpgrades, putBack } from './offered-upgrade.js';
+import type { ServerLimits } from './refusals.js';
 
 /** Where a request is for the gateway. */
 export interface Arrival {
@@ -55,7 +55,7 @@ export class MountedListener {
   readonly #memory: MemoryGuard;
   readonly #shared = new WeakMap<EventEmitter, SharedConnection>();
   readonly #clients = new Set<MountedClient>();
-  /** Those that were handed over for an upgrade. */
+  /** The connections that the app's server has handed over for an upgrade. */
   readonly #connections = new Set<Connection>();
   /** Set once it is closing. */
   #onDrained: (() => void) | undefined;

@@ -10,18 +10,18 @@ import { byName, headerValue, isNamed, type RawHeaders } from '../wire/headers.j
 import { gatheredBytes } from '../wire/http2-backlog.js';
 import { endOnlyWhenWhole, fieldsOf } from '../wire/http2-stream.js';
 import { breakOff } from '../wire/reset.js';
-import { type Batched, writeWithBatch } from '../wire/write-batch.js';
+import { type Batched, writeWithBatch } from '../wire/writing.js';
 import { addRequest, addUnsent, type Held, type Holder, headBytes } from './held.js';
 import { VALID_REASON } from './http1-reply.js';
 import { headOf } from './http1-request.js';
 import { hasBody, headersOf, hostOf, type NodeRequest } from './mounted-request.js';
-import { methodProblem } from './unservable.js';
+import { methodProblem } from './refusals.js';
 
 export type NodeResponse = ServerResponse | Http2ServerResponse;
 
 const NOTHING = Buffer.alloc(0);
 const EARLY_HINTS = 103;
-/** The backend's are added to those that the app has set, as are a sandboxed reply's policies. Of any other name, they take its place. */
+/** These reply headers are added to the app's own, as is a sandbox's policy. Any other replaces the app's. */
 const ADDS_UP = /^(?:set-cookie|vary|link)$/i;
 const POLICY = 'content-security-policy';
 const LOST_SANDBOX =
@@ -59,7 +59,7 @@ export class MountedClient implements Client, Batched, Holder {
   gone = false;
   listener: ClientListener | undefined;
   readonly #request: NodeRequest;
-  /** What is used of it is the same in both versions of HTTP. */
+  /** It may be HTTP/2's response, which has every member that is used here. */
   readonly #response: ServerResponse;
   #headIsHeld = false;
   #replyHasBody = true;
@@ -110,7 +110,7 @@ export class MountedClient implements Client, Batched, Holder {
     this.listener?.onClientGone();
   }
 
-  /** The app's server keeps its own time. */
+  /** The app's server has its own idle timeout, so there is none to lift. */
   markProxied(forwardedFor: string | undefined): void {
     this.#forwardedFor = forwardedFor;
   }
@@ -132,14 +132,14 @@ export class MountedClient implements Client, Batched, Holder {
     this.cut();
   }
 
-  /** The app's server has done so already. */
+  /** The app's server has already sent `100 Continue`. */
   inviteBody(): void {}
 
   trailers(): RawHeaders {
     return this.#request.rawTrailers;
   }
 
-  /** Node has no way to send any interim reply that one likes. */
+  /** Node cannot send an arbitrary 1xx, so only Early Hints pass. */
   sendInterim({ status, headers }: ReplyHead): void {
     const link = headerValue(headers, 'link');
     if (status !== EARLY_HINTS || !link || this.#request.httpVersion === '1.0') return;

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { ignoreError } from '../base/errors.js';
 import { isNamed, type RawHeaders, withoutHeaders } from '../wire/headers.js';
-import { tunnellable } from '../wire/upgrade.js';
+import { tunnellable } from '../wire/hop-by-hop.js';
 import { fieldLines } from '../wire/writing.js';
 import { hasBody, mayHaveLostHeaders } from './mounted-request.js';
 

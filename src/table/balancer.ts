@@ -41,7 +41,7 @@ export class Balancer {
     const usable = untried.filter((endpoint) => !endpoint.passedOver);
     const candidates = usable.length > 0 ? usable : untried;
     if (stickyTo !== undefined) return favourite(candidates, stickyTo);
-    // A request tries only so many. So it goes on where earlier ones stopped, and finds the few that work among thousands.
+    // A retry prefers endpoints that have not failed, so that a few attempts find those that work among thousands.
     const unfailed = tried ? candidates.filter(({ health }) => health.connectFailures === 0) : candidates;
     const best = unfailed.length > 0 ? unfailed : candidates;
     return this.#lessLoadedAt(best, Math.floor(Math.random() * best.length));

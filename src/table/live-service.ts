@@ -11,7 +11,7 @@ import { Destination, type Owner } from './destination.js';
 import { Endpoint } from './endpoint.js';
 import type { LivePod } from './live-pod.js';
 
-/** A port scan must not grow the table. */
+/** The most unlisted ports that are kept, so that a port scan cannot grow the table. */
 const MAX_ASKED_FOR = 64;
 
 export type FindPod = (id: string | undefined) => LivePod | undefined;

@@ -18,7 +18,7 @@ const NO_SETTINGS: Settings = Object.freeze({});
 const MAX_POD_DESTINATIONS = 64;
 const LISTINGS = { services: 'GET / lists the services', pods: '"slashgate get pods" lists the pods' };
 
-/** For a service that takes any port. */
+/** The port that a URL names, for a service that takes any port. */
 function portInUrl({ port, scheme }: Route): { name: string; port: number } | undefined {
   const number = port === '' ? (scheme === 'https' ? 443 : 80) : Number(NUMBER.exec(port));
   return number >= 1 && number <= 65535 ? { name: '', port: number } : undefined;

@@ -14,7 +14,7 @@ function reviewWork(table: Table): void {
   for (const endpoint of busy) for (const work of endpoint.work) work.review?.();
 }
 
-/** They are the live ones, and not copies. */
+/** The table's own tallies, and not copies. */
 export function talliesOf(table: Table): Tallies {
   reviewWork(table);
   return {
@@ -25,7 +25,7 @@ export function talliesOf(table: Table): Tallies {
   };
 }
 
-/** Whether what the tally with this key counts is still in the table. */
+/** Whether the table still has the service, or the namespace's pods, that a tally's key names. */
 export function hasOwner(table: Table, key: string): boolean {
   const [namespace = '', name] = key.split('/');
   return name ? table.services.get(namespace, name) !== undefined : table.pods.has(namespace);

@@ -2,8 +2,7 @@ import { codeOf } from '../base/errors.js';
 import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
 import type { BodyReader } from '../wire/body-reader.js';
 import { TooLarge, WireError } from '../wire/llhttp.js';
-import { type Batched, writeWithBatch } from '../wire/write-batch.js';
-import { hasRoom, writeFramed } from '../wire/writing.js';
+import { type Batched, hasRoom, writeFramed, writeWithBatch } from '../wire/writing.js';
 import type { BackendConnection, ConnectionUser } from './http1-connection.js';
 import { BackendReply, explainHead } from './http1-reply.js';
 import { Http1Upload, requestHead, TAKES_BODY, type UploadListener } from './http1-upload.js';
@@ -122,7 +121,7 @@ export class Http1Call implements Call, ConnectionUser, UploadListener, Batched 
 
   onBytes(bytes: Buffer, connection: BackendConnection): void {
     if (this.#fault === 'unsent') {
-      // These cannot answer a request that has not been written yet.
+      // Bytes that come before the request has been written cannot be its reply.
       connection.close();
       this.dial();
       return;

@@ -3,7 +3,7 @@ import { HeadReader } from '../wire/head-reader.js';
 import { REPLY_HEAD } from '../wire/llhttp.js';
 import { startReading, stopReading } from '../wire/read-buffers.js';
 import { endedInReset, resetError } from '../wire/reset.js';
-import type { ReplyWatch, Watched } from './reply-watch.js';
+import type { ReplyWatch, Watched } from './reply-limits.js';
 
 /** Whoever has a connection at the moment: a call, or the pool while it idles. */
 export interface ConnectionUser {

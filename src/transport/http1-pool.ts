@@ -13,10 +13,10 @@ import { type CallHost, Http1Call } from './http1-call.js';
 import { BackendConnection, type ConnectionUser } from './http1-connection.js';
 import type { BackendReply } from './http1-reply.js';
 import { IdleRecord } from './idle-record.js';
+import type { ReplyWatch } from './reply-limits.js';
 import { IDLE_CONNECTION_MS, REMOTE_IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
-import type { ReplyWatch } from './reply-watch.js';
 
-/** Those of a private pool never expire, and one HTTP/2 client could leave hundreds behind. */
+/** A private pool's idle connections never expire, and one HTTP/2 client could leave hundreds behind. */
 const MAX_PRIVATE_IDLE = 8;
 
 export interface Http1PoolOptions {
@@ -51,7 +51,7 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     this.#usualIdleMs = peer.via ? REMOTE_IDLE_CONNECTION_MS : IDLE_CONNECTION_MS;
     const forwarded = typeof peer.via === 'object';
     this.refusesLate = forwarded && !peer.tls;
-    // A private connection is signed in, so no other would do.
+    // A private connection is authenticated by NTLM or Negotiate, so a new one would not do.
     this.#record = forwarded && !this.#keepsIdle ? new IdleRecord() : undefined;
     this.#waiting = this.#record && new Map();
   }
@@ -114,7 +114,7 @@ export class Http1Pool implements Transport, CallHost, ConnectionUser {
     this.#idle.splice(this.#idle.lastIndexOf(connection), 1);
   }
 
-  /** Gives the connection to the call that has waited longest, or else its tunnel, by closing it. */
+  /** Gives the connection to the call that has waited longest. If it cannot, closing it frees its tunnel for that call. */
   #passOn(connection: BackendConnection, waiting: Map<Http1Call, BackendRequest>): void {
     const [call, request] = waiting.entries().next().value as [Http1Call, BackendRequest];
     connection.idledMs = 0;

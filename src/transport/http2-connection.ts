@@ -10,9 +10,9 @@ import type { ReplyLimits } from './reply-limits.js';
 
 const IDLE_MS = 30_000;
 const CLOSE_MS = 1000;
-/** More often than for a client, since everybody's calls share this connection. */
+/** The session is checked more often than a client's, since everybody's calls share this connection. */
 const LOOK_EVERY_MS = 500;
-/** Also the guess until the backend has stated its own limit. */
+/** This is also assumed until the backend has stated its own limit. */
 const MAX_STREAMS = 100;
 /** Servers built on nghttp2 end a connection, with everybody's calls, after 1,000 quick resets. It is replaced before that. */
 const MAX_RESETS = 500;

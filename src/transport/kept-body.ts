@@ -3,7 +3,7 @@ import { MAX_KEPT_BYTES } from '../model/transport.js';
 
 const NOTHING = Buffer.alloc(0);
 
-/** By their source, for the next attempt. That may be made on another endpoint's pool, or in another protocol. */
+/** Kept bodies by their source, for the next attempt. That may be made on another endpoint's pool, or in another protocol. */
 const takenBack = new WeakMap<Readable | Buffer, KeptBody>();
 
 /** What has been read of a request's body. It outlasts a refused attempt, so that the next can start over. */
@@ -13,7 +13,7 @@ export class KeptBody {
   /** Undefined once it is not kept. It is a copy, since the chunks themselves could pin far larger reads. */
   #copy: Buffer | undefined = NOTHING;
 
-  /** That of an earlier attempt, if there was one. */
+  /** The body that an earlier attempt kept, if any. */
   static after(source: Readable | Buffer): KeptBody | undefined {
     return takenBack.get(source);
   }

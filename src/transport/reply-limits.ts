@@ -14,7 +14,7 @@ export interface ReplyLimits {
   maxHeaderBytes: number;
   /** 0 for no limit. */
   firstByteTimeoutMs: number;
-  /** The service has set that one, and not the flag. */
+  /** `firstByteTimeoutMs` comes from the service's setting, and not from the flag. */
   ownFirstByteTimeout?: boolean;
 }
 
@@ -32,4 +32,37 @@ export function notConnectedInTime(what: string, { connectTimeoutMs: own }: Peer
 export function headTooLarge(cause: TooLarge, { maxHeaderBytes }: ReplyLimits): Error {
   if (cause instanceof TooManyFields) return new Error(`the reply has more than ${MAX_FIELDS} headers or trailers`);
   return new Error(`the reply's headers are larger than ${formatBytes(maxHeaderBytes)} (--max-header-size)`);
+}
+
+export interface Watched {
+  /** Says how much time has passed since the last look. */
+  look(elapsedMs: number): void;
+}
+
+/** A cluster's annotation can ask for any timeout, and must not make the clock race. */
+const MIN_STEP_MS = 10;
+
+/** One clock for the first-byte timeout of all HTTP/1.1 connections, so that a request makes no timer. */
+export class ReplyWatch {
+  readonly #watched = new Set<Watched>();
+  readonly #stepMs: number;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(timeoutMs: number) {
+    this.#stepMs = timeoutMs && Math.min(1000, Math.max(MIN_STEP_MS, Math.ceil(timeoutMs / 10)));
+  }
+
+  add(watched: Watched): void {
+    if (this.#stepMs === 0) return;
+    this.#watched.add(watched);
+    this.#timer ??= setInterval(() => {
+      for (const each of this.#watched) each.look(this.#stepMs);
+    }, this.#stepMs).unref();
+  }
+
+  delete(watched: Watched): void {
+    if (!this.#watched.delete(watched) || this.#watched.size > 0) return;
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+  }
 }

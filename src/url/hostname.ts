@@ -141,7 +141,7 @@ export function hostnameOrigin(target: Hostname, style: HostnameStyle): string {
 }
 
 /**
- * The same with a domain that leads the visitor here, or with none. Names under `localhost` are their own machine's: of
+ * The style with a domain that leads the visitor here, or none. Names under `localhost` are their own machine's: of
  * no use from another, and the only sure ones through a forwarded port. Over TLS, though, the certificate decides.
  */
 export function forVisitor<Style extends HostnameStyle>(style: Style): Style {

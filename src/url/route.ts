@@ -8,16 +8,21 @@ const OLD_SPELLING = /^(?:\/api\/v1)?\/proxy\/namespaces\/([^/?]+)\/(services|po
 const BROKEN_ESCAPE = /%(?![0-9a-fA-F]{2}).{0,2}/;
 /** A port may have any number of zeros before it, and each link of a rewritten page would repeat them. */
 const MAX_ID_LENGTH = 1024;
-const NEEDS_A_LOOK = /[%\x80-\xff]/;
+const ESCAPE_OR_HIGH_BYTE = /[%\x80-\xff]/;
 
 /** Checks a client's path and query, and escapes its raw bytes. Escapes need not be UTF-8. */
 export function checkedUrl(url: string): string {
-  if (!NEEDS_A_LOOK.test(url)) return url;
+  if (!ESCAPE_OR_HIGH_BYTE.test(url)) return url;
   const broken = BROKEN_ESCAPE.exec(splitQuery(url)[0]);
   if (broken) {
     throw new GatewayError('BadRequest', `invalid URL escape ${quoted(broken[0])}: write a percent sign as %25`);
   }
   return escapeHighBytes(url);
+}
+
+/** Its groups are the namespace, the kind, the ID and the action. */
+function matchPrefix(url: string): RegExpExecArray | null {
+  return SUBRESOURCE.exec(url) ?? OLD_SPELLING.exec(url);
 }
 
 function decoded(segment: string): string {
@@ -49,7 +54,7 @@ function parseId(id: string): Pick<Route, 'scheme' | 'name' | 'port'> | undefine
  */
 export function parseRoute(rawUrl: string): Route | undefined {
   const url = checkedUrl(rawUrl);
-  const match = SUBRESOURCE.exec(url) ?? OLD_SPELLING.exec(url);
+  const match = matchPrefix(url);
   if (!match) return undefined;
   const prefix = match[0];
   const kind = match[2] === 'pods' ? 'pods' : 'services';
@@ -77,7 +82,7 @@ export function parseRoute(rawUrl: string): Route | undefined {
  * or pod. An app that is set up for its prefix writes such URLs. `base` stood before the path.
  */
 export function ownPrefixRoute(whole: Route, path: string, base: string): Route | undefined {
-  const match = SUBRESOURCE.exec(path) ?? OLD_SPELLING.exec(path);
+  const match = matchPrefix(path);
   if (!match || match[4] === 'probe' || match[2] !== whole.kind || decoded(match[1] as string) !== whole.namespace)
     return undefined;
   const route = parseId(decoded(match[3] as string))?.name === whole.name ? parseRoute(path) : undefined;
@@ -86,12 +91,12 @@ export function ownPrefixRoute(whole: Route, path: string, base: string): Route 
 
 /** Whether a path, even a decoded one, begins as a service's or a pod's does. */
 export function looksLikeRoute(path: string): boolean {
-  return SUBRESOURCE.test(path) || OLD_SPELLING.test(path);
+  return matchPrefix(path) !== null;
 }
 
 /** The prefix under which a path is proxied, if it is. */
 export function prefixOf(path: string): string | undefined {
-  const match = SUBRESOURCE.exec(path) ?? OLD_SPELLING.exec(path);
+  const match = matchPrefix(path);
   return match?.[4] === 'probe' ? undefined : match?.[0];
 }
 

@@ -9,7 +9,7 @@ const MIN_SLAB_BYTES = 16 * 1024;
 const MAX_SPARE_BYTES = 8 * 1024 * 1024;
 
 const shared = Buffer.allocUnsafeSlow(MAX_READ_BYTES);
-/** By size, which is a power of two. */
+/** Slabs that are free, by size, which is a power of two. */
 const spare = new Map<number, Buffer[]>();
 let spareBytes = 0;
 /** Slabs that are in use, by the memory that they own. One that nobody hands back is simply collected. */
@@ -58,7 +58,7 @@ const closedPort = new MessageChannel().port1;
 closedPort.close();
 
 /**
- * The same for a read that nothing else refers to. Node has no `onread` for a socket that it accepted, so such a read
+ * As `afterWriting`, for a read that nothing else refers to. Node has no `onread` for a socket that it accepted, so such a read
  * has memory of its own. That is freed at once: left to the collector, it would cost full collections and page faults.
  */
 export function afterRelaying(read: Buffer): (() => void) | undefined {

@@ -51,7 +51,7 @@ export class CodedPageWriter implements BodyWriter {
   get queuedBytes(): number {
     const { writableLength, writableNeedDrain } = this.#input;
     const backlogBytes = writableNeedDrain && this.#memory.isWaiting(this.#lease) ? BACKEND_BACKLOG_BYTES : 0;
-    // What is not in the pages' budget counts as the request's own.
+    // Memory that the pages' budget does not cover is charged to the request.
     return writableLength + backlogBytes + (this.#decoder && this.#lease.bytes === 0 ? ZLIB_BYTES : 0);
   }
 
@@ -76,7 +76,7 @@ export class CodedPageWriter implements BodyWriter {
     this.#next.cut();
   }
 
-  /** A few bytes can fill the decoder's whole window. Once they are through, what came out shows how much they did. */
+  /** A few bytes can fill the decoder's whole window, so its real use is known only from their output. */
   #decode(chunk: Buffer, done: () => void): void {
     this.#firstByte ??= chunk[0] as number;
     const firstByte = this.#firstByte;

@@ -6,7 +6,7 @@ export interface Coding {
   /** `firstByte` tells zlib's wrapper from the bare stream that some servers send as `deflate`. */
   decoder(firstByte: number): Transform;
   encoder(): Transform;
-  /** What both take of the pages' budget, once so much of a page has been decoded. zlib is too small to need any. */
+  /** What the decoder and encoder take of the pages' budget, once so much of a page has been decoded. zlib is too small to need any. */
   leasedBytes(firstByte: number, decodedBytes: number): number;
 }
 

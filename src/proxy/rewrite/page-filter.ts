@@ -13,7 +13,7 @@ import { PageWriter } from './page-writer.js';
 const HTML = /^(?:text\/html|application\/xhtml\+xml)\s*(?:;|$)/i;
 const XHTML = /^application/i;
 const NEVER_A_PAGE = /^(script|style|image|font|audio|video|worker|manifest)$/;
-/** True of the backend's bytes, and false of the rewritten ones. */
+/** Headers that describe the backend's exact bytes, and so are wrong for the rewritten page. */
 const STALE_AFTER_REWRITE = [
   'content-length',
   'accept-ranges',

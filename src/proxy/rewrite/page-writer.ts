@@ -4,7 +4,7 @@ import { type RawHeaders, withoutHeaders } from '../../wire/headers.js';
 import { handBack } from '../../wire/read-buffers.js';
 import type { HtmlRewriter } from './html-rewriter.js';
 
-/** A page rests once for each part of this size. One turn would be too short: another request needs about ten. */
+/** Rewriting pauses after this many bytes, for more than one turn of the event loop: another request needs about ten. */
 const BYTES_PER_REST = 32 * 1024;
 const NOTHING = Buffer.alloc(0);
 

@@ -1,6 +1,10 @@
+// The errors for a request that is refused before the pipeline, whichever protocol or server it came by.
+
+import { METHODS } from 'node:http';
+import { quoted } from '../base/text.js';
 import { formatBytes, formatDuration } from '../base/units.js';
 import { GatewayError } from '../model/errors.js';
-import { MAX_FIELDS } from '../wire/headers.js';
+import { isNamed, MAX_FIELDS } from '../wire/headers.js';
 
 export interface ServerLimits {
   maxHeaderBytes: number;
@@ -27,4 +31,20 @@ export function bodyFramingOverflowed({ maxHeaderBytes }: ServerLimits): Gateway
 
 export function tooManyFields(where: 'headers' | 'trailers'): GatewayError {
   return new GatewayError('RequestHeaderFieldsTooLarge', `a request may have at most ${MAX_FIELDS} ${where}`);
+}
+
+const STANDARD = new Set(METHODS);
+
+/**
+ * Any token is a method, but not a standard one in another case. A backend that takes `head` for HEAD would send no
+ * body where the gateway waits for one, and its next reply would be read as that body.
+ */
+export function methodProblem(method: string): GatewayError | undefined {
+  if (STANDARD.has(method) || !STANDARD.has(method.toUpperCase())) return undefined;
+  return new GatewayError('BadRequest', `the method "${method}" must be written in capitals`);
+}
+
+export function expectProblem(expect: string | undefined): GatewayError | undefined {
+  if (expect === undefined || isNamed(expect, '100-continue')) return undefined;
+  return new GatewayError('ExpectationFailed', `Expect ${quoted(expect)} is not supported; only 100-continue is`);
 }
