@@ -12,7 +12,7 @@ import {
 } from '../../model/traffic.js';
 import type { Table } from '../../table/table.js';
 import { hasOwner } from '../../table/traffic-report.js';
-import { answerOf } from './answers.js';
+import { answerOf } from './calls.js';
 import { TallyStore } from './tally-store.js';
 import type { WorkerProcess } from './worker-process.js';
 import { PAGE_SIZE } from './worker-protocol.js';
@@ -62,7 +62,7 @@ export class MergedReport {
   async read(): Promise<TrafficReport> {
     await Promise.all(
       [...this.#workers].map(async ([worker, last]) => {
-        const totals = await answerOf(worker.call('totals'));
+        const totals = await answerOf(worker.calls.call('totals'));
         last.totals = totals ?? last.totals;
         last.silent = !totals;
       }),
@@ -73,7 +73,7 @@ export class MergedReport {
 
   async #readUsage(): Promise<ProcessUsage[]> {
     const answers = [...this.#workers].map(async ([worker, { number, silent }]) => {
-      const usage = silent ? undefined : await answerOf(worker.call('usage'));
+      const usage = silent ? undefined : await answerOf(worker.calls.call('usage'));
       return usage ? [{ ...usage, worker: number }] : [];
     });
     return (await Promise.all(answers)).flat();
@@ -118,7 +118,7 @@ export class MergedReport {
     if (silent) return;
     tallies.beginRound();
     for (let from: 'start' | 'next' = 'start'; ; from = 'next') {
-      const page = await answerOf(worker.call('tallies', from));
+      const page = await answerOf(worker.calls.call('tallies', from));
       if (!page) return;
       await forEachInSlices(page, ([key, tally]) => tallies.write(key, tally));
       if (page.length < PAGE_SIZE) return tallies.endRound();

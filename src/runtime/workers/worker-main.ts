@@ -1,17 +1,19 @@
 // A worker process: it carries traffic, from a table that the primary's changes build.
 import '../quick-sockets.js';
 import type { Socket } from 'node:net';
-import { ignoreError, messageOf } from '../../base/errors.js';
+import { ignoreError } from '../../base/errors.js';
 import { inTurn } from '../../base/pacer.js';
 import { ProcessMeter } from '../../base/process-usage.js';
 import type { Change } from '../../model/change.js';
+import type { SignInService } from '../../model/session.js';
 import type { Tally } from '../../model/traffic.js';
 import { talliesOf } from '../../table/traffic-report.js';
 import { Replica } from '../replica.js';
 import { clusterClientFor } from '../sources.js';
 import { type LocalTraffic, serveTraffic } from '../traffic.js';
-import { outputs, send, signIn } from './worker-outputs.js';
-import { HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
+import { CallChannel } from './calls.js';
+import { send, workerOutputs } from './worker-outputs.js';
+import { PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 let replica: Replica;
 let meter: ProcessMeter;
@@ -54,6 +56,9 @@ const calls: WorkerCalls = {
   close: () => traffic.close(),
 };
 
+const primary = new CallChannel<WorkerCalls, SignInService>(calls, send);
+const outputs = workerOutputs((name, argument) => primary.call(name, argument));
+
 function accept(socket: Socket): void {
   send({ kind: 'accepted' });
   // The kernel keeps the TCP options that the primary set, but this one is Node's own.
@@ -67,12 +72,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, ignoreE
 process.on('disconnect', () => process.exit(1));
 
 process.on('message', (message: ToWorker, socket) => {
-  if (message.kind === 'connection') return accept(socket as Socket);
-  if (message.kind === 'signIn') return signIn.onAnswer(message);
-  const { id, call, argument } = message;
-  calls[call](argument as never).then(
-    (result) => send({ kind: 'answer', id, result }),
-    (error) => send({ kind: 'answer', id, error: messageOf(error) }),
-  );
+  if (message.kind === 'connection') accept(socket as Socket);
+  else void primary.receive(message);
 });
-send({ kind: 'answer', id: HELLO });
+send({ kind: 'hello' });

@@ -1,9 +1,9 @@
 // What a worker tells the primary.
 import { ignoreError } from '../../base/errors.js';
 import type { BoundedLogger, Logger } from '../../model/logger.js';
+import type { SignInService } from '../../model/session.js';
 import { LINES_DROPPED, LogBacklog } from '../log-backlog.js';
 import type { TrafficOutputs } from '../traffic-core.js';
-import { remoteSignIn } from './remote-sign-in.js';
 import type { FromWorker } from './worker-protocol.js';
 
 /** Stands for the names and numbers of a line, whose exact length only writing it as JSON would tell. */
@@ -38,12 +38,29 @@ const logger: BoundedLogger = {
   droppedLines: () => backlog.dropped,
 };
 
-export const signIn = remoteSignIn(send);
-
-export const outputs: TrafficOutputs = {
-  signIn: signIn.service,
-  logger,
-  report: (newEvent) => sendUnlessBehind({ kind: 'event', newEvent }, [newEvent.message]),
-  onPassOver: (passOver) => send({ kind: 'passOver', passOver }),
-  shareSpending: (spending) => send({ kind: 'spending', spending }),
-};
+/** `callPrimary` needs no timeout, since a worker ends with the primary. */
+export function workerOutputs(
+  callPrimary: (name: keyof SignInService, argument: never) => Promise<unknown>,
+): TrafficOutputs {
+  const remote = (name: keyof SignInService) => (argument?: unknown) =>
+    callPrimary(name, argument as never) as Promise<never>;
+  return {
+    signIn: {
+      verify: remote('verify'),
+      begin: remote('begin'),
+      finish: remote('finish'),
+      providerSignOutUrl: remote('providerSignOutUrl'),
+      start: remote('start'),
+      open: remote('open'),
+      end: remote('end'),
+      giveTicket: remote('giveTicket'),
+      redeemTicket: remote('redeemTicket'),
+      keepLink: remote('keepLink'),
+      findLink: remote('findLink'),
+    },
+    logger,
+    report: (newEvent) => sendUnlessBehind({ kind: 'event', newEvent }, [newEvent.message]),
+    onPassOver: (passOver) => send({ kind: 'passOver', passOver }),
+    shareSpending: (spending) => send({ kind: 'spending', spending }),
+  };
+}

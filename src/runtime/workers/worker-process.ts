@@ -3,11 +3,11 @@ import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { ignoreError } from '../../base/errors.js';
 import type { Change } from '../../model/change.js';
-import { ConfigError } from '../../model/errors.js';
+import type { SignInService } from '../../model/session.js';
 import type { TrafficOutputs } from '../traffic-core.js';
-import { answerSignIn } from './remote-sign-in.js';
+import { CallChannel } from './calls.js';
 import type { Handover } from './shared-port.js';
-import { type FromWorker, HELLO, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
+import { type FromWorker, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 /** A worker that says nothing for this long is killed. */
 const FROZEN_SECONDS = 10;
@@ -18,13 +18,13 @@ const FROZEN_AT_START_SECONDS = 60;
 export class WorkerProcess {
   /** Resolves to how it ended, as in "ended with SIGKILL". */
   readonly ended: Promise<string>;
+  /** Resolves once it is ready for calls, or has ended. */
   readonly greeted: Promise<unknown>;
+  readonly calls: CallChannel<SignInService, WorkerCalls>;
   /** It has its table, and takes connections. */
   started = false;
   readonly #child: ChildProcess;
   readonly #outputs: TrafficOutputs;
-  readonly #waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
-  #lastId = HELLO;
   #howEnded: string | undefined;
   #silentSeconds = 0;
   #applying: Promise<void> = Promise.resolve();
@@ -42,7 +42,10 @@ export class WorkerProcess {
     const { pid, stderr } = this.#child;
     // Only Node itself writes there: its warnings, and the last words of a crash.
     if (stderr) createInterface(stderr).on('line', (line) => line && outputs.logger.warn({ worker: pid }, line));
-    this.greeted = this.#answerTo(HELLO);
+    this.calls = new CallChannel(
+      outputs.signIn,
+      (message) => this.#child.connected && this.#child.send(message, ignoreError),
+    );
     this.#child.on('message', (message: FromWorker) => this.#onMessage(message));
     const checks = setInterval(() => this.#check(), 1000).unref();
     this.ended = new Promise<string>((resolve) => {
@@ -52,19 +55,10 @@ export class WorkerProcess {
       clearInterval(checks);
       this.#howEnded ??= how;
       this.#endHandover?.('died');
-      for (const { reject } of this.#waiting.values()) reject(new ConfigError(`a worker ${this.#howEnded}`));
+      this.calls.close(new Error(`a worker ${this.#howEnded}`));
       return this.#howEnded;
     });
-  }
-
-  call<Name extends keyof WorkerCalls>(
-    call: Name,
-    ...[argument]: Parameters<WorkerCalls[Name]>
-  ): ReturnType<WorkerCalls[Name]> {
-    const id = ++this.#lastId;
-    const answer = this.#howEnded ? Promise.reject(new ConfigError(`a worker ${this.#howEnded}`)) : this.#answerTo(id);
-    this.#send({ kind: 'call', id, call, argument });
-    return answer as ReturnType<WorkerCalls[Name]>;
+    this.greeted = Promise.race([new Promise((resolve) => this.#child.once('message', resolve)), this.ended]);
   }
 
   /** Sends a batch after those before it. The next page of a long one waits for the answer, which lets other work in. */
@@ -72,8 +66,8 @@ export class WorkerProcess {
     const lastPageSent = this.#applying.then(async () => {
       let at = 0;
       for (; at + PAGE_SIZE < changes.length; at += PAGE_SIZE)
-        await this.call('apply', { changes: changes.slice(at, at + PAGE_SIZE), last: false });
-      return { applied: this.call('apply', { changes: changes.slice(at), last: true }) };
+        await this.calls.call('apply', { changes: changes.slice(at, at + PAGE_SIZE), last: false });
+      return { applied: this.calls.call('apply', { changes: changes.slice(at), last: true }) };
     });
     this.#applying = lastPageSent.then(ignoreError, ignoreError);
     return lastPageSent.then(({ applied }) => applied);
@@ -93,21 +87,15 @@ export class WorkerProcess {
     await this.ended;
   }
 
-  #send(message: ToWorker): void {
-    if (this.#child.connected) this.#child.send(message, ignoreError);
-  }
-
   #onMessage(message: FromWorker): void {
-    const { report, logger, onPassOver, shareSpending, signIn } = this.#outputs;
+    const { report, logger, onPassOver, shareSpending } = this.#outputs;
     this.#silentSeconds = 0;
     if (message.kind === 'accepted') this.#endHandover?.('accepted');
     else if (message.kind === 'event') report(message.newEvent);
     else if (message.kind === 'passOver') onPassOver?.(message.passOver);
     else if (message.kind === 'spending') shareSpending?.(message.spending);
-    else if (message.kind === 'signIn') void answerSignIn(signIn, message).then((answer) => this.#send(answer));
     else if (message.kind === 'log') logger[message.level](message.fields, message.message);
-    else if (message.error === undefined) this.#waiting.get(message.id)?.resolve(message.result);
-    else this.#waiting.get(message.id)?.reject(new ConfigError(message.error));
+    else if (message.kind !== 'hello') void this.calls.receive(message);
   }
 
   /** Silence is counted in checks and not by the clock, so that a pause of the primary is not held against the worker. */
@@ -120,13 +108,7 @@ export class WorkerProcess {
       // Messages keep their order, so a socket that is not accepted by the time of this answer never arrived.
       // That happens, with no error, when the worker is out of file descriptors.
       const endHandover = this.#endHandover;
-      this.call('ping').then(() => endHandover?.('missed'), ignoreError);
+      this.calls.call('ping').then(() => endHandover?.('missed'), ignoreError);
     }
-  }
-
-  #answerTo(id: number): Promise<unknown> {
-    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject })).finally(() =>
-      this.#waiting.delete(id),
-    );
   }
 }

@@ -1,11 +1,10 @@
 import type { ProcessUsage } from '../../base/process-usage.js';
 import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
-import type { ErrorReason } from '../../model/errors.js';
 import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
-import type { SignInService } from '../../model/session.js';
 import type { PassOver, Spending, Tally, TrafficTotals } from '../../model/traffic.js';
+import type { CallMessage } from './calls.js';
 
 /**
  * What the primary can ask of a worker. Arguments and results travel as JSON, and a process does nothing else while it
@@ -27,26 +26,16 @@ export interface WorkerCalls {
 export const PAGE_SIZE = 250;
 
 export type ToWorker =
-  | { kind: 'call'; id: number; call: keyof WorkerCalls; argument: unknown }
+  | CallMessage
   /** Comes with a client's socket, and is answered with `accepted`. */
-  | { kind: 'connection' }
-  | SignInAnswer;
-
-export interface SignInAnswer {
-  kind: 'signIn';
-  id: number;
-  result?: unknown;
-  error?: { reason: ErrorReason; message: string };
-}
+  | { kind: 'connection' };
 
 export type FromWorker =
-  | { kind: 'answer'; id: number; result?: unknown; error?: string }
+  | CallMessage
+  /** The worker has loaded its code, and is ready for calls. */
+  | { kind: 'hello' }
   | { kind: 'accepted' }
-  | { kind: 'signIn'; id: number; call: keyof SignInService; argument: unknown }
   | { kind: 'event'; newEvent: NewEvent }
   | { kind: 'passOver'; passOver: PassOver }
   | { kind: 'spending'; spending: Spending }
   | { kind: 'log'; level: keyof Logger; fields: object; message: string };
-
-/** A worker's answer with this id says that it is ready for calls. */
-export const HELLO = 0;

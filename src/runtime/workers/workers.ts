@@ -4,16 +4,17 @@ import { ignoreError, messageOf } from '../../base/errors.js';
 import { MAX_TIMER_MS } from '../../base/units.js';
 import type { Config } from '../../config/options.js';
 import type { Change, Phase } from '../../model/change.js';
+import { ConfigError } from '../../model/errors.js';
 import { THE_GATEWAY, warning } from '../../model/event.js';
 import { droppedLinesOf } from '../../model/logger.js';
 import { workersProblem } from '../../model/memory.js';
 import type { Spending, TrafficReport } from '../../model/traffic.js';
-import { bind } from '../bind.js';
+import { bind } from '../addresses.js';
 import { watchDescriptors } from '../descriptor-watch.js';
 import type { Replica } from '../replica.js';
 import type { Traffic } from '../traffic.js';
 import type { TrafficOutputs } from '../traffic-core.js';
-import { ANSWER_TIMEOUT_MS, answerOf } from './answers.js';
+import { ANSWER_TIMEOUT_MS, answerOf } from './calls.js';
 import { MergedReport } from './merged-report.js';
 import { SharedPort } from './shared-port.js';
 import { Snapshot } from './snapshot.js';
@@ -76,7 +77,7 @@ export class Workers implements Traffic {
   readonly whenPodIdle = async (podId: string): Promise<void> => {
     const graceMs = this.#replica.table.podById(podId)?.spec.graceMs ?? 0;
     const timeoutMs = Math.min(graceMs + ANSWER_TIMEOUT_MS, MAX_TIMER_MS);
-    await Promise.all([...this.#current].map((worker) => answerOf(worker.call('whenPodIdle', podId), timeoutMs)));
+    await Promise.all([...this.#current].map((worker) => answerOf(worker.calls.call('whenPodIdle', podId), timeoutMs)));
   };
 
   async close(): Promise<void> {
@@ -84,7 +85,7 @@ export class Workers implements Traffic {
     this.#closing = true;
     await this.#port.close(Math.min(shutdownTimeout, LAST_HANDOVERS_MS));
     const deadlineMs = Math.min(shutdownTimeout + ANSWER_TIMEOUT_MS, MAX_TIMER_MS);
-    await Promise.all([...this.#current].map((worker) => answerOf(worker.call('close'), deadlineMs)));
+    await Promise.all([...this.#current].map((worker) => answerOf(worker.calls.call('close'), deadlineMs)));
     await Promise.all([...this.#all].map((worker) => worker.kill()));
     this.#stopWatching();
   }
@@ -106,12 +107,12 @@ export class Workers implements Traffic {
     void worker.ended.then(() => this.#remove(worker));
     try {
       await worker.greeted;
-      await worker.call('start', this.#config);
+      await worker.calls.call('start', this.#config);
       this.#current.add(worker);
       await worker.apply(this.#snapshot.changes);
     } catch (error) {
       await worker.kill();
-      throw error;
+      throw new ConfigError(messageOf(error));
     }
     worker.started = true;
     this.#merged.add(worker);
