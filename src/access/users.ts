@@ -1,3 +1,4 @@
+import { decodeJwt } from 'jose/jwt/decode';
 import { andThen, type MaybePromise } from '../base/promises.js';
 import { quoted } from '../base/text.js';
 import { type Authenticator, type Denial, isDenial, type User } from '../model/identity.js';
@@ -18,9 +19,8 @@ export interface UserSources {
 
 /** What a JWT says of itself. Nothing here is to be believed. */
 function unverifiedClaims(token: string): { iss?: unknown; aud?: unknown } {
-  const [, payload, signature] = token.split('.');
   try {
-    return signature === undefined ? {} : Object(JSON.parse(Buffer.from(payload as string, 'base64url').toString()));
+    return decodeJwt(token);
   } catch {
     return {};
   }
