@@ -280,9 +280,10 @@ test("a form from another origin is handed back and not sent, and an app cannot 
   const page = await post(FORM, 'a=%22%3E%3Cb%3E');
   deepEqual([page.status, /idp.test.*name="a" value="&#34;&#62;&#60;b&#62;"/s.test(page.body)], [401, true]);
   match(page.headers['content-security-policy'], /frame-ancestors 'none'/);
+  match((await post(FORM, 'a=%C3%A9+b%0D%0Ac&a=&_charset_=UTF-8')).body, /value="é b\r\nc".*value="".*value="UTF-8"/);
   for (const [type, body] of [
     ['multipart/form-data; boundary=x', ''],
-    [FORM, 'a=%E9'],
+    ...['a=%E9', 'a=%00', 'a=b%0Ac', '=b', '_charset_=windows-1252', 'a=é'].map((changed) => [FORM, changed]),
     [FORM, 'a'.repeat(70_000)],
   ])
     match((await post(type, body)).body, /cannot keep this form/);

@@ -8,15 +8,19 @@ import { pageUrl, show, type Visit } from './visit.js';
 const PLAIN_FORM = /^application\/x-www-form-urlencoded\s*(?:;|$)/i;
 const RELOAD = html`document.getElementById('again')?.addEventListener('click', () => location.reload());`;
 
-/** Undefined if a page could not send them again as they are: files, a long form, or text that is not UTF-8. */
+/** A hidden input as a browser would send it. HTML cannot hold a NUL, line breaks become CRLF, and `_charset_` is filled in. */
+function asSentAgain([name, value]: [string, string]): [string, string] {
+  const throughPage = (text: string): string => text.replaceAll('\0', '\ufffd').replace(/\r\n?|\n/g, '\r\n');
+  return [throughPage(name), /^_charset_$/i.test(name) ? 'UTF-8' : throughPage(value)];
+}
+
+/** The form's fields, if a page that holds them would send the very same bytes. Text that is not UTF-8 fails this test. */
 async function fieldsOf({ caller, readBody }: Visit): Promise<[string, string][] | undefined> {
   if (!PLAIN_FORM.test(caller.headers['content-type'] ?? '')) return undefined;
-  try {
-    const body = await readBody();
-    return decodeURIComponent(body).includes('\0') ? undefined : [...new URLSearchParams(body)];
-  } catch {
-    return undefined;
-  }
+  const body = await readBody().catch(() => undefined);
+  // A browser leaves out an input that has no name.
+  const fields = [...new URLSearchParams(body)].filter(([name]) => name !== '');
+  return `${new URLSearchParams(fields.map(asSentAgain))}` === body ? fields : undefined;
 }
 
 function formOf(fields: [string, string][]): Markup {
