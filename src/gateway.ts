@@ -1,10 +1,9 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Gate } from './access/gate.js';
 import { TokenStore } from './access/tokens.js';
-import { AdminListener } from './admin/listener.js';
-import { linksToAll, type ServiceLinks, type Site } from './api/links.js';
-import { type HostPort, hostnameOf, isUnspecified, joinHostPort } from './base/address.js';
+import type { AdminListener } from './admin/listener.js';
+import { linksToAll, type ServiceLinks } from './api/links.js';
+import type { HostPort } from './base/address.js';
 import { ignoreError, messageOf } from './base/errors.js';
 import { listed, quoted } from './base/text.js';
 import { withTimeout } from './base/timeouts.js';
@@ -21,13 +20,11 @@ import type { Logger } from './model/logger.js';
 import type { Pod } from './model/pod.js';
 import type { SessionStore } from './model/session-store.js';
 import type { Source } from './model/source.js';
-import { withMountPath } from './proxy/client-origin.js';
-import { adminGateOf } from './runtime/admin-gate.js';
+import { bind, siteOf, urlOf } from './runtime/addresses.js';
+import { adminListenerOf } from './runtime/admin.js';
 import { announcingRules, requireLimitOnAccounts } from './runtime/authorization.js';
-import { bind } from './runtime/bind.js';
 import { CertificateWatch } from './runtime/certificate-watch.js';
 import type { KubectlParts } from './runtime/kubectl-proxy.js';
-import { localUsersOf } from './runtime/local-users.js';
 import { atLevel, logEvent } from './runtime/log.js';
 import { type MountedTraffic, mountTraffic } from './runtime/mounted-traffic.js';
 import { warnOfPlainHttp } from './runtime/plain-http.js';
@@ -35,7 +32,7 @@ import { type ClusterClient, Replica } from './runtime/replica.js';
 import { secretsOf } from './runtime/secrets.js';
 import { clusterClientFor, serviceSourcesOf } from './runtime/sources.js';
 import { serveTraffic, type Traffic } from './runtime/traffic.js';
-import { holdsCredentials, type MountChoices } from './runtime/traffic-access.js';
+import type { MountChoices } from './runtime/traffic-access.js';
 import type { KubectlMode } from './runtime/traffic-core.js';
 import { Workers } from './runtime/workers/workers.js';
 import type { OidcClient } from './sign-in/oidc/client.js';
@@ -59,13 +56,6 @@ export interface GatewayParts {
   mount?: MountChoices;
   /** It runs inside another program, whose memory is not the gateway's to free. */
   isEmbedded?: boolean;
-}
-
-/** An address that a client on this machine can dial. */
-function reachable({ host, port }: HostPort): string {
-  // Only a Unix socket has no port.
-  if (port === 0) return 'localhost';
-  return joinHostPort(isUnspecified(host) ? '127.0.0.1' : host, port);
 }
 
 /** Wires the parts together, and keeps the order in which they start and stop. */
@@ -105,19 +95,17 @@ export class RunningGateway {
     const config = this.#config;
     const { report } = this.#events;
     const [replica, logger] = [this.#replica, this.#logger];
-    const localUsers = await localUsersOf(config, report, mount || mode ? false : undefined);
     const oidc = config.oidcIssuerUrl
       ? new (await import('./sign-in/oidc/client.js')).OidcClient(config, report)
       : undefined;
     this.#oidc = oidc;
-    let adminGate: Gate | undefined;
     const sessions = await openSessions(config, {
       provider: oidc?.provider,
       apiServer: replica.cluster?.api.server,
       mountPath: mount?.path,
       report,
       publish: async (change) => {
-        if (change.kind === 'session') adminGate?.sessions.forget(change.key);
+        if (change.kind === 'session') this.#admin?.forgetSession(change.key);
         await this.#traffic?.apply([change]);
       },
     });
@@ -146,7 +134,7 @@ export class RunningGateway {
       cluster && mode?.kubectl({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
     const choices = { isEmbedded: this.#parts.isEmbedded, kubectl, mount, authorize };
     this.#local = local;
-    this.mounted = mount && (await mountTraffic(config, replica, outputs, choices));
+    this.mounted = mount && mountTraffic(config, replica, outputs, choices);
     const traffic: Traffic = this.#traffic ?? this.mounted ?? (await serveTraffic(config, replica, outputs, choices));
     this.#traffic = traffic;
     const adminTokens = new TokenStore();
@@ -157,31 +145,22 @@ export class RunningGateway {
     const certificates = new CertificateWatch(replica.table, report);
     const secrets = secretsOf(config, { admin, oidc, certificates, sessions }, traffic.apply, report);
     if (config.adminListen) {
-      adminGate = adminGateOf(config, config.adminListen.host, adminTokens, signIn);
-      this.#admin = new AdminListener({
-        table: this.#replica.table,
+      this.#admin = await adminListenerOf(config, config.adminListen.host, {
+        replica,
         supervisor,
-        gate: adminGate,
-        localUsers: localUsers.admin,
         events: this.#events,
-        logger: this.#logger,
-        secure: config.adminTlsCertFile !== undefined,
-        readOnly: config.adminReadOnly,
+        logger,
+        tokens: adminTokens,
+        signIn,
+        mount,
+        contextLabel: kubectl?.contextLabel,
         reloads: local.reloads,
         secrets,
         certificates: certificates.check,
         sessionStore: store,
         cluster,
         unusedFlags: catalog.unusedFlags,
-        probes: this.#replica.probes,
-        urlOptions: {
-          chosenNames: this.#replica.table.chosenNames,
-          ...config,
-          holdsCredentials: holdsCredentials(config) || !!mount,
-          contextLabel: kubectl?.contextLabel,
-        },
-        firstByteTimeoutMs: config.firstByteTimeout,
-        site: (visitedHost) => this.#site(visitedHost),
+        site: (visitedHost) => siteOf(config, mount, this.address, visitedHost),
         traffic: traffic.report,
         whenPodIdle: traffic.whenPodIdle,
       });
@@ -194,10 +173,10 @@ export class RunningGateway {
     const listening = await traffic.listen();
     const addresses = listening ? [listening] : [];
     this.address = listening;
-    if (listening) this.url = `${config.tlsCertFile ? 'https' : 'http'}://${reachable(listening)}`;
+    if (listening) this.url = urlOf(listening, config.tlsCertFile);
     if (config.adminListen && this.#admin) {
       const address = await bind('--admin-listen', config.adminListen, this.#admin);
-      this.adminUrl = `${config.adminTlsCertFile ? 'https' : 'http'}://${reachable(address)}`;
+      this.adminUrl = urlOf(address, config.adminTlsCertFile);
       addresses.push(address);
     }
     await traffic.apply([{ kind: 'listeners', addresses }]);
@@ -214,7 +193,7 @@ export class RunningGateway {
   }
 
   services(): ServiceLinks[] {
-    return linksToAll(this.#replica.table.services.all(), this.#site());
+    return linksToAll(this.#replica.table.services.all(), siteOf(this.#config, this.#parts.mount, this.address));
   }
 
   events(): GatewayEvent[] {
@@ -274,19 +253,6 @@ export class RunningGateway {
     const others = pods.all().flatMap(({ spec }) => (spec.namespace === namespace ? spec.name : []));
     const there = others.length > 0 ? `, only ${listed(others)}` : '';
     throw new GatewayError('NotFound', `pods ${quoted(name)} not found in namespace ${quoted(namespace)}${there}`);
-  }
-
-  /** A listener on every address is also at the one that the admin listener was visited under. */
-  #site(visitedHost?: string): Site {
-    const { mount } = this.#parts;
-    const domain = mount?.hostnames === false ? '' : this.#config.domain;
-    const url = this.#config.externalUrl ?? this.url;
-    if (!url) return { scheme: '', host: '', base: mount?.path ?? '', domain };
-    const { protocol, host: own, pathname } = new URL(url);
-    const everywhere = !this.#config.externalUrl && this.address && isUnspecified(this.address.host) && this.address;
-    const host = visitedHost && everywhere ? joinHostPort(hostnameOf(visitedHost), everywhere.port) : own;
-    const base = withMountPath(pathname.replace(/\/$/, ''), mount?.path ?? '');
-    return { scheme: protocol.slice(0, -1), host, base, domain, oneLabelHostnames: this.#config.oneLabelHostnames };
   }
 
   async #enter(phase: Phase): Promise<void> {

@@ -1,15 +1,14 @@
 import type { IncomingMessage } from 'node:http';
-import type { FastifyInstance, FastifyReply } from 'fastify';
+import type { FastifyInstance } from 'fastify';
 import type { Gate } from '../access/gate.js';
 import { isOpenRoute } from '../access/hosts.js';
-import { send } from '../api/app.js';
 import { unmapped } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import { type Admission, type Caller, type ClientOrigin, SIGN_IN_PATH } from '../model/caller.js';
-import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { SignIn } from '../sign-in/sign-in.js';
 import type { Visit } from '../sign-in/visit.js';
+import { send } from './app.js';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -49,12 +48,8 @@ function checkPlace(caller: Caller, gate: Gate): void {
   if (refusal) throw refusal;
 }
 
-function visitFor(caller: Caller, body: () => string): Visit {
-  return { caller, origin: originOf(caller), url: caller.url, readBody: async () => body() };
-}
-
-function answer(reply: FastifyReply, { status, headers, body = '' }: OwnReply): FastifyReply {
-  return send(reply.code(status), { headers, body: `${body}` });
+function visitFor(caller: Caller, body: unknown = ''): Visit {
+  return { caller, origin: originOf(caller), url: caller.url, readBody: async () => `${body}` };
 }
 
 /** Puts the checks and the sign-in pages before every route. */
@@ -70,22 +65,16 @@ export function addAccess(app: FastifyInstance, gate: Gate): void {
       request.admission = found;
       return;
     }
-    // No form of this listener is worth keeping.
-    const page =
-      caller.method === 'POST'
-        ? found
-        : await signIn.challenge(
-            visitFor(caller, () => ''),
-            found,
-          );
+    // The admin listener has no form that is worth holding through a sign-in.
+    const page = caller.method === 'POST' ? found : await signIn.challenge(visitFor(caller), found);
     if (page instanceof GatewayError) throw page;
-    return answer(reply, page);
+    return send(reply, page);
   });
   // By now the token form's body has been read.
   app.addHook('preHandler', async ({ raw, body }, reply) => {
     const caller = callerOf(raw);
     if (gate.locked && caller.url.startsWith(SIGN_IN_PATH))
-      return answer(reply, await signIn.serve(visitFor(caller, () => `${body ?? ''}`)));
+      return send(reply, await signIn.serve(visitFor(caller, body)));
   });
 }
 

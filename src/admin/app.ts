@@ -5,55 +5,22 @@ import Fastify, {
   type FastifyRequest,
   type FastifyServerOptions,
 } from 'fastify';
-import { quoted } from '../base/text.js';
-import { formatBytes } from '../base/units.js';
-import type { Caller } from '../model/caller.js';
-import type { Phase } from '../model/change.js';
+import { noSuchRoute, OPEN_ROUTES } from '../api/common-routes.js';
+import { bodyTooLarge, MAX_BODY_BYTES } from '../api/request-body.js';
+import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
-import { type PageExtras, renderError } from '../render/error.js';
-import type { Rendering } from '../render/html.js';
-import { splitQuery } from '../url/normalize.js';
-import { VERSION } from './version.js';
+import { renderError } from '../render/error.js';
+import type { AdminContext } from './admin-context.js';
 
-declare module 'fastify' {
-  interface FastifyRequest {
-    /** The request as it came, where Fastify was shown another URL. */
-    readonly visit?: Caller;
-  }
-}
+const HINT = 'this is the admin listener, with /, /metrics and /api/v1/{services,pods,events}';
+/** Admin requests are small, so unlike on the traffic listener a whole request can be given a time limit. */
+const REQUEST_TIMEOUT_MS = 30_000;
 
-export const MAX_BODY_BYTES = 64 * 1024;
-
-export function bodyTooLarge(): GatewayError {
-  return new GatewayError('RequestEntityTooLarge', `the body is larger than ${formatBytes(MAX_BODY_BYTES)}`);
-}
-
-const NOT_READY: Record<Exclude<Phase, 'ready'>, string> = {
-  syncing: 'the gateway is still reading its sources',
-  probing: 'the first round of probes is under way',
-  restarting: 'no worker is alive, and new ones are being started',
-  stopping: 'the gateway is stopping',
-};
-
-export interface AppOptions {
-  logger: Logger;
-  phase(): Phase;
-  /** What a 404 tells the caller to try. */
-  hint: string;
-  /** What error pages link to. */
-  indexUrlOf?(request: FastifyRequest): string | undefined;
-}
-
-export function send(reply: FastifyReply, { headers, body }: Rendering): FastifyReply {
+export function send(reply: FastifyReply, { status, headers, body = '' }: OwnReply): FastifyReply {
   for (let i = 0; i < headers.length; i += 2) reply.header(headers[i] as string, headers[i + 1]);
   // As bytes, because Fastify would add a charset to the type of a string.
-  return reply.send(Buffer.from(body));
-}
-
-export function noSuchRoute(method: string, url: string, hint: string): GatewayError {
-  const request = `${method} ${quoted(splitQuery(url)[0])}`;
-  return new GatewayError('NotFound', `the server could not find the requested resource: ${request}; ${hint}`);
+  return reply.code(status).send(Buffer.from(body));
 }
 
 function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
@@ -66,50 +33,25 @@ function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
   return new GatewayError('InternalError', `the gateway failed: ${message}`);
 }
 
-/** What both listeners have: the health routes, `/version`, and `Status` errors. Bodies reach routes as text. */
-export function createApp(
-  { logger, phase, hint, indexUrlOf }: AppOptions,
-  server: FastifyServerOptions = {},
-): FastifyInstance {
-  const sendError = (reply: FastifyReply, error: GatewayError): FastifyReply => {
-    const { request } = reply;
-    const extras = (): PageExtras => ({ indexUrl: indexUrlOf?.(request) });
-    return send(reply.code(error.code), renderError(error, request.visit ?? request, extras));
-  };
-  const app = Fastify({
-    ...server,
+/** Fastify, with the health routes and the gateway's own form of errors. Bodies reach routes as text. */
+export function createApp({ logger, table, secure }: AdminContext): FastifyInstance {
+  const sendError = (reply: FastifyReply, error: GatewayError): FastifyReply =>
+    send(reply, renderError(error, reply.request));
+  const notFound = ({ method, url }: FastifyRequest, reply: FastifyReply): FastifyReply =>
+    sendError(reply, noSuchRoute(method, url, HINT));
+  const options: FastifyServerOptions = {
+    forceCloseConnections: true,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    ...(secure && { https: { handshakeTimeout: REQUEST_TIMEOUT_MS } }),
     bodyLimit: MAX_BODY_BYTES,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 400 },
-    frameworkErrors: (_, request, reply) =>
-      sendError(reply as FastifyReply, noSuchRoute(request.method, request.url, hint)),
-  });
+    frameworkErrors: (_, request, reply) => notFound(request, reply as FastifyReply),
+  };
+  const app = Fastify(options);
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
   app.setErrorHandler((error: FastifyError, _, reply) => sendError(reply, asGatewayError(error, logger)));
-  app.setNotFoundHandler((request, reply) => sendError(reply, noSuchRoute(request.method, request.url, hint)));
-
-  for (const path of ['/healthz', '/livez']) app.get(path, () => 'ok');
-  app.get('/readyz', () => {
-    const now = phase();
-    if (now !== 'ready') throw new GatewayError('ServiceUnavailable', `not ready: ${NOT_READY[now]}`);
-    return 'ok';
-  });
-  const [major, minor] = VERSION.split('.');
-  const platform = `${process.platform}/${process.arch}`;
-  app.get('/version', () => ({
-    name: 'slashgate',
-    version: VERSION,
-    major,
-    minor,
-    gitVersion: `v${VERSION}`,
-    nodeVersion: process.version,
-    // Kubernetes' official clients refuse a version without these.
-    gitCommit: '',
-    gitTreeState: '',
-    buildDate: '',
-    goVersion: '',
-    compiler: 'tsc',
-    platform,
-  }));
+  app.setNotFoundHandler(notFound);
+  for (const [path, answer] of OPEN_ROUTES) app.get(path, (_, reply) => send(reply, answer(table.phase)));
   return app;
 }

@@ -2,7 +2,6 @@ import type { IncomingMessage } from 'node:http';
 import type { Server as HttpsServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import type { FastifyInstance } from 'fastify';
-import { createApp } from '../api/app.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
 import { GatewayError } from '../model/errors.js';
@@ -12,6 +11,7 @@ import { closeIfPipelined, serveAsPlain } from '../server/offered-upgrade.js';
 import { splitQuery } from '../url/normalize.js';
 import { addAccess, admitUpgrade } from './access.js';
 import type { AdminContext } from './admin-context.js';
+import { createApp } from './app.js';
 import { AdminConnections } from './connections.js';
 import { EventStream } from './event-stream.js';
 import { addMetricsRoute } from './metrics-route.js';
@@ -19,8 +19,6 @@ import { addStateRoutes } from './state-routes.js';
 import { addStatusRoutes } from './status-routes.js';
 
 const EVENTS_PATH = '/api/v1/events';
-/** Its requests are small, so unlike the traffic listener it can bound the whole of one. */
-const REQUEST_TIMEOUT_MS = 30_000;
 
 /** The listener for the status page, the state, events and metrics. */
 export class AdminListener {
@@ -31,18 +29,9 @@ export class AdminListener {
   readonly #admitted = new WeakMap<Socket, Promise<boolean>>();
 
   constructor(context: AdminContext) {
-    const { logger, table, events, gate } = context;
-    const hint = 'this is the admin listener, with /, /metrics and /api/v1/{services,pods,events}';
     this.#context = context;
-    this.#stream = new EventStream(events);
-    this.#app = createApp(
-      { logger, phase: () => table.phase, hint },
-      {
-        forceCloseConnections: true,
-        requestTimeout: REQUEST_TIMEOUT_MS,
-        ...(context.secure && { https: { handshakeTimeout: REQUEST_TIMEOUT_MS } }),
-      },
-    );
+    this.#stream = new EventStream(context.events);
+    this.#app = createApp(context);
     this.#app.addHook('onRequest', ({ raw }, reply, next) => this.#connections.inTurn(raw.socket, reply.raw, next));
     if (context.localUsers) {
       this.#app.addHook('onRequest', async ({ raw }, reply) => {
@@ -52,7 +41,7 @@ export class AdminListener {
         throw refusal;
       });
     }
-    addAccess(this.#app, gate);
+    addAccess(this.#app, context.gate);
     this.#app.server.on('connection', (socket) => this.#connections.admit(socket));
     this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
     addStateRoutes(this.#app, context);
@@ -63,6 +52,11 @@ export class AdminListener {
   /** Connections that are open keep the certificate that they began with. */
   useCertificate(cert: Buffer, key: Buffer): void {
     (this.#app.server as HttpsServer).setSecureContext({ cert, key });
+  }
+
+  /** Drops a session from this listener's cache, or without a key all of them. */
+  forgetSession(key: string | undefined): void {
+    this.#context.gate.sessions.forget(key);
   }
 
   async listen(address: HostPort): Promise<HostPort> {

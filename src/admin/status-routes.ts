@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { probeReply } from '../api/common-routes.js';
 import { type Explanation, explain, wholeUrlOf } from '../api/explain.js';
 import type { Site } from '../api/links.js';
-import { sendProbeReport } from '../api/probe-reply.js';
 import { forEachInSlices } from '../base/pacer.js';
 import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
@@ -11,6 +11,7 @@ import type { Tally } from '../model/traffic.js';
 import { JSON_TYPE } from '../render/json-pieces.js';
 import { forVisitor } from '../url/hostname.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
+import { send } from './app.js';
 import { detailsOf } from './details.js';
 import { sendLongReply } from './long-reply.js';
 import { overviewOf } from './overview.js';
@@ -88,6 +89,6 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
   app.post<WithQuery>('/page/probe', refuseIfReadOnly(context), async (request, reply) => {
     const left = new AbortController();
     reply.raw.once('close', () => left.abort());
-    return sendProbeReport(reply, await tryUrl(context, `${request.query.url}`, siteFor(request), left.signal));
+    return send(reply, probeReply(await tryUrl(context, `${request.query.url}`, siteFor(request), left.signal)));
   });
 }

@@ -18,7 +18,7 @@ export interface PostedProbe {
 
 function parseJson(body: string): unknown {
   try {
-    return JSON.parse(body.replace(/^\ufeff/, ''));
+    return JSON.parse(body);
   } catch (error) {
     throw new GatewayError(
       'BadRequest',

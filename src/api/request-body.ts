@@ -1,31 +1,21 @@
-import type { IncomingMessage } from 'node:http';
-import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { inject } from 'light-my-request';
-import type { OwnReply } from '../model/client.js';
+// The bodies that the gateway reads itself: a POSTed probe, and the forms of a sign-in.
+import { formatBytes } from '../base/units.js';
+import { GatewayError } from '../model/errors.js';
 import type { RequestContext } from '../proxy/context.js';
-import { endToEnd } from '../wire/hop-by-hop.js';
-import { bodyTooLarge, MAX_BODY_BYTES } from './app.js';
 
-/** What a route knows of the request that it answers. */
-export interface FastifyCall {
-  context: RequestContext;
-  /** Aborts when the request ends. */
-  signal: AbortSignal;
+export const MAX_BODY_BYTES = 64 * 1024;
+
+export function bodyTooLarge(): GatewayError {
+  return new GatewayError('RequestEntityTooLarge', `the body is larger than ${formatBytes(MAX_BODY_BYTES)}`);
 }
 
-const calls = new WeakMap<IncomingMessage, FastifyCall>();
-
-export function callOf({ raw }: FastifyRequest): FastifyCall {
-  return calls.get(raw) as FastifyCall;
-}
-
-/** Resolves to undefined if the request ends first. The stream is left open, so that the client can still be answered. */
-export function readBody({ context, signal }: FastifyCall): Promise<Buffer | undefined> {
+/** Resolves to no bytes if the request ends first. The stream is left open, so that the client can still be answered. */
+export function readBody(context: RequestContext): Promise<Buffer> {
   const { client } = context;
-  const { body } = client;
+  const { body = Buffer.alloc(0) } = client;
   return new Promise((resolve, reject) => {
     if (Number(client.length) > MAX_BODY_BYTES) throw bodyTooLarge();
-    if (body === undefined || Buffer.isBuffer(body)) return resolve(body);
+    if (Buffer.isBuffer(body)) return resolve(body);
     const chunks: Buffer[] = [];
     let bytes = 0;
     const onData = (chunk: Buffer): void => {
@@ -36,39 +26,7 @@ export function readBody({ context, signal }: FastifyCall): Promise<Buffer | und
     };
     body.on('data', onData).on('end', () => resolve(Buffer.concat(chunks)));
     body.resume();
-    signal.addEventListener('abort', () => resolve(undefined));
+    context.task = { abort: () => resolve(Buffer.alloc(0)) };
     client.inviteBody();
   });
-}
-
-/**
- * Has `app` answer a request as if it were for `url`. Fastify is called in memory and not given the connection, so it
- * works behind every protocol, and its reply leaves through the request's context like any other.
- */
-export async function callFastify(
-  app: FastifyInstance,
-  url: string,
-  context: RequestContext,
-): Promise<OwnReply | undefined> {
-  const task = new AbortController();
-  const visit = { context, signal: task.signal };
-  const method = context.client.method;
-  context.task = task;
-  // Only the routes for POST look at a body, and they take it as text whatever its type.
-  const payload = method === 'POST' ? await readBody(visit) : undefined;
-  if (context.ended) return undefined;
-  const headers = payload ? { 'content-type': 'application/octet-stream' } : {};
-  const reply = await inject(
-    (request, response) => {
-      calls.set(request, visit);
-      // Set here, since `inject` would put the method in capitals, resolve dots and read a leading `//` as a host.
-      Object.assign(request, { method, url });
-      app.routing(request, response);
-    },
-    { url: '/', headers, payload, validate: false },
-  );
-  const fields = Object.entries(reply.headers).flatMap(([name, values]) =>
-    [values].flat().flatMap((value) => [name, `${value}`]),
-  );
-  return { status: reply.statusCode, headers: endToEnd(fields), body: reply.rawPayload };
 }

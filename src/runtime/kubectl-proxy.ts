@@ -18,7 +18,7 @@ import { serveFile } from '../own-pages/static-files.js';
 import { apiSpellingsOf, basePathOf, kubectlSteps } from '../proxy/cluster/kubectl-steps.js';
 import type { Listener } from '../server/listener.js';
 import { contextLabelFor } from '../url/context-label.js';
-import { bind } from './bind.js';
+import { bind } from './addresses.js';
 import type { ClusterClient, Replica } from './replica.js';
 import type { KubectlMode } from './traffic-core.js';
 

@@ -17,13 +17,13 @@ export interface MountedTraffic extends Traffic {
 }
 
 /** Serves the traffic that another server hands over. */
-export async function mountTraffic(
+export function mountTraffic(
   config: Config,
   replica: Replica,
   outputs: TrafficOutputs,
   choices: TrafficChoices,
-): Promise<MountedTraffic> {
-  const core = await trafficCoreOf(config, replica, outputs, choices);
+): MountedTraffic {
+  const core = trafficCoreOf(config, replica, outputs, choices);
   const mount = new MountedListener(
     {
       maxHeaderBytes: config.maxHeaderSize,

@@ -25,8 +25,9 @@ export interface MountChoices {
   hostnames: boolean;
 }
 
-export function holdsCredentials({ cluster, tokenAuthFile, oidcIssuerUrl }: Config): boolean {
-  return Boolean(cluster || tokenAuthFile || oidcIssuerUrl);
+/** Whether a page on the gateway's origin could act with somebody's credentials. A mounted gateway shares its app's. */
+export function holdsCredentials(config: Config, mount: MountChoices | undefined): boolean {
+  return Boolean(config.cluster || config.tokenAuthFile || config.oidcIssuerUrl || mount);
 }
 
 export interface TrafficAccess {
@@ -70,7 +71,7 @@ export function trafficAccessOf(
     domain: hasHostnames ? config.domain : undefined,
     externalUrl: config.externalUrl,
     signsIn: gate.locked,
-    holdsCredentials: holdsCredentials(config) || mount !== undefined,
+    holdsCredentials: holdsCredentials(config, mount),
     contextLabel,
     chosenNames: table.chosenNames,
   });

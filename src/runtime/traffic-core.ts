@@ -10,7 +10,7 @@ import type { SignInService } from '../model/session.js';
 import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
 import { indexUrlFinder } from '../own-pages/index-url.js';
 import { linkPage } from '../own-pages/link-page.js';
-import { createOwnRoutes } from '../own-pages/own-routes.js';
+import { serveOwnPage } from '../own-pages/own-routes.js';
 import { RateLimits } from '../policy/rate-limits.js';
 import { askingWith, authorizeStep, type MayUse } from '../proxy/authorize-step.js';
 import { UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
@@ -91,12 +91,12 @@ export interface TrafficCore {
   close(): void;
 }
 
-export async function trafficCoreOf(
+export function trafficCoreOf(
   config: Config,
   replica: Replica,
   outputs: TrafficOutputs,
   { kubectl, mount, authorize }: TrafficChoices,
-): Promise<TrafficCore> {
+): TrafficCore {
   const { report, onPassOver } = outputs;
   const logger = atLevel(outputs.logger, config.logLevel);
   const { table, network, probes } = replica;
@@ -111,7 +111,6 @@ export async function trafficCoreOf(
   const { gate, router } = access;
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
   const rateLimits = new RateLimits(outputs.shareSpending);
-  const { domain, oneLabelHostnames } = config;
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
   const { holdsCredentials } = router;
   const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, kubectl, mount });
@@ -120,6 +119,7 @@ export async function trafficCoreOf(
     podAccess && via !== 'apiserver' && access.reviewer
       ? portForwardRightStep(access.reviewer, table, podAccess)
       : undefined;
+  const ownPages = { ...config, table, origins, probes, gate, mayUse: mayUse ?? kubectl?.mayUse, holdsCredentials };
   const usual = createSteps({
     ...config,
     pageMemory,
@@ -134,18 +134,7 @@ export async function trafficCoreOf(
     router,
     outcomes: new Outcomes(report, onPassOver),
     access: [access.steps, guards.steps, mayUse ? authorizeStep(mayUse) : [], portForwardRight ?? []].flat(),
-    serveOwnPage: await createOwnRoutes({
-      table,
-      origins,
-      probes,
-      logger,
-      gate,
-      mayUse: mayUse ?? kubectl?.mayUse,
-      domain,
-      oneLabelHostnames,
-      holdsCredentials,
-      indexUrlOf,
-    }),
+    serveOwnPage: (context) => serveOwnPage(context, ownPages),
     replyFilters: [
       dropHopByHop,
       applyReplySettings,

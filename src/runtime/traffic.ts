@@ -5,9 +5,9 @@ import type { Change } from '../model/change.js';
 import { memoryLimitsOf } from '../model/memory.js';
 import type { TrafficReport } from '../model/traffic.js';
 import { Listener } from '../server/listener.js';
-import { bind } from './bind.js';
+import { bind } from './addresses.js';
 import { watchDescriptors } from './descriptor-watch.js';
-import { localUsersOf } from './local-users.js';
+import { trafficUsersOf } from './local-users.js';
 import { OwnerListener } from './owner-listener.js';
 import type { Replica } from './replica.js';
 import { type TrafficChoices, type TrafficOutputs, trafficCoreOf } from './traffic-core.js';
@@ -37,7 +37,7 @@ export async function serveTraffic(
   outputs: TrafficOutputs,
   choices: TrafficChoices = {},
 ): Promise<LocalTraffic> {
-  const core = await trafficCoreOf(config, replica, outputs, choices);
+  const core = trafficCoreOf(config, replica, outputs, choices);
   const limits = {
     ...config,
     secure: config.tlsCertFile !== undefined,
@@ -48,7 +48,7 @@ export async function serveTraffic(
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
   };
-  const { traffic: users } = await localUsersOf(config, outputs.report, choices.kubectl?.mayBeOnLoopback);
+  const users = await trafficUsersOf(config, outputs.report, choices.kubectl?.mayBeOnLoopback);
   const listener = users
     ? new OwnerListener(limits, core.pipeline, outputs.report, users)
     : new Listener(limits, core.pipeline, outputs.report);

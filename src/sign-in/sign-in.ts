@@ -2,7 +2,7 @@ import { cookieName, nameAt, setCookie } from '../access/cookies.js';
 import { isSameOrigin } from '../access/other-origins.js';
 import { Pass, Unauthorized } from '../access/pass.js';
 import { boundId } from '../access/sessions.js';
-import { noSuchRoute } from '../api/app.js';
+import { noSuchRoute } from '../api/common-routes.js';
 import { SIGN_IN_PATH } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';

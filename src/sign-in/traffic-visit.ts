@@ -1,4 +1,4 @@
-import { readBody } from '../api/call-fastify.js';
+import { readBody } from '../api/request-body.js';
 import type { ClientOrigin } from '../model/caller.js';
 import type { SignInPages } from '../proxy/access-steps.js';
 import type { RequestContext } from '../proxy/context.js';
@@ -20,11 +20,7 @@ function visitFor(context: RequestContext): Visit {
     noteUser(name) {
       context.signedInOrOut = name;
     },
-    async readBody() {
-      const task = new AbortController();
-      context.task = task;
-      return `${(await readBody({ context, signal: task.signal })) ?? ''}`;
-    },
+    readBody: async () => `${await readBody(context)}`,
   };
 }
 
