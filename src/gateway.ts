@@ -5,7 +5,6 @@ import type { AdminListener } from './admin/listener.js';
 import { linksToAll, type ServiceLinks } from './api/links.js';
 import type { HostPort } from './base/address.js';
 import { ignoreError, messageOf } from './base/errors.js';
-import { listed, quoted } from './base/text.js';
 import { withTimeout } from './base/timeouts.js';
 import type { Config } from './config/options.js';
 import type { LocalSource } from './discovery/local/local-source.js';
@@ -14,10 +13,9 @@ import { Supervisor } from './health/supervisor.js';
 import type { ClusterAccess } from './kube/current-context.js';
 import type { Authorize } from './model/authorize.js';
 import type { Phase } from './model/change.js';
-import { ConfigError, GatewayError } from './model/errors.js';
+import { ConfigError } from './model/errors.js';
 import { EventLog, type GatewayEvent } from './model/event-log.js';
 import type { Logger } from './model/logger.js';
-import type { Pod } from './model/pod.js';
 import type { SessionStore } from './model/session-store.js';
 import type { Source } from './model/source.js';
 import { bind, siteOf, urlOf } from './runtime/addresses.js';
@@ -214,7 +212,7 @@ export class RunningGateway {
 
   /** `pod` is `[NS/]NAME`. With `wait`, it resolves when `preStop` has ended and the pod has no work. */
   async drain(pod: string, wait: boolean): Promise<void> {
-    const spec = this.#podNamed(pod);
+    const spec = this.#replica.podNamed(pod, this.#config.namespace);
     const preStop = this.#supervisor?.drain(spec, 'by the program that runs the gateway');
     await this.#supervisor?.applied();
     if (!wait) return;
@@ -223,7 +221,7 @@ export class RunningGateway {
   }
 
   async resume(pod: string): Promise<void> {
-    this.#supervisor?.resume(this.#podNamed(pod));
+    this.#supervisor?.resume(this.#replica.podNamed(pod, this.#config.namespace));
     await this.#supervisor?.applied();
   }
 
@@ -243,16 +241,6 @@ export class RunningGateway {
   abandon(): Promise<void> {
     this.#closing = this.#stop(0);
     return this.#closing;
-  }
-
-  #podNamed(key: string): Pod {
-    const { pods } = this.#replica.table;
-    const [, namespace = this.#config.namespace ?? 'default', name = ''] = /^(?:([^/]*)\/)?(.*)$/s.exec(key) ?? [];
-    const found = pods.get(namespace, name);
-    if (found) return found.spec;
-    const others = pods.all().flatMap(({ spec }) => (spec.namespace === namespace ? spec.name : []));
-    const there = others.length > 0 ? `, only ${listed(others)}` : '';
-    throw new GatewayError('NotFound', `pods ${quoted(name)} not found in namespace ${quoted(namespace)}${there}`);
   }
 
   async #enter(phase: Phase): Promise<void> {

@@ -6,30 +6,33 @@ import { GatewayError } from '../model/errors.js';
 
 /** Short enough that a sign-out closes a tunnel within 2 s. */
 const SWEEP_MS = 1000;
-/** How long what is open stays open, while the provider, the session store or the API server cannot say whether it may. */
+/**
+ * How long requests and tunnels stay open while the provider, the session store or the API server cannot be asked about
+ * them.
+ */
 const PATIENCE_MS = 60_000;
-/** Checks that have to ask somebody go in batches, which leaves room for those of new requests. */
+/** Checks that need a remote call go in batches, which leaves room for those of new requests. */
 const BATCH = 32;
 const MAX_BATCH_MS = 250;
 
 export interface Watched {
-  /** Gives the refusal if access has been lost. Rejects if that cannot be told. */
+  /** Gives the refusal if access has been lost. Rejects if access could not be checked. */
   recheck(): MaybePromise<GatewayError | undefined>;
-  /** The watch's own. A request that becomes a tunnel keeps it. */
+  /** Written only by the watch. A request that becomes a tunnel keeps its entry. */
   watchEntry: WatchEntry | undefined;
 }
 
 export interface WatchEntry {
   readonly watched: Watched;
   end(refusal: GatewayError): void;
-  /** In the watch's list, or -1. */
+  /** The position in the watch's list, or -1. */
   index: number;
   asking: boolean;
   /** On the `performance.now()` clock. */
   unknownSince: number | undefined;
 }
 
-/** Looks again and again at the requests and tunnels that are open, and ends those whose user would now be refused. */
+/** Rechecks open requests and tunnels at intervals, and ends those whose user would now be refused. */
 export class AccessWatch {
   /** Not a Map, whose outgrown tables keep ended requests alive until a full collection. */
   readonly #entries: WatchEntry[] = [];

@@ -5,7 +5,7 @@ import type { RawHeaders } from '../wire/headers.js';
 
 export const TRAFFIC_COOKIE = 'slashgate-token';
 export const ADMIN_COOKIE = 'slashgate-admin-token';
-/** Begins the names of those that carry a sign-in from one page to the next. */
+/** The prefix of the cookies that carry a sign-in from one page to the next. */
 export const SIGN_IN_COOKIE = 'slashgate-sign-in-';
 
 /** Browsers take a cookie with this prefix only over HTTPS and from the host itself, so no sibling host can plant one. */
@@ -44,7 +44,7 @@ export function withoutOwnCookies(header: string): string | undefined {
   return (rest.startsWith(';') ? rest.slice(1) : rest).trim() || undefined;
 }
 
-/** Without an age, it lasts until the browser closes. An age of 0 removes it. */
+/** Without an age, the cookie lasts until the browser closes. An age of 0 removes it. */
 export function setCookie(name: string, value: string, maxAgeSeconds?: number): RawHeaders {
   const age = maxAgeSeconds === undefined ? '' : `; Max-Age=${maxAgeSeconds}`;
   const secure = name.startsWith(HOST_ONLY) ? '; Secure' : '';

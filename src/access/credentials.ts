@@ -18,7 +18,7 @@ export function bearerIn(authorization: string | undefined): string | undefined 
   return /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
 }
 
-/** For such a browser only the `__Host-` cookie counts, since a sibling host can plant the plain one. */
+/** For a browser on HTTPS only the `__Host-` cookie counts, since a sibling host can plant the plain one. */
 function isBrowserOverTls({ headers, secure, host, upgrade }: Caller, { scheme }: ClientOrigin): boolean {
   if (upgrade !== undefined) return headers.origin?.startsWith('https:') === true;
   // Browsers send this header over TLS and to localhost, and no other client does.

@@ -9,9 +9,12 @@ import { GatewayError } from '../model/errors.js';
 const REMEMBER_YES_MS = 10_000;
 const REMEMBER_NO_MS = 2000;
 const MAX_REMEMBERED = 10_000;
-/** A flood of made-up tokens must not become a flood on whoever is asked. */
+/** Bounds the reviews under way, so that a flood of made-up tokens does not flood the provider or the API server. */
 const MAX_PENDING = 128;
-/** So that one user's flood locks nobody out, as many again are open to users who have fewer than this waiting. */
+/**
+ * A user with fewer reviews than this under way may go up to twice `MAX_PENDING`, so that another's flood does not lock
+ * them out.
+ */
 const FEW_PENDING = 4;
 
 export function digestOf(text: string): string {
@@ -22,7 +25,7 @@ function failClosed(error: unknown): never {
   throw new GatewayError('ServiceUnavailable', `access could not be checked, so it is refused: ${messageOf(error)}`);
 }
 
-/** Answers about access that are kept for a short while. Those who ask at the same time share one request. */
+/** Caches access decisions for a few seconds. Callers who ask the same question at once share one request. */
 export class DecisionCache<T> {
   readonly #known = lruCache<string, { value: T; until: number }>(MAX_REMEMBERED);
   readonly #pending = new Map<string, Promise<T>>();

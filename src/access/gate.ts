@@ -22,11 +22,14 @@ export interface GateOptions extends UserSources {
   cookieName: string;
   isServiceHost?(host: string): boolean;
   service: SignInService;
-  /** For a mounted gateway in the default store, which nothing else tells from the same program on another port. */
+  /**
+   * Binds cookies to the port. In the default store, nothing else tells a mounted gateway from a copy of its program on
+   * another port.
+   */
   bindsToPort?: boolean;
   /** @throws {GatewayError} a 403, if this caller's credentials would cross a network in the clear. */
   requireTls?: ((caller: Caller) => void) | undefined;
-  /** Without one, every user may do everything. */
+  /** Without an authorizer, every user may do everything. */
   authorizer?: Authorizer | undefined;
   spellings?(route: Route): string[];
 }
@@ -52,7 +55,7 @@ class RouteRequest implements AccessRequest {
   }
 }
 
-/** Access to one listener: who is calling, and whether they may. An answer that needs nobody asked is no promise. */
+/** Access to one listener: who is calling, and what they may do. Its methods return a promise only if they have to wait. */
 export class Gate {
   readonly locked: boolean;
   readonly sessions: Sessions;
@@ -70,7 +73,7 @@ export class Gate {
     this.#parts = { users: this.users, sessions: this.sessions, authorizer, watch: new AccessWatch() };
   }
 
-  /** The first credential that counts gives the user. If none does, the first gives the cause. */
+  /** The first valid credential gives the user. If none is valid, the refusal names the fault of the first. */
   identify(
     caller: Caller,
     origin: ClientOrigin,
@@ -80,7 +83,10 @@ export class Gate {
     return this.#tryFrom(0, credentials, origin.address);
   }
 
-  /** For a bearer that signs nobody in, but whose fate shows whether the token file has it. It takes a guess's turn. */
+  /**
+   * Slows a bearer token like a guess, although it signs nobody in: what happens to it shows whether the token file has
+   * it.
+   */
   countAsGuess(token: string, address: string): MaybePromise<unknown> {
     const { tokenFile } = this.options;
     return tokenFile && this.#wrongTokens.guard(address, token, () => tokenFile.find(token) ?? NOT_VALID, true);
@@ -110,7 +116,10 @@ export class Gate {
     );
   }
 
-  /** Where a cookie for this `Host` counts. That of a service's hostname opens no other service, wherever it is sent. */
+  /**
+   * The scope of a cookie for this `Host`. A cookie of one service's hostname is valid for no other, wherever it is
+   * sent.
+   */
   scopeOf(host: string): string {
     return this.options.isServiceHost?.(host) ? hostnameOf(host) : '*';
   }

@@ -37,7 +37,7 @@ function isStillConnected(socket: Socket): Promise<boolean> {
 
 /** Keeps a loopback port to the user who opened it, root, and those of `--allow-local-users`. */
 export class LocalUsers {
-  /** For the client, who is not told whom else the port admits. */
+  /** The error for a refused client. It does not say which other users are admitted. */
   readonly refusal = new GatewayError(
     'Forbidden',
     'this port takes connections only from the user who started slashgate, and from root; that user can add others with --allow-local-users, and their log says who was refused',
@@ -90,7 +90,7 @@ export class LocalUsers {
     // After a reset, another user's socket may have taken the same port, and the row would be that one's.
     if (!(await isStillConnected(socket))) return false;
     const why = this.#whyRefused(found);
-    // A check that the port is open connects and leaves, and loses nothing by a refusal.
+    // A port check connects and leaves at once, so refusing it does no harm.
     const hasOnlyKnocked = socket.readableEnded && socket.bytesRead === 0;
     if (why && !hasOnlyKnocked) this.#onRefusal(`a connection to port ${localPort} was refused: ${why}`);
     return why === undefined;

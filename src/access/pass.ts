@@ -12,7 +12,7 @@ import type { Users } from './users.js';
 export interface PassParts {
   users: Users;
   sessions: Sessions;
-  /** Without one, every user may do everything. */
+  /** Without an authorizer, every user may do everything. */
   authorizer?: Authorizer | undefined;
   watch: AccessWatch;
 }
@@ -39,16 +39,16 @@ function forbidden(
   return new GatewayError('Forbidden', message, { name: id, kind: resource });
 }
 
-/** One request's user, with what it takes to check them again. A tunnel keeps it for life. */
+/** One request's user, with the credential to check them again. A tunnel keeps its pass while it is open. */
 export class Pass implements Admission, Watched {
   watchEntry: WatchEntry | undefined;
   readonly #parts: PassParts;
   readonly #credential: Credential;
-  /** The one that was presented, or that the session was begun with. */
+  /** The token that the request presented, or that its session was begun with. */
   readonly #token: string | undefined;
   #wanted: { request: AccessRequest; id: string; method: string } | undefined;
 
-  /** Rejects if somebody has to be asked, and is away. */
+  /** Rejects if the store, the provider or the API server has to be asked, and cannot be reached. */
   static for(parts: PassParts, credential: Credential): MaybePromise<Pass | Denial> {
     return andThen<Proof | Denial, Pass | Denial>(
       'token' in credential ? credential : parts.sessions.open(credential),

@@ -12,7 +12,7 @@ function covers({ verbs, resources, names }: Rule, wanted: AccessRequest): boole
 /** The rules of each role, by the namespace and the subject that it is bound to. */
 type Index = Multimap<string, Rule[]>;
 
-/** The length keeps the two apart, whatever characters they hold. */
+/** The length makes the key unambiguous, whatever characters its two parts hold. */
 function keyOf(namespace: string, subject: string): string {
   return `${namespace.length} ${namespace}${subject}`;
 }
@@ -38,7 +38,7 @@ export class Rbac implements Authorizer {
   #grants: Index | undefined;
   #limit: Index | undefined;
 
-  /** Unless it is on from the start, it allows everything until the manifests first have a rule. */
+  /** Unless RBAC is on from the start, it allows everything until the manifests first have a rule. */
   constructor(onFromStart: boolean) {
     if (onFromStart) this.replace([]);
   }
@@ -47,7 +47,7 @@ export class Rbac implements Authorizer {
     this.#grants = bySubject(grants);
   }
 
-  /** From now on a request needs one of these too. That can take rights away, and never give any. */
+  /** From now on a request also needs one of these grants, so they can take rights away but never add any. */
   limitTo(grants: readonly Grant[] | undefined): void {
     this.#limit = grants && bySubject(grants);
   }

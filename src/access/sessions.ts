@@ -17,7 +17,7 @@ export interface SessionCookie {
   id: string;
 }
 
-/** As the `SignInService` takes it. */
+/** The cookie's id joined with its name and scope, which is how the `SignInService` takes it. */
 export function boundId({ name, scope, id }: SessionCookie): string {
   return `${name} ${scope} ${id}`;
 }
@@ -33,14 +33,17 @@ export class Sessions {
     this.#service = service;
   }
 
-  /** Without a key, all. What is being read at this moment may be out of date too, and is not kept. */
+  /**
+   * Drops one session, or without a key all. A read that is under way may be out of date too, so its result is not
+   * cached.
+   */
   forget(key: string | undefined): void {
     this.#opening.clear();
     if (key === undefined) this.#sessions.clear();
     else this.#sessions.delete(key);
   }
 
-  /** Rejects if the store or the provider has to be asked, and is away. */
+  /** Rejects if the session is not cached, and the store or the provider cannot be reached. */
   open(cookie: SessionCookie): MaybePromise<Session | Denial> {
     const known = this.#cookies.get(cookie.id);
     const session = known?.name === cookie.name && known.scope === cookie.scope && this.#sessions.get(known.key);

@@ -17,7 +17,7 @@ const MAX_READS = 3;
 
 export interface ListedSocket {
   uid: number;
-  /** No process holds it any more. The kernel may then list root in place of its user. */
+  /** No process holds the socket any more. The kernel may then list root in place of its user. */
   closed: boolean;
 }
 
@@ -76,7 +76,7 @@ export class SocketTable {
     this.#file = file;
   }
 
-  /** Resolves to undefined if it is not listed, or the table cannot be read. IPv4 addresses are given unmapped. */
+  /** Resolves to undefined if the socket is not listed, or the table cannot be read. IPv4 addresses are given unmapped. */
   find(client: HostPort, server: HostPort): Promise<ListedSocket | undefined> {
     return new Promise((answer) => {
       this.#waiting.add({ client, server, reads: 0, answer });

@@ -8,7 +8,7 @@ const MAY_BE_HEADING =
   'could be a heading, whose first title would become a token. If it is one, see that the columns are token,user,uid,groups and put a # before it; if not,';
 const RANDOM_TOKEN = 'use a random token, as from "openssl rand -hex 16"';
 
-/** What is taken as written, and is unlikely to be meant so. */
+/** Why a token, although accepted as written, is probably a mistake. */
 function doubtAbout(token: string): string | undefined {
   if (isTokenTitle(token)) return `the token is a common word; ${RANDOM_TOKEN}`;
   if (/;.*;/.test(token)) return 'the token has semicolons; if they part the columns, put the groups in double quotes';
@@ -40,7 +40,7 @@ function separatorOf(lines: string[]): string {
 }
 
 export interface TokenFile {
-  /** Of the lines that could be read. */
+  /** The entries of the lines that could be read. */
   entries: TokenEntry[];
   problems: string[];
   warnings: string[];

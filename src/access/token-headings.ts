@@ -41,7 +41,7 @@ export function kindOfRow(cells: readonly string[], place: Place): 'data' | 'hea
   const namesColumns = USER_TITLE.test(user ?? '') && ID_TITLE.test(uid);
   // A heading is passed over only if it names the columns in the order that they are read in.
   if (TOKEN_TITLE.test(token)) return namesColumns ? 'heading' : 'either';
-  // A token alone in its file heads nothing.
+  // A bare token can be a heading only as the first of several rows.
   if (user === undefined) return place === 'first' ? 'either' : 'data';
   // Sorting a sheet, or joining two files, leaves a heading further down.
   return place !== 'later' || namesColumns || /^[\p{L} ]+$/u.test(token) ? 'either' : 'data';

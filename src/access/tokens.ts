@@ -1,7 +1,7 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { TokenEntry, User } from '../model/identity.js';
 
-/** The same on every replica. */
+/** Names a token without revealing it. The id is the same on every replica. */
 export function idOfToken(token: string): string {
   return createHmac('sha256', token).update('slashgate token id').digest().toString('base64url', 0, 16);
 }
@@ -13,7 +13,7 @@ export function idOfToken(token: string): string {
 export class TokenStore {
   readonly #key = randomBytes(32);
   #entries = new Map<string, TokenEntry>();
-  /** Made when the first cookie asks. */
+  /** Built on first use, since only sessions look tokens up by id. */
   #byId: Map<string, TokenEntry> | undefined;
 
   replace(entries: readonly TokenEntry[]): void {

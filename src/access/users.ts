@@ -17,7 +17,7 @@ export interface UserSources {
   reviewer?: Authenticator | undefined;
 }
 
-/** What a JWT says of itself. Nothing here is to be believed. */
+/** A JWT's claims, with no check of its signature. They only choose who verifies the token. */
 function unverifiedClaims(token: string): { iss?: unknown; aud?: unknown } {
   try {
     return decodeJwt(token);
@@ -26,7 +26,7 @@ function unverifiedClaims(token: string): { iss?: unknown; aud?: unknown } {
   }
 }
 
-/** Finds whose a token is: in the token file, then by the OpenID provider, then by the cluster. */
+/** Finds a token's user: in the token file, then from the OpenID provider, then from the cluster. */
 export class Users {
   readonly #idTokens = new DecisionCache<Verified>('the sign-in provider', (verified) => !isDenial(verified));
 
@@ -37,7 +37,7 @@ export class Users {
     return tokenId ? (this.sources.tokenFile?.withId(tokenId) ?? NOT_VALID) : this.#find(token);
   }
 
-  /** What a session keeps of a token. One of the token file is only named. */
+  /** What a session stores of a token. For a token of the token file, that is only its id. */
   proofFor(token: string): Proof {
     return this.sources.tokenFile?.find(token) ? { tokenId: idOfToken(token) } : { token };
   }
@@ -54,12 +54,12 @@ export class Users {
     );
   }
 
-  /** Whether the gateway would take it, as far as that can be told without asking the cluster. */
+  /** Whether a token is meant for the gateway, as far as that can be told without asking the cluster. */
   isOwn(token: string): boolean {
     return this.sources.tokenFile?.find(token) !== undefined || !this.#whyNotIdToken(token);
   }
 
-  /** Undefined if it claims to be from the provider, and for this client. */
+  /** Undefined if the token claims to be from the provider, and for this client. */
   #whyNotIdToken(token: string): Denial | undefined {
     const { provider } = this.sources;
     if (!provider) return NOT_VALID;

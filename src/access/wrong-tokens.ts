@@ -16,10 +16,13 @@ const REMEMBERED_ADDRESSES = 2000;
 const REMEMBERED_TOKENS = 32;
 
 interface History {
-  /** Each new wrong token adds a step. Both are on the `performance.now()` clock. */
+  /**
+   * When the address's wrong tokens will have been waited out: each new one adds `STEP_MS`. Both times are on the
+   * `performance.now()` clock.
+   */
   paidAt: number;
   lastWrongAt: number;
-  /** By digest: how often it has been wrong, 0 if it is right, or the turn that it is waiting for. */
+  /** For each token's digest: how often it has been wrong, 0 if it is right, or the wait that it is in. */
   tokens: LRUCache<string, number | Promise<void>>;
 }
 
@@ -83,7 +86,7 @@ export class WrongTokens {
     const now = performance.now();
     const history = this.#historyOf(address) ?? { paidAt: 0, lastWrongAt: 0, tokens: lruCache(REMEMBERED_TOKENS) };
     const known = history.tokens.get(digest);
-    // One that had to wait has paid for its turn.
+    // A token that had to wait was already counted in `#turnOf`.
     if (known === undefined) history.paidAt = Math.max(history.paidAt, now) + STEP_MS;
     history.tokens.set(digest, typeof known === 'number' && !mayRepeat ? known + 1 : 1);
     history.lastWrongAt = now;

@@ -27,7 +27,7 @@ export interface AdminContext {
   reloads: { success: number; failure: number; lastFailed: boolean };
   /** The files of tokens, keys and certificates. */
   secrets: readonly { readonly problem: string | undefined }[];
-  /** Those that the listeners present, and those that backends are shown. */
+  /** The certificates that the listeners present, and the client certificates for backends. */
   certificates(): CertificateExpiry[];
   sessionStore: { readonly isUp: boolean };
   /** Set if only some users of this machine may connect. */
@@ -35,7 +35,7 @@ export interface AdminContext {
   probes: ProbeEndpoint;
   urlOptions: UrlOptions;
   firstByteTimeoutMs: number;
-  /** With the `Host` of a request to this listener, as that visitor reaches it. */
+  /** Where the traffic listener is. Given the `Host` of an admin request, it is where that visitor reaches it. */
   site(visitedHost?: string): Site;
   /** Summed over the workers. */
   traffic(): Promise<TrafficReport>;

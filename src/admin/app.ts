@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import Fastify, {
   type FastifyError,
   type FastifyInstance,
@@ -7,6 +8,7 @@ import Fastify, {
 } from 'fastify';
 import { noSuchRoute, OPEN_ROUTES } from '../api/common-routes.js';
 import { bodyTooLarge, MAX_BODY_BYTES } from '../api/request-body.js';
+import { chunksInSlices } from '../base/long-lists.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
@@ -16,11 +18,30 @@ import type { AdminContext } from './admin-context.js';
 const HINT = 'this is the admin listener, with /, /metrics and /api/v1/{services,pods,events}';
 /** Admin requests are small, so unlike on the traffic listener a whole request can be given a time limit. */
 const REQUEST_TIMEOUT_MS = 30_000;
+/** A reader that takes nothing for this long loses its connection. */
+const STALLED_MS = 30_000;
 
 export function send(reply: FastifyReply, { status, headers, body = '' }: OwnReply): FastifyReply {
   for (let i = 0; i < headers.length; i += 2) reply.header(headers[i] as string, headers[i + 1]);
   // As bytes, because Fastify would add a charset to the type of a string.
   return reply.code(status).send(Buffer.from(body));
+}
+
+/**
+ * Sends a body that grows with the number of services. It is made in slices, between which traffic goes on, and only
+ * as fast as it is read, so a slow reader holds a few chunks and not the whole.
+ */
+export function sendLongReply(
+  reply: FastifyReply,
+  { logger }: AdminContext,
+  type: string,
+  pieces: Iterable<string> | AsyncIterable<string>,
+): FastifyReply {
+  const body = Readable.from(chunksInSlices(pieces), { objectMode: false });
+  // Once the head has gone out, Fastify only cuts the connection.
+  body.on('error', (err) => reply.raw.headersSent && logger.error({ err }, 'a request failed inside the gateway'));
+  reply.raw.setTimeout(STALLED_MS);
+  return reply.type(type).send(body);
 }
 
 function asGatewayError(error: FastifyError, logger: Logger): GatewayError {

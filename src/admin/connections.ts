@@ -4,20 +4,23 @@ import { Connection, endsOf } from '../server/connection.js';
 import { ConnectionPlaces } from '../server/connection-places.js';
 
 const MAX_CONNECTIONS = 1024;
-/** Node reads pipelined requests without end. Any connection may have a few waiting, and all together so many more. */
+/**
+ * Node reads pipelined requests without limit. So each connection may have a few waiting, and beyond that all share one
+ * allowance.
+ */
 const FEW_PIPELINED = 16;
 const MAX_PIPELINED = 1024;
 
 /** The admin listener's connections. It shares out their places, and answers each one's requests in turn. */
 export class AdminConnections {
   readonly #places = new ConnectionPlaces(MAX_CONNECTIONS);
-  /** Each with what starts its requests. The first of those is being answered. */
+  /** For each connection, the functions that start its requests. The first is being answered. */
   readonly #open = new Map<string, { connection: Connection; turns: (() => void)[] }>();
   #pendingRequests = 0;
 
   admit(socket: Socket): void {
     const ends = endsOf(socket);
-    // One whose upgrade was declined comes a second time.
+    // A connection whose upgrade was declined is emitted a second time.
     if (this.#open.get(ends)?.connection.socket === socket) return;
     const entry = { connection: new Connection(socket), turns: [] };
     if (socket.remoteAddress === undefined || !this.#places.admit(entry.connection)) {
@@ -49,13 +52,13 @@ export class AdminConnections {
     if (turns.push(start) === 1) start();
   }
 
-  /** It carries a WebSocket, and so is never idle. */
+  /** For a connection that carries a WebSocket, and so is never idle. */
   markBusy(socket: Socket): void {
     const entry = this.#open.get(endsOf(socket));
     if (entry) entry.connection.proxying = true;
   }
 
-  /** Fastify does not close those whose TLS handshake is unfinished, and would wait for them. */
+  /** Fastify does not close connections whose TLS handshake is unfinished, and would wait for them. */
   closeAll(): void {
     for (const { socket } of this.#places.open) socket.destroy();
   }

@@ -9,12 +9,12 @@ import type { AdminContext } from './admin-context.js';
 import { type EndpointVerdict, judgeService, type Verdict, worseFirst } from './verdict.js';
 import { type PodView, podView } from './views.js';
 
-/** For each port, unless all are asked for. */
+/** How many endpoints are shown for each port, unless all are asked for. */
 const FIRST_ENDPOINTS = 100;
 
 export interface PortDetails {
   label: string;
-  /** Each is empty if it would not work for this visitor. */
+  /** A URL is empty if it would not work for this visitor. */
   url: string;
   hostnameUrl: string;
   total: number;

@@ -2,7 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import { ProcessMeter } from '../base/process-usage.js';
 import { DURATION_BUCKETS } from '../model/traffic.js';
 import type { AdminContext } from './admin-context.js';
-import { sendLongReply } from './long-reply.js';
+import { sendLongReply } from './app.js';
 import { FAMILIES, type Labels, type Sample, type Scrape } from './metrics.js';
 
 /** https://prometheus.io/docs/instrumenting/exposition_formats/#text-based-format */

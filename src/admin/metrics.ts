@@ -9,7 +9,7 @@ export type Sample = [labels: Labels, value: number | Histogram];
 /** What one scrape knows of the traffic. */
 export interface Scrape extends TrafficTotals {
   services: Tallies;
-  /** This one, and its workers. */
+  /** This process, and its workers. */
   processes: ProcessUsage[];
 }
 
@@ -17,7 +17,7 @@ export interface Family {
   name: string;
   type: 'counter' | 'gauge' | 'histogram';
   help: string;
-  /** They are read one at a time, with traffic in between, so a long run of them must come from a generator. */
+  /** Samples are read one at a time, with traffic in between, so a long run of them must come from a generator. */
   samples(context: AdminContext, traffic: Scrape): Iterable<Sample>;
 }
 

@@ -22,7 +22,7 @@ export interface Overview {
   version: string;
   /** Empty for a mounted gateway that does not know its own. */
   url: string;
-  /** The totals count from here. */
+  /** The time from which the totals count. */
   startedAt: string;
   user: { name: string; canSignOut: boolean } | null;
   /** What is wrong with the gateway itself. */

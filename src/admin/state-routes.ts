@@ -5,7 +5,7 @@ import { GatewayError } from '../model/errors.js';
 import { JSON_TYPE, jsonArray, jsonObject } from '../render/json-pieces.js';
 import type { LivePod } from '../table/live-pod.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
-import { sendLongReply } from './long-reply.js';
+import { sendLongReply } from './app.js';
 import { type PodView, podView, serviceView } from './views.js';
 
 interface Addressed {

@@ -11,9 +11,8 @@ import type { Tally } from '../model/traffic.js';
 import { JSON_TYPE } from '../render/json-pieces.js';
 import { forVisitor } from '../url/hostname.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
-import { send } from './app.js';
+import { send, sendLongReply } from './app.js';
 import { detailsOf } from './details.js';
-import { sendLongReply } from './long-reply.js';
 import { overviewOf } from './overview.js';
 import { findPods } from './pod-search.js';
 import { STATUS_DOCUMENT } from './status-document.js';
@@ -27,7 +26,7 @@ const POLICY =
 type WithQuery = { Querystring: Partial<Record<'url' | 'search' | 'service' | 'pod' | 'all', unknown>> };
 
 export interface PageExplanation extends Explanation {
-  /** Where a browser would go for it. Empty if that is not known. */
+  /** The whole URL that a browser would open. Empty if that is not known. */
   url: string;
 }
 
@@ -55,7 +54,10 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
   const { table, urlOptions } = context;
   const startedAt = new Date().toISOString();
   const siteFor = ({ headers }: FastifyRequest): Site => forVisitor(context.site(headers.host));
-  /** Those of the latest overview. The details follow it at once, and need not ask the workers for all of them again. */
+  /**
+   * The figures of the latest overview. The page asks for details right after it, and the workers need not be asked
+   * twice.
+   */
   let latest = new Map<string, Tally>();
   addFiles(app);
 

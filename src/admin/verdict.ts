@@ -8,11 +8,11 @@ import type { LivePod } from '../table/live-pod.js';
 import type { LiveService } from '../table/live-service.js';
 import type { Table } from '../table/table.js';
 
-/** Among requests that go both ways, the very last one is chance. These keep a row from flickering. */
+/** When some requests succeed and some fail, the very last one is chance. These thresholds keep a row from flickering. */
 const RECENT_SUCCESS_MS = 2000;
 const RECENT_FAILURE_MS = 5000;
 
-/** Worst first. Nothing speaks for or against one that is `unchecked`. */
+/** Worst first. `unchecked` means that nothing is known either way. */
 const STATES = ['failing', 'degraded', 'unchecked', 'ok'] as const;
 export type State = (typeof STATES)[number];
 
@@ -20,7 +20,7 @@ export interface Verdict {
   state: State;
   /** What is wrong, or else what is not known. */
   why: string;
-  /** How long ago that was, if it is about a request. */
+  /** The age of the reason, if it is about a request. */
   ageMs?: number | undefined;
 }
 
@@ -35,7 +35,7 @@ export function worseFirst(a: Verdict, b: Verdict): number {
   return STATES.indexOf(a.state) - STATES.indexOf(b.state);
 }
 
-/** Of two that are as bad, the newer explains more. */
+/** Of two verdicts that are equally bad, the newer explains more. */
 function worstOf(verdicts: readonly Verdict[]): Verdict | undefined {
   const order = (a: Verdict, b: Verdict): number =>
     worseFirst(a, b) || Number(a.why === '') - Number(b.why === '') || (a.ageMs ?? 0) - (b.ageMs ?? 0);
@@ -60,7 +60,7 @@ function troubleIn(
   return undefined;
 }
 
-/** For an endpoint with nothing against it. */
+/** The verdict on an endpoint with no known fault. */
 function evidenceFor(pod: LivePod | undefined, { succeededAt }: LastResults): Verdict {
   if (pod?.isProbed) return { state: 'ok', why: '' };
   const isClusters = pod !== undefined && SOURCE_RULES[pod.spec.source].probedElsewhere;
@@ -81,7 +81,7 @@ function judgeEndpoint(readiness: EndpointReadiness, results: LastResults, table
   return { ...readiness, state: 'failing', why };
 }
 
-/** It fails if no endpoint serves, or if ready ones fail and no request has succeeded at the others. */
+/** A port fails if no endpoint serves, or if some ready ones fail and no request has succeeded at the others. */
 function judgePort(service: LiveService, destination: Destination, results: ResultsByPlace, table: Table): PortVerdict {
   const resultsOf = ({ endpoint }: EndpointReadiness): LastResults =>
     latestOf([results[endpoint.address], results[portKey(destination)]]);
@@ -89,7 +89,7 @@ function judgePort(service: LiveService, destination: Destination, results: Resu
   const ready = endpoints.filter((each) => each.ready);
   const failing = ready.filter(({ state }) => state === 'failing');
   const succeeds = ready.some((each) => each.state !== 'failing' && resultsOf(each).succeededAt > 0);
-  // One that is passed over still gets the requests if no other is ready.
+  // An endpoint that is passed over still gets the requests if no other is ready.
   const isLastResort = (each: EndpointReadiness): boolean => {
     const { succeededAt, failedAt } = resultsOf(each);
     return each.endpoint.passedOver && succeededAt > failedAt && destination.serving.includes(each.endpoint);

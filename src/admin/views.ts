@@ -50,7 +50,7 @@ export interface ProbeView extends Omit<Probe, 'action'> {
 export interface PodView extends View<'Pod'>, Pick<PodHealth, 'state' | 'reason'> {
   address: string | null;
   ready: boolean;
-  /** By its `restart-command` since the gateway started, or as a cluster reports. */
+  /** Restarts by its `restart-command` since the gateway started, or as the cluster reports them. */
   restarts: number;
   ports: { name: string; port: number }[];
   terminationGracePeriodSeconds: number;

@@ -21,7 +21,7 @@ export interface ClusterIndexOptions {
   table: Table;
   domain: string;
   contextLabel: ContextLabel;
-  /** Where to look, in turn, until one may be listed. Undefined is all namespaces. */
+  /** The namespaces to try in turn, until the user may list one. Undefined stands for all namespaces. */
   namespaces: readonly (string | undefined)[];
   list(namespace: string | undefined, signal: AbortSignal): Promise<ServiceObject[]>;
   /** Whether the filters let a request through. */

@@ -53,7 +53,7 @@ export interface IndexOptions {
   /** In the place of the usual one. */
   note?: Markup;
   who?: Markup;
-  /** That the services' hostnames are under, or empty. */
+  /** The domain of the services' hostnames, or empty. */
   domain: string;
   /** The ports may have a `hostnameUrl`. */
   hostnames?: boolean;

@@ -12,6 +12,7 @@ import type { MayUse } from '../proxy/authorize-step.js';
 import { backUnderPrefix } from '../proxy/browsers/redirects.js';
 import type { ClientOrigins } from '../proxy/client-origin.js';
 import type { RequestContext } from '../proxy/context.js';
+import type { Router } from '../proxy/router.js';
 import { isGrpcCall } from '../render/grpc-error.js';
 import { wantsHtml } from '../render/html.js';
 import { JSON_TYPE, jsonArray, jsonObject } from '../render/json-pieces.js';
@@ -33,6 +34,20 @@ export interface OwnRoutesOptions {
   holdsCredentials: boolean;
   gate: Gate;
   mayUse: MayUse | undefined;
+}
+
+/** Finds the index from where a request was. Under a service's own hostname, `/` is the service's. */
+export function indexUrlFinder(
+  externalUrl: string | undefined,
+  origins: ClientOrigins,
+  router: Router,
+): (context: RequestContext) => string {
+  return ({ client }) => {
+    const { scheme, base } = origins.of(client, false);
+    if (!router.isServiceHost(client.host)) return `${base}/`;
+    if (externalUrl) return `${externalUrl.replace(/\/+$/, '')}/`;
+    return `${scheme}://${router.ownHostFor(client.host)}${base}/`;
+  };
 }
 
 /** The list of services. */

@@ -37,7 +37,7 @@ export async function serveFile(context: RequestContext, root: string, path: str
   const { client } = context;
   const [shown, query] = splitQuery(normalizeTarget(client.url));
   const [target] = splitQuery(normalizeTarget(path));
-  // It reads only the method and the headers.
+  // The library reads only a request's method and headers.
   const result = await send(client as unknown as Readable, target, { root, dotfiles: 'allow', cacheControl: false });
   const { statusCode: status, type, stream } = result;
   if (type === 'file' && !context.ended) {

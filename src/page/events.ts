@@ -39,7 +39,7 @@ export class EventFeed {
   connect(): void {
     const socket = new WebSocket(new URL('api/v1/events', location.href.replace(/^http/, 'ws').split('#')[0]));
     this.#socket = socket;
-    /** Those that come while the stored ones are being read. */
+    /** The events that arrive while the stored ones are being read. */
     let early: GatewayEvent[] | undefined = [];
     socket.onopen = async () => {
       const stored = await getJson<{ items: GatewayEvent[] }>('api/v1/events').catch(() => undefined);
@@ -66,7 +66,7 @@ export class EventFeed {
     setTimeout(() => this.connect(), RECONNECT_MS);
   }
 
-  /** The gateway is another one now, and has had none of these events. */
+  /** Call it when the gateway has restarted, since the new one has had none of these events. */
   restart(): void {
     this.#events.clear();
     this.draw();

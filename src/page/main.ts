@@ -33,7 +33,7 @@ function draw(): void {
   panel.choose(detailed, found.find(({ service }) => service.key === detailed)?.pod);
 }
 
-/** If it fails, so does the next poll, which says why. */
+/** A failure here is not shown, since the next poll fails too and says why. */
 function findPods(): Promise<void> {
   return search.findPods().then(draw, () => undefined);
 }

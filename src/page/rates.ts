@@ -1,7 +1,7 @@
 import type { Counts, Overview } from '../admin/overview.js';
 
 const MAX_SAMPLES = 120;
-/** After a longer time without a poll, a line would join what does not belong together. */
+/** After a longer gap between polls the chart starts anew, since a line across the gap would mislead. */
 const MAX_GAP_MS = 15_000;
 
 export interface Rate {

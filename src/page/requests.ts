@@ -1,6 +1,6 @@
 const TIMEOUT_MS = 10_000;
 
-/** The gateway did answer, with an error. */
+/** An error that the gateway itself answered with. */
 export class Refusal extends Error {
   constructor(
     readonly status: number,

@@ -29,7 +29,7 @@ export class Search {
     return this.text === '' || this.#pods.text === this.text;
   }
 
-  /** Those that were found, and that are no service's endpoint. */
+  /** The pods that were found and are no service's endpoint. */
   get lonePods(): string[] {
     return this.#foundPods.flatMap(({ key, services }) => (services.length === 0 ? key : []));
   }
@@ -64,7 +64,7 @@ export class Search {
     return ranked.sort((a, b) => a.rank - b.rank || (a.service.key < b.service.key ? -1 : 1));
   }
 
-  /** While the next answer is on its way, those of the last one that still match. */
+  /** While the next answer is on its way, the pods of the last one that still match. */
   get #foundPods(): FoundPod[] {
     return this.text ? this.#pods.found.filter(({ key }) => this.matches(key)) : [];
   }

@@ -50,7 +50,7 @@ function showFacts(facts: Fact[]): void {
   );
 }
 
-/** Each try calls off the one before. */
+/** A new try aborts the one before. */
 export function enableTryBox(): void {
   let latest: AbortController | undefined;
   byId('try').addEventListener('submit', async (event) => {

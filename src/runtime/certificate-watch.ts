@@ -14,7 +14,7 @@ const PEM_CERTIFICATE = /-----BEGIN (?:\w+ )?CERTIFICATE-----[^-]+-----END (?:\w
 
 /** One certificate of a chain. */
 interface Link {
-  /** As a sentence about it begins. */
+  /** How a message names the certificate. */
   title: string;
   startsAt: number;
   warnsAt: number;
@@ -30,7 +30,7 @@ function chainIn(file: string, pem: string): Link[] {
       const which = i === 0 ? 'The certificate' : `The issuer's certificate ${quoted(subject.replaceAll('\n', ', '))}`;
       return { title: `${which} in ${file}`, startsAt, warnsAt, expiresAt };
     } catch {
-      // TLS has taken the file, so it passes over this block too.
+      // TLS has accepted the file, so it skips this unreadable block too.
       return [];
     }
   });
@@ -68,7 +68,7 @@ export class CertificateWatch implements Source {
     this.#report = report;
   }
 
-  /** A listener has begun to present this. */
+  /** Notes a certificate that a listener has begun to present. */
   use(file: string, pem: string): void {
     this.#ofListeners.set(file, pem);
   }

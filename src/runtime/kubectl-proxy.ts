@@ -65,7 +65,7 @@ function warningsAbout({ www, disableFilter, unixSocket, appendServerPath }: Kub
 }
 
 export interface KubectlChoices {
-  /** The one given with `-n`. */
+  /** The namespace given with `-n`. */
   namespace: string | undefined;
   protocolFromPortNames: boolean;
 }

@@ -12,7 +12,7 @@ export class LogWriter {
   readonly #stderr = openStderr();
   readonly #backlog: LogBacklog;
   readonly #progress = new EventEmitter();
-  /** What is not being written yet. Only the last still grows. */
+  /** The batches that wait to be written. Only the last still grows. */
   readonly #batches: { text: string; lines: number }[] = [];
   #writing = false;
 
@@ -55,7 +55,7 @@ export class LogWriter {
     try {
       writeSync(this.#stderr.fd, this.#batches.map(({ text }) => text).join(''));
     } catch {
-      // It is full or closed, and there is nowhere else to say so.
+      // stderr is full or closed, and there is nowhere else to say so.
     }
   }
 }

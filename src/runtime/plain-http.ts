@@ -8,7 +8,7 @@ import { ClientOrigins } from '../proxy/client-origin.js';
 
 type Listener = 'traffic' | 'admin';
 
-/** Undefined if the listener takes them from every peer. The external URL is the traffic listener's alone. */
+/** Undefined if the listener takes credentials from every peer. The external URL counts only for the traffic listener. */
 function refusalAt(listener: Listener, config: Config): string | undefined {
   const isTraffic = listener === 'traffic';
   const address = isTraffic ? config.listen : config.adminListen;
@@ -27,7 +27,7 @@ export function plainHttpGuard(listener: Listener, config: Config): GateOptions[
   };
 }
 
-/** Says at the start that nobody will get in. */
+/** Warns at the start if every sign-in would be refused for want of TLS. */
 export function warnOfPlainHttp(config: Config, isMounted: boolean, report: Report): void {
   if (config.trustedProxies.length > 0) return;
   const refusals = [

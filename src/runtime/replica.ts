@@ -1,10 +1,13 @@
 import { ProbeEndpoint } from '../api/probe-endpoint.js';
 import type { HostPort } from '../base/address.js';
+import { listed, quoted } from '../base/text.js';
 import type { Config } from '../config/options.js';
 import { hostnamesInFlags } from '../discovery/local/flags.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import type { Change } from '../model/change.js';
 import type { ClusterStreams } from '../model/cluster-link.js';
+import { GatewayError } from '../model/errors.js';
+import type { Pod } from '../model/pod.js';
 import type { Network } from '../model/transport.js';
 import { Table } from '../table/table.js';
 import { createNetwork } from '../transport/network.js';
@@ -53,6 +56,17 @@ export class Replica {
   /** The traffic listener's address, and then the admin listener's. */
   get listeners(): readonly HostPort[] {
     return this.#dialer.ownListeners;
+  }
+
+  /** `key` is `[NS/]NAME`. @throws {GatewayError} a 404 that lists the namespace's pods. */
+  podNamed(key: string, defaultNamespace = 'default'): Pod {
+    const { pods } = this.table;
+    const [, namespace = defaultNamespace, name = ''] = /^(?:([^/]*)\/)?(.*)$/s.exec(key) ?? [];
+    const found = pods.get(namespace, name);
+    if (found) return found.spec;
+    const others = pods.all().flatMap(({ spec }) => (spec.namespace === namespace ? spec.name : []));
+    const there = others.length > 0 ? `, only ${listed(others)}` : '';
+    throw new GatewayError('NotFound', `pods ${quoted(name)} not found in namespace ${quoted(namespace)}${there}`);
   }
 
   apply(changes: readonly Change[]): void {

@@ -76,7 +76,7 @@ export function secretsOf(
     (path, bytes, inUse) => parseTokenFile(path, bytes, false, inUse),
     (entries) => publish([{ kind: 'tokens', entries }]),
   );
-  // With no key left, one that nobody knows ends every session, and users can still sign in.
+  // With no key left, a random one ends every session, and users can still sign in.
   watchList(config.sessionKeyFile, parseSessionKeys, (keys) => sessions.useKeys(keys.length > 0 ? keys : [randomId()]));
   watchOne(config.oidcClientSecretFile, parseClientSecret, (secret) => oidc?.useSecret(secret));
   watchOne(config.oidcCaFile, parseAuthority, (ca) => oidc?.useAuthority(ca));

@@ -8,9 +8,8 @@ import { droppedLinesOf, type Logger } from '../model/logger.js';
 import { memoryLimitsOf } from '../model/memory.js';
 import type { SignInService } from '../model/session.js';
 import type { PassOver, Spending, TrafficReport } from '../model/traffic.js';
-import { indexUrlFinder } from '../own-pages/index-url.js';
 import { linkPage } from '../own-pages/link-page.js';
-import { serveOwnPage } from '../own-pages/own-routes.js';
+import { indexUrlFinder, serveOwnPage } from '../own-pages/own-routes.js';
 import { RateLimits } from '../policy/rate-limits.js';
 import { askingWith, authorizeStep, type MayUse } from '../proxy/authorize-step.js';
 import { UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
@@ -56,7 +55,7 @@ export interface TrafficOutputs {
   shareSpending?: ((spending: Spending) => void) | undefined;
 }
 
-/** Where a traffic listener differs from that of `serve`. */
+/** What `slashgate proxy` changes in the traffic listener of `serve`, to act as `kubectl proxy` does. */
 export interface KubectlMode {
   /** Taken off the start of each path. */
   basePath: string;
@@ -80,7 +79,7 @@ export interface TrafficChoices {
   authorize?: Authorize | undefined;
 }
 
-/** All that carries traffic in one process, but for what accepts it. */
+/** The pipeline of one process and its state, without the listener that feeds it. */
 export interface TrafficCore {
   pipeline: Pipeline;
   origins: ClientOrigins;
@@ -111,7 +110,7 @@ export function trafficCoreOf(
   const { gate, router } = access;
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
   const rateLimits = new RateLimits(outputs.shareSpending);
-  const indexUrlOf = mount ? () => undefined : indexUrlFinder(config, origins, router);
+  const indexUrlOf = mount ? () => undefined : indexUrlFinder(config.externalUrl, origins, router);
   const { holdsCredentials } = router;
   const guards = originGuardsOf(config, { replica, router, signsIn: gate.locked, kubectl, mount });
   const pageMemory = new PageMemory(memoryLimitsOf(config).pageBytes);

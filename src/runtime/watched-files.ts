@@ -19,13 +19,13 @@ export interface FileUser {
 
 /** Files of secrets that are read at start and again when they change. */
 export class WatchedFiles implements Source {
-  /** Set for as long as what is on disk is not what is in use. */
+  /** Set for as long as the files on disk differ from the contents in use. */
   problem: string | undefined;
   readonly #paths: readonly string[];
   readonly #user: FileUser;
   readonly #report: Report;
   readonly #watch: FileWatch;
-  /** By path. A pipe, as from `<(command)`, would be empty the second time. */
+  /** Contents by path. A pipe, as from `<(command)`, would be empty if it were read again. */
   readonly #piped = new Map<string, Buffer>();
 
   constructor(paths: readonly string[], user: FileUser, report: Report) {

@@ -11,14 +11,17 @@ import { pageUrl, queryOf, redirect, rootOf, type Visit } from './visit.js';
 
 const MAX_LINK_LENGTH = 16_384;
 
-/** All of it follows from the browser's secret and a random id, so no flood of other sign-ins can push it out of a store. */
+/**
+ * The state, nonce and verifier are derived from the browser's secret and a random id. They are not stored, so a flood
+ * of other sign-ins cannot evict them.
+ */
 function attemptOf(visit: Visit, secret: string, id: string): Attempt {
   const derive = (use: string): string => createHmac('sha256', secret).update(`${use} ${id}`).digest('base64url');
   const redirectUrl = pageUrl(rootOf(visit), 'callback');
   return { redirectUrl, state: `${id}.${derive('state')}`, nonce: derive('nonce'), verifier: derive('verifier') };
 }
 
-/** The one that this visit comes back from. */
+/** The attempt that this visit comes back from. */
 function returningAttempt(visit: Visit): Attempt {
   const state = queryOf(visit).get('state') ?? '';
   const [id = ''] = state.split('.');

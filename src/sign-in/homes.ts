@@ -19,7 +19,7 @@ export interface HomeOptions {
 export interface Home {
   /** Without a final slash. */
   root: string;
-  /** It surely leads to this gateway. A bare domain may have no address, or be missing from the certificate. */
+  /** Whether `root` surely leads to this gateway. A bare domain may have no address, or be missing from the certificate. */
   certain: boolean;
 }
 
@@ -36,7 +36,8 @@ export function homeFinder(options: HomeOptions, mountPath = ''): HomeOf {
   // Behind a proxy, the user's localhost is another machine.
   const isOnThisMachine = isLoopback(boundTo) && trustedProxies.length === 0;
   const servesLocalhost = domain === 'localhost' || isOnThisMachine;
-  // Unlike a name under `localhost`, a chosen one does not show that the user is on this machine.
+  // Unlike a name under `localhost`, a name from the setting `hostnames` does not show that the user is on this
+  // machine.
   const chosenHasHome = external !== undefined || domain !== 'localhost' || isOnThisMachine;
   return (given) => {
     if (!URL.canParse(given)) return undefined;
@@ -61,7 +62,7 @@ export function homeFinder(options: HomeOptions, mountPath = ''): HomeOf {
 
 export interface Target {
   url: URL;
-  /** It is on another of the gateway's hosts, whose home this is. */
+  /** The URL is on another of the gateway's hosts, and the current host is its home. */
   elsewhere: boolean;
 }
 

@@ -6,7 +6,10 @@ import { ConfigError } from '../model/errors.js';
 const MIN_KEY_LENGTH = 32;
 const MAKE_ONE = 'make one with "openssl rand -base64 32"';
 
-/** One key to a line. The first seals, and all of them open. `entries` are those of the lines that have no problem. */
+/**
+ * One key to a line. The first encrypts, and all are tried for decrypting. `entries` are the keys of the lines that
+ * have no problem.
+ */
 export function parseSessionKeys(file: string, bytes: Uint8Array): { entries: string[]; problems: string[] } {
   const keys: string[] = [];
   const problems: string[] = [];

@@ -18,7 +18,10 @@ export function browserSecrets(visit: Visit): string[] {
   );
 }
 
-/** The oldest, or a new one. Each has a cookie of its own, or tabs that open together would replace each other's. */
+/**
+ * The browser's oldest secret, or a new one. Each has a cookie of its own, or tabs that open together would replace
+ * each other's.
+ */
 export function browserSecret(visit: Visit): { secret: string; cookie: RawHeaders } {
   const [known] = browserSecrets(visit);
   const secret = known ?? randomId();

@@ -24,9 +24,9 @@ export interface SignInView {
   /** What has just gone wrong. */
   problem?: string | undefined;
   signedOut?: boolean | undefined;
-  /** The way to the provider or to the home. `go` follows it without a click: `now`, or once that URL answers. */
+  /** The link to the provider or to the home. `go` follows it without a click: `now`, or once the URL in `go` answers. */
   next?: { label: string; url: string; go?: string | undefined } | undefined;
-  /** Where a token is posted, if one is of any use. */
+  /** Where the token form posts to. Undefined if no token would be accepted. */
   formAction?: string | undefined;
   providerSignOutUrl?: string | undefined;
 }

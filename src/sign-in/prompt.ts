@@ -18,7 +18,7 @@ const NEVER_HEARD_OF = `you have just signed in, but this gateway does not know 
 export interface PromptCause {
   /** Why the browser's cookie does not count, if it has one. */
   denial?: Denial | undefined;
-  /** The page says what it was and waits for a click, so that nothing can go round in circles. */
+  /** An error of the last try. The page shows it and waits for a click, so that redirects cannot loop. */
   failure?: GatewayError | undefined;
 }
 
@@ -52,7 +52,7 @@ async function viaProvider(context: SignInContext, asked: Prompt, signedOut: boo
   }
   // With a token file there is a choice, which a user who is coming back from the provider has made.
   const goes = mayLeave && !signedOut && (!tokenFile || denial?.wasLogin);
-  // Only a browser has a fragment to keep.
+  // A navigation goes by way of a page, whose script keeps the URL's fragment. Other clients are redirected at once.
   if (goes && navigationOf(visit.caller) !== 'tab') return sendToProvider(context, visit, to, false);
   // An account that was refused would otherwise be signed in with again, unasked.
   const url = pageUrl(rootOf(visit), 'oidc', { to, again: signedOut || failure?.code === 401 ? '1' : undefined });
@@ -71,7 +71,7 @@ export async function prompt(context: SignInContext, visit: Visit, to: string, c
   const signedOut = denial?.denied === SIGNED_OUT.denied || (!home && ended.count > 0);
   // One session may have been lost to a restart, but not two in a minute.
   const lost = denial?.denied === UNKNOWN.denied ? mark('begun', gate, visit).count : 0;
-  // A client that asks for HTML and does not say what for is taken to want a page.
+  // A client that asks for HTML with no `Sec-Fetch-Dest` is taken to want a page.
   const isPage = navigationOf(caller) === 'tab' || caller.headers['sec-fetch-dest'] === undefined;
   const asked = { visit, to, denial, failure, mayLeave: isPage && caller.method === 'GET' && !failure && lost < 2 };
   const way = home ? viaHome(home, asked) : await viaProvider(context, asked, signedOut);

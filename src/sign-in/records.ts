@@ -20,7 +20,7 @@ function storeIsAway(error: unknown): never {
   throw new GatewayError('ServiceUnavailable', `the session store is not available: ${messageOf(error)}`);
 }
 
-/** The store's records, in the clear. A call rejects with a 503 if the store cannot be asked. */
+/** Encrypts and decrypts the store's records. A call rejects with a 503 if the store cannot be reached. */
 export class Records {
   /**
    * The lines of `--session-key-file`. They go into every record's key, so that whoever can write to the store cannot make up a

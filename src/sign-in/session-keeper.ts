@@ -24,13 +24,13 @@ const REREAD_MS = 60_000;
 
 interface SessionRecord extends Kept {
   proof: Proof;
-  /** Why the provider no longer vouches for it. */
+  /** Why the provider has refused to renew the session. */
   refusal?: Denial;
   /** Refresh tokens of earlier sign-ins in this browser. Revoking one at once could end a grant that the new one shares. */
   replaced?: string[];
 }
 
-/** What a cookie, a browser or a ticket leads to. The session's id stands nowhere else. */
+/** The record that leads from a cookie, a browser or a ticket to a session. The session's id is stored nowhere else. */
 interface Pointer extends Kept {
   sessionId: string;
   since: number;
@@ -46,10 +46,10 @@ function refreshTokensIn({ replaced = [], proof }: SessionRecord): string[] {
 
 export interface KeeperOptions {
   records: Records;
-  /** Without one, the calls that are about the provider must not be made. */
+  /** Without a provider, the calls that need one must not be made. */
   provider: Provider | undefined;
   lifetimeMs: number;
-  /** Resolves once no worker relies on what it knew of that session. */
+  /** Resolves once every worker has dropped the session from its cache. */
   forget(key: string): Promise<void>;
 }
 

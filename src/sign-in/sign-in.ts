@@ -31,7 +31,7 @@ export class SignIn {
     this.#context = context;
   }
 
-  /** For a request that has no user. What is not a browser gets `refusal` itself. */
+  /** Answers a request that has no user. A client that is not a browser gets `refusal` itself. */
   async challenge(visit: Visit, refusal: GatewayError): Promise<OwnReply | GatewayError> {
     const { caller, url } = visit;
     if (!wantsHtml(caller) || !(refusal instanceof Unauthorized)) return refusal;
@@ -128,7 +128,7 @@ export class SignIn {
       home?.certain ? pageUrl(home.root, 'sign-out', { to }) : pageUrl(root, 'sign-in', { to }),
     );
     if (caller.method === 'GET') {
-      // One that cannot be checked, as while the provider is away, can still be ended.
+      // A session that cannot be checked, as while the provider is down, can still be ended.
       const isOver = await this.#passOf(visit).then(
         (pass) => !(pass instanceof Pass),
         () => false,

@@ -18,7 +18,10 @@ export function askForTicket(visit: Visit, home: Home, to: string): OwnReply {
   return redirect(pageUrl(home.root, 'sign-in', { to, browser: digestOf(secret) }), cookie);
 }
 
-/** It works once, on the host of `to`, and for the browser that holds the secret behind the query's `browser`. */
+/**
+ * Issues a ticket. It works once, on the host of `to`, and only for the browser whose secret has the digest in the
+ * query's `browser`.
+ */
 export async function giveTicket({ gate }: SignInContext, visit: Visit, to: URL): Promise<OwnReply> {
   const [browser, id] = [queryOf(visit).get('browser'), randomId()];
   if (!browser) return redirect(to.href);

@@ -13,7 +13,7 @@ export interface Visit {
   url: string;
   /** Tells the access log who has signed in or out. */
   noteUser?(name: string | undefined): void;
-  /** Rejects with a 413 if it is long. */
+  /** Rejects with a 413 if the body is too large. */
   readBody(): Promise<string>;
 }
 

@@ -23,10 +23,10 @@ import type { Shelf } from './local-store.js';
 import { LOCK_MS, type Lock, withLock } from './lock.js';
 
 const FILE_NAME = /^([\w-]+)\.(session|cookie|ticket|link)\.([\w-]+)\.json(\.[\w-]+)?$/;
-/** A file that holds no record by then is what a crash has left. */
+/** A file of this age that holds no record was left by a crash. */
 const LONGEST_WRITE_MS = 60_000;
 
-/** Undefined if it is missing or damaged. */
+/** Undefined if the file is missing or damaged. */
 async function recordIn(file: string): Promise<StoredRecord | undefined> {
   try {
     const record = JSON.parse(await readFile(file, 'utf8'));
@@ -37,7 +37,7 @@ async function recordIn(file: string): Promise<StoredRecord | undefined> {
   }
 }
 
-/** Whoever could write there could make up a session. */
+/** The folder must be private, since whoever could write to it could forge a session. */
 async function makePrivate(folder: string): Promise<void> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const { uid } = await stat(folder);
@@ -46,7 +46,7 @@ async function makePrivate(folder: string): Promise<void> {
   await access(folder, constants.W_OK);
 }
 
-/** Without this, a power cut could undo a sign-out. Windows cannot do it for a folder. */
+/** Flushes the folder to disk, or a power cut could undo a sign-out. Windows cannot flush a folder. */
 async function flush(folder: string): Promise<void> {
   const handle = await open(folder);
   await handle.sync().finally(() => handle.close());

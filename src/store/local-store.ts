@@ -11,7 +11,7 @@ export interface Shelf {
   read(kind: RecordKind, key: string): Promise<StoredRecord | undefined>;
   write(kind: RecordKind, key: string, record: StoredRecord): Promise<void>;
   delete(kind: RecordKind, key: string): Promise<void>;
-  /** Keeps other processes out meanwhile. */
+  /** Runs the work under a lock that other processes respect. */
   locked<T>(key: string, work: () => Promise<T>): Promise<T>;
   close(): void;
 }
@@ -52,7 +52,10 @@ export class LocalStore implements SessionStore {
   readonly #options: StoreOptions;
   readonly #ledgers = { session: new Ledger(), cookie: new Ledger(), ticket: new Ledger(), link: new Ledger() };
   readonly #lastWork = new Map<string, Promise<void>>();
-  /** Only `save` waits for this, so that the start and signed-in users need not. */
+  /**
+   * The reading of the records that were there at the start. Only `save` waits for it, so the start and signed-in users
+   * do not.
+   */
   readonly #counted: Promise<void>;
   readonly #sweeper = setInterval(() => this.#sweep().catch(ignoreError), SWEEP_MS).unref();
 

@@ -7,7 +7,7 @@ const RETRY_MS = 50;
 
 /** A lock between processes, which lapses `LOCK_MS` after it was last taken or kept. */
 export interface Lock {
-  /** Resolves to false if another has it. */
+  /** Resolves to false if another process holds the lock. */
   take(): Promise<boolean>;
   keep(): Promise<unknown>;
   release(): Promise<unknown>;

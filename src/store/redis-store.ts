@@ -23,10 +23,10 @@ function clientFor(url: string) {
   const name = hostnameOf(new URL(url).host);
   return createClient({
     url,
-    // Only this version lets one connection both subscribe and ask.
+    // Only RESP3 lets one connection both subscribe and send commands.
     RESP: 3,
     commandsQueueMaxLength: MAX_WAITING,
-    // It would follow a server's word to another address.
+    // With this feature on, the client would move to any address that the server names.
     maintNotifications: 'disabled',
     socket: { reconnectStrategy: false, ...(!isIP(name) && { servername: name }) },
   }).on('error', ignoreError);
@@ -34,7 +34,10 @@ function clientFor(url: string) {
 
 type Client = ReturnType<typeof clientFor>;
 
-/** An answer that came while this process was busy gets its turn, so that the server is not blamed for that. */
+/**
+ * An answer that came while this process was busy is read first, so that the delay does not count as the server's
+ * timeout.
+ */
 async function isLate(answer: Promise<unknown>, ms: number): Promise<boolean> {
   const answered = answer.then(() => 'answered');
   return !((await withTimeout(answered, ms)) ?? (await Promise.race([answered, nextTurn()])));

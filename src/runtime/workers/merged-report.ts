@@ -19,11 +19,11 @@ import { PAGE_SIZE } from './worker-protocol.js';
 
 /** What a worker said last. It stands in while the worker does not answer. */
 interface LastHeard {
-  /** From 1. A replacement takes the one that is free, so that deaths add no series to the metrics. */
+  /** The worker's number, from 1. A replacement takes the free one, so that deaths add no series to the metrics. */
   number: number;
   totals: TrafficTotals;
   tallies: TallyStore;
-  /** It let a call time out, and has answered none since. */
+  /** The worker let a call time out, and has answered none since. */
   silent: boolean;
 }
 

@@ -11,7 +11,7 @@ export class Snapshot {
 
   record(changes: readonly Change[]): void {
     for (const change of changes) {
-      // These are news, and a new worker has nothing that they would correct.
+      // These only correct a worker's caches and counters, which a new worker does not have yet.
       if (change.kind === 'session' || change.kind === 'spending') continue;
       const key = `${change.kind} ${change.kind === 'service' ? keyOf(change) : 'id' in change ? change.id : ''}`;
       const removal = (change.kind === 'service' && !change.service) || (change.kind === 'pod' && !change.pod);

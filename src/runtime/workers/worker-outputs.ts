@@ -6,7 +6,7 @@ import { LINES_DROPPED, LogBacklog } from '../log-backlog.js';
 import type { TrafficOutputs } from '../traffic-core.js';
 import type { FromWorker } from './worker-protocol.js';
 
-/** Stands for the names and numbers of a line, whose exact length only writing it as JSON would tell. */
+/** An estimate of a log line's names and numbers, whose exact length only writing it as JSON would tell. */
 const CHARS_BESIDE_TEXT = 250;
 
 const backlog = new LogBacklog((dropped) => logger.warn({ dropped, worker: process.pid }, LINES_DROPPED));

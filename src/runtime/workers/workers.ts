@@ -35,9 +35,9 @@ export class Workers implements Traffic {
   readonly #stopWatching: () => void;
   readonly #snapshot = new Snapshot();
   readonly #all = new Set<WorkerProcess>();
-  /** Those that have had the snapshot, and so get each change after it. */
+  /** The workers that have had the snapshot, and so get each change after it. */
   readonly #current = new Set<WorkerProcess>();
-  /** As the changes say it, whether or not a worker is alive. */
+  /** The gateway's phase, whether or not a worker is alive. */
   #phase: Phase;
   #closing = false;
 

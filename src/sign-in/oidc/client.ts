@@ -10,7 +10,7 @@ import { Provider } from './provider.js';
 const MAX_REPLY_BYTES = 1 << 20;
 const MAX_CONNECTIONS = 64;
 
-/** The provider, and the way to it. Its secret and its CA come from files that may change. */
+/** The provider, and the HTTP client that reaches it. The client secret and the CA come from files that may change. */
 export class OidcClient {
   readonly provider: Provider;
   readonly #stopper = new AbortController();
@@ -46,7 +46,7 @@ export class OidcClient {
     this.#agent = this.#agentFor(ca);
   }
 
-  /** So that an event shows a wrong flag before the first user does. */
+  /** Runs discovery at once, so that an event shows a wrong flag before the first user meets it. */
   start(): void {
     this.provider.discover().catch(ignoreError);
   }

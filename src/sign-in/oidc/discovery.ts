@@ -26,7 +26,10 @@ export interface Discovered {
   keys: JWTVerifyGetKey;
 }
 
-/** The library's own also escapes `-`, `.` and `_`, and some providers, such as Google, do not decode those. */
+/**
+ * The library's own Basic authentication also escapes `-`, `.` and `_`, which some providers, such as Google, do not
+ * decode.
+ */
 function basicAuth(secret: string): client.ClientAuth {
   return (_server, { client_id: id }, _body, headers) =>
     headers.set('authorization', `Basic ${btoa(`${encodeURIComponent(id)}:${encodeURIComponent(secret)}`)}`);
@@ -34,11 +37,11 @@ function basicAuth(secret: string): client.ClientAuth {
 
 /** What the provider publishes about itself. It is fetched when it is needed, so the gateway starts without it. */
 export class Discovery {
-  /** The last that was fetched, however old. */
+  /** The metadata that was fetched last, however old. */
   known: Discovered | undefined;
   readonly #options: DiscoveryOptions;
   #knownAt = 0;
-  /** Under way, or failed a moment ago. */
+  /** The fetch that is under way, or that failed a moment ago. */
   #attempt: Promise<Discovered> | undefined;
 
   constructor(options: DiscoveryOptions) {

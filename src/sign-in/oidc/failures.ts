@@ -41,7 +41,7 @@ export function markingFailures(fetch: Fetch): Fetch {
   };
 }
 
-/** Why the provider is of no use just now. Undefined if the error is its verdict on one user or token. */
+/** Why the provider cannot be used just now. Undefined if the error is only its refusal of one user or token. */
 export function whyUnavailable(error: unknown): string | undefined {
   const unreachable = causesOf(error).find((cause) => cause instanceof Unreachable);
   if (unreachable) return unreachable.message;

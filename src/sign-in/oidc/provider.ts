@@ -32,7 +32,7 @@ const NO_REFRESH_TOKEN =
   'The provider gave no refresh token, so a session ends with its ID token. Allow the client refresh tokens; some providers also want --oidc-auth-param prompt=consent, and Google access_type=offline with it';
 
 export interface ProviderOptions extends DiscoveryOptions, ClaimRules {
-  /** Empty for the usual ones that the provider has. */
+  /** If empty, the usual scopes that the provider supports are asked for. */
   scopes: readonly string[];
   /** Each is `NAME=VALUE`. */
   authParams: readonly string[];
@@ -138,7 +138,7 @@ export class Provider {
     }
   }
 
-  /** What `work` throws is a denial that begins with `verdict`, unless the provider could not be asked. */
+  /** Turns an error of `work` into a denial that begins with `verdict`, unless the provider could not be reached. */
   async #ask<T>(verdict: string, work: (discovered: Discovered) => Promise<T | Denial>): Promise<T | Denial> {
     const discovered = await this.discover();
     try {
@@ -168,7 +168,7 @@ export class Provider {
     return plainClaims(payload, this.#options);
   }
 
-  /** Empty if the provider has none, or keeps it for other access tokens, as ADFS does. */
+  /** The UserInfo claims. Empty if the provider has no such endpoint, or keeps it for other access tokens, as ADFS does. */
   async #userInfo(config: client.Configuration, tokens: Tokens, subject: string): Promise<Claims> {
     if (!config.serverMetadata().userinfo_endpoint) return {};
     try {
