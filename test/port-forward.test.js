@@ -23,12 +23,13 @@ async function forwardTo(t, pods, args = ['svc/web', ':80']) {
 const untilAnswer = (child, wanted) => until(wanted, async () => (await child.ask()) === wanted);
 
 test('connections stay with a ready pod, cost no list, and follow pods and the selector', async (t) => {
-  const { cluster, child } = await forwardTo(t, [pod('a', { ready: false }), pod('b', DELETING), pod('c'), pod('d')]);
+  const c = pod('c');
+  const { cluster, child } = await forwardTo(t, [pod('a', { ready: false }), pod('b', DELETING), c, pod('d')]);
   const open = child.connect();
   equal(await child.ask(), 'c 8080 who');
   cluster.set(pod('a', { port: 9000 }));
   equal(await child.ask(), 'c 8080 who');
-  cluster.set(pod('c', DELETING));
+  cluster.set(pod('c', { ...c.metadata, ...DELETING }));
   await untilAnswer(child, 'a 9000 who');
   deepEqual(new Set(cluster.asked.filter((what) => !what.startsWith('tunnel'))), new Set(['connect c', 'connect a']));
   cluster.set(pod('other', { app: 'other' }), service('web', { selector: { app: 'other' } }));

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { codeOf, ignoreError } from '../base/errors.js';
 import { CUT_SHORT } from '../model/cluster-link.js';
+import { afterWriting } from '../wire/read-buffers.js';
 
 /** Nothing says that a pod has accepted, short of its first byte. Until then, this much of the client's is kept. */
 const MAX_KEPT_BYTES = 1024 * 1024;
@@ -27,8 +28,9 @@ export class Relay {
         resolve(undefined);
         tunnel.destroy();
       };
+      const onDrain = (): void => void tunnel.resume();
       const onBreak = (error: Error): void => {
-        client.off('close', onClientClose).unpipe(tunnel).pause();
+        client.off('close', onClientClose).off('drain', onDrain).unpipe(tunnel).pause();
         if (codeOf(error) === 'ECONNREFUSED' && this.#kept) resolve(error);
         // Most such clients have closed altogether, so this is nothing to report.
         else if (codeOf(error) === CUT_SHORT) client.write('', () => resolve(void this.reset()));
@@ -46,7 +48,8 @@ export class Relay {
         tunnel.off('error', onBreak).on('error', ignoreError);
         client.destroySoon();
       });
-      tunnel.pipe(client, { end: false });
+      tunnel.on('data', (chunk: Buffer) => client.write(chunk, afterWriting(chunk)) || tunnel.pause());
+      client.on('drain', onDrain);
       for (const chunk of this.#kept ?? []) tunnel.write(chunk);
       client.pipe(tunnel);
     });

@@ -1,13 +1,13 @@
 import { Duplex } from 'node:stream';
 import { ignoreError } from '../../base/errors.js';
 import { CUT_SHORT, NOT_SERVED } from '../../model/cluster-link.js';
+import { allocate } from '../../wire/read-buffers.js';
 
 /** How containerd and CRI-O, and the socat of older runtimes, say that nothing listens. */
 const REFUSAL = /failed to connect to localhost|connect\(.*\): connection refused/i;
 /** A tunnel leads to one sandbox, and outlives it. */
 const NO_SANDBOX = /failed to find sandbox|network namespace for sandbox .* is closed/i;
 const POD_RESET = /connection reset|broken pipe/i;
-const MAX_BATCH_BYTES = 256 * 1024;
 const MAX_REASON_LENGTH = 2000;
 /** A runtime cuts a connection soon after the client's end, so that end is held back until the pod is this quiet. */
 const QUIET_MS = 1000;
@@ -31,8 +31,6 @@ export interface Carrier {
   release(state: TunnelState): void;
 }
 
-const joined = (chunks: Buffer[]): Buffer => (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
-
 function failure(code: string, message: string): Error {
   return Object.assign(new Error(message), { code });
 }
@@ -48,14 +46,12 @@ function failure(code: string, message: string): Error {
 export class PodStream extends Duplex {
   /** Undefined once the connection is over. What came before may still be unread. */
   #carrier: Carrier | undefined;
-  #acceptedAt: number | undefined;
+  #acceptedAt = Number.POSITIVE_INFINITY;
   #endSentAt: number | undefined;
   #gotData = false;
   #isStalled = false;
-  /** TLS gives 16 KiB at most at a time, and each chunk costs the reader a write. So one turn's pieces are joined. */
-  #batch: Buffer[] = [];
-  #batchBytes = 0;
-  #batchTimer: NodeJS.Immediate | undefined;
+  /** They are parts of the tunnel's reads, and last only until `passOn`. */
+  #pieces: Buffer[] = [];
   #reason = '';
   #failure: Error | undefined;
   #quietTimer: NodeJS.Timeout | undefined;
@@ -72,10 +68,21 @@ export class PodStream extends Duplex {
 
   onData(bytes: Buffer): void {
     this.#gotData = true;
+    this.#pieces.push(bytes);
+  }
+
+  /** Makes one chunk of the data so far, since each costs the reader a write. */
+  passOn(): void {
+    const pieces = this.#pieces;
+    if (pieces.length === 0) return;
+    this.#pieces = [];
+    const chunk = allocate(pieces.reduce((sum, { length }) => sum + length, 0));
+    let at = 0;
+    for (const piece of pieces) at += piece.copy(chunk, at);
     this.#quietTimer?.refresh();
-    if (this.#batch.push(bytes) === 1) this.#batchTimer = setImmediate(() => this.#passOn());
-    this.#batchBytes += bytes.length;
-    if (this.#batchBytes >= MAX_BATCH_BYTES) this.#passOn();
+    if (this.push(chunk)) return;
+    this.#isStalled = true;
+    this.#carrier?.pause();
   }
 
   /** A piece of what the runtime writes on the error stream. */
@@ -85,8 +92,8 @@ export class PodStream extends Duplex {
 
   /** Both streams are over. The data stream's end says nothing by itself, since an error is written after it. */
   onEnded(wasReset: boolean): void {
-    this.#passOn();
-    const isJustAfter = (time: number | undefined): boolean => performance.now() - (time ?? 0) < PROMPT_MS;
+    this.passOn();
+    const isJustAfter = (time: number): boolean => performance.now() - time < PROMPT_MS;
     if (this.#reason) this.#failFor(this.#reason);
     else if (wasReset) this.#fail(failure(this.#gotData ? 'ECONNRESET' : NOT_SERVED, 'the port-forward was reset'));
     else if (this.#endSentAt !== undefined && !isJustAfter(this.#endSentAt))
@@ -102,7 +109,7 @@ export class PodStream extends Duplex {
 
   /** The tunnel is gone. */
   onLost(message: string): void {
-    this.#passOn();
+    this.passOn();
     if (this.#reason) this.#failFor(this.#reason);
     else this.#fail(failure('ECONNRESET', message));
   }
@@ -123,7 +130,7 @@ export class PodStream extends Duplex {
 
   /** A write that fails is not reported: the reading side tells how it ended. */
   override _writev(pieces: { chunk: Buffer }[], written: () => void): void {
-    if (this.#carrier) this.#carrier.write(joined(pieces.map(({ chunk }) => chunk)), written);
+    if (this.#carrier) this.#carrier.write(Buffer.concat(pieces.map(({ chunk }) => chunk)), written);
     else written();
   }
 
@@ -136,16 +143,6 @@ export class PodStream extends Duplex {
     // The rest of a download would hold up the tunnel's next connection.
     this.#release(this.#isStalled ? 'broken' : 'sound');
     done(error);
-  }
-
-  #passOn(): void {
-    const batch = this.#batch;
-    clearImmediate(this.#batchTimer);
-    this.#batch = [];
-    this.#batchBytes = 0;
-    if (batch.length === 0 || this.destroyed || this.push(joined(batch))) return;
-    this.#isStalled = true;
-    this.#carrier?.pause();
   }
 
   #onQuiet(): void {

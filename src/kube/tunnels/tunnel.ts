@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { messageOf } from '../../base/errors.js';
+import { afterRelaying } from '../../wire/read-buffers.js';
 import { dataFrame, endFrame, type FrameListener, FrameReader, openFrame, pingFrame } from './frames.js';
 import { type Carrier, PodStream, type TunnelState } from './pod-stream.js';
 
@@ -15,6 +16,8 @@ const MAX_SILENCE_MS = 2 * PING_EVERY_MS;
 const WORKERS = 5;
 /** The runtime holds a whole frame in memory. */
 const MAX_FRAME_BYTES = 64 * 1024;
+/** With the read that passes it, this still fits one of the buffers that are used again. */
+const BATCH_BYTES = 192 * 1024;
 /** A pod may say goodbye after the client has left. More than this is a download that would go on. */
 const MAX_UNWANTED_BYTES = 64 * 1024;
 /** Some runtimes keep a little of each stream until its tunnel closes. */
@@ -29,6 +32,10 @@ export class Tunnel extends EventEmitter<{ free: []; close: [] }> implements Fra
   isStale = false;
   readonly #socket: Duplex;
   readonly #timer = setInterval(() => this.#onTick(), PING_EVERY_MS).unref();
+  readonly #reader = new FrameReader(this);
+  /** TLS gives 16 KiB at most at a time, so the reads of one turn of the event loop are taken together. */
+  #reads: Buffer[] = [];
+  #readBytes = 0;
   #stream: PodStream | undefined;
   /** The latest connection's streams. */
   #errorId = -3;
@@ -50,19 +57,16 @@ export class Tunnel extends EventEmitter<{ free: []; close: [] }> implements Fra
   constructor(socket: Duplex) {
     super();
     this.#socket = socket;
-    const reader = new FrameReader(this);
-    const onError = (error: unknown): void => this.close(`the port-forward broke: ${messageOf(error)}`);
-    socket
-      .on('error', onError)
-      .on('end', this.close)
-      .on('close', () => this.close());
     socket.on('data', (chunk: Buffer) => {
-      try {
-        reader.read(chunk);
-      } catch (error) {
-        onError(error);
-      }
+      if (this.#reads.push(chunk) === 1) setImmediate(() => this.#readFrames());
+      this.#readBytes += chunk.length;
+      if (this.#readBytes >= BATCH_BYTES) this.#readFrames();
     });
+    const onGone = (error: unknown): void => {
+      this.#readFrames();
+      this.close(error instanceof Error ? `the port-forward broke: ${error.message}` : undefined);
+    };
+    socket.on('error', onGone).on('end', onGone).on('close', onGone);
   }
 
   get isSilent(): boolean {
@@ -177,6 +181,20 @@ export class Tunnel extends EventEmitter<{ free: []; close: [] }> implements Fra
   onGoAway(): void {
     this.#isRetired = true;
     if (!this.#stream) this.close();
+  }
+
+  #readFrames(): void {
+    const reads = this.#reads;
+    this.#reads = [];
+    this.#readBytes = 0;
+    if (this.#isClosed) return;
+    try {
+      for (const read of reads) this.#reader.read(read);
+    } catch (error) {
+      this.close(`the port-forward broke: ${messageOf(error)}`);
+    }
+    this.#stream?.passOn();
+    for (const read of reads) afterRelaying(read)?.();
   }
 
   /** Silence proves nothing while there is a connection, since a pod that does not read holds up pings too. */
