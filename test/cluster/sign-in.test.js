@@ -5,7 +5,7 @@ import { DEMO_BACKENDS } from '../../dist/cli/demo-backends.js';
 import { needs } from '../support/browser.js';
 import { ControlPlane, clusterPod, clusterService, slice } from '../support/control-plane.js';
 import { TestProvider } from '../support/provider.js';
-import { P, rig } from '../support/rig.js';
+import { P, rig, tempFolder } from '../support/rig.js';
 import { balancer, liveOneLogin } from '../support/single-sign-on.js';
 import { rolesFor } from '../support/team.js';
 import { listen, UPGRADE, until } from '../support/wire.js';
@@ -25,12 +25,13 @@ test(
       slice(name, port, [[POD_IP, 'app']]),
     ]);
     await plane.create(clusterPod('app', POD_IP, port), ...services, role, binding);
-    const provider = await TestProvider.start(t, { rotates: false });
+    const provider = await TestProvider.start(t);
     const options = {
       ...provider.options,
       cluster: true,
       kubeconfig: plane.kubeconfig,
       authorizationMode: 'Cluster',
+      sessionStore: tempFolder(t),
       sessionRefreshInterval: '3s',
     };
     const replicas = [await rig(t, options), await rig(t, options)];
