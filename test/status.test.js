@@ -210,6 +210,12 @@ test('"Probe" shows no credential of a redirect', async (t) => {
   }
 });
 
+test('"Probe" names no scheme where a mounted gateway knows none', async (t) => {
+  const g = await mountedRig(t, 'node:http');
+  await probe(g, `${P}/`);
+  deepEqual(g.backend.seen[0].all('x-forwarded-proto'), []);
+});
+
 test('"Probe" sends nothing for another origin, or with adminReadOnly', async (t) => {
   for (const [options, headers] of [[{}, { origin: 'http://other.test' }], [{ adminReadOnly: true }]]) {
     const g = await rig(t, options);

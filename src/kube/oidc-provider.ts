@@ -3,7 +3,7 @@ import { decodeJwt } from 'jose/jwt/decode';
 import { Client } from 'undici';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
-import { timeoutError, withDeadline } from '../base/timeouts.js';
+import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
 import { Connector, undiciConnector } from './connector.js';
 import { bearer, type Credential, type CredentialSource } from './credential.js';
 import { readKubeconfig, saveProviderConfig } from './kubeconfig.js';
@@ -106,7 +106,8 @@ export function oidcProvider(
       const credential = credentialOf(tokenOnDisk);
       if (credential.expiresAtMs > Date.now()) return credential;
     }
-    const ask = (deadline: AbortSignal): Promise<Record<string, string>> => refresh(config, deadline);
+    const ask = (deadline: AbortSignal): Promise<Record<string, string>> =>
+      abortable(refresh(config, deadline), deadline);
     const tokens = await withDeadline(TIMEOUT_MS, signal, ask, timeoutError('the issuer did not answer')).catch(
       (error: unknown) => {
         throw new Error(`the oidc auth-provider failed: ${messageOf(error)}`);

@@ -59,7 +59,7 @@ function build(asked: Asked, given: RawHeaders, kept: RawHeaders, trailers?: () 
   if (client.address)
     headers.push('X-Forwarded-For', earlierHops === undefined ? client.address : `${earlierHops}, ${client.address}`);
   if (origin.host) headers.push('X-Forwarded-Host', familiarHost ?? origin.host);
-  headers.push('X-Forwarded-Proto', origin.scheme);
+  if (origin.scheme) headers.push('X-Forwarded-Proto', origin.scheme);
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
   headers.push('X-Forwarded-Uri', earlierUri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
   if (requestId) headers.push('X-Request-Id', requestId);

@@ -61,7 +61,7 @@ export class TestProvider {
 
   static async start(
     t,
-    { refreshTokens = true, idTokenSeconds = 3600, isPublic = false, rotates = true, hostname = '127.0.0.1' } = {},
+    { refreshTokens = true, idTokenSeconds = 3600, isPublic = false, hostname = '127.0.0.1' } = {},
   ) {
     const self = new TestProvider();
     const ca = await authority();
@@ -76,7 +76,7 @@ export class TestProvider {
       redirect_uris: [],
     };
     self.#store.set(`Client ${CLIENT_ID}`, self.client);
-    const provider = self.#create(refreshTokens, idTokenSeconds, rotates);
+    const provider = self.#create(refreshTokens, idTokenSeconds);
     const usual = provider.callback();
     server.on('request', (request, reply) => {
       if (self.intercept?.(request, reply)) return;
@@ -116,8 +116,8 @@ export class TestProvider {
     return { sub: name, email: `${name}@example.test`, email_verified: true, groups: this.groups[name] ?? [] };
   }
 
-  /** If it rotates refresh tokens, it ends the whole grant when one is used twice. */
-  #create(refreshTokens, idTokenSeconds, rotates) {
+  /** It rotates refresh tokens, and ends the whole grant when one is used twice. */
+  #create(refreshTokens, idTokenSeconds) {
     const hour = 3600;
     const provider = new Provider(this.issuer, {
       adapter: adapterOver(this.#store),
@@ -135,7 +135,7 @@ export class TestProvider {
         Session: hour,
       },
       issueRefreshToken: () => refreshTokens,
-      rotateRefreshToken: rotates,
+      rotateRefreshToken: true,
       findAccount: (_, name) =>
         this.disabled.has(name) ? undefined : { accountId: name, claims: () => this.#claimsOf(name) },
     });
