@@ -22,7 +22,7 @@ async function certificateFiles() {
   };
 }
 
-/** Resolves once the proxy gives the backend's reply, byte for byte. `commandFor.signIn` may give the headers to send. */
+/** Resolves once the proxy gives the backend's reply, byte for byte. `commandFor.signIn` may give the headers to send, and its `cookies` take turns. */
 export async function startProxy(name, commandFor, backend, tls) {
   const port = await freePort();
   const child = await startServer(await commandFor({ port, backend: backend.port, tls }), PROXY_CORE, port);
@@ -31,7 +31,14 @@ export async function startProxy(name, commandFor, backend, tls) {
   const text = () =>
     request(`${base}/small`, { dispatcher: trusting, reset: true, headers }).then(({ body }) => body.text(), String);
   await waitFor(`a right reply from ${name}`, async () => (await text()) === 'x'.repeat(1024));
-  return { name, child, base, lines: Object.entries(headers).map((pair) => pair.join(': ')), results: [] };
+  return {
+    name,
+    child,
+    base,
+    cookies: commandFor.cookies,
+    lines: Object.entries(headers).map((pair) => pair.join(': ')),
+    results: [],
+  };
 }
 
 /** Worker processes count with their parent. */
@@ -40,10 +47,10 @@ function cpuOfTree(pid) {
   return [pid, ...workers].reduce((sum, id) => sum + cpuSeconds(id), 0);
 }
 
-async function turn({ name, child, base, lines }, workload, seconds) {
+async function turn({ name, child, base, cookies, lines }, workload, seconds) {
   const headers = [...(workload.headers ?? []), ...lines];
   const before = cpuOfTree(child.pid);
-  const result = await workload.load({ ...workload, headers, seconds, url: base + workload.path });
+  const result = await workload.load({ ...workload, headers, cookies, seconds, url: base + workload.path });
   // What the load left unfinished, and the closing of its connections, is this turn's cost and not the next one's.
   await sleep(100);
   if (result.errors > 0 || result.count === 0)

@@ -1,7 +1,15 @@
 import { installed, LOAD_CORE, program, run, scratchFile } from './processes.js';
 
-async function withWrk({ url, seconds, connections, headers = [], bodyBytes, leastBytes }) {
+/** Lua that gives each request the next of these cookies. */
+const inTurn = (cookies) => `local requests, turn = {}, 0
+function init()
+  for i, cookie in ipairs({"${cookies.join('", "')}"}) do requests[i] = wrk.format(nil, nil, {Cookie = cookie}) end
+end
+function request() turn = turn % #requests + 1; return requests[turn] end`;
+
+async function withWrk({ url, seconds, connections, headers = [], cookies, bodyBytes, leastBytes }) {
   const script = `${bodyBytes ? `wrk.method = "POST"\nwrk.body = string.rep("x", ${bodyBytes})` : ''}
+${cookies ? inTurn(cookies) : ''}
 function done(summary)
   local e = summary.errors
   io.write(string.format('\\n{"count":%d,"bytes":%d,"errors":%d}', summary.requests, summary.bytes, e.connect + e.read + e.write + e.status))

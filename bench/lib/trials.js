@@ -119,29 +119,35 @@ async function workers(proxies, backends, plan) {
 
 /** The limit is out of reach, so that every request is counted and none is refused. */
 async function session(proxies, backends, plan) {
-  const token = randomBytes(16).toString('hex');
-  const guarded = withFlags(proxies, [
-    `--token-auth-file=${scratchFile('tokens.csv', `${token},alice,1`)}`,
-    `--session-key-file=${scratchFile('session.key', randomBytes(32).toString('base64'))}`,
-    '--set=web:rate-limit=1000000/s',
-  ]);
-  guarded.signIn = async (url) => {
-    const tab = new Tab();
-    await tab.signIn(url, { token });
-    return { Cookie: tab.cookieFor(url) };
+  const withUsers = (count) => {
+    const tokens = Array.from({ length: count }, () => randomBytes(16).toString('hex'));
+    const guarded = withFlags(proxies, [
+      `--token-auth-file=${scratchFile(`tokens-${count}.csv`, tokens.map((token, i) => `${token},user${i},${i}`).join('\n'))}`,
+      '--session-store=memory',
+      '--set=web:rate-limit=1000000/s',
+    ]);
+    guarded.signIn = async (url) => {
+      guarded.cookies = [];
+      for (const token of tokens) {
+        const tab = new Tab();
+        await tab.signIn(url, { token });
+        guarded.cookies.push(tab.cookieFor(url));
+      }
+      return { Cookie: guarded.cookies[0] };
+    };
+    return guarded;
   };
-  const { open, signedIn } = await contest(
-    { open: proxies.slashgate, signedIn: guarded },
-    backends.http,
-    WORKLOADS.get,
-    {
-      ...plan,
-      rounds: 2 * plan.rounds,
-    },
-  );
+  const entrants = { open: proxies.slashgate, one: withUsers(1), many: withUsers(100) };
+  const { open, one, many } = await contest(entrants, backends.http, WORKLOADS.get, {
+    ...plan,
+    rounds: 2 * plan.rounds,
+  });
   console.log(
-    `CPU µs for each request: ${spread(column(signedIn, 'cpuUs'))} with a session and a rate limit, ${short(costRatio(signedIn, open))}× the ${spread(column(open, 'cpuUs'))} without`,
+    `CPU µs for each request: ${spread(column(open, 'cpuUs'))} plain, and with a session and a rate limit ${spread(column(one, 'cpuUs'))} for one user`,
   );
+  console.log(`100 users whose requests take turns cost ${short(costRatio(many, open))}× the plain request`);
+  const ratio = costRatio(one, open);
+  judge(`a session and a rate limit cost ${short(ratio)}× the plain request, for at most 1.2×`, ratio <= 1.2);
 }
 
 async function startup(proxies, backends, plan) {

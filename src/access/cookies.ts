@@ -1,5 +1,6 @@
 // The gateway's own cookies. Each holds a random id, or is only a mark.
 import { randomBytes } from 'node:crypto';
+import { rememberLast } from '../base/caches.js';
 import type { ClientOrigin } from '../model/caller.js';
 import type { RawHeaders } from '../wire/headers.js';
 
@@ -38,11 +39,11 @@ export function ownCookies(header = ''): [name: string, value: string][] {
 }
 
 /** A `Cookie` without the gateway's. The admin cookie goes too: cookies know no ports, so a browser sends it here. */
-export function withoutOwnCookies(header: string): string | undefined {
+export const withoutOwnCookies = rememberLast((header): string | undefined => {
   if (!header.includes('slashgate-')) return header;
   const rest = header.replace(OWN_PAIRS, '');
   return (rest.startsWith(';') ? rest.slice(1) : rest).trim() || undefined;
-}
+});
 
 /** Without an age, the cookie lasts until the browser closes. An age of 0 removes it. */
 export function setCookie(name: string, value: string, maxAgeSeconds?: number): RawHeaders {

@@ -1,4 +1,5 @@
 import { hostnameOf, isLoopback } from '../base/address.js';
+import { rememberLast } from '../base/caches.js';
 import type { Caller, ClientOrigin } from '../model/caller.js';
 import { isLink } from '../model/navigation.js';
 import { cookieName, nameAt } from './cookies.js';
@@ -29,22 +30,32 @@ function isBrowserOverTls({ headers, secure, host, upgrade }: Caller, { scheme }
 
 export type CookieReader = (caller: Caller, origin: ClientOrigin, scope: string) => SessionCookie | undefined;
 
-/** Finds the cookie of a session. It runs for each request of a browser, so it makes one pass over the header. */
+/** Finds the cookie of a session. A browser's requests come in bursts, so the last header is not parsed again. */
 export function cookieReader(name: string): CookieReader {
   const prefixed = cookieName(name, true);
   const pattern = new RegExp(`(?:^|;)\\s*((?:${prefixed}|${name})[\\w-]*)=([^;]*)`, 'g');
+  const candidatesIn = rememberLast((header) => {
+    const candidates: { given: string; kind: string; id: string }[] = [];
+    for (let found = pattern.exec(header); found; found = pattern.exec(header)) {
+      const [, given = '', id = ''] = found;
+      candidates.push({ given, kind: given.startsWith(name) ? name : prefixed, id });
+    }
+    return candidates;
+  });
   return (caller, origin, scope) => {
     // `SameSite` is not enough: other ports and other services' hostnames are the same site.
     if (!isSameOrigin(caller, origin) && !isLink(caller)) return undefined;
-    const header = caller.headers.cookie ?? '';
-    const usable: RegExpExecArray[] = [];
-    for (let found = pattern.exec(header); found; found = pattern.exec(header))
-      if (!(found[1]?.startsWith(name) && isBrowserOverTls(caller, origin))) usable.push(found);
-    // This gateway's comes before another's. Of several with one name the last counts: an app's, with a longer path, is first.
-    const named = (wanted: string) => usable.findLast((found) => found[1] === nameAt(wanted, origin));
-    const best = (usable.length > 1 && (named(prefixed) ?? named(name))) || usable.at(-1);
-    return best && { name: best[1]?.startsWith(name) ? name : prefixed, scope, id: best[2] as string };
+    const all = candidatesIn(caller.headers.cookie ?? '');
+    const usable = isBrowserOverTls(caller, origin) ? all.filter(({ kind }) => kind === prefixed) : all;
+    const best = usable.length > 1 ? bestOf(usable, [prefixed, name], origin) : usable[0];
+    return best && { name: best.kind, scope, id: best.id };
   };
+}
+
+/** This gateway's comes before another's. Of several with one name the last counts: an app's, with a longer path, is first. */
+function bestOf<T extends { given: string }>(cookies: T[], names: string[], origin: ClientOrigin): T | undefined {
+  const own = names.map((name) => cookies.findLast(({ given }) => given === nameAt(name, origin)));
+  return own.find(Boolean) ?? cookies.at(-1);
 }
 
 /** What a request presents, in the order that it is tried. `Authorization` may be the app's, so it is last. */

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import '../runtime/quick-sockets.js';
+import '../runtime/tune-v8.js';
 import { Argument, Command, Help, Option } from 'commander';
 import { VERSION } from '../api/version.js';
 import { codeOf, isOutOfAddressSpace, messageOf } from '../base/errors.js';

@@ -17,7 +17,7 @@ const ROUNDING_MS = 0.001;
  */
 export class RateLimits {
   /** When each debt is paid off, on the `performance.now()` clock. */
-  readonly #paidAt = lruCache<string, number>(REMEMBERED);
+  readonly #debts = lruCache<string, { paidAt: number }>(REMEMBERED);
   readonly #share: ((spending: Spending) => void) | undefined;
   readonly #unshared = new Map<string, number>();
 
@@ -31,13 +31,14 @@ export class RateLimits {
     const key = `${service} ${count}/${periodMs} ${caller}`;
     const now = performance.now();
     const costMs = periodMs / count;
-    const paidAt = Math.max(this.#paidAt.get(key) ?? 0, now) + costMs;
+    const debt = this.#debtOf(key);
+    const paidAt = Math.max(debt.paidAt, now) + costMs;
     const waitMs = paidAt - now - periodMs;
     if (waitMs > ROUNDING_MS) {
       const limit = `${formatRate(rate)} from each caller (the service's rate-limit)`;
       return tooManyRequests(`${quoted(service)} takes ${limit}`, waitMs);
     }
-    this.#paidAt.set(key, paidAt);
+    debt.paidAt = paidAt;
     if (this.#share) this.#shareSoon(key, costMs);
     return undefined;
   }
@@ -45,7 +46,17 @@ export class RateLimits {
   /** Adds what another worker or replica has let through. */
   absorb(spending: Spending): void {
     const now = performance.now();
-    for (const [key, costMs] of spending) this.#paidAt.set(key, Math.max(this.#paidAt.get(key) ?? 0, now) + costMs);
+    for (const [key, costMs] of spending) {
+      const debt = this.#debtOf(key);
+      debt.paidAt = Math.max(debt.paidAt, now) + costMs;
+    }
+  }
+
+  #debtOf(key: string): { paidAt: number } {
+    const known = this.#debts.get(key);
+    const debt = known ?? { paidAt: 0 };
+    if (!known) this.#debts.set(key, debt);
+    return debt;
   }
 
   #shareSoon(key: string, costMs: number): void {

@@ -86,7 +86,8 @@ export function byName(headers: RawHeaders): Record<string, string> {
   for (let i = 0; i < headers.length; i += 2) {
     const name = (headers[i] as string).toLowerCase();
     const value = headers[i + 1] as string;
-    found[name] = name in found ? `${found[name]}${name === 'cookie' ? ';' : ','} ${value}` : value;
+    const earlier = found[name];
+    found[name] = earlier === undefined ? value : `${earlier}${name === 'cookie' ? ';' : ','} ${value}`;
   }
   return found;
 }

@@ -1,5 +1,5 @@
 // A worker process: it carries traffic, from a table that the primary's changes build.
-import '../quick-sockets.js';
+import '../tune-v8.js';
 import type { Socket } from 'node:net';
 import { ignoreError } from '../../base/errors.js';
 import { inTurn } from '../../base/pacer.js';
