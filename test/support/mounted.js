@@ -49,5 +49,6 @@ export function mountedRig(t, host, { prepare, ...options } = {}) {
     const url = `${given.tls ? 'https' : 'http'}://127.0.0.1:${await listen(t, server)}`;
     return Object.assign(gateway, { url, server });
   };
-  return rig(t, { ...options, create });
+  // Otherwise a sign-in would be stored in the state directory of whoever runs the tests.
+  return rig(t, { sessionStore: 'memory', ...options, create });
 }
