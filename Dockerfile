@@ -1,4 +1,4 @@
-# test/install/compose.test.js runs these steps as processes, and fails on an instruction that it does not know.
+# test/system/install/compose.test.js runs these steps as processes, and fails on an instruction that it does not know.
 FROM node:22-alpine AS build
 WORKDIR /app
 COPY package.json package-lock.json ./

@@ -1,7 +1,7 @@
 // A large cluster on a real API server: the first sync, the cost and delay of one change, and a new list.
 // See docs/cluster.md.
 //
-//   bash test/cluster/in-namespace.sh node bench/cluster.js [--pods]
+//   bash test/system/cluster/in-namespace.sh node bench/cluster.js [--pods]
 //
 // Without --pods the endpoints are let in by --allow-endpoint-cidrs. With it each has its pod.
 import { randomUUID } from 'node:crypto';

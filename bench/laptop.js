@@ -1,6 +1,6 @@
 // `slashgate proxy` and `slashgate port-forward` beside kubectl's, in a real cluster. See docs/proxy.md.
 //
-//   test/lab/in-lab.sh node bench/laptop.js [small] [bulk] [warm] [new] [burst]
+//   test/system/lab/in-lab.sh node bench/laptop.js [small] [bulk] [warm] [new] [burst]
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Pool } from 'undici';

@@ -8,7 +8,7 @@ import { needing, program } from './programs.js';
 export const PATIENCE_MS = 25_000;
 
 const CHROMIUM = process.env.CHROMIUM || 'chromium';
-const SCREENSHOTS = fileURLToPath(new URL('../browser/screenshots', import.meta.url));
+const SCREENSHOTS = fileURLToPath(new URL('../system/browser/screenshots', import.meta.url));
 const FLAGS = [
   '--disable-background-networking',
   '--disable-component-update',

@@ -26,7 +26,7 @@ export class ControlPlane {
   #children = {};
 
   static async start() {
-    if (!process.env.SLASHGATE_IN_NAMESPACE) throw new Error('run this through test/cluster/in-namespace.sh');
+    if (!process.env.SLASHGATE_IN_NAMESPACE) throw new Error('run this through test/system/cluster/in-namespace.sh');
     const plane = new ControlPlane();
     process.on('exit', () => plane.stop());
     plane.issuer = await authority();

@@ -12,7 +12,7 @@ import { kubectl, labFolder, loadImage, output } from './lab.js';
 
 export const SERVICE_NAME = 'slashgate.slashgate.svc';
 
-/** The files and settings of the Dockerfile's last stage, on the lab's base image. test/install runs its steps. */
+/** The files and settings of the Dockerfile's last stage, on the lab's base image. test/system/install runs its steps. */
 export async function buildImage() {
   const root = labFolder();
   const packages = await output(['npm', 'ls', '--prefix', ROOT, '--omit=dev', '--all', '--parseable']);
@@ -51,7 +51,7 @@ export const removeDeployment = () => kubectl('delete', '-k', `${ROOT}examples/k
 
 /** `connect(host, port)` resolves to a socket, and `listen(host, port)` to a server, on the network that reaches the pods. */
 export function nodeNetwork(t) {
-  const child = launch(t, ['in-cluster', 'node', 'test/lab/node-sockets.js'], {
+  const child = launch(t, ['in-cluster', 'node', 'test/system/lab/node-sockets.js'], {
     stdio: ['pipe', 'pipe', 'pipe', 'ipc'],
   });
   const answers = new EventEmitter();

@@ -1,5 +1,5 @@
 // A scripted API server on loopback, with lists, watches, port-forward and a stand-in for its proxy. It behaves as the
-// real one was seen to in test/lab, and can be made to do on cue what that one does only by chance.
+// real one was seen to in test/system/lab, and can be made to do on cue what that one does only by chance.
 import { createServer } from 'node:https';
 import net from 'node:net';
 import { text } from 'node:stream/consumers';

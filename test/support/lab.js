@@ -1,11 +1,11 @@
-// For tests that run under test/lab/in-lab.sh, beside a real cluster.
+// For tests that run under test/system/lab/in-lab.sh, beside a real cluster.
 import { execFile } from 'node:child_process';
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 
 const { LAB_DIR } = process.env;
-if (!LAB_DIR) throw new Error('run this through test/lab/in-lab.sh');
+if (!LAB_DIR) throw new Error('run this through test/system/lab/in-lab.sh');
 
 export const SERVER = 'https://192.0.2.2';
 export const CA_FILE = join(LAB_DIR, 'certs/apiserver.crt');

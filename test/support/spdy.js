@@ -1,4 +1,4 @@
-// The runtime's end of a port-forward, as containerd was seen to behave in test/lab. It shares no code with the client.
+// The runtime's end of a port-forward, as containerd was seen to behave in test/system/lab. It shares no code with the client.
 import { EventEmitter } from 'node:events';
 import { constants, inflateSync } from 'node:zlib';
 import { createWebSocketStream, WebSocketServer } from 'ws';

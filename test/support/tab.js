@@ -1,4 +1,4 @@
-// As much of a browser as sign-in needs, with every step open to a test. test/browser has the real one.
+// As much of a browser as sign-in needs, with every step open to a test. test/system/browser has the real one.
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
