@@ -18,6 +18,14 @@ const NO_REPLY = 499;
 /** How a step ends a request without a backend. */
 export type Answer = GatewayError | OwnReply;
 
+/** A request's part in a trace. */
+export interface RequestTrace {
+  /** For the access log and the inspector. */
+  readonly traceId: string;
+  /** Called as each attempt begins. Returns what to send, and leaves `request` as it is. */
+  forAttempt(request: BackendRequest): BackendRequest;
+}
+
 export interface ContextOptions {
   /** 0 for no limit. */
   idleTimeoutMs: number;
@@ -32,6 +40,9 @@ export interface ContextOptions {
  * and however the request ends, it leaves through `#exit`. Other code gets it read-only: see `Writes`.
  */
 export class Context implements BodyWriter, ClientListener {
+  // Written by the trace step, if traces are on.
+  trace: RequestTrace | undefined;
+
   // Written by the route step.
   /** Path and query, without the external URL's base. */
   url = '';
@@ -254,6 +265,7 @@ export type ProxyContext = RequestContext &
   }>;
 
 interface FieldsByOwner {
+  trace: 'trace';
   route: 'url' | 'route' | 'hostname' | 'origin';
   sandbox: 'sandboxed' | 'sharesCookies';
   access: 'admission' | 'publicAccess';

@@ -209,6 +209,7 @@ export class Exchange extends Progress implements ReplySink, Work {
       showFailure(resultsOf(context), description);
     const next = retry ?? this.#fallBack(fault, cause);
     if (typeof next === 'object') {
+      this.endAttempt(endpoint, description);
       this.#retry(next);
       return;
     }
@@ -228,7 +229,7 @@ export class Exchange extends Progress implements ReplySink, Work {
 
   /** The request has failed, whether or not that counts against the endpoint. */
   #fail(description: string): void {
-    this.failed = true;
+    this.failure = description;
     showFailure(resultsOf(this.#context), description);
   }
 
@@ -269,12 +270,14 @@ export class Exchange extends Progress implements ReplySink, Work {
   #askAgain(request: BackendRequest): void {
     this.#call?.abort();
     this.#record(INCONCLUSIVE);
+    this.endAttempt(this.#context.endpoint, undefined);
     this.#context.request = request;
     this.#send(false);
   }
 
   #send(fresh: boolean): void {
-    const { route, endpoint, request } = this.#context;
+    const { route, endpoint, trace } = this.#context;
+    const request = trace ? trace.forAttempt(this.#context.request) : this.#context.request;
     const { network } = this.#options;
     const { settings } = this.#owner;
     // A reload may change the protocol, but a body that is kept for another attempt was prepared for the first.
@@ -292,6 +295,7 @@ export class Exchange extends Progress implements ReplySink, Work {
 
   #judgeHead(status: number, headers: RawHeaders): void {
     const context = this.#context;
+    this.replyStatus = status;
     this.replyHeaders = headers;
     if (context.endpoint.spec.via) this.#options.outcomes.connected(context);
     const error = errorInStatus(status) ?? this.#grpcError(headers);

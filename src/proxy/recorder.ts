@@ -17,6 +17,11 @@ function count(byStatus: Record<string, number>, status: number): void {
   byStatus[status] = (byStatus[status] ?? 0) + 1;
 }
 
+/** Hears of each request once, at its exit. `endedAt` is on the `performance.now()` clock. It must not throw. */
+export interface ExitObserver {
+  onExit(context: RequestContext, complete: boolean, endedAt: number): void;
+}
+
 /** Counts each request once, and writes its one line in the access log. No other code does either. */
 export class Recorder {
   /** Requests refused before they were tied to a service, by status. */
@@ -25,15 +30,18 @@ export class Recorder {
   readonly ownReplies: Record<string, number> = {};
   readonly #origins: ClientOrigins;
   readonly #accessLog: Logger | undefined;
+  readonly #observers: readonly ExitObserver[];
 
-  constructor(origins: ClientOrigins, accessLog: Logger | undefined) {
+  constructor(origins: ClientOrigins, accessLog: Logger | undefined, observers: readonly ExitObserver[] = []) {
+    this.#observers = observers;
     this.#origins = origins;
     this.#accessLog = accessLog;
   }
 
   record(context: RequestContext, complete: boolean): void {
     const { destination, route, status, progress, error } = context;
-    const durationMs = progress ? performance.now() - progress.sentAt : 0;
+    const endedAt = performance.now();
+    const durationMs = progress ? endedAt - progress.sentAt : 0;
     if (destination) {
       const { tally } = destination.owner;
       count(tally.codes, status);
@@ -48,6 +56,7 @@ export class Recorder {
       count(refused ? this.refusals : this.ownReplies, status);
     }
     this.#accessLog?.info(this.#fieldsOf(context, durationMs, complete), 'request');
+    for (const observer of this.#observers) observer.onExit(context, complete, endedAt);
   }
 
   /** For a connection that had no readable request. */
@@ -62,6 +71,7 @@ export class Recorder {
     const user = admission?.user.name ?? context.signedInOrOut;
     return {
       requestId: context.requestId ?? requestIdOf(client),
+      ...(context.trace && { traceId: context.trace.traceId }),
       client: (context.origin ?? this.#origins.of(client, false)).address,
       ...(user !== undefined && { user }),
       method: client.method,
