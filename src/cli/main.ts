@@ -7,7 +7,7 @@ import { printable } from '../base/text.js';
 import { KUBECTL_OPTIONS } from '../config/kubectl-options.js';
 import { ConfigError } from '../model/errors.js';
 import { COMPLETION_SCRIPTS } from './completion-scripts.js';
-import { addFlag, addFlags, collect, flagsOf, withCommandFirst, withPlainSwitches } from './flags.js';
+import { addFlag, addFlags, collect, flagsOf, withCommandFirst, withoutEquals, withPlainSwitches } from './flags.js';
 import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
 import { checkVariables } from './variables.js';
 
@@ -92,9 +92,11 @@ addFlags(program.command('serve'))
 
 addKubeFlags(program.command('port-forward'))
   .description('forward local ports to pods, as kubectl does, and outlive rollouts')
-  .usage('[options] TYPE/NAME [LOCAL:]REMOTE... [TYPE/NAME [LOCAL:]REMOTE...]...')
-  .argument('<TYPE/NAME>', 'a pod, service or workload; a name alone is a pod')
-  .argument('[ports...]', 'numbers or names; :REMOTE takes a free local port')
+  .usage('[options] TYPE/NAME [[LOCAL:]REMOTE...] [TYPE/NAME [[LOCAL:]REMOTE...]]...')
+  .argument('[TYPE/NAME]', 'a pod, service or workload; a name alone is a pod')
+  .argument('[ports...]', 'numbers or names; :REMOTE takes a free local port, and none takes all that it declares')
+  .option('--all', 'forward every service of the namespace')
+  .option('-l, --selector <LABELS>', 'forward the services with these labels, such as tier=db', withoutEquals)
   .option('--address <ADDRESSES>', 'IP addresses to listen on, with commas (default localhost)', collect)
   .option(
     '--allow-local-users <USERS>',
@@ -104,10 +106,14 @@ addKubeFlags(program.command('port-forward'))
   .option('--pod-running-timeout <DURATION>', 'how long to wait for a pod, at the start and for each connection', '1m')
   .addHelpText(
     'after',
-    examples('slashgate port-forward svc/web 8080:80', 'slashgate port-forward svc/web :http deploy/db 5432 -n shop'),
+    examples(
+      'slashgate port-forward svc/web 8080:80',
+      'slashgate port-forward svc/web :http deploy/db 5432 -n shop',
+      'slashgate port-forward --all -n shop',
+    ),
   )
-  .action(async (first, rest, flags, command: Command) =>
-    (await import('./port-forward.js')).portForward([first, ...rest], flags, clusterAccessOf(command)),
+  .action(async (_first, _rest, flags, command: Command) =>
+    (await import('./port-forward.js')).portForward(command.args, flags, clusterAccessOf(command)),
   );
 
 addFlags(program.command('demo'))

@@ -1,17 +1,20 @@
 import { LocalUsers } from '../access/local-users.js';
-import { isLoopback, joinHostPort } from '../base/address.js';
-import { ignoreError } from '../base/errors.js';
-import { printable } from '../base/text.js';
+import { isLoopback } from '../base/address.js';
+import { ignoreError, messageOf } from '../base/errors.js';
+import { printable, quoted } from '../base/text.js';
 import { parseDurationMs } from '../base/units.js';
 import { OPTIONS } from '../config/options.js';
 import { parseAddresses, parseForwards } from '../forward/arguments.js';
-import { Forwarder } from '../forward/forwarder.js';
+import { Forwards } from '../forward/forwards.js';
+import { type ListedSpec, listSpecs } from '../forward/port-plan.js';
 import { ClusterApi } from '../kube/cluster-api.js';
 import type { ClusterAccess } from '../kube/current-context.js';
 import { ConfigError, located } from '../model/errors.js';
 
 interface Flags {
   namespace?: string;
+  all?: boolean;
+  selector?: string;
   address?: string[];
   allowLocalUsers?: string[];
   podRunningTimeout: string;
@@ -19,19 +22,24 @@ interface Flags {
 
 export async function portForward(args: readonly string[], flags: Flags, access: ClusterAccess): Promise<void> {
   const specs = parseForwards(args);
+  const isListing = flags.all || flags.selector !== undefined;
+  if (specs.length === 0 && !isListing) throw new ConfigError('nothing to forward: give TYPE/NAME, --all or -l LABELS');
   const addresses = parseAddresses(flags.address ?? ['localhost']);
   const podTimeoutMs = located('--pod-running-timeout', () => parseDurationMs(flags.podRunningTimeout));
   if (podTimeoutMs === 0) throw new ConfigError('--pod-running-timeout: it must be more than 0');
   const onNotice = (text: string): void => console.error(printable(text));
-  const others = located('--allow-local-users', () => OPTIONS.allowLocalUsers.read(flags.allowLocalUsers));
-  const users = addresses.some(({ host }) => isLoopback(host)) ? await LocalUsers.create(others, onNotice) : undefined;
-  const api = new ClusterApi({ ...access, warn: onNotice });
-  const forwarder = new Forwarder({
+  const allowed = located('--allow-local-users', () => OPTIONS.allowLocalUsers.read(flags.allowLocalUsers));
+  const users = addresses.some(({ host }) => isLoopback(host)) ? await LocalUsers.create(allowed, onNotice) : undefined;
+  const api = isListing ? new ClusterApi({ ...access, warn: onNotice }) : undefined;
+  const forwards = new Forwards({
+    access,
     api,
-    namespace: flags.namespace || api.namespace,
+    namespace: flags.namespace,
     addresses,
     podTimeoutMs,
+    eager: true,
     admits: users?.admits,
+    onListening: (line) => console.log(printable(line)),
     onConnection: (localPort) => console.log(`Handling connection for ${localPort}`),
     onNotice,
   });
@@ -39,10 +47,22 @@ export async function portForward(args: readonly string[], flags: Flags, access:
   for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners('error').on('error', ignoreError);
   for (const signal of ['SIGINT', 'SIGTERM']) {
     process.on(signal, () => {
-      forwarder.close();
+      forwards.close();
       process.exit(0);
     });
   }
-  for (const { address, podPort } of await forwarder.start(specs))
-    console.log(`Forwarding from ${joinHostPort(address.address, address.port)} -> ${podPort}`);
+  const listed = api ? await listServices(api, flags) : [];
+  // A service that is also named keeps the ports that were given for it.
+  const others = listed.filter(({ kind, name }) => !specs.some((spec) => spec.kind === kind && spec.name === name));
+  await forwards.apply([...specs, ...others]);
+}
+
+async function listServices(api: ClusterApi, { namespace: given, selector }: Flags): Promise<ListedSpec[]> {
+  const namespace = given || api.namespace;
+  const listed = await listSpecs(api, namespace, selector).catch((error) => {
+    throw new ConfigError(`cannot list the services of ${quoted(namespace)}: ${messageOf(error)}`);
+  });
+  if (listed.length > 0) return listed;
+  const which = selector ? `no service with the labels ${quoted(selector)}` : 'no service';
+  throw new ConfigError(`the namespace ${quoted(namespace)} has ${which} that leads to TCP ports of pods`);
 }

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { quoted } from '../base/text.js';
 import { ConfigError, located } from '../model/errors.js';
+import { DNS_LABEL } from '../model/service.js';
 import { type Kind, POD, parseKind } from './kinds.js';
 
 export interface PortPair {
@@ -12,7 +13,20 @@ export interface PortPair {
 export interface ForwardSpec {
   kind: Kind;
   name: string;
+  /** Without any, all the TCP ports that the object declares. */
   ports: PortPair[];
+  namespace?: string | undefined;
+  context?: string | undefined;
+  /** It was given on the command line. */
+  isTyped?: boolean;
+}
+
+/** A forward as a config file or a program writes it. */
+export interface WrittenForward {
+  target: string;
+  namespace?: string | undefined;
+  context?: string | undefined;
+  ports?: readonly (string | number)[] | undefined;
 }
 
 export interface ListenAddress {
@@ -34,25 +48,32 @@ function parsePortPair(text: string): PortPair {
   return { local: typeof remote === 'number' ? remote : undefined, remote };
 }
 
-function parseObject(text: string): ForwardSpec {
+/** Reads `TYPE/NAME`, or a pod's bare name. */
+export function parseObject(text: string, kinds?: readonly Kind[]): ForwardSpec {
   const slash = text.indexOf('/');
-  const kind = slash < 0 ? POD : parseKind(text.slice(0, slash));
+  const kind = slash < 0 ? POD : parseKind(text.slice(0, slash), kinds);
   const name = text.slice(slash + 1);
   if (!/^[a-z\d][a-z\d.-]*$/.test(name)) throw new Error(`${quoted(name)} is not the name of a ${kind.name}`);
   return { kind, name, ports: [] };
 }
 
-/** Reads `TYPE/NAME PORT… [TYPE/NAME PORT…]…`. Only the first may be a pod's bare name, as a port has names too. */
+export function parseForward({ target, namespace, context, ports = [] }: WrittenForward): ForwardSpec {
+  if (namespace !== undefined && !DNS_LABEL.test(namespace))
+    throw new Error(`${quoted(namespace)} is not the name of a namespace`);
+  return { ...parseObject(target), namespace, context, ports: ports.map((port) => parsePortPair(`${port}`)) };
+}
+
+/** Reads `TYPE/NAME [PORT…] [TYPE/NAME [PORT…]]…`. Only the first may be a pod's bare name, as a port has names too. */
 export function parseForwards(args: readonly string[]): ForwardSpec[] {
   const specs: ForwardSpec[] = [];
   for (const arg of args) {
     const last = specs.at(-1);
     located(quoted(arg), () =>
-      last && !arg.includes('/') ? last.ports.push(parsePortPair(arg)) : specs.push(parseObject(arg)),
+      last && !arg.includes('/')
+        ? last.ports.push(parsePortPair(arg))
+        : specs.push({ ...parseObject(arg), isTyped: true }),
     );
   }
-  const bare = specs.find(({ ports }) => ports.length === 0);
-  if (bare) throw new ConfigError(`${bare.kind.name}/${bare.name} needs a port after it, such as 8080:80`);
   return specs;
 }
 

@@ -8,10 +8,17 @@ export interface Kind {
   group: string;
 }
 
+/** One object of a cluster. */
+export interface Target {
+  kind: Kind;
+  namespace: string;
+  name: string;
+}
+
 export const POD: Kind = { name: 'pod', shortName: 'po', group: '' };
 export const SERVICE: Kind = { name: 'service', shortName: 'svc', group: '' };
 
-const KINDS: readonly Kind[] = [
+export const KINDS: readonly Kind[] = [
   POD,
   SERVICE,
   { name: 'deployment', shortName: 'deploy', group: 'apps' },
@@ -23,14 +30,14 @@ const KINDS: readonly Kind[] = [
 ];
 
 /** Takes kubectl's spellings, such as `deploy`, `Deployment`, `deployments.apps` and `deployment.v1.apps`. */
-export function parseKind(text: string): Kind {
+export function parseKind(text: string, kinds: readonly Kind[] = KINDS): Kind {
   const [type, ...rest] = text.toLowerCase().split('.');
-  const kind = KINDS.find(
+  const kind = kinds.find(
     ({ name, shortName, group }) =>
       [name, `${name}s`, shortName].includes(type) && ['', group, `v1.${group}`].includes(rest.join('.')),
   );
   if (kind) return kind;
-  throw new Error(`${quoted(text)} is not one of the types ${KINDS.map(({ name }) => name).join(', ')}`);
+  throw new Error(`${quoted(text)} is not one of the types ${kinds.map(({ name }) => name).join(', ')}`);
 }
 
 export function collectionPath({ name, group }: Kind, namespace: string): string {

@@ -31,6 +31,7 @@ export interface Owner {
     ports?: ServicePort[];
     clusterIP?: string;
     publishNotReadyAddresses?: boolean;
+    template?: { spec: Pod['spec'] };
   };
 }
 
@@ -58,25 +59,47 @@ export function readySince(pod: Pod): string | undefined {
   return ready && (ready.lastTransitionTime ?? '');
 }
 
+export function isTcp({ protocol = 'TCP' }: Port): boolean {
+  return protocol === 'TCP';
+}
+
+/** A headless service's clients dial its pods on the service's own port, and so does kubectl. */
+export function targetPortOf({ spec }: Owner, { port, targetPort }: ServicePort): number | string {
+  return (spec.clusterIP !== 'None' && targetPort) || port;
+}
+
+function containerPortsOf({ containers, initContainers = [] }: Pod['spec']): NonNullable<Container['ports']> {
+  const sidecars = initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always');
+  return [...containers, ...sidecars].flatMap((container) => container.ports ?? []);
+}
+
+/** The TCP ports of a service, of a pod, or of the pods that a workload makes. */
+export function declaredPortsOf({ spec }: Owner | Pod): ServicePort[] {
+  const podSpec = 'containers' in spec ? spec : spec.template?.spec;
+  const ofPod = podSpec && containerPortsOf(podSpec).map((port) => ({ ...port, port: port.containerPort }));
+  return (ofPod ?? (spec as Owner['spec']).ports ?? []).filter(isTcp);
+}
+
 /** Of the ports that were asked for, the one for TCP. DNS, for one, has the same number for UDP too. */
 function tcpPortOf<T extends Port>(matches: readonly T[], what: string): T | undefined {
-  const tcp = matches.find(({ protocol = 'TCP' }) => protocol === 'TCP');
+  const tcp = matches.find(isTcp);
   if (tcp || !matches[0]) return tcp;
   throw new Error(`${what} is for ${matches[0].protocol}, and only TCP can be forwarded`);
 }
 
-export function findServicePort({ spec: { ports = [] } }: Owner, wanted: number | string): ServicePort {
+export function findServicePort({ spec: { ports = [], clusterIP } }: Owner, wanted: number | string): ServicePort {
   const matches = ports.filter(({ name, port }) => name === wanted || port === wanted);
   const found = tcpPortOf(matches, `its port ${wanted}`);
   if (found) return found;
+  // A headless service's name leads straight to its pods, so a port need not be declared.
+  if (clusterIP === 'None' && typeof wanted === 'number') return { port: wanted };
   const known = listed(ports.map(({ name, port }) => (name ? `${port} (${name})` : port))) || 'none';
   throw new Error(`it has no port ${wanted}; it has ${known}`);
 }
 
 /** A number need not be declared. */
 export function findPodPort({ metadata, spec }: Pod, wanted: number | string): number {
-  const sidecars = spec.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
-  const ports = [...spec.containers, ...sidecars].flatMap((container) => container.ports ?? []);
+  const ports = containerPortsOf(spec);
   const matches = ports.filter(({ name, containerPort }) => name === wanted || containerPort === wanted);
   const found = tcpPortOf(matches, `port ${wanted} of pod ${metadata.name}`)?.containerPort ?? wanted;
   if (typeof found === 'number') return found;

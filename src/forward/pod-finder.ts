@@ -1,7 +1,16 @@
 import { quoted } from '../base/text.js';
 import { Follower, type Reader } from './follower.js';
-import { collectionPath, type Kind, POD, SERVICE } from './kinds.js';
-import { findPodPort, findServicePort, isRunning, type Owner, type Pod, readySince, selectorOf } from './objects.js';
+import { collectionPath, type Kind, POD, SERVICE, type Target } from './kinds.js';
+import {
+  findPodPort,
+  findServicePort,
+  isRunning,
+  type Owner,
+  type Pod,
+  readySince,
+  selectorOf,
+  targetPortOf,
+} from './objects.js';
 
 /** Where a connection may go. */
 export interface PodPort {
@@ -27,6 +36,8 @@ export class NoPodError extends Error {}
 export class PodFinder {
   /** Such as `service/web`. */
   readonly title: string;
+  readonly kind: Kind;
+  readonly namespace: string;
   readonly #object: Follower<Owner | Pod>;
   readonly #waiting = new Set<() => void>();
   #selected: { labelSelector: string; pods: Follower<Pod> } | undefined;
@@ -35,25 +46,29 @@ export class PodFinder {
 
   constructor(
     readonly api: Reader,
-    readonly kind: Kind,
-    readonly namespace: string,
-    name: string,
+    { kind, namespace, name }: Target,
   ) {
+    this.kind = kind;
+    this.namespace = namespace;
     this.title = `${kind.name}/${name}`;
     this.#object = new Follower(api, collectionPath(kind, namespace), { name }, this.#wake);
   }
 
-  /** Rejects with the reason if there is no pod for this port. */
-  async find(remote: number | string, fresh: boolean): Promise<Found> {
+  async read(fresh: boolean): Promise<Owner | Pod> {
     const [object] = await this.#object.read(fresh);
     if (!object) throw new Error(`not found in the namespace ${quoted(this.namespace)}`);
+    return object;
+  }
+
+  /** Rejects with the reason if there is no pod for this port. */
+  async find(remote: number | string, fresh: boolean): Promise<Found> {
+    const object = await this.read(fresh);
     if (this.kind === POD) return { podPorts: [findInPod(object as Pod, remote)], servicePort: undefined };
     const owner = object as Owner;
     const servicePort = this.kind === SERVICE ? findServicePort(owner, remote) : undefined;
-    // A headless service's clients dial its pods on the service's own port, and so does kubectl.
-    const targetPort = owner.spec.clusterIP === 'None' ? undefined : servicePort?.targetPort;
     const pods = await this.#readyPods(owner, fresh);
-    return { podPorts: withPort(pods, targetPort || servicePort?.port || remote), servicePort: servicePort?.port };
+    const podPorts = withPort(pods, servicePort ? targetPortOf(owner, servicePort) : remote);
+    return { podPorts, servicePort: servicePort?.port };
   }
 
   /** Connections stay with a pod that works, as they do with kubectl: a session may span several. */

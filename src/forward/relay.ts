@@ -7,6 +7,12 @@ import { afterWriting } from '../wire/read-buffers.js';
 /** Nothing says that a pod has accepted, short of its first byte. Until then, this much of the client's is kept. */
 const MAX_KEPT_BYTES = 1024 * 1024;
 
+/** Ends the connection so that the client cannot take what it has for the whole. */
+export function resetClient(client: Socket): void {
+  if (client.destroyed || client.writableEnded) client.destroy();
+  else client.resetAndDestroy();
+}
+
 /** Carries a client's connection over a tunnel, and over the next if the pod refuses it. */
 export class Relay {
   /** All that the client has sent. Undefined once that is too much, or the pod has answered. */
@@ -33,7 +39,7 @@ export class Relay {
         client.off('close', onClientClose).off('drain', onDrain).unpipe(tunnel).pause();
         if (codeOf(error) === 'ECONNREFUSED' && this.#kept) resolve(error);
         // Most such clients have closed altogether, so this is nothing to report.
-        else if (codeOf(error) === CUT_SHORT) client.write('', () => resolve(void this.reset()));
+        else if (codeOf(error) === CUT_SHORT) client.write('', () => resolve(void resetClient(client)));
         else reject(error);
       };
       tunnel.on('error', onBreak);
@@ -53,12 +59,6 @@ export class Relay {
       for (const chunk of this.#kept ?? []) tunnel.write(chunk);
       client.pipe(tunnel);
     });
-  }
-
-  /** Ends the connection so that the client cannot take what it has for the whole. */
-  reset(): void {
-    if (this.client.destroyed || this.client.writableEnded) this.client.destroy();
-    else this.client.resetAndDestroy();
   }
 
   readonly #keep = (chunk: Buffer): void => {

@@ -32,7 +32,7 @@ export class ClusterApi extends ApiLink {
   readonly #basePath = new URL(this.server).pathname.replace(/\/$/, '');
   #open: { pool: Pool; closed: AbortController } | undefined;
 
-  get<T>(path: string, signal: AbortSignal): Promise<T> {
+  get<T>(path: string, signal?: AbortSignal): Promise<T> {
     return waitingOut429(() => this.#json<T>(path, undefined, LIST_TIMEOUT_MS, signal), signal);
   }
 

@@ -19,7 +19,7 @@ export function pauseAfter(error: unknown): number | undefined {
 }
 
 /** Runs `ask` again after each 429, for as long as a caller can be expected to wait. */
-export async function waitingOut429<T>(ask: () => Promise<T>, signal: AbortSignal): Promise<T> {
+export async function waitingOut429<T>(ask: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   for (let leftMs = PATIENCE_MS; ; ) {
     try {
       return await ask();

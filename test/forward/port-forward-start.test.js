@@ -33,8 +33,6 @@ test("types and ports are read in kubectl's spellings, for several targets", () 
 
 test('a bad argument is named', () => {
   for (const [args, message] of [
-    ['svc/a', /^service\/a needs a port/],
-    ['svc/a svc/b 80', /^service\/a needs a port/],
     ['secret/a 80', /^"secret\/a": "secret" is not one of the types pod, service/],
     ['deploy.batch/a 80', /"deploy.batch" is not one of the types/],
     ['svc/ 80', /"" is not the name of a service/],

@@ -18,9 +18,9 @@ export function pod(name, { app = 'web', port = 8080, ready = true, phase = 'Run
   };
 }
 
-export function service(name, spec) {
+export function service(name, spec, more) {
   const ports = [{ name: 'web', port: 80, targetPort: 'http', protocol: 'TCP' }];
-  const metadata = { namespace: 'default', name };
+  const metadata = { namespace: 'default', name, ...more };
   return { kind: 'Service', metadata, spec: { selector: { app: name }, ports, ...spec } };
 }
 
@@ -72,13 +72,14 @@ export class ScriptedPods {
 
   set(...objects) {
     for (const object of objects) {
-      const key = `${object.kind.toLowerCase()}s/${object.metadata.name}`;
+      const { name, namespace = 'default' } = object.metadata;
+      const key = `${object.kind.toLowerCase()}s/${name}${namespace === 'default' ? '' : `.${namespace}`}`;
       this.#objects.set(key, object);
       this.#announce('MODIFIED', key, object);
     }
   }
 
-  /** `key` is like "pods/web-1". */
+  /** `key` is like "pods/web-1", or "pods/web-1.shop" outside the default namespace. */
   remove(key) {
     this.#announce('DELETED', key, this.#objects.get(key));
     this.#objects.delete(key);
@@ -92,7 +93,8 @@ export class ScriptedPods {
   }
 
   async #upgrade(request, socket) {
-    const [, name] = /pods\/(.*)\/portforward$/.exec(request.url);
+    const [, namespace, podName] = /([^/]+)\/pods\/(.*)\/portforward$/.exec(request.url);
+    const name = namespace === 'default' ? podName : `${podName}.${namespace}`;
     const uidNow = () => this.#objects.get(`pods/${name}`)?.metadata.uid;
     const uid = uidNow();
     this.asked.push(`tunnel ${name}`);
@@ -117,18 +119,19 @@ export class ScriptedPods {
 
   #serve(request, reply) {
     const { pathname, searchParams: query } = new URL(request.url, 'http://localhost');
-    const [resource, name] = pathname.split('/namespaces/default/')[1]?.split('/') ?? [];
+    const [, namespace = 'default', resource = 'namespaces', name] =
+      /namespaces(?:\/([^/]+)\/(\w+))?(?:\/(.+))?$/.exec(pathname) ?? [];
     const what = `${name ? 'get' : query.has('watch') ? 'watch' : 'list'} ${resource}`;
     this.asked.push(what);
     const refuse = (status) => reply.writeHead(status).end(JSON.stringify({ message: this.message }));
     if (this.refusals[what]) return refuse(this.refusals[what]);
-    if (!resource) return refuse(404);
     const selector = query.get('labelSelector') ?? query.get('fieldSelector');
     const matches = ([key, { metadata }]) =>
       key.startsWith(`${resource}/`) &&
-      [`app=${metadata.labels?.app}`, `metadata.name=${metadata.name}`].includes(selector);
+      (metadata.namespace ?? 'default') === namespace &&
+      (!selector || [`app=${metadata.labels?.app}`, `metadata.name=${metadata.name}`].includes(selector));
     if (name) {
-      const object = this.#objects.get(`${resource}/${name}`);
+      const object = [...this.#objects].filter(matches).find(([, { metadata }]) => metadata.name === name)?.[1];
       return object ? reply.end(JSON.stringify(object)) : refuse(404);
     }
     if (!query.has('watch')) {
