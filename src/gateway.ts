@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { TokenStore } from './access/tokens.js';
 import type { AdminListener } from './admin/listener.js';
 import { linksToAll, type ServiceLinks } from './api/links.js';
+import { portStatesOf } from './api/verdict.js';
 import type { HostPort } from './base/address.js';
 import { ignoreError, messageOf } from './base/errors.js';
 import { withTimeout } from './base/timeouts.js';
@@ -109,7 +110,14 @@ export class RunningGateway {
     });
     const { service: signIn, store } = sessions;
     this.#store = store;
-    const outputs = { report, logger: this.#parts.logger, signIn, shareSpending: store.shareSpending?.bind(store) };
+    const portStates = async () => portStatesOf(replica.table, await traffic.report());
+    const outputs = {
+      report,
+      logger: this.#parts.logger,
+      signIn,
+      portStates,
+      shareSpending: store.shareSpending?.bind(store),
+    };
     // Workers start while the sources are loaded.
     if (config.workers > 1) this.#traffic = new Workers(config, replica, outputs);
     const supervisor: Supervisor = new Supervisor({
@@ -159,6 +167,7 @@ export class RunningGateway {
         cluster,
         unusedFlags: catalog.unusedFlags,
         site: (visitedHost) => siteOf(config, mount, this.address, visitedHost),
+        listenerUrl: () => this.url,
         traffic: traffic.report,
         whenPodIdle: traffic.whenPodIdle,
       });

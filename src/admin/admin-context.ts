@@ -1,7 +1,7 @@
 import type { Gate } from '../access/gate.js';
 import type { LocalUsers } from '../access/local-users.js';
 import type { UrlOptions } from '../api/explain.js';
-import type { Site } from '../api/links.js';
+import { rootUrlOf, type Site } from '../api/links.js';
 import type { ProbeEndpoint } from '../api/probe-endpoint.js';
 import type { Supervisor } from '../health/supervisor.js';
 import type { CertificateExpiry } from '../model/certificate.js';
@@ -37,10 +37,17 @@ export interface AdminContext {
   firstByteTimeoutMs: number;
   /** Where the traffic listener is. Given the `Host` of an admin request, it is where that visitor reaches it. */
   site(visitedHost?: string): Site;
+  /** The traffic listener's own, whatever is in front of it. Empty if it is mounted. */
+  listenerUrl(): string;
   /** Summed over the workers. */
   traffic(): Promise<TrafficReport>;
   /** Resolves once a drained pod has no work in any worker, or its grace period is over. */
   whenPodIdle(podId: string): Promise<void>;
+}
+
+/** For reading a URL that a visitor of `site` has typed. */
+export function urlOptionsAt({ urlOptions, listenerUrl }: AdminContext, site: Site): UrlOptions {
+  return { ...urlOptions, ownUrls: site.host ? [rootUrlOf(site), listenerUrl()].filter(Boolean) : [] };
 }
 
 /** The options of a route that changes something. */

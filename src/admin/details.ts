@@ -1,12 +1,11 @@
 import { type Site, urlsOf } from '../api/links.js';
-import type { ResultsByPlace } from '../model/last-results.js';
+import { type EndpointVerdict, judgeService, type TalliesByKey, type Verdict, worseFirst } from '../api/verdict.js';
 import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
 import type { SourceName } from '../model/source.js';
 import { jsonArray, jsonObject } from '../render/json-pieces.js';
 import type { LiveService } from '../table/live-service.js';
 import type { AdminContext } from './admin-context.js';
-import { type EndpointVerdict, judgeService, type Verdict, worseFirst } from './verdict.js';
 import { type PodView, podView } from './views.js';
 
 /** How many endpoints are shown for each port, unless all are asked for. */
@@ -40,7 +39,7 @@ export interface Details {
 
 export interface DetailsRequest {
   service: LiveService;
-  results: ResultsByPlace | undefined;
+  tallies: TalliesByKey;
   site: Site;
   /** The name of a pod to put first. The others come worst first. */
   pod: string | undefined;
@@ -50,11 +49,11 @@ export interface DetailsRequest {
 /** `Details`, as pieces of JSON. */
 export async function detailsOf(
   { table, supervisor, traffic }: AdminContext,
-  { service, results, site, pod: wanted, all }: DetailsRequest,
+  { service, tallies, site, pod: wanted, all }: DetailsRequest,
 ): Promise<AsyncIterable<string>> {
   const report = await traffic();
   const { spec, destinations } = service;
-  const { ports } = judgeService(service, table, results);
+  const { ports } = judgeService(service, table, tallies);
   const isWanted = ({ endpoint }: EndpointVerdict): number =>
     Number(wanted !== undefined && table.podById(endpoint.spec.podId)?.spec.name === wanted);
   const shown = ports.flatMap(({ destination, endpoints }) =>
@@ -66,7 +65,7 @@ export async function detailsOf(
   return jsonObject<Details>({
     source: spec.source,
     settings: showSettings(spec.settings),
-    problems: spec.problems,
+    problems: ports.length > 0 ? spec.problems : [],
     ports: ports.map(({ destination, endpoints, why }) => ({
       label: showPort(destination),
       ...(site.host ? urlsOf(spec, destinations, destination, site) : { url: '', hostnameUrl: '' }),

@@ -1,13 +1,13 @@
 import { rootUrlOf, type Site } from '../api/links.js';
+import { judgeService, type TalliesByKey, type Verdict } from '../api/verdict.js';
 import { VERSION } from '../api/version.js';
 import type { Admission } from '../model/caller.js';
 import { keyOf } from '../model/service.js';
-import { DURATION_BUCKETS, type Tally } from '../model/traffic.js';
+import { DURATION_BUCKETS, type Tally, type TrafficTotals } from '../model/traffic.js';
 import { jsonArray, jsonObject, jsonRecord } from '../render/json-pieces.js';
 import type { LiveService } from '../table/live-service.js';
 import type { Table } from '../table/table.js';
 import type { AdminContext } from './admin-context.js';
-import { judgeService, type Verdict } from './verdict.js';
 
 export interface ServiceRow extends Verdict {
   key: string;
@@ -30,12 +30,14 @@ export interface Overview {
   services: ServiceRow[];
   /** Only for services that have had a request. */
   tallies: Record<string, Counts>;
+  totals: TrafficTotals['proxied'];
   buckets: number[];
 }
 
 /** One poll of the page. */
 export interface Poll {
-  tallies: ReadonlyMap<string, Tally>;
+  tallies: TalliesByKey;
+  totals: Overview['totals'];
   admission: Admission | undefined;
   site: Site;
   startedAt: string;
@@ -43,7 +45,7 @@ export interface Poll {
 
 function rowOf(service: LiveService, tallies: Poll['tallies'], table: Table): ServiceRow {
   const key = keyOf(service.spec);
-  const { ports, ...verdict } = judgeService(service, table, tallies.get(key)?.results);
+  const { ports, ...verdict } = judgeService(service, table, tallies);
   const endpoints = ports.flatMap((port) => port.endpoints);
   return { key, ready: endpoints.filter(({ ready }) => ready).length, total: endpoints.length, ...verdict };
 }
@@ -70,7 +72,7 @@ function alertsOf(context: AdminContext): string[] {
 /** An `Overview`, as pieces of JSON. */
 export function overviewOf(
   context: AdminContext,
-  { tallies, admission, site, startedAt }: Poll,
+  { tallies, totals, admission, site, startedAt }: Poll,
 ): AsyncIterable<string> {
   const { table } = context;
   return jsonObject<Overview>({
@@ -81,6 +83,7 @@ export function overviewOf(
     alerts: alertsOf(context),
     services: jsonArray(table.services.all(), (service) => rowOf(service, tallies, table)),
     tallies: jsonRecord(countsOf(tallies)),
+    totals,
     buckets: DURATION_BUCKETS,
   });
 }

@@ -4,13 +4,12 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { probeReply } from '../api/common-routes.js';
 import { type Explanation, explain, wholeUrlOf } from '../api/explain.js';
 import type { Site } from '../api/links.js';
-import { forEachInSlices } from '../base/pacer.js';
+import { type TalliesByKey, talliesIn } from '../api/verdict.js';
 import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
-import type { Tally } from '../model/traffic.js';
 import { JSON_TYPE } from '../render/json-pieces.js';
 import { forVisitor } from '../url/hostname.js';
-import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
+import { type AdminContext, refuseIfReadOnly, urlOptionsAt } from './admin-context.js';
 import { send, sendLongReply } from './app.js';
 import { detailsOf } from './details.js';
 import { overviewOf } from './overview.js';
@@ -58,14 +57,14 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
    * The figures of the latest overview. The page asks for details right after it, and the workers need not be asked
    * twice.
    */
-  let latest = new Map<string, Tally>();
+  let latest: TalliesByKey = new Map();
   addFiles(app);
 
   app.get('/page/overview', async (request, reply) => {
-    const tallies = new Map<string, Tally>();
-    await forEachInSlices(await (await context.traffic()).readTallies(), ([key, tally]) => tallies.set(key, tally));
+    const report = await context.traffic();
+    const tallies = await talliesIn(report);
     latest = tallies;
-    const poll = { tallies, admission: request.admission, site: siteFor(request), startedAt };
+    const poll = { tallies, totals: report.proxied, admission: request.admission, site: siteFor(request), startedAt };
     return sendLongReply(reply, context, JSON_TYPE, overviewOf(context, poll));
   });
   app.get<WithQuery>('/page/details', async (request, reply) => {
@@ -75,7 +74,7 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
     if (!service) throw new GatewayError('NotFound', `there is no service ${quoted(`${key}`)}`);
     const details = await detailsOf(context, {
       service,
-      results: latest.get(`${key}`)?.results,
+      tallies: latest,
       site: siteFor(request),
       pod: pod ? `${pod}` : undefined,
       all: all === 'true',
@@ -85,7 +84,10 @@ export function addStatusRoutes(app: FastifyInstance, context: AdminContext): vo
   app.get<WithQuery>('/page/pods', ({ query }) => findPods(table, `${query.search ?? ''}`));
   app.get<WithQuery>('/page/explain', (request): PageExplanation => {
     const [input, site] = [`${request.query.url}`, siteFor(request)];
-    return { ...explain(input, urlOptions, table, site.base), url: wholeUrlOf(input, urlOptions, site) };
+    return {
+      ...explain(input, urlOptionsAt(context, site), table, site.base),
+      url: wholeUrlOf(input, urlOptions, site),
+    };
   });
   // It sends a request to a backend with no traffic token, so it counts as a write.
   app.post<WithQuery>('/page/probe', refuseIfReadOnly(context), async (request, reply) => {

@@ -1,13 +1,13 @@
 // "Probe" on the status page. Unlike a kubelet's probe, it is to show what a client would get.
 
-import { routeOf } from '../api/explain.js';
+import { resolveTyped, routeOf } from '../api/explain.js';
 import type { Site } from '../api/links.js';
 import { type ProbeReport, worstResult } from '../api/probe-endpoint.js';
 import { GatewayError } from '../model/errors.js';
 import { trialRequestFor } from '../proxy/backend-request.js';
-import { noEndpoints, resolve } from '../table/resolve.js';
+import { noEndpoints } from '../table/resolve.js';
 import { normalizeTarget } from '../url/normalize.js';
-import type { AdminContext } from './admin-context.js';
+import { type AdminContext, urlOptionsAt } from './admin-context.js';
 import { sendTrial } from './trial-request.js';
 
 /** Where traffic has no first-byte timeout. */
@@ -23,10 +23,12 @@ export interface Trial extends ProbeReport {
 
 /** Sends each endpoint the GET that a client's would become, waits as long as traffic does, and follows no redirect. */
 export async function tryUrl(context: AdminContext, url: string, visited: Site, signal: AbortSignal): Promise<Trial> {
-  const { table, probes, urlOptions, firstByteTimeoutMs } = context;
-  const { route, host, scheme, isHostname } = routeOf(url, urlOptions, visited.base);
+  const { table, probes, firstByteTimeoutMs } = context;
+  const { route, host, scheme, isHostname, elsewhere } = routeOf(url, urlOptionsAt(context, visited), visited.base);
   if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
-  if (route.action === 'probe') return { ...(await probes.get(route, { signal })), notes: [] };
+  const destination = resolveTyped(table, route);
+  if (route.action === 'probe')
+    return { ...(await probes.get(route, { signal })), notes: elsewhere ? [elsewhere] : [] };
 
   const origin = {
     address: '',
@@ -35,16 +37,16 @@ export async function tryUrl(context: AdminContext, url: string, visited: Site, 
     base: isHostname ? '' : visited.base,
     trusted: false,
   };
-  const destination = resolve(table, route);
   const { protocol, owner } = destination;
   const { settings } = owner;
   const request = trialRequestFor({ route, origin, destination });
   const timeoutMs = (settings['first-byte-timeout'] ?? firstByteTimeoutMs) || LONGEST_WAIT_MS;
   const reasons = new Map(destination.readiness().endpoints.map(({ endpoint, reason }) => [endpoint, reason]));
   const notes = [
+    elsewhere,
     !route.rest.startsWith('/') && `301, a redirect to ${origin.base}${route.prefix}${normalizeTarget(route.rest)}`,
     destination.serving.length === 0 && `503, ${noEndpoints(table, route, destination).message}`,
-  ].filter((note) => note !== false);
+  ].filter((note) => typeof note === 'string');
 
   const endpoints = await probes.toEach(destination.endpoints, signal, async (endpoint) => {
     const peer = endpoint.peer(route.scheme ?? protocol.scheme, protocol.http2, settings);

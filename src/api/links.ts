@@ -48,7 +48,8 @@ export function urlsOf(
   const prefix = proxyPrefix('services', namespace, `${name}:${label}`);
   return {
     url: `${site.host && `${site.scheme}://${site.host}`}${site.base}${prefix}/`,
-    hostnameUrl: origin && `${origin}/`,
+    // An app that expects its prefix has nothing at the root.
+    hostnameUrl: origin && `${origin}${settings['keep-prefix'] ? site.base + prefix : ''}/`,
   };
 }
 

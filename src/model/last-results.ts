@@ -5,6 +5,9 @@ export interface LastResults {
   failedAt: number;
   /** What went wrong then. */
   failure: string;
+  /** When the gateway itself last turned a request away, as for a limit, and with what. */
+  refusedAt: number;
+  refusal: string;
   /** How long clients have waited in vain since the last success, and when the last of them left. Neither is merged. */
   unansweredMs: number;
   abandonedAt: number;
@@ -20,17 +23,27 @@ export function portKey({ name }: { name: string }): string {
 }
 
 export function noResults(): LastResults {
-  return { succeededAt: 0, failedAt: 0, failure: '', unansweredMs: 0, abandonedAt: 0, waitingSince: 0 };
+  return {
+    succeededAt: 0,
+    failedAt: 0,
+    failure: '',
+    refusedAt: 0,
+    refusal: '',
+    unansweredMs: 0,
+    abandonedAt: 0,
+    waitingSince: 0,
+  };
 }
 
 /** What several observers know together. */
 export function latestOf(parts: readonly (LastResults | undefined)[]): LastResults {
   const known = parts.filter((part) => part !== undefined);
   const latest = noResults();
-  for (const { succeededAt, failedAt, failure, waitingSince } of known) {
+  for (const { succeededAt, failedAt, failure, refusedAt, refusal, waitingSince } of known) {
     latest.waitingSince = Math.max(latest.waitingSince, waitingSince);
     latest.succeededAt = Math.max(latest.succeededAt, succeededAt);
     if (failedAt > latest.failedAt) Object.assign(latest, { failedAt, failure });
+    if (refusedAt > latest.refusedAt) Object.assign(latest, { refusedAt, refusal });
   }
   return latest;
 }

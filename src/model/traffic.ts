@@ -68,6 +68,8 @@ export type Tallies = Iterable<[key: string, tally: Tally]>;
 
 /** The figures that do not grow with the number of services. */
 export interface TrafficTotals {
+  /** The sum of all tallies, also of those whose service is gone. */
+  proxied: { requests: number; failed: number };
   /** Requests refused before they were tied to a service, by status. */
   refusals: Record<string, number>;
   /** Requests that the gateway's own pages answered, by status. */
@@ -139,5 +141,6 @@ export function sumTallies(tallies: readonly Tally[]): Tally {
 }
 
 export function sumTotals(totals: readonly TrafficTotals[]): TrafficTotals {
-  return sum({ refusals: {}, ownReplies: {}, podWork: {}, connections: 0, droppedLogLines: 0 }, totals);
+  const proxied = { requests: 0, failed: 0 };
+  return sum({ proxied, refusals: {}, ownReplies: {}, podWork: {}, connections: 0, droppedLogLines: 0 }, totals);
 }

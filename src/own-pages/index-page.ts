@@ -1,22 +1,25 @@
 import type { PortLinks, ServiceLinks } from '../api/links.js';
+import type { PortStates, State } from '../api/verdict.js';
 import { html, type Markup, page, type Rendering } from '../render/html.js';
 
 /** A port's health is not known while its namespace is not followed. */
 type IndexPort = Omit<PortLinks, 'ready' | 'total'> & Partial<PortLinks>;
 export type IndexEntry = Omit<ServiceLinks, 'ports'> & { ports: IndexPort[] };
 
-function health({ ready, total }: IndexPort, isProbed: boolean): Markup {
+function health({ ready, total }: IndexPort, state: State | undefined): Markup {
   if (ready === undefined || total === undefined) return html`<span class="muted">not checked yet</span>`;
-  if (ready > 0 && !isProbed) return html`<span class="muted">○ ${ready} of ${total} ready, not probed</span>`;
-  const [tone, mark] = ready === 0 ? ['bad', '✕'] : ready < total ? ['partial', '◐'] : ['good', '●'];
-  return html`<span class="${tone}">${mark} ${total === 0 ? 'no endpoints' : `${ready} of ${total} ready`}</span>`;
+  const count = total === 0 ? 'no endpoints' : `${ready} of ${total} ready`;
+  if (state === 'failing') return html`<span class="bad">✕ failing${ready === 0 && `, ${count}`}</span>`;
+  if (state === 'degraded') return html`<span class="partial">◐ degraded${ready < total && `, ${count}`}</span>`;
+  if (state === 'ok') return html`<span class="good">● ${count}</span>`;
+  return html`<span class="muted">○ ${count}, not probed</span>`;
 }
 
-function row({ namespace, name }: IndexEntry, port: IndexPort, isProbed: boolean, hostnames: boolean): Markup {
+function row({ namespace, name }: IndexEntry, port: IndexPort, states: PortStates, hostnames: boolean): Markup {
   return html`<tr>
 <td><span class="muted">${namespace}/</span><strong>${name}</strong></td>
 <td>${port.name} <span class="muted">${port.port}</span></td>
-<td>${health(port, isProbed)}</td>
+<td>${health(port, states[`${namespace}/${name}:${port.port}`])}</td>
 ${hostnames && html`<td>${port.hostnameUrl && html`<a href="${port.hostnameUrl}">${port.hostnameUrl.split('/')[2]}</a>`}</td>`}
 <td><a href="${port.url}">/${port.url.split('/').slice(3).join('/')}</a></td>
 </tr>`;
@@ -59,8 +62,8 @@ export interface IndexOptions {
   hostnames?: boolean;
   /** Backends' pages may not run on this origin. */
   sandboxes: boolean;
-  /** Whether anything checks that a port's ready endpoints answer. */
-  isProbed?: (service: IndexEntry, port: IndexPort) => boolean;
+  /** The status page's verdicts. Its reasons are for operators. */
+  states?: PortStates;
 }
 
 export function indexHeaders(sandboxes: boolean): Rendering['headers'] {
@@ -70,7 +73,7 @@ export function indexHeaders(sandboxes: boolean): Rendering['headers'] {
 /** What `/` shows a browser, a row at a time. */
 export async function* indexPage(
   services: AsyncIterable<IndexEntry>,
-  { note, who, domain, hostnames = domain !== '', sandboxes, isProbed = () => true }: IndexOptions,
+  { note, who, domain, hostnames = domain !== '', sandboxes, states = {} }: IndexOptions,
 ): AsyncGenerator<string> {
   const aroundRows = (advice?: Markup): [string, string] =>
     indexDocument(
@@ -84,7 +87,7 @@ export async function* indexPage(
   for await (const service of services) {
     for (const port of service.ports) {
       const before = rows++ === 0 ? aroundRows(localhostAdvice(domain, port, sandboxes))[0] : '';
-      yield before + row(service, port, isProbed(service, port), hostnames).text;
+      yield before + row(service, port, states, hostnames).text;
     }
   }
   const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;

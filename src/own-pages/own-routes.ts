@@ -3,11 +3,11 @@ import { noSuchRoute, OPEN_ROUTES, probeReply } from '../api/common-routes.js';
 import { sortedByName } from '../api/links.js';
 import type { ProbeEndpoint } from '../api/probe-endpoint.js';
 import { readBody } from '../api/request-body.js';
+import type { PortStates } from '../api/verdict.js';
 import { decodeText } from '../base/decode-text.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError, methodNotAllowed } from '../model/errors.js';
 import type { Route } from '../model/route.js';
-import { SOURCE_RULES } from '../model/source.js';
 import type { MayUse } from '../proxy/authorize-step.js';
 import { backUnderPrefix } from '../proxy/browsers/redirects.js';
 import type { ClientOrigins } from '../proxy/client-origin.js';
@@ -19,7 +19,7 @@ import { JSON_TYPE, jsonArray, jsonObject } from '../render/json-pieces.js';
 import { whoIs } from '../sign-in/pages.js';
 import type { Table } from '../table/table.js';
 import { forVisitor } from '../url/hostname.js';
-import { type IndexOptions, indexHeaders, indexPage } from './index-page.js';
+import { indexHeaders, indexPage } from './index-page.js';
 import { answerAtLength } from './long-answer.js';
 import { allowedBy, visibleTo } from './visible.js';
 
@@ -34,6 +34,7 @@ export interface OwnRoutesOptions {
   holdsCredentials: boolean;
   gate: Gate;
   mayUse: MayUse | undefined;
+  portStates(): Promise<PortStates>;
 }
 
 /** Finds the index from where a request was. Under a service's own hostname, `/` is the service's. */
@@ -53,7 +54,16 @@ export function indexUrlFinder(
 /** The list of services. */
 async function serveIndex(
   context: RequestContext,
-  { table, origins, domain, oneLabelHostnames, holdsCredentials: sandboxes, gate, mayUse }: OwnRoutesOptions,
+  {
+    table,
+    origins,
+    domain,
+    oneLabelHostnames,
+    holdsCredentials: sandboxes,
+    gate,
+    mayUse,
+    portStates,
+  }: OwnRoutesOptions,
 ): Promise<OwnReply | undefined> {
   const { client, admission } = context;
   const origin = origins.of(client, false);
@@ -62,11 +72,6 @@ async function serveIndex(
   const site = isPage ? forVisitor(asConfigured) : asConfigured;
   const visible = visibleTo(gate, admission?.user, await sortedByName(table.services.all()), site);
   const services = mayUse ? allowedBy((route) => mayUse(context, route), visible) : visible;
-  const isProbed: IndexOptions['isProbed'] = ({ namespace, name }, port) => {
-    const destination = table.services.get(namespace, name)?.destinations.find((each) => each.name === port.name);
-    const pods = destination?.serving.map(({ spec }) => table.podById(spec.podId)) ?? [];
-    return pods.every((pod) => pod && (pod.isProbed || SOURCE_RULES[pod.spec.source].probedElsewhere));
-  };
   const [headers, pieces] = isPage
     ? [
         indexHeaders(sandboxes),
@@ -75,7 +80,7 @@ async function serveIndex(
           domain: site.domain,
           hostnames: site.domain !== '' || !table.chosenNames.isEmpty,
           sandboxes,
-          isProbed,
+          states: await portStates(),
         }),
       ]
     : [['Content-Type', JSON_TYPE], jsonObject({ services: jsonArray(services) })];

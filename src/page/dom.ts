@@ -1,10 +1,16 @@
-import type { State, Verdict } from '../admin/verdict.js';
+import type { State, Verdict } from '../api/verdict.js';
 
 export type Child = Node | string | false | undefined;
 export type Tone = 'good' | 'partial' | 'bad' | 'unknown';
 
 const MARKS: Record<Tone, string> = { good: '●', partial: '◐', bad: '✕', unknown: '○' };
-export const TONES: Record<State, Tone> = { ok: 'good', degraded: 'partial', failing: 'bad', unchecked: 'unknown' };
+export const TONES: Record<State, Tone> = {
+  ok: 'good',
+  degraded: 'partial',
+  failing: 'bad',
+  unchecked: 'unknown',
+  'not served': 'unknown',
+};
 
 /** Children are nodes or text. Nothing on this page is ever parsed as HTML, so names and messages stay text. */
 export function element(tag: string, attributes: Record<string, string>, ...children: Child[]): HTMLElement {

@@ -1,6 +1,6 @@
 // The headline, the tab's title and the banners. They are green only if all that is known is good, and fresh.
 import type { Overview } from '../admin/overview.js';
-import type { State } from '../admin/verdict.js';
+import type { State } from '../api/verdict.js';
 import { badge, byId, element, type Tone } from './dom.js';
 import { figure } from './rates.js';
 import { Refusal } from './requests.js';

@@ -39,15 +39,15 @@ function between(before: Counts | undefined, now: Counts, seconds: number): Inte
 /** Turns the gateway's running totals into rates, and keeps those of the last polls. */
 export class Rates {
   readonly #samples: Map<string, Interval>[] = [];
-  #last: (Pick<Overview, 'tallies' | 'startedAt'> & { time: number }) | undefined;
+  #last: (Pick<Overview, 'tallies' | 'totals' | 'startedAt'> & { time: number }) | undefined;
   #bounds: number[] = [];
 
-  add({ tallies, buckets, startedAt }: Overview): void {
+  add({ tallies, totals, buckets, startedAt }: Overview): void {
     const time = performance.now();
     const follows = this.#last?.startedAt === startedAt && time - this.#last.time < MAX_GAP_MS;
     const last = follows ? this.#last : undefined;
     if (!last) this.#samples.length = 0;
-    this.#last = { tallies, startedAt, time };
+    this.#last = { tallies, totals, startedAt, time };
     this.#bounds = buckets;
     const seconds = last ? (time - last.time) / 1000 : 1;
     const intervals = Object.entries(tallies).map(
@@ -74,8 +74,9 @@ export class Rates {
 
   /** For one service, or for all together. */
   totals(key?: string): Totals {
-    const tallies = this.#last?.tallies ?? {};
-    return totalsOf(key === undefined ? Object.values(tallies) : [tallies[key]]);
+    const { tallies = {}, totals } = this.#last ?? {};
+    if (key !== undefined) return totalsOf([tallies[key]]);
+    return { ...totalsOf(Object.values(tallies)), requests: totals?.requests ?? 0, failures: totals?.failed ?? 0 };
   }
 
   #combine(intervals: Interval[]): Rate {

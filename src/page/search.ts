@@ -1,9 +1,9 @@
 import type { ServiceRow } from '../admin/overview.js';
 import type { FoundPod } from '../admin/pod-search.js';
-import type { State } from '../admin/verdict.js';
+import type { State } from '../api/verdict.js';
 import { getJson } from './requests.js';
 
-const WORST_FIRST: State[] = ['failing', 'degraded', 'unchecked', 'ok'];
+const WORST_FIRST: State[] = ['failing', 'degraded', 'unchecked', 'ok', 'not served'];
 
 export interface Match {
   service: ServiceRow;

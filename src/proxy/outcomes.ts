@@ -51,7 +51,7 @@ export function backendOf({ endpoint, apiPrefix }: ProxyContext): string {
   return apiPrefix === undefined ? endpoint.address : "the API server's proxy";
 }
 
-/** Undefined unless the request is for a service. The API server's proxy does not say which endpoint it chose. */
+/** Undefined unless the request is for a service or pod. The API server's proxy does not say which endpoint it chose. */
 export function resultsOf({
   destination: { owner },
   endpoint,
@@ -74,6 +74,12 @@ export function showFailure(results: LastResults | undefined, description: strin
   if (!results) return;
   results.failedAt = machineTime();
   results.failure = description;
+}
+
+export function showRefusal(results: LastResults | undefined, description: string): void {
+  if (!results) return;
+  results.refusedAt = machineTime();
+  results.refusal = description;
 }
 
 /** For a request in flight, since one that hangs or streams has no outcome yet. */

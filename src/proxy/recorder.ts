@@ -7,7 +7,7 @@ import { splitQuery } from '../url/normalize.js';
 import { headerValue } from '../wire/headers.js';
 import type { ClientOrigins } from './client-origin.js';
 import type { RequestContext } from './context.js';
-import { showFailure } from './outcomes.js';
+import { showFailure, showRefusal } from './outcomes.js';
 
 function rounded(ms: number): number {
   return Math.round(ms * 100) / 100;
@@ -24,6 +24,7 @@ export interface ExitObserver {
 
 /** Counts each request once, and writes its one line in the access log. No other code does either. */
 export class Recorder {
+  readonly proxied = { requests: 0, failed: 0 };
   /** Requests refused before they were tied to a service, by status. */
   readonly refusals: Record<string, number> = {};
   /** Requests that the gateway's own pages answered and did not refuse, by status. */
@@ -45,11 +46,17 @@ export class Recorder {
     if (destination) {
       const { tally } = destination.owner;
       count(tally.codes, status);
-      if (status >= 500 || progress?.failed) tally.failed++;
+      this.proxied.requests++;
+      if (status >= 500 || progress?.failed) {
+        tally.failed++;
+        this.proxied.failed++;
+      }
       if (progress) observe(tally.durations, durationMs / 1000);
       else if (status >= 500 && context.endpoint && route && error) {
         // The request had an endpoint, but the gateway could not send it there.
         showFailure(destination.owner.resultsOfPort?.(route.port), error.message);
+      } else if (route && error && (status === 429 || status === 403)) {
+        showRefusal(destination.owner.resultsOfPort?.(route.port), `${status} ${error.message}`);
       }
     } else {
       const refused = !context.servedOwnPage || (status >= 400 && status < 500);

@@ -46,6 +46,7 @@ export async function adminListenerOf(config: Config, boundTo: string, parts: Ad
       chosenNames: table.chosenNames,
       holdsCredentials: holdsCredentials(config, mount),
       contextLabel,
+      servesApi: contextLabel !== undefined,
     },
     firstByteTimeoutMs: config.firstByteTimeout,
   });

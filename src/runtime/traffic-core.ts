@@ -1,3 +1,4 @@
+import type { PortStates } from '../api/verdict.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
 import type { Config } from '../config/options.js';
@@ -49,6 +50,8 @@ export interface TrafficOutputs {
   /** It takes every level, since the access log is written whatever `--log-level` says. */
   logger: Logger;
   signIn: SignInService;
+  /** For the index, from what all workers have seen. */
+  portStates(): Promise<PortStates>;
   /** For a worker, whose table is not the one that the admin listener shows. */
   onPassOver?(passOver: PassOver): void;
   /** Set if other workers or replicas count toward the same rate limits. */
@@ -96,7 +99,7 @@ export function trafficCoreOf(
   outputs: TrafficOutputs,
   { kubectl, mount, authorize }: TrafficChoices,
 ): TrafficCore {
-  const { report, onPassOver } = outputs;
+  const { report, onPassOver, portStates } = outputs;
   const logger = atLevel(outputs.logger, config.logLevel);
   const { table, network, probes } = replica;
   const { via } = config;
@@ -118,7 +121,16 @@ export function trafficCoreOf(
     podAccess && via !== 'apiserver' && access.reviewer
       ? portForwardRightStep(access.reviewer, table, podAccess)
       : undefined;
-  const ownPages = { ...config, table, origins, probes, gate, mayUse: mayUse ?? kubectl?.mayUse, holdsCredentials };
+  const ownPages = {
+    ...config,
+    table,
+    origins,
+    probes,
+    gate,
+    mayUse: mayUse ?? kubectl?.mayUse,
+    holdsCredentials,
+    portStates,
+  };
   const usual = createSteps({
     ...config,
     pageMemory,
@@ -183,6 +195,7 @@ export function trafficCoreOf(
     },
     report: (connections) => ({
       ...reportOn(table),
+      proxied: recorder.proxied,
       refusals: recorder.refusals,
       ownReplies: recorder.ownReplies,
       connections,

@@ -20,7 +20,7 @@ export interface Owner {
   readonly gauge: { inFlight: number };
   /** Why an endpoint is not among those that serve. A pod's own route always serves, and so has no need of this. */
   whyNotServing?(endpoint: Endpoint): string;
-  /** Only a service keeps these. `asked` is the port as a route names it. */
+  /** For the status page's verdict. `asked` is the port as a route names it. */
   resultsAt?(address: string): LastResults;
   resultsOfPort?(asked: string): LastResults | undefined;
 }

@@ -82,8 +82,11 @@ export class LivePod {
   }
 
   forgetDestinations(): void {
-    for (const destination of this.destinations?.values() ?? []) {
-      for (const endpoint of destination.endpoints) this.retire(endpoint);
+    for (const { owner, endpoints } of this.destinations?.values() ?? []) {
+      for (const endpoint of endpoints) {
+        this.retire(endpoint);
+        delete owner.tally.results[endpoint.address];
+      }
     }
     this.destinations = undefined;
   }

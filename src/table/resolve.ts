@@ -1,6 +1,7 @@
 import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
 import { subjectOf } from '../model/event.js';
+import { noResults } from '../model/last-results.js';
 import { type PodPort, placeOf, portWithoutAddress } from '../model/pod.js';
 import type { Route } from '../model/route.js';
 import { findPort, portsThereAre } from '../model/service.js';
@@ -108,7 +109,17 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
   if (!place) throw new GatewayError('ServiceUnavailable', portWithoutAddress(spec, found.port));
   if (known || pod.destinations?.size === MAX_POD_DESTINATIONS) pod.forgetDestinations();
 
+  const endpoint = new Endpoint({
+    ...place,
+    inCluster: !SOURCE_RULES[spec.source].byOperator,
+    podId: spec.id,
+    via: spec.via,
+    condition: 'ready',
+  });
   const tally = table.podTally(spec.namespace);
+  // Each service with an endpoint at this address reads these.
+  const results = noResults();
+  tally.results[endpoint.address] = results;
   const owner = {
     subject: subjectOf('Pod', spec),
     source: spec.source,
@@ -117,15 +128,10 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     sticky: false,
     tally,
     gauge: pod,
+    resultsAt: () => results,
+    resultsOfPort: () => results,
   };
   const destination = new Destination(owner, found.name, found.port, protocol);
-  const endpoint = new Endpoint({
-    ...place,
-    inCluster: !SOURCE_RULES[spec.source].byOperator,
-    podId: spec.id,
-    via: spec.via,
-    condition: 'ready',
-  });
   destination.endpoints = destination.serving = [endpoint];
   pod.add(endpoint);
   pod.destinations = (pod.destinations ?? new Map<number, Destination>()).set(found.port, destination);

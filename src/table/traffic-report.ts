@@ -11,6 +11,9 @@ function reviewWork(table: Table): void {
     forgetWaiting(service.usedTally.results);
     if (service.usedTally.inFlight > 0) busy.push(...service.endpoints);
   }
+  for (const { results } of table.podTallies.values()) forgetWaiting(results);
+  for (const { inFlight, destinations } of table.podTallies.size > 0 ? table.pods.all() : [])
+    if (inFlight > 0) for (const { endpoints } of destinations?.values() ?? []) busy.push(...endpoints);
   for (const endpoint of busy) for (const work of endpoint.work) work.review?.();
 }
 

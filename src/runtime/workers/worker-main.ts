@@ -5,7 +5,6 @@ import { ignoreError } from '../../base/errors.js';
 import { inTurn } from '../../base/pacer.js';
 import { ProcessMeter } from '../../base/process-usage.js';
 import type { Change } from '../../model/change.js';
-import type { SignInService } from '../../model/session.js';
 import type { Tally } from '../../model/traffic.js';
 import { talliesOf } from '../../table/traffic-report.js';
 import { Replica } from '../replica.js';
@@ -13,7 +12,7 @@ import { clusterClientFor } from '../sources.js';
 import { type LocalTraffic, serveTraffic } from '../traffic.js';
 import { CallChannel } from './calls.js';
 import { send, workerOutputs } from './worker-outputs.js';
-import { PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
+import { PAGE_SIZE, type PrimaryCalls, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 let replica: Replica;
 let meter: ProcessMeter;
@@ -56,7 +55,7 @@ const calls: WorkerCalls = {
   close: () => traffic.close(),
 };
 
-const primary = new CallChannel<WorkerCalls, SignInService>(calls, send);
+const primary = new CallChannel<WorkerCalls, PrimaryCalls>(calls, send);
 const outputs = workerOutputs((name, argument) => primary.call(name, argument));
 
 function accept(socket: Socket): void {

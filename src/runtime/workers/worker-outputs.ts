@@ -1,10 +1,9 @@
 // What a worker tells the primary.
 import { ignoreError } from '../../base/errors.js';
 import type { BoundedLogger, Logger } from '../../model/logger.js';
-import type { SignInService } from '../../model/session.js';
 import { LINES_DROPPED, LogBacklog } from '../log-backlog.js';
 import type { TrafficOutputs } from '../traffic-core.js';
-import type { FromWorker } from './worker-protocol.js';
+import type { FromWorker, PrimaryCalls } from './worker-protocol.js';
 
 /** An estimate of a log line's names and numbers, whose exact length only writing it as JSON would tell. */
 const CHARS_BESIDE_TEXT = 250;
@@ -40,9 +39,9 @@ const logger: BoundedLogger = {
 
 /** `callPrimary` needs no timeout, since a worker ends with the primary. */
 export function workerOutputs(
-  callPrimary: (name: keyof SignInService, argument: never) => Promise<unknown>,
+  callPrimary: (name: keyof PrimaryCalls, argument: never) => Promise<unknown>,
 ): TrafficOutputs {
-  const remote = (name: keyof SignInService) => (argument?: unknown) =>
+  const remote = (name: keyof PrimaryCalls) => (argument?: unknown) =>
     callPrimary(name, argument as never) as Promise<never>;
   return {
     signIn: {
@@ -58,6 +57,7 @@ export function workerOutputs(
       keepLink: remote('keepLink'),
       findLink: remote('findLink'),
     },
+    portStates: remote('portStates'),
     logger,
     report: (newEvent) => sendUnlessBehind({ kind: 'event', newEvent }, [newEvent.message]),
     onPassOver: (passOver) => send({ kind: 'passOver', passOver }),

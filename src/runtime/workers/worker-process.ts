@@ -3,11 +3,10 @@ import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { ignoreError } from '../../base/errors.js';
 import type { Change } from '../../model/change.js';
-import type { SignInService } from '../../model/session.js';
 import type { TrafficOutputs } from '../traffic-core.js';
 import { CallChannel } from './calls.js';
 import type { Handover } from './shared-port.js';
-import { type FromWorker, PAGE_SIZE, type ToWorker, type WorkerCalls } from './worker-protocol.js';
+import { type FromWorker, PAGE_SIZE, type PrimaryCalls, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 /** A worker that says nothing for this long is killed. */
 const FROZEN_SECONDS = 10;
@@ -20,7 +19,7 @@ export class WorkerProcess {
   readonly ended: Promise<string>;
   /** Resolves once it is ready for calls, or has ended. */
   readonly greeted: Promise<unknown>;
-  readonly calls: CallChannel<SignInService, WorkerCalls>;
+  readonly calls: CallChannel<PrimaryCalls, WorkerCalls>;
   /** It has its table, and takes connections. */
   started = false;
   readonly #child: ChildProcess;
@@ -43,7 +42,7 @@ export class WorkerProcess {
     // Only Node itself writes there: its warnings, and the last words of a crash.
     if (stderr) createInterface(stderr).on('line', (line) => line && outputs.logger.warn({ worker: pid }, line));
     this.calls = new CallChannel(
-      outputs.signIn,
+      { ...outputs.signIn, portStates: outputs.portStates },
       (message) => this.#child.connected && this.#child.send(message, ignoreError),
     );
     this.#child.on('message', (message: FromWorker) => this.#onMessage(message));

@@ -1,8 +1,10 @@
+import type { PortStates } from '../../api/verdict.js';
 import type { ProcessUsage } from '../../base/process-usage.js';
 import type { Config } from '../../config/options.js';
 import type { Change } from '../../model/change.js';
 import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
+import type { SignInService } from '../../model/session.js';
 import type { PassOver, Spending, Tally, TrafficTotals } from '../../model/traffic.js';
 import type { CallMessage } from './calls.js';
 
@@ -21,6 +23,11 @@ export interface WorkerCalls {
   tallies(from: 'start' | 'next'): Promise<[key: string, tally: Tally][]>;
   whenPodIdle(podId: string): Promise<void>;
   close(): Promise<void>;
+}
+
+/** What a worker can ask of the primary. */
+export interface PrimaryCalls extends SignInService {
+  portStates(): Promise<PortStates>;
 }
 
 export const PAGE_SIZE = 250;

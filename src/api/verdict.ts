@@ -1,8 +1,10 @@
-// What the status page says of a service: its readiness, and how its requests last went.
+// What the status page and the index say of a service: its readiness, and how its requests last went.
 import { machineTime } from '../base/machine-time.js';
+import { forEachInSlices } from '../base/pacer.js';
 import { type LastResults, latestOf, portKey, type ResultsByPlace } from '../model/last-results.js';
-import { showPort } from '../model/service.js';
+import { keyOf, showPort } from '../model/service.js';
 import { SOURCE_RULES } from '../model/source.js';
+import type { Tally, TrafficReport } from '../model/traffic.js';
 import type { Destination, EndpointReadiness } from '../table/destination.js';
 import type { LivePod } from '../table/live-pod.js';
 import type { LiveService } from '../table/live-service.js';
@@ -13,8 +15,12 @@ const RECENT_SUCCESS_MS = 2000;
 const RECENT_FAILURE_MS = 5000;
 
 /** Worst first. `unchecked` means that nothing is known either way. */
-const STATES = ['failing', 'degraded', 'unchecked', 'ok'] as const;
+const STATES = ['failing', 'degraded', 'unchecked', 'ok', 'not served'] as const;
 export type State = (typeof STATES)[number];
+
+export type TalliesByKey = ReadonlyMap<string, Tally>;
+/** By `NAMESPACE/NAME:PORT`, with the port's number. */
+export type PortStates = Record<string, State>;
 
 export interface Verdict {
   state: State;
@@ -60,6 +66,15 @@ function troubleIn(
   return undefined;
 }
 
+/** No endpoint is to blame for these, so they are judged for the port as a whole. */
+function refusalsIn({ succeededAt, refusedAt, refusal }: LastResults): Verdict | undefined {
+  const now = machineTime();
+  const ageMs = Math.round(now - refusedAt);
+  if (refusedAt === 0 || (refusedAt < succeededAt && ageMs >= RECENT_FAILURE_MS)) return undefined;
+  const isAll = refusedAt > succeededAt && (succeededAt === 0 || now - succeededAt > RECENT_SUCCESS_MS);
+  return { state: 'degraded', why: `${isAll ? '' : 'some '}requests are being refused: ${refusal}`, ageMs };
+}
+
 /** The verdict on an endpoint with no known fault. */
 function evidenceFor(pod: LivePod | undefined, { succeededAt }: LastResults): Verdict {
   if (pod?.isProbed) return { state: 'ok', why: '' };
@@ -82,9 +97,11 @@ function judgeEndpoint(readiness: EndpointReadiness, results: LastResults, table
 }
 
 /** A port fails if no endpoint serves, or if some ready ones fail and no request has succeeded at the others. */
-function judgePort(service: LiveService, destination: Destination, results: ResultsByPlace, table: Table): PortVerdict {
+function judgePort(service: LiveService, destination: Destination, tallies: TalliesByKey, table: Table): PortVerdict {
+  const own = tallies.get(keyOf(service.spec))?.results;
+  const byPodRoutes = tallies.get(`${service.spec.namespace}/`)?.results;
   const resultsOf = ({ endpoint }: EndpointReadiness): LastResults =>
-    latestOf([results[endpoint.address], results[portKey(destination)]]);
+    latestOf([own?.[endpoint.address], own?.[portKey(destination)], byPodRoutes?.[endpoint.address]]);
   const endpoints = destination.readiness().endpoints.map((each) => judgeEndpoint(each, resultsOf(each), table));
   const ready = endpoints.filter((each) => each.ready);
   const failing = ready.filter(({ state }) => state === 'failing');
@@ -101,6 +118,8 @@ function judgePort(service: LiveService, destination: Destination, results: Resu
     return { destination, endpoints, state: 'failing', why: `no endpoints: ${why}` };
   }
   const state = worst.state === 'failing' && !isFailing ? 'degraded' : worst.state;
+  const refused = state === 'ok' || state === 'unchecked' ? refusalsIn(latestOf(ready.map(resultsOf))) : undefined;
+  if (refused) return { destination, endpoints, ...refused };
   // Affinity or light traffic may leave some endpoints untried, which says nothing against the port.
   const working = state === 'unchecked' ? worstOf(ready.filter((each) => each.state === 'ok' && each.why)) : undefined;
   const { why, ageMs } = working ?? worst;
@@ -112,7 +131,8 @@ function judgeAnyPort(listed: PortVerdict, results: ResultsByPlace): Verdict {
   const asked = Object.entries(results)
     .filter(([, { succeededAt, failedAt, waitingSince }]) => succeededAt + failedAt + waitingSince > 0)
     .map(([address, each]) => troubleIn(each, address) ?? evidenceFor(undefined, each));
-  const worst = listed.endpoints.length > 0 ? worstOf(asked) : undefined;
+  const refused = refusalsIn(latestOf(Object.values(results)));
+  const worst = listed.endpoints.length > 0 ? worstOf(refused ? [...asked, refused] : asked) : undefined;
   if (!worst) return listed;
   return worst.state === 'failing' && asked.some(({ state }) => state === 'ok')
     ? { ...worst, state: 'degraded' }
@@ -123,17 +143,34 @@ function judgeAnyPort(listed: PortVerdict, results: ResultsByPlace): Verdict {
 export function judgeService(
   service: LiveService,
   table: Table,
-  results: ResultsByPlace = {},
+  tallies: TalliesByKey,
 ): Verdict & { ports: PortVerdict[] } {
   const { spec, destinations } = service;
-  const ports = destinations.map((destination) => judgePort(service, destination, results, table));
+  const ports = destinations.map((destination) => judgePort(service, destination, tallies, table));
   const verdicts = ports.map((port): Verdict => {
-    if (spec.anyPort) return judgeAnyPort(port, results);
+    if (spec.anyPort) return judgeAnyPort(port, tallies.get(keyOf(spec))?.results ?? {});
     const namesPort = ports.length > 1 && port.why !== '';
     return namesPort ? { ...port, why: `port ${showPort(port.destination)}: ${port.why}` } : port;
   });
   const [problem] = spec.problems;
-  const { state, why, ageMs } = worstOf(verdicts) ?? { state: 'failing', why: problem ?? 'it declares no TCP port' };
+  const { state, why, ageMs } = worstOf(verdicts) ?? { state: 'not served', why: 'it declares no TCP port' };
   if (problem && (state === 'ok' || state === 'unchecked')) return { state: 'degraded', why: problem, ports };
   return { state, why, ageMs, ports };
+}
+
+export async function talliesIn(report: TrafficReport): Promise<TalliesByKey> {
+  const tallies = new Map<string, Tally>();
+  await forEachInSlices(await report.readTallies(), ([key, tally]) => tallies.set(key, tally));
+  return tallies;
+}
+
+export async function portStatesOf(table: Table, report: TrafficReport): Promise<PortStates> {
+  const tallies = await talliesIn(report);
+  const states: PortStates = {};
+  await forEachInSlices(table.services.all(), (service) => {
+    const { state, ports } = judgeService(service, table, tallies);
+    for (const port of ports)
+      states[`${keyOf(service.spec)}:${port.destination.port}`] = ports.length > 1 ? port.state : state;
+  });
+  return states;
 }
