@@ -7,6 +7,7 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { sumOf } from '../../test/support/metrics.js';
 
 export const PROXY_CORE = '0';
 export const LOAD_CORE = availableParallelism() > 1 ? '1' : '0';
@@ -115,9 +116,7 @@ export function memoryMiB(pid, field = 'VmRSS') {
 
 export const descriptors = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 
-/** The sum of a metric over all its labels. */
+/** The sum of a metric over all its labels. It throws for an unknown metric. */
 export async function metric(admin, name) {
-  const lines = (await (await fetch(`${admin}/metrics`)).text()).split('\n');
-  const own = lines.filter((line) => line.startsWith(`${name} `) || line.startsWith(`${name}{`));
-  return own.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  return sumOf(await (await fetch(`${admin}/metrics`)).text(), name);
 }

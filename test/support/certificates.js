@@ -1,7 +1,8 @@
 import { isIP } from 'node:net';
-import { generate } from 'selfsigned';
 
 async function make(commonName, options) {
+  // Every test file imports this one, and few need a certificate.
+  const { generate } = await import('selfsigned');
   const made = await generate([{ name: 'commonName', value: commonName }], {
     keyType: 'ec',
     algorithm: 'sha256',

@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import tls from 'node:tls';
 import { startGateway } from 'slashgate';
 import { authority } from './certificates.js';
+import { sumOf } from './metrics.js';
 import { Backend, Peer, requestHead, until } from './wire.js';
 
 export const NS = '/namespaces/default';
@@ -94,12 +95,9 @@ export class Driver {
     return (await fetch(this.adminUrl + path, options)).json();
   }
 
-  /** The sum of the samples whose line starts with `start`. */
-  async metric(start) {
-    const lines = (await (await fetch(`${this.adminUrl}/metrics`)).text()).split('\n');
-    return lines
-      .filter((line) => line.startsWith(start))
-      .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  /** The sum of the samples that match `name` or `name{label="value"}`. It throws for an unknown metric or label. */
+  async metric(selector) {
+    return sumOf(await (await fetch(`${this.adminUrl}/metrics`)).text(), selector);
   }
 
   async events(reason) {

@@ -1,12 +1,19 @@
 // HTTP/1.1 on raw sockets, as latin1 text, so that a test sees exactly the bytes that were sent.
+import dgram from 'node:dgram';
 import { once } from 'node:events';
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import tls from 'node:tls';
 
-/** Waits for a condition, and resolves to it. The deadline only turns a hang into a message. */
+/**
+ * Waits for a condition, and resolves to it. The deadline only turns a hang into a message. The longer the wait, the
+ * less often it looks, since a check may be a whole request.
+ */
 export async function until(what, check, timeoutMs = 15_000) {
-  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(2)) {
+  // Tests mock `Date` and `performance.now`, but not this clock.
+  const start = process.uptime();
+  const waitedMs = () => (process.uptime() - start) * 1000;
+  for (; waitedMs() < timeoutMs; await sleep(Math.min(2 + Math.floor(waitedMs() / 5), 50))) {
     const value = await check();
     if (value) return value;
   }
@@ -24,20 +31,30 @@ export async function listen(t, server, host = '127.0.0.1', port = 0) {
   return server.address().port;
 }
 
-let nextPort = 10_000 + (process.pid % 200) * 100;
+/** Below the range that port 0 draws from, and above 10080, which browsers and `fetch` refuse. */
+const [FIRST_PORT, PORT_COUNT] = [11_000, 20_000];
+/** Processes begin at different places only so that they seldom have to skip a port. */
+let portsTried = process.pid * 101;
 
-/** A port on which nothing listens. It is below the range that port 0 draws from, so no other test will get it. */
+const listens = (socket) =>
+  once(socket, 'listening').then(
+    () => true,
+    (error) => (error.code === 'EADDRINUSE' ? false : Promise.reject(error)),
+  );
+
+/**
+ * A TCP port on which nothing listens, and on which the test may. This process holds the UDP port of the same number
+ * until it ends, as a lock, so no other call here or in another process returns it.
+ */
 export async function closedPort() {
   for (;;) {
-    const port = nextPort++;
-    const server = net.createServer().listen(port, '127.0.0.1');
-    if (
-      await once(server, 'listening').then(
-        () => once(server.close(), 'close'),
-        () => false,
-      )
-    )
-      return port;
+    const port = FIRST_PORT + (portsTried++ % PORT_COUNT);
+    const lock = dgram.createSocket('udp4').unref();
+    if (await listens(lock.bind(port, '127.0.0.1'))) {
+      const server = net.createServer();
+      if (await listens(server.listen(port, '127.0.0.1'))) return once(server.close(), 'close').then(() => port);
+    }
+    lock.close();
   }
 }
 
