@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
+import { KUBECTL_OPTIONS } from '../config/kubectl-options.js';
 import type { ClusterAccess } from '../kube/current-context.js';
-import { collect, withoutEquals } from './flags.js';
+import { addFlag, addFlags, collect, withoutEquals } from './flags.js';
 
 const FLAGS = {
   '--kubeconfig <FILE>': "the cluster's credentials; else KUBECONFIG, ~/.kube/config, or the pod's service account",
@@ -51,6 +52,13 @@ export function addKubeFlags(command: Command): Command {
     if (!command.options.some(({ long }) => long === option.long)) command.addOption(option);
   }
   return command;
+}
+
+export function addProxyFlags(command: Command): Command {
+  command.optionsGroup('As in kubectl proxy:');
+  for (const [name, option] of Object.entries(KUBECTL_OPTIONS)) addFlag(command, name, option);
+  addKubeFlags(command.optionsGroup('Cluster and credentials:'));
+  return addFlags(command.optionsGroup('As in slashgate serve:'));
 }
 
 export function clusterAccessOf(command: Command): ClusterAccess {

@@ -4,11 +4,10 @@ import { Argument, Command, Help, Option } from 'commander';
 import { VERSION } from '../api/version.js';
 import { codeOf, isOutOfAddressSpace, messageOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
-import { KUBECTL_OPTIONS } from '../config/kubectl-options.js';
 import { ConfigError } from '../model/errors.js';
 import { COMPLETION_SCRIPTS } from './completion-scripts.js';
-import { addFlag, addFlags, collect, flagsOf, withCommandFirst, withoutEquals, withPlainSwitches } from './flags.js';
-import { addKubeFlags, clusterAccessOf } from './kube-flags.js';
+import { addFlags, collect, flagsOf, withCommandFirst, withoutEquals, withPlainSwitches } from './flags.js';
+import { addKubeFlags, addProxyFlags, clusterAccessOf } from './kube-flags.js';
 import { checkVariables } from './variables.js';
 
 // Each command's code is imported when it is chosen, so that none pays for another's libraries.
@@ -27,13 +26,6 @@ function formatItem(term: string, width: number, description: string, help: Help
   const isLong = term.length > FLAG_WIDTH;
   const item = Help.prototype.formatItem.call(help, isLong ? '' : term, Math.min(width, FLAG_WIDTH), description, help);
   return isLong ? `  ${term}\n${item}` : item;
-}
-
-function addProxyFlags(command: Command): Command {
-  command.optionsGroup('As in kubectl proxy:');
-  for (const [name, option] of Object.entries(KUBECTL_OPTIONS)) addFlag(command, name, option);
-  addKubeFlags(command.optionsGroup('Cluster and credentials:'));
-  return addFlags(command.optionsGroup('As in slashgate serve:'));
 }
 
 function addServerFlags(command: Command): Command {

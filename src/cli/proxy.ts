@@ -1,8 +1,9 @@
 import { isatty } from 'node:tty';
 import type { Command } from 'commander';
 import { joinHostPort } from '../base/address.js';
-import { readKubectlOptions } from '../config/kubectl-options.js';
+import { type KubectlConfig, readKubectlOptions } from '../config/kubectl-options.js';
 import { namespaceName } from '../config/option-values.js';
+import type { Config } from '../config/options.js';
 import { type ProxyMode, type RunningGateway, startWith } from '../gateway.js';
 import { ConfigError, located } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
@@ -12,7 +13,7 @@ import { flagsOf } from './flags.js';
 import { clusterAccessOf } from './kube-flags.js';
 import { runInForeground } from './serve.js';
 
-export async function proxy(command: Command): Promise<void> {
+export function readProxyFlags(command: Command): { kubectl: KubectlConfig; config: Config; mode: ProxyMode } {
   const kubectl = readKubectlOptions(command.opts());
   const given = command.getOptionValue('namespace');
   const namespace = given ? located('--namespace', () => namespaceName(given)) : undefined;
@@ -25,6 +26,11 @@ export async function proxy(command: Command): Promise<void> {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
     kubectl: (parts) => kubectlMode(kubectl, { namespace, protocolFromPortNames: config.protocolFromPortNames }, parts),
   };
+  return { kubectl, config, mode };
+}
+
+export async function proxy(command: Command): Promise<void> {
+  const { kubectl, config, mode } = readProxyFlags(command);
   // The proxy holds the user's credentials, so it must end with their terminal. Under nohup there is no terminal.
   const reloadsOnHangup = ![0, 1, 2].some(isatty);
   const start = (logger: Logger): Promise<RunningGateway> => startWith(config, { logger, mode });

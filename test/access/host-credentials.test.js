@@ -130,7 +130,7 @@ test("proxy: a probe's redirect does not lead past the path filters", async (t) 
     await Backend.start(t, { answer: response('302 Found', ['Location: /admin']) }),
   ];
   cluster.deploy('web', [backend.port]);
-  const g = await cluster.proxy(t, ['--reject-paths', '/admin$'], backend);
+  const g = await cluster.proxyHere(t, ['--reject-paths', '/admin$'], backend);
   deepEqual([(await g.send(`${PROBE}/a`)).json().result, backend.hits('/admin')], ['warning', []]);
 });
 
@@ -212,7 +212,7 @@ test("what the host's middleware says of the user stays, and so does what the ow
   }
   const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t)];
   cluster.deploy('web', [backend.port]);
-  const g = await cluster.proxy(t, [], backend);
+  const g = await cluster.proxyHere(t, [], backend);
   equal((await g.send(`${P}/`, { headers: ['X-WebAuth-User: admin'] })).seen.get('x-webauth-user'), 'admin');
 });
 

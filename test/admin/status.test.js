@@ -166,7 +166,7 @@ test('an endpoint that is replaced takes its failure with it', async (t) => {
 test("requests through the API server's proxy count too, and slashgate proxy's errors link to its index", async (t) => {
   const cluster = await FakeCluster.start(t);
   cluster.deploy('web', [1]);
-  const g = await cluster.proxy(t, ['--via', 'apiserver', '--admin-listen', '127.0.0.1:0']);
+  const g = await cluster.proxyHere(t, ['--via', 'apiserver', '--admin-listen', '127.0.0.1:0']);
   cluster.answer = (_, reply) => reply.writeHead(503).end();
   await g.send(`${P}/`);
   match(await verdictOf(g), /^failing: the API server's proxy answered 503$/);

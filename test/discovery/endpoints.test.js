@@ -358,7 +358,7 @@ for (const command of ['serve', 'proxy']) {
 test('proxy: where a service cannot be listed, its --endpoint is not silently passed over', async (t) => {
   const cluster = await FakeCluster.start(t);
   cluster.forbidden.add('pods');
-  const g = await cluster.proxy(t, ['--endpoint', 'web=127.0.0.1:1']);
+  const g = await cluster.proxyHere(t, ['--endpoint', 'web=127.0.0.1:1']);
   match((await g.send(`${P}/`)).json().message, /--endpoint needs the service's ports/);
   deepEqual(cluster.seen, []);
 });

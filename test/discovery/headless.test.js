@@ -60,7 +60,7 @@ test("a cluster's reaches its pods", async (t) => {
   cluster.deploy('web', [app.port]);
   cluster.add(clusterService('peers', HEADLESS));
   cluster.add({ ...slice('peers', 1, [['192.0.2.1', 'web-0']]), ports: null });
-  const g = await cluster.proxy(t);
+  const g = await cluster.proxyHere(t);
   equal((await g.send('/', { host: '9000.peers.default.localhost' })).body, 'app');
   equal((await g.send(`/api/v1${at('peers:9001')}`)).body, 'app');
   deepEqual([...new Set(cluster.forwards)], ['web-0']);

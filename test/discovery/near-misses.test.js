@@ -187,7 +187,7 @@ for (const command of ['serve', 'proxy']) {
     cluster.deploy('web', [1], { annotations: { 'slashgate.io/rate-limit': '1/s' } });
     const flags = ['web', 'wbe', 'shpo/web'].map((name) => `--set=${name}:rate-limit=9/s`);
     const g = await (command === 'proxy'
-      ? cluster.proxy(t, [...flags, '--admin-listen', '127.0.0.1:0'])
+      ? cluster.proxyHere(t, [...flags, '--admin-listen', '127.0.0.1:0'])
       : serve(t, [...flags, '--cluster', '--kubeconfig', cluster.kubeconfig, '--via=auto']));
     await g.untilEvent('InvalidSetting', /^--set: there is no service "default\/wbe".*Did you mean default\/web\?/);
     await g.untilEvent('InvalidSetting', /"shpo\/web"/);

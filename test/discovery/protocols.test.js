@@ -151,7 +151,7 @@ test("in a cluster too, a shared https port stays plain, and a pod's route follo
   const objects = [clusterPod('web-0', '192.0.2.99', 8080), clusterService('web', { ports }), both];
   for (const object of [...objects, clusterService('idle', { ports })]) cluster.add(object);
   cluster.move('web-0', plain.port);
-  const g = await cluster.proxy(t, [`--endpoint=idle:https=${plain.address}`]);
+  const g = await cluster.proxyHere(t, [`--endpoint=idle:https=${plain.address}`]);
   for (const id of ['services/web:https', 'services/idle:https', 'pods/web-0', 'services/tls', 'pods/tls-0'])
     equal((await g.send(`/api/v1${NS}/${id}/proxy/`)).body, 'ok', id);
 });
@@ -249,22 +249,22 @@ test("proxy: a port's name counts under its hostname and its prefix, and the ind
     (await g.send('/', { host: 'web.default.localhost' })).status,
     (await g.send(`/api/v1${NS}/services/web:https-web/proxy/`)).status,
   ];
-  const g = await cluster.proxy(t);
+  const g = await cluster.proxyHere(t);
   const links = (await g.send('/', { headers: ['Accept: text/html'] })).body.match(/(?<=href=")http[^"]+/g);
   equal(links.length, 2);
   for (const { host, pathname } of links.map((link) => new URL(link)))
     equal((await g.send(pathname, { host })).body, 'ok');
   deepEqual(await statuses(g), [200, 200]);
   deepEqual(
-    await statuses(await cluster.proxy(t, ['--protocol-from-port-names=false', '--via=port-forward'])),
+    await statuses(await cluster.proxyHere(t, ['--protocol-from-port-names=false', '--via=port-forward'])),
     [503, 503],
   );
-  await (await cluster.proxy(t, ['--via=apiserver'])).send('/', { host: 'web.default.localhost' });
+  await (await cluster.proxyHere(t, ['--via=apiserver'])).send('/', { host: 'web.default.localhost' });
   match((await until('the request', () => cluster.seen[0])).url, /services\/https:web:https-web\/proxy/);
   cluster.forbidden.add('services');
-  await (await cluster.proxy(t)).send('/', { host: 'https-web.web.default.localhost' });
+  await (await cluster.proxyHere(t)).send('/', { host: 'https-web.web.default.localhost' });
   match(cluster.seen[1].url, /services\/https:web:https-web\/proxy/);
-  await (await cluster.proxy(t, ['--set=web:app-protocol=http'])).send('/', {
+  await (await cluster.proxyHere(t, ['--set=web:app-protocol=http'])).send('/', {
     host: 'https-web.web.default.localhost',
   });
   match(cluster.seen[2].url, /services\/web:https-web\/proxy/);

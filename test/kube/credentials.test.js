@@ -14,7 +14,8 @@ import { needing } from '../support/programs.js';
 import { tempFile, tempFolder } from '../support/rig.js';
 import { listen, until } from '../support/wire.js';
 
-const NEVER = new AbortController().signal;
+/** A signal for each call, since Node warns of more than ten listeners on one. */
+const never = () => new AbortController().signal;
 const inSeconds = (seconds) => new Date(Date.now() + seconds * 1000).toISOString();
 
 async function client(t, user, files = {}) {
@@ -30,7 +31,7 @@ async function client(t, user, files = {}) {
   const warnings = [];
   const api = new ClusterApi({ kubeconfig: path('config'), warn: (message) => warnings.push(message) });
   t.after(() => api.close());
-  const call = () => api.get('/version', NEVER).then(() => calls.at(-1));
+  const call = () => api.get('/version', never()).then(() => calls.at(-1));
   const token = async () => (await call()).authorization.replace('Bearer ', '');
   return { api, path, save, call, token, refused, warnings, pass: (seconds) => t.mock.timers.tick(seconds * 1000) };
 }
@@ -103,7 +104,7 @@ test("a plugin's new certificate closes the connections that have the old one", 
   const carol = await ca.issue(['carol']);
   give(carol);
   deepEqual(await c.call(), { certificate: 'carol' });
-  const connection = await c.api.connect(NEVER);
+  const connection = await c.api.connect(never());
   c.pass(60);
   give(carol);
   deepEqual([await c.call(), c.runs(), connection.destroyed], [{ certificate: 'carol' }, 2, false]);

@@ -14,12 +14,12 @@ import { Backend, KINDS, response, until } from '../support/wire.js';
 const API = `/api/v1${P}`;
 const BROWSER = ['Accept: text/html,*/*'];
 
-async function start(t, flags = [], options = {}) {
+async function start(t, flags = [], { proxy = 'proxyHere', ...options } = {}) {
   const cluster = await FakeCluster.start(t, options);
   const backend = await Backend.start(t);
   cluster.deploy('web', [backend.port]);
   cluster.deploy('cart', [backend.port], { namespace: 'shop' });
-  return { cluster, backend, g: await cluster.proxy(t, flags, backend) };
+  return { cluster, backend, g: await cluster[proxy](t, flags, backend) };
 }
 
 /** Each case is a status, a target, and the options of `send`. */
@@ -31,7 +31,9 @@ async function expectStatuses(g, cases) {
 }
 
 test("the rest of the API passes through untouched and streaming, with the user's credentials", async (t) => {
-  const { cluster, g } = await start(t, ['--as=jane', '--as-group', 'a', '--as-group=b', '--access-log']);
+  const { cluster, g } = await start(t, ['--as=jane', '--as-group', 'a', '--as-group=b', '--access-log'], {
+    proxy: 'proxy',
+  });
   const body = '<a href="/api">';
   cluster.answer = (_, reply) => reply.writeHead(302, { Location: '/apis/', 'Content-Type': 'text/html' }).end(body);
   for (const target of ['/', '/version', '/healthz', '/readyz', '/api/v1/namespaces/default/pods/a%2Fb?x=%20&&y']) {
@@ -99,8 +101,8 @@ test("a browser's / is the index, with hostnames first, of all that the user may
   deepEqual(cluster.watching, []);
   await g.send(`${P}/`);
   match((await g.send('/', { headers: BROWSER })).body, /1 of 1 ready.*not checked yet/s);
-  deepEqual(await linksOf(await cluster.proxy(t, ['-n', 'shop'])), cart);
-  deepEqual(await linksOf(await cluster.proxy(t, ['--reject-paths', '/shop/'])), web);
+  deepEqual(await linksOf(await cluster.proxyHere(t, ['-n', 'shop'])), cart);
+  deepEqual(await linksOf(await cluster.proxyHere(t, ['--reject-paths', '/shop/'])), web);
   cluster.forbidden.add('all namespaces');
   deepEqual(await linksOf(g), web);
   cluster.forbidden.add('services');
@@ -163,7 +165,7 @@ test("--accept-hosts takes the place of kubectl's defaults, and services' hostna
     ...hosts(200, 'localhost', '127.0.0.1:1', '[::1]:1'),
     ...hosts(403, 'evil.example', 'a.localhost', 'localhost.evil.example'),
   ]);
-  const other = await cluster.proxy(t, ['--accept-hosts=(?i)^MINE\\.example\\z,^b$,[[]']);
+  const other = await cluster.proxyHere(t, ['--accept-hosts=(?i)^MINE\\.example\\z,^b$,[[]']);
   await expectStatuses(other, [
     ...hosts(200, 'mine.example:80', 'b', 'web.default.localhost'),
     ...hosts(403, 'localhost'),
@@ -212,7 +214,7 @@ test('path filters see the decoded path, before and after dots are resolved, in 
     [rest, web],
     [rest, { host: '80--web--default.localhost' }],
   ];
-  const rejecting = await cluster.proxy(t, ['--reject-paths', `^${API}/admin`, '--reject-methods', 'PUT,DELETE']);
+  const rejecting = await cluster.proxyHere(t, ['--reject-paths', `^${API}/admin`, '--reject-methods', 'PUT,DELETE']);
   await expectStatuses(rejecting, [
     ...['/admin', '//admin', '/x/../%61dmin', '/%2Fadmin', '/../../admin', '/admin/../x'].flatMap((rest) =>
       refused(...aliases(rest)),
@@ -224,7 +226,7 @@ test('path filters see the decoded path, before and after dots are resolved, in 
       '/namespaces/default/services/web/probe/admin',
     ),
   ]);
-  const accepting = await cluster.proxy(t, ['--accept-paths', `^${API}/public/`]);
+  const accepting = await cluster.proxyHere(t, ['--accept-paths', `^${API}/public/`]);
   await expectStatuses(accepting, [
     ...aliases('/public/a').map((alias) => [200, ...alias]),
     ...['/public/../admin', '/public/..%2Fadmin', '/'].flatMap((rest) => refused(...aliases(rest))),
@@ -266,7 +268,7 @@ test('--api-prefix is taken off, unless it begins with /api, and nothing outside
     [403, '/k8s/api/v1/namespaces/a/pods/b/exec'],
   ]);
 
-  const narrow = await cluster.proxy(t, ['--api-prefix=/apis/', '--disable-filter']);
+  const narrow = await cluster.proxyHere(t, ['--api-prefix=/apis/', '--disable-filter']);
   await expectStatuses(narrow, [
     [200, '/apis/x'],
     [404, '/api/v1'],
@@ -278,12 +280,12 @@ test('--api-prefix is taken off, unless it begins with /api, and nothing outside
 });
 
 test("the server's path goes before a request to the API only with --append-server-path, and always before a port-forward", async (t) => {
-  const { cluster, g } = await start(t, [], { path: '/k8s/clusters/c' });
+  const { cluster, g } = await start(t, [], { path: '/k8s/clusters/c', proxy: 'proxy' });
   await g.send('/version');
   match(g.child.err, /--append-server-path/);
   equal((await g.send(`${P}/`)).body, 'ok');
-  await (await cluster.proxy(t, ['--append-server-path'])).send('/../version');
-  await (await cluster.proxy(t, ['--via=apiserver'])).send(`${P}/`);
+  await (await cluster.proxyHere(t, ['--append-server-path'])).send('/../version');
+  await (await cluster.proxyHere(t, ['--via=apiserver'])).send(`${P}/`);
   deepEqual(
     cluster.seen.map(({ url }) => url),
     ['/version', '/k8s/clusters/c/version', `/k8s/clusters/c${API}/`],
@@ -319,7 +321,7 @@ test('--www serves files, ranges and folders, and nothing outside its own', asyn
     ok(status >= 400 && !body.includes('www/'), `${path}: ${status}`);
   }
   equal((await get('/site/', { host: 'evil.example' })).status, 403);
-  const atRoot = await cluster.proxy(t, [`--www=${join(root, 'site')}`, '-P=/', '--api-prefix=/api/']);
+  const atRoot = await cluster.proxyHere(t, [`--www=${join(root, 'site')}`, '-P=/', '--api-prefix=/api/']);
   deepEqual(
     [(await atRoot.send('/', { headers: BROWSER })).body, (await atRoot.send('/api/v1')).body],
     ['home', 'from the API server'],
@@ -420,6 +422,6 @@ test("the official clients' paths are read as they mean them, unless --api-clien
   equal((await g.send('/a%2Fb', { host: 'web.default.localhost' })).seen.target, '/a%2Fb');
 
   const plain = await rig(t, { apiClientPaths: false });
-  for (const driver of [plain, await cluster.proxy(t, ['--api-client-paths=false'], backend)])
+  for (const driver of [plain, await cluster.proxyHere(t, ['--api-client-paths=false'], backend)])
     equal((await driver.send(`${API}/%2Fa`)).seen.target, '/%2Fa');
 });

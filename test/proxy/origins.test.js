@@ -47,7 +47,7 @@ const GUARDED = {
   '--cluster': async (t) => [await serveCluster(t, await clusterWithWeb(t)), []],
   async proxy(t) {
     const { cluster, backend } = await clusterWithWeb(t);
-    return [await cluster.proxy(t, [], backend), []];
+    return [await cluster.proxyHere(t, [], backend), []];
   },
   'a mount with a domain': async (t) => [await mountedRig(t, 'Express', { domain: 'localhost' }), []],
 };
@@ -266,7 +266,7 @@ for (const name of ['--cluster', 'proxy']) {
     const parts = await clusterWithWeb(t);
     const set = 'web:cors-origins=http://friend.test';
     const g = await (name === 'proxy'
-      ? parts.cluster.proxy(t, ['--set', set], parts.backend)
+      ? parts.cluster.proxyHere(t, ['--set', set], parts.backend)
       : serveCluster(t, parts, { set }));
     const at = (page) => `http://${page}.localhost:${g.port}`;
     const host = `web.default.localhost:${g.port}`;
@@ -358,7 +358,7 @@ test('proxy: the hostnames for browsers name the context, and the short ones ser
   const start = async () => {
     const { cluster, backend } = await clusterWithWeb(t);
     cluster.deploy('web', [backend.port], { namespace: 'other' });
-    const g = await cluster.proxy(t, [], backend);
+    const g = await cluster.proxyHere(t, [], backend);
     const hostIn = async (namespace) =>
       new URL((await g.send('/', { host: `web.${namespace}.localhost`, headers: TYPED })).get('location')).host;
     return { g, host: await hostIn('default'), other: await hostIn('other') };
@@ -388,7 +388,7 @@ test('proxy: the hostnames for browsers name the context, and the short ones ser
 
 test("proxy: what the API server sends is sandboxed, and a name that is a client's own text leads no browser away", async (t) => {
   const { cluster } = await clusterWithWeb(t);
-  const g = await cluster.proxy(t);
+  const g = await cluster.proxyHere(t);
   for (const target of ['/api/v1/nodes/a/proxy/', '/api/v1/nodes/a/%70roxy/', '/apis/aggregated.test/v1/page'])
     ok(isSandboxed(await g.send(target, { headers: TYPED })), target);
   cluster.forbidden.add('unlisted');
@@ -407,7 +407,7 @@ test("proxy: what the API server sends is sandboxed, and a name that is a client
 test('proxy: a URL for another host never leads to the API', async (t) => {
   const { cluster, backend } = await clusterWithWeb(t);
   for (const flags of [['--accept-hosts', '^orders$,^localhost$'], ['--disable-filter']]) {
-    const g = await cluster.proxy(t, flags, backend);
+    const g = await cluster.proxyHere(t, flags, backend);
     for (const host of ['orders', `orders:${g.port}`, 'localhost', 'localhost:3000', `127.0.0.2:${g.port}`])
       for (const path of ['/api/v1/secrets', `${API}/`])
         match((await g.send(`http://${host}${path}`, { host })).body, /no forward proxy/);

@@ -36,7 +36,7 @@ async function start(t, pods = [true], flags = [], options = {}) {
   const backend = await Backend.start(t, { answer: options.answer, secure: options.secure });
   const ports = await Promise.all(pods.map((listens) => (listens ? backend.port : closedPort())));
   cluster.deploy('web', ports, options);
-  return { cluster, backend, g: await cluster.proxy(t, flags, backend) };
+  return { cluster, backend, g: await cluster.proxyHere(t, flags, backend) };
 }
 
 for (const [kind, headers, status] of KINDS) {
@@ -341,7 +341,8 @@ test('a client that only posts comes back to port-forward too', async (t) => {
   const { cluster, backend, g } = await start(t, [false]);
   equal((await g.send(`${P}/`, post('a'))).body, 'from the API server');
   cluster.move('web-0', backend.port);
-  await sleep(10_000);
+  const now = performance.now.bind(performance);
+  t.mock.method(performance, 'now', () => now() + 10_000);
   equal((await g.send(`${P}/`, post('a'))).seen?.body, 'a');
 });
 
@@ -408,7 +409,7 @@ test('--via port-forward never falls back, and --via apiserver never opens a tun
   deepEqual(cluster.seen, []);
 
   cluster.forwards = [];
-  const other = await cluster.proxy(t, ['--via', 'apiserver']);
+  const other = await cluster.proxyHere(t, ['--via', 'apiserver']);
   await other.send('/namespaces/default/pods/web-0:app/proxy/x');
   await other.send('/namespaces/default/services/https:web:80/proxy/x');
   deepEqual(

@@ -88,7 +88,7 @@ test('under "proxy" a stray URL goes to the app rather than the API', async (t) 
   const cluster = await FakeCluster.start(t);
   const backend = await Backend.start(t);
   cluster.deploy('web', [backend.port]);
-  const g = await cluster.proxy(t, [], backend);
+  const g = await cluster.proxyHere(t, [], backend);
   const prefix = `/api/v1${P}`;
   const page = `http://${g.host}${prefix}/`;
   for (const target of ['/api/v1/secrets', '/version', '/'])
@@ -99,7 +99,7 @@ test('under "proxy" a stray URL goes to the app rather than the API', async (t) 
   );
   match((await g.send('/', from(page, { headers: NAVIGATION }))).body, /<h1>Services/);
 
-  const based = await cluster.proxy(t, ['--api-prefix=/k8s/'], backend);
+  const based = await cluster.proxyHere(t, ['--api-prefix=/k8s/'], backend);
   equal(await outcome(based, '/x', from(`http://${based.host}/k8s${prefix}/`)), `/k8s${prefix}/x`);
 });
 

@@ -90,7 +90,7 @@ test("through the API server's proxy, which changes all HTML, a download comes w
   const cluster = await FakeCluster.start(t);
   cluster.deploy('web', [1]);
   cluster.answer = serveFile;
-  const g = await cluster.proxy(t, ['--via', 'apiserver']);
+  const g = await cluster.proxyHere(t, ['--via', 'apiserver']);
   const expected = { pages: ['page', 'download'], others: ['video'], prefix: `/api/v1${P}` };
   await checkRanges((path, options) => g.send(path, options), expected);
 });

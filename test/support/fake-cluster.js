@@ -98,6 +98,12 @@ export class FakeCluster {
     return [...this.#watches].map(({ path }) => path).sort();
   }
 
+  /** `slashgate proxy` in this process, for tests that need neither its output nor its signals. */
+  async proxyHere(t, args = [], backend = undefined) {
+    const { proxyRig } = await import('./proxy-rig.js');
+    return proxyRig(t, ['--kubeconfig', this.kubeconfig, '-p', '0', ...args], backend);
+  }
+
   /** `slashgate proxy` as a process of its own. Its driver has the admin listener, if the flags ask for one. */
   async proxy(t, args = [], backend = undefined) {
     const child = launch(t, [process.execPath, MAIN, 'proxy', '--kubeconfig', this.kubeconfig, '-p', '0', ...args]);
