@@ -22,7 +22,7 @@ async function listInGateway(command: Command, path: string): Promise<List['item
 /** `pathIn` is given the context's namespace. A command that would not ask a cluster gets no names. */
 async function namesInCluster(command: Command, pathIn: (namespace: string) => string): Promise<string[]> {
   const { cluster, kubeconfig, context } = flagsOf(command);
-  const isLikeKubectl = ['proxy', 'port-forward'].includes(command.name());
+  const isLikeKubectl = ['proxy', 'port-forward', 'run'].includes(command.name());
   if (!isLikeKubectl && !OPTIONS.cluster.read(cluster)) return [];
   const { ClusterApi } = await import('../kube/cluster-api.js');
   const api = new ClusterApi(

@@ -58,11 +58,19 @@ async function flagValues(command: Command, option: Option, typed: string): Prom
 
 async function operands(command: Command, earlier: string[], typed: string): Promise<Candidate[]> {
   const name = command.name();
-  if (!['port-forward', 'get', 'describe'].includes(name))
+  if (!['port-forward', 'run', 'get', 'describe'].includes(name))
     return command.registeredArguments[earlier.length]?.argChoices ?? [];
   const [, type] = /^([^/]+)\//.exec(typed) ?? [];
-  if (name === 'port-forward') {
+  if (name === 'port-forward' || name === 'run') {
     if (type) return around(`${type}/`, await objectNames(command, type));
+    if (name === 'run')
+      return earlier.length > 0
+        ? []
+        : around(
+            '',
+            FORWARD_TYPES.filter((one) => !/^s(?:vc|ervice)/.test(one)),
+            '/',
+          );
     // A port comes after each target.
     return earlier.at(-1)?.includes('/') ? [] : around('', FORWARD_TYPES, '/');
   }

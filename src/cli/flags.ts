@@ -76,7 +76,9 @@ export function withPlainSwitches(args: readonly string[], program: Command): st
   const [command] = args.flatMap((arg) => program.commands.filter((candidate) => candidate.name() === arg));
   const switches = command?.options.filter((option) => option.isBoolean()) ?? [];
   let plain: string[] = [];
-  for (const arg of args) {
+  for (const [index, arg] of args.entries()) {
+    // What follows is another program's.
+    if (arg === '--') return [...plain, ...args.slice(index)];
     const [, flag, on] = /^(--?[\w-]+)=(?:(1|t|true)|0|f|false)$/i.exec(arg) ?? [];
     const option = flag && switches.find(({ long, short }) => flag === long || flag === short);
     if (!option) plain.push(arg);

@@ -5,6 +5,7 @@ import { VERSION } from '../api/version.js';
 import { codeOf, isOutOfAddressSpace, messageOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import { ConfigError } from '../model/errors.js';
+import { CLUSTER_DOMAIN } from '../url/cluster-names.js';
 import { COMPLETION_SCRIPTS } from './completion-scripts.js';
 import { addFlags, collect, flagsOf, withCommandFirst, withoutEquals, withPlainSwitches } from './flags.js';
 import { addKubeFlags, addProxyFlags, clusterAccessOf } from './kube-flags.js';
@@ -108,6 +109,48 @@ addKubeFlags(program.command('port-forward'))
     (await import('./port-forward.js')).portForward(command.args, flags, clusterAccessOf(command)),
   );
 
+addKubeFlags(
+  program
+    .command('run')
+    .option(
+      '-c, --container <NAME>',
+      "the container whose variables to take; by default the workload's first",
+      withoutEquals,
+    )
+    .option('--env <NAME=VALUE>', "outranks the container's variable; a NAME alone keeps your own; repeatable", collect)
+    .option('--namespaces <NAMES>', 'further namespaces whose services get names, with commas', collect)
+    .option(
+      '--own-ports <PORTS>',
+      "the ports that the command listens on, with commas, or none (default the container's)",
+    )
+    .option('--cluster-domain <DOMAIN>', "the domain of the cluster's names", CLUSTER_DOMAIN)
+    .option('--disable-hosts-file', 'give the command no private /etc/hosts')
+    .option('--disable-proxy-variables', 'leave HTTP_PROXY and its kin as they are')
+    .option(
+      '--allow-local-users <USERS>',
+      'users of this machine who may use the forwards beside you and root',
+      collect,
+    )
+    .option('--pod-running-timeout <DURATION>', 'how long a connection waits for a pod', '1m')
+    .optionsGroup('Cluster and credentials:'),
+)
+  .description("run a local command with a workload's environment, and the cluster's services in reach")
+  .usage('[options] [TYPE/NAME] -- COMMAND [ARG...]')
+  .argument('[words...]')
+  .addHelpText(
+    'after',
+    examples('slashgate run deploy/orders -n shop -- npm start', 'slashgate run -n shop -- psql -h postgres'),
+  )
+  .action(async (args: string[], flags, command: Command) => {
+    const words = process.argv.slice(process.argv.indexOf('--') + 1 || process.argv.length);
+    await (await import('./run.js')).run(
+      args.slice(0, args.length - words.length),
+      words,
+      flags,
+      clusterAccessOf(command),
+    );
+  });
+
 addFlags(program.command('demo'))
   .description('run the gateway with example backends, and print commands to try')
   .addHelpText('after', examples('slashgate demo', 'slashgate demo -p 9000 --admin-listen 9001'))
@@ -170,7 +213,7 @@ program.command('__complete', { hidden: true }).action(async () => (await import
 
 program.hook('preAction', (_, command) => {
   const ofClients = program.commands.flatMap(({ options }) => options.flatMap(({ envVar }) => envVar ?? []));
-  const readsVariables = !['port-forward', 'completion', '__complete'].includes(command.name());
+  const readsVariables = !['port-forward', 'run', 'completion', '__complete'].includes(command.name());
   if (readsVariables) checkVariables(process.env, [...new Set(ofClients)]);
 });
 

@@ -35,7 +35,7 @@ export interface ListenAddress {
   optional: boolean;
 }
 
-function parsePortNumber(text: string, lowest: number): number {
+export function parsePortNumber(text: string, lowest: number): number {
   if (/^\d+$/.test(text) && Number(text) >= lowest && Number(text) <= 65535) return Number(text);
   throw new Error(`${quoted(text)} is not a port from ${lowest} to 65535`);
 }

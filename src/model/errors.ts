@@ -101,6 +101,6 @@ export function readAll<T, R>(items: Iterable<T>, read: (item: T) => R): R[] {
       problems.push(...error.problems);
     }
   }
-  if (problems.length > 0) throw new ConfigError(problems);
+  if (problems.length > 0) throw new ConfigError([...new Set(problems)]);
   return results;
 }

@@ -36,6 +36,8 @@ export function answer(forward) {
 export class ScriptedPods {
   /** Each request, such as "list pods" or "tunnel web-1", and each connection, as "connect web-1". */
   asked = [];
+  /** The URL of each request that was no tunnel. */
+  urls = [];
   /** For such a request, the status that refuses it. */
   refusals = {};
   /** The message of those refusals. */
@@ -123,6 +125,7 @@ export class ScriptedPods {
       /namespaces(?:\/([^/]+)\/(\w+))?(?:\/(.+))?$/.exec(pathname) ?? [];
     const what = `${name ? 'get' : query.has('watch') ? 'watch' : 'list'} ${resource}`;
     this.asked.push(what);
+    this.urls.push(request.url);
     const refuse = (status) => reply.writeHead(status).end(JSON.stringify({ message: this.message }));
     if (this.refusals[what]) return refuse(this.refusals[what]);
     const selector = query.get('labelSelector') ?? query.get('fieldSelector');

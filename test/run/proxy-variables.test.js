@@ -1,0 +1,55 @@
+// The proxy variables, with curl as the client. Hosts outside the cluster are loopback, or end at a mock proxy.
+import { deepEqual, doesNotMatch, equal, match } from 'node:assert/strict';
+import { once } from 'node:events';
+import http from 'node:http';
+import net from 'node:net';
+import { test } from 'node:test';
+import { WebSocket, WebSocketServer } from 'ws';
+import { run } from '../support/cli.js';
+import { needing } from '../support/programs.js';
+import { socksProxy } from '../support/proxies.js';
+import { served, surround } from '../support/running.js';
+import { Backend, listen, Peer, response, until } from '../support/wire.js';
+
+async function started(t, env) {
+  const objects = [
+    served('web', [80]),
+    served('api', [80], { namespace: 'data' }),
+    { kind: 'Namespace', metadata: { name: 'data' } },
+  ];
+  const surroundings = await surround(t, objects, { target: null, proxyVariables: true, env });
+  surroundings.cluster.onForward = (forward) =>
+    forward.once('data', () => forward.send(response('200 OK', [], `${forward.name} ${forward.text.split('\r')[0]}`)));
+  const curl = async (...args) => (await run(t, ['curl', '-s', ...args], { env: surroundings.env })).out;
+  return Object.assign(surroundings, { curl });
+}
+
+test(
+  "the cluster's names go to it, and all else to the company's proxy with its password",
+  needing('curl'),
+  async (t) => {
+    const company = await Backend.start(t, {
+      answer: (_, { method }) => response(method === 'CONNECT' ? '403 No' : '200 OK', [], 'company'),
+    });
+    const url = company.url.replace('//', '//me:p%40ss@');
+    const { curl, cluster, env } = await started(t, {
+      http_proxy: url,
+      HTTPS_PROXY: url,
+      NO_PROXY: '.svc,.corp.invalid',
+    });
+    equal(
+      await curl('http://web//a?b', 'http://api.data.svc/', 'http://a.invalid/x'),
+      'web-1 GET //a?b HTTP/1.1api-1.data GET / HTTP/1.1company',
+    );
+    equal(await curl('-p', 'http://api.data/'), 'api-1.data GET / HTTP/1.1');
+    equal(await curl('-w', '%{http_connect}', 'https://b.invalid/'), '403');
+    match(await curl('http://none.data.svc/'), /the cluster has no "none.data.svc"/);
+    match(await curl('http://web:81/'), /web.default has no port 81; it has 80/);
+    deepEqual(
+      company.seen.map(({ line, get }) => [line, atob(get('proxy-authorization').slice(6))]),
+      [
+        ['GET http://a.invalid/x HTTP/1.1', 'me:p@ss'],
+        ['CONNECT b.invalid:443 HTTP/1.1', 'me:p@ss'],
+      ],
+    );
+    doesNotMatch(cluster.urls.join(), /invalid/);
