@@ -25,6 +25,17 @@ function forbidden(message: string): GatewayError {
   return new GatewayError('Forbidden', `Forbidden: ${message}`);
 }
 
+/** Whether the rules may refuse a path or a method that `usual` lets through. `^$` is how one says "nothing". */
+export function isNarrowerThan(rules: FilterRules, usual: FilterRules): boolean {
+  const isAmong = (patterns: readonly RegExp[], { source }: RegExp): boolean =>
+    source === '^$' || patterns.some((pattern) => pattern.source === source);
+  return (
+    !rules.acceptPaths.some(({ source }) => /^\^?\.\*\$?$/.test(source)) ||
+    !rules.rejectPaths.every((pattern) => isAmong(usual.rejectPaths, pattern)) ||
+    !rules.rejectMethods.every((pattern) => isAmong(usual.rejectMethods, pattern))
+  );
+}
+
 export function checkHost({ acceptHosts }: FilterRules, host: string): GatewayError | undefined {
   const name = hostnameOf(host);
   if (matches(acceptHosts, name) || (name.includes(':') && matches(acceptHosts, `[${name}]`))) return undefined;

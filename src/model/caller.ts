@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { RawHeaders } from '../wire/headers.js';
 import type { GatewayError } from './errors.js';
 import type { User } from './identity.js';
-import type { Route } from './route.js';
+import type { Route, Scheme } from './route.js';
 
 /** How a request reached a gateway that is mounted in another server. */
 export interface Mounted {
@@ -21,10 +21,10 @@ export interface Caller {
   readonly method: string;
   /** Path and query as they arrived. */
   readonly url: string;
-  /** `Host` or `:authority`. Empty for an HTTP/1.0 request without one. */
+  /** `Host` or `:authority`, or the target of a `CONNECT`. Empty for an HTTP/1.0 request without one. */
   readonly host: string;
-  /** The request line had a whole URL, as clients write it for a forward proxy. */
-  readonly isAbsolute?: boolean;
+  /** Set if the request line had a whole URL, as clients write it for a forward proxy. */
+  readonly urlScheme?: Scheme | undefined;
   /** For look-ups only. */
   readonly headers: IncomingHttpHeaders;
   /** As they arrived. Nothing edits them: the backend's are a copy. */

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { Duplex, Readable } from 'node:stream';
 import type { RawHeaders } from '../wire/headers.js';
 import type { Caller } from './caller.js';
@@ -46,8 +47,18 @@ export interface ClientListener {
 
 /** What the requests on one connection have in common. */
 export interface ClientConnection {
+  /** Set if they come inside a forward proxy's tunnel: its `HOST:PORT`, which is where they all go. */
+  readonly tunnelTo?: string | undefined;
   /** Calls back once the connection has closed, which may be now. */
   whenClosed(then: () => void): void;
+}
+
+/** A client's connection, once its `CONNECT` has been granted. */
+export interface ClientTunnel {
+  /** It is paused. */
+  socket: Socket;
+  /** Gives the socket back to the listener, which takes what is unread in it for requests. */
+  serveHttp(): void;
 }
 
 /** The client's end of one exchange. Each protocol has an adapter to it, and the pipeline knows no more. */
@@ -79,6 +90,8 @@ export interface Client extends Caller, BodyWriter {
   whenSent(then: () => void): void;
   /** Sends the 101 and gives up the connection. Only for a client with `upgrade`. */
   switchProtocols?(headers: RawHeaders): Duplex;
+  /** Grants a `CONNECT`, and gives up the connection. */
+  openTunnel?(): ClientTunnel;
 }
 
 /** The pipeline, as a protocol's server sees it. */

@@ -180,9 +180,9 @@ export class Context implements BodyWriter, ClientListener {
     this.status = head.status;
   }
 
-  /** The 101 has been sent, and a tunnel has taken over. */
-  switched(): void {
-    this.status = 101;
+  /** The 101, or the 200 to a `CONNECT`, has been sent, and a tunnel has taken over. */
+  switched(status = 101): void {
+    this.status = status;
     this.#exit(true);
   }
 

@@ -22,6 +22,8 @@ export interface RouterOptions {
   /** Set if the hostnames for browsers name a context. */
   contextLabel?: ContextLabel | undefined;
   chosenNames?: ChosenNames | undefined;
+  /** Gives the namespace of a hostname that has none, such as `web.localhost`, unless that is the gateway's own host. */
+  namespaceAt?: ((host: string) => string | undefined) | undefined;
 }
 
 /** Finds a request's route: by its `Host` if that is a service's or pod's own, and else by its path. */
@@ -32,6 +34,7 @@ export class Router {
   readonly #signsIn: boolean;
   readonly #external: URL | undefined;
   readonly #chosenNames: ChosenNames | undefined;
+  readonly #namespaceAt: RouterOptions['namespaceAt'];
   readonly #nameIn = rememberLast((host) => (VALID_HOST.test(host) ? hostnameOf(host) : ''));
 
   constructor({
@@ -41,7 +44,9 @@ export class Router {
     holdsCredentials = false,
     contextLabel,
     chosenNames,
+    namespaceAt,
   }: RouterOptions) {
+    this.#namespaceAt = namespaceAt;
     this.#chosenNames = domain === undefined ? undefined : chosenNames;
     this.domain = domain;
     this.contextLabel = contextLabel;
@@ -94,8 +99,14 @@ export class Router {
   readonly #byGrammar = rememberLast((host): Hostname | undefined => {
     const name = hostnameOf(host);
     if (this.domain === undefined || name === this.domain || name === this.#external?.hostname) return undefined;
-    return parseHostname(host, this.domain) ?? parseHostname(host);
+    return parseHostname(host, this.domain) ?? parseHostname(host) ?? this.#withoutNamespace(name, host);
   });
+
+  #withoutNamespace(hostname: string, host: string): Hostname | undefined {
+    const [name = '', ...parent] = hostname.split('.');
+    const namespace = name && [this.domain, 'localhost'].includes(parent.join('.')) && this.#namespaceAt?.(host);
+    return namespace ? { namespace, name, port: '' } : undefined;
+  }
 
   isOfThisContext({ context, namespace }: Hostname): boolean {
     return context === undefined || context === this.contextLabel?.(namespace);

@@ -63,6 +63,7 @@ export class Tunnel implements Work {
       if (from.isPaused()) from.resume();
     });
     let endedWell = from.readableEnded;
+    if (endedWell && !from.closed) this.#finishSending(to);
     from.on('end', () => {
       endedWell = !endedInReset(from);
       if (endedWell) this.#finishSending(to);

@@ -1,11 +1,11 @@
 // Wires up `slashgate proxy`: a gateway that follows a cluster on demand, behind the filters of `kubectl proxy`.
 import { lstatSync, rmSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { checkPaths } from '../access/kubectl-filter.js';
+import { checkHost, checkPaths, isNarrowerThan } from '../access/kubectl-filter.js';
 import { type HostPort, isDnsName, isLoopback, isUnspecified } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
-import type { KubectlConfig } from '../config/kubectl-options.js';
+import { type KubectlConfig, readKubectlOptions } from '../config/kubectl-options.js';
 import type { Catalog } from '../discovery/catalog.js';
 import type { ClusterSource } from '../discovery/cluster/cluster-source.js';
 import { listServices } from '../discovery/cluster/list-services.js';
@@ -14,7 +14,9 @@ import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import type { Route } from '../model/route.js';
 import { serveClusterIndex } from '../own-pages/cluster-index.js';
+import { servePac } from '../own-pages/proxy-pac.js';
 import { serveFile } from '../own-pages/static-files.js';
+import { forwardSteps } from '../proxy/cluster/forward-steps.js';
 import { apiSpellingsOf, basePathOf, kubectlSteps } from '../proxy/cluster/kubectl-steps.js';
 import type { Listener } from '../server/listener.js';
 import { contextLabelFor } from '../url/context-label.js';
@@ -81,8 +83,28 @@ export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, part
   for (const warning of warningsAbout(config, api.server)) logger.warn({}, warning);
   const contextLabel = contextLabelFor(api.contextName, api.server);
   const isOpen = (route: Route): boolean => !filter || !checkPaths(filter, apiSpellingsOf(table, route));
+  const search = { namespace: namespace ?? api.namespace };
+  const listing = {
+    namespaces: namespace ? [namespace] : [undefined, api.namespace],
+    list: (where: string | undefined, signal: AbortSignal) => listServices(api, where, signal),
+    isOpen,
+  };
+  const forwarding = {
+    table,
+    filter,
+    search,
+    isNarrowed: isNarrowerThan(config, readKubectlOptions({})),
+    checkNamespace: onDemand.check,
+    listeners: () => replica.listeners,
+    async hasServices(where: string): Promise<boolean> {
+      const { items } = await api.get<{ items: unknown[] | null }>(`/api/v1/namespaces/${where}/services?limit=1`);
+      return Boolean(items?.length);
+    },
+  };
   return {
     contextLabel,
+    // A host that the user has given for the proxy itself stays its own.
+    namespaceAt: (host) => (checkHost(config, host) ? search.namespace : undefined),
     guardsOrigins: filter !== undefined,
     mayUse: async (_, route) => isOpen(route),
     mayBeOnLoopback: !unixSocket && (isLoopback(config.address) || isDnsName(config.address)),
@@ -92,8 +114,10 @@ export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, part
       for (const named of catalog.overriddenNamespaces) void onDemand.check(named);
     },
     listen: (listener) => (unixSocket ? listenOnSocket(unixSocket, listener) : listenOnPort(config, listener)),
-    steps: (usual, { router, podAccess }) =>
-      kubectlSteps(usual, {
+    steps(usual, stepParts) {
+      const { router, podAccess } = stepParts;
+      const steps = kubectlSteps(usual, {
+        isOpen,
         table,
         router,
         podAccess,
@@ -112,14 +136,10 @@ export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, part
             }
           : undefined,
         serveIndex: (context) =>
-          serveClusterIndex(context, {
-            table,
-            domain,
-            contextLabel,
-            namespaces: namespace ? [namespace] : [undefined, api.namespace],
-            list: (where, signal) => listServices(api, where, signal),
-            isOpen,
-          }),
-      }),
+          servePac(context, { ...listing, search }) ??
+          serveClusterIndex(context, { ...listing, table, domain, contextLabel }),
+      });
+      return forwardSteps(steps, { ...forwarding, ...stepParts });
+    },
   };
 }

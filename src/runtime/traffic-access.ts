@@ -9,12 +9,11 @@ import type { Change } from '../model/change.js';
 import type { SignInService } from '../model/session.js';
 import { accessSteps } from '../proxy/access-steps.js';
 import type { Step } from '../proxy/pipeline.js';
-import { Router } from '../proxy/router.js';
+import { Router, type RouterOptions } from '../proxy/router.js';
 import { homeFinder } from '../sign-in/homes.js';
 import { SignIn } from '../sign-in/sign-in.js';
 import { signInPagesOf } from '../sign-in/traffic-visit.js';
 import { spellingsOf } from '../table/spellings.js';
-import type { ContextLabel } from '../url/hostname.js';
 import { plainHttpGuard } from './plain-http.js';
 import type { Replica } from './replica.js';
 
@@ -44,7 +43,11 @@ export function trafficAccessOf(
   config: Config,
   { table, cluster }: Replica,
   service: SignInService,
-  { mount, contextLabel }: { mount: MountChoices | undefined; contextLabel: ContextLabel | undefined },
+  {
+    mount,
+    contextLabel,
+    namespaceAt,
+  }: { mount: MountChoices | undefined } & Pick<RouterOptions, 'contextLabel' | 'namespaceAt'>,
 ): TrafficAccess {
   const { authorizationMode: mode, oidcIssuerUrl: issuer, oidcClientId: clientId = '' } = config;
   const [tokens, rbac] = [new TokenStore(), new Rbac(mode === 'RBAC')];
@@ -73,6 +76,7 @@ export function trafficAccessOf(
     signsIn: gate.locked,
     holdsCredentials: holdsCredentials(config, mount),
     contextLabel,
+    namespaceAt,
     chosenNames: table.chosenNames,
   });
   return {

@@ -17,8 +17,10 @@ import { UnconfirmedLink } from '../proxy/browsers/origin-guard.js';
 import { sandboxReply } from '../proxy/browsers/sandbox.js';
 import { ClientOrigins } from '../proxy/client-origin.js';
 import { ApiServer } from '../proxy/cluster/api-server.js';
+import type { ForwardOptions } from '../proxy/cluster/forward-steps.js';
 import { PodAccess } from '../proxy/cluster/pod-access.js';
 import { portForwardRightStep } from '../proxy/cluster/port-forward-right.js';
+import { TunnelRefusals } from '../proxy/cluster/tunnel-opening.js';
 import { limitSetCookies } from '../proxy/cookies.js';
 import { Outcomes } from '../proxy/outcomes.js';
 import { Pipeline } from '../proxy/pipeline.js';
@@ -30,7 +32,7 @@ import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
 import { htmlparser2 } from '../proxy/rewrite/html-rewriter.js';
 import { pageFilter } from '../proxy/rewrite/page-filter.js';
 import { PageMemory } from '../proxy/rewrite/page-memory.js';
-import type { Router } from '../proxy/router.js';
+import type { Router, RouterOptions } from '../proxy/router.js';
 import { protectSignIn } from '../proxy/session-replies.js';
 import { createSteps, inOrder, type Steps } from '../proxy/steps.js';
 import { renderError } from '../render/error.js';
@@ -69,7 +71,8 @@ export interface KubectlMode {
   guardsOrigins: boolean;
   /** Whether its filters let a route through. */
   mayUse: MayUse;
-  steps(usual: Steps, parts: { router: Router; podAccess: PodAccess }): Steps;
+  namespaceAt: RouterOptions['namespaceAt'];
+  steps(usual: Steps, parts: Pick<ForwardOptions, 'router' | 'origins' | 'podAccess' | 'tunnels'>): Steps;
   listen(listener: Listener): Promise<HostPort>;
   onReady(): void;
 }
@@ -108,10 +111,11 @@ export function trafficCoreOf(
     api && via !== 'direct' ? new PodAccess({ via, apiServer: new ApiServer(api.server), report }) : undefined;
   table.apiEndpoint = podAccess?.apiServer.endpoint;
   const origins = new ClientOrigins(config.externalUrl, config.trustedProxies, kubectl?.basePath);
-  const access = trafficAccessOf(config, replica, outputs.signIn, { mount, contextLabel: kubectl?.contextLabel });
+  const access = trafficAccessOf(config, replica, outputs.signIn, { ...kubectl, mount });
   const mayUse = authorize && askingWith(authorize, table, logger);
   const { gate, router } = access;
-  const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined);
+  const refusals = new TunnelRefusals(report);
+  const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined, kubectl ? [refusals] : []);
   const rateLimits = new RateLimits(outputs.shareSpending);
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config.externalUrl, origins, router);
   const { holdsCredentials } = router;
@@ -131,19 +135,26 @@ export function trafficCoreOf(
     holdsCredentials,
     portStates,
   };
+  const backends = {
+    network,
+    podAccess,
+    outcomes: new Outcomes(report, onPassOver),
+    connectTimeoutMs: config.connectTimeout,
+    halfCloseTimeoutMs: config.halfCloseTimeout,
+    idleTimeoutMs: config.idleTimeout,
+  };
+  const tunnels = { ...backends, headerTimeoutMs: config.headerTimeout, refusals };
   const usual = createSteps({
     ...config,
+    ...backends,
     pageMemory,
-    podAccess,
     servesOwner: kubectl !== undefined,
     report,
     isClusterCredential: api && podAccess && ((value) => api.isOwnAuthorization(value)),
     table,
     rateLimits,
-    network,
     origins,
     router,
-    outcomes: new Outcomes(report, onPassOver),
     access: [access.steps, guards.steps, mayUse ? authorizeStep(mayUse) : [], portForwardRight ?? []].flat(),
     serveOwnPage: (context) => serveOwnPage(context, ownPages),
     replyFilters: [
@@ -160,11 +171,8 @@ export function trafficCoreOf(
     ].flat(),
     sendRequestId: config.accessLog,
     forwardBearer: config.forwardBearerTokens,
-    connectTimeoutMs: config.connectTimeout,
-    halfCloseTimeoutMs: config.halfCloseTimeout,
-    idleTimeoutMs: config.idleTimeout,
   });
-  const steps = inOrder(kubectl && podAccess ? kubectl.steps(usual, { router, podAccess }) : usual);
+  const steps = inOrder(kubectl && podAccess ? kubectl.steps(usual, { router, origins, podAccess, tunnels }) : usual);
   const pipeline = new Pipeline({
     steps,
     recorder,

@@ -45,6 +45,7 @@ export async function serveTraffic(
     resetsPerSecond: config.http2MaxResetRate,
     memory: memoryLimitsOf(config, !choices.isEmbedded),
     isTrustedProxy: (address: string) => core.origins.trusts(address),
+    isForwardProxy: choices.kubectl !== undefined,
     maxHeaderBytes: config.maxHeaderSize,
     headerTimeoutMs: config.headerTimeout,
   };

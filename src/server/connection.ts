@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import { clientNetwork, unmapped } from '../base/address.js';
 import { detached } from '../base/text.js';
-import type { ClientConnection } from '../model/client.js';
+import type { Client, ClientConnection, ClientTunnel } from '../model/client.js';
 import { breakOff } from '../wire/reset.js';
-import { addUnsent, CONNECTION_BYTES, type Held, type Holder, READ_BYTES, TLS_BYTES } from './held.js';
+import { addUnsent, CONNECTION_BYTES, type Held, type Holder, READ_BYTES, TLS_BYTES, tunnelHolding } from './held.js';
 
 /** A key that a TLS socket shares with the TCP socket beneath it, and with no other socket on one port. */
 export function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
@@ -14,6 +14,7 @@ export function endsOf({ remoteAddress, remotePort, localAddress }: Socket): str
 export interface ConnectionKeeper {
   noteGrowth(holder: Holder, bytes: number): void;
   onClientChanged?(connection: Connection): void;
+  serveInTunnel?(connection: Connection): void;
 }
 
 /** What the listener keeps of a client's connection, across its requests. */
@@ -42,6 +43,7 @@ export class Connection implements ClientConnection, Holder {
   streams: Holder[] | undefined;
   /** It has been dropped, though its socket may not have closed yet. */
   dropped = false;
+  tunnelTo: string | undefined;
   /** On a trusted proxy's connection, the address that its last request was for. */
   #forwardedFor: string | undefined;
 
@@ -93,6 +95,17 @@ export class Connection implements ClientConnection, Holder {
     if (this.onDrop) this.onDrop();
     else if (this.busy > 0) breakOff(this.socket);
     else this.socket.destroy();
+  }
+
+  /** For a `CONNECT` that has been granted. */
+  asTunnel(client: Client): ClientTunnel {
+    this.tunnelTo = detached(client.host);
+    this.user = tunnelHolding(client);
+    const serveHttp = (): void => {
+      this.requestEnded();
+      this.keeper?.serveInTunnel?.(this);
+    };
+    return { socket: this.socket, serveHttp };
   }
 
   whenClosed(then: () => void): void {

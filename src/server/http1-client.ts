@@ -1,8 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Duplex, Readable } from 'node:stream';
 import type { Mounted } from '../model/caller.js';
-import type { Client, ClientListener, ReplyHead } from '../model/client.js';
+import type { Client, ClientListener, ClientTunnel, ReplyHead } from '../model/client.js';
 import type { GatewayError } from '../model/errors.js';
+import type { Scheme } from '../model/route.js';
 import { byName, NameSet, type RawHeaders } from '../wire/headers.js';
 import { tunnellable } from '../wire/hop-by-hop.js';
 import {
@@ -53,7 +54,7 @@ export class Http1Client implements Client, Batched {
   readonly method: string;
   readonly url: string;
   readonly host: string;
-  readonly isAbsolute: boolean;
+  readonly urlScheme: Scheme | undefined;
   readonly rawHeaders: RawHeaders;
   readonly connection: Connection;
   readonly address: string;
@@ -94,7 +95,7 @@ export class Http1Client implements Client, Batched {
     this.method = head.method;
     this.url = head.url;
     this.host = head.host;
-    this.isAbsolute = head.isAbsolute;
+    this.urlScheme = head.urlScheme;
     this.rawHeaders = head.headers;
     this.connection = host.connection;
     this.address = host.connection.address;
@@ -102,8 +103,9 @@ export class Http1Client implements Client, Batched {
     this.upgrade = protocolsToTunnel(head);
     this.length = framing.length && `${Number(framing.length)}`;
     this.problem = head.problem;
-    // After an upgrade that the backend declines, what the client sent early could be taken for a request.
-    this.keepsAlive = framing.persists(http11) && this.upgrade === undefined && !head.problem;
+    // After a tunnel has been declined, what the client sent early could be taken for a request.
+    const asksForTunnel = this.upgrade !== undefined || head.method === 'CONNECT';
+    this.keepsAlive = framing.persists(http11) && !asksForTunnel && !head.problem;
     this.#host = host;
     this.#http11 = http11;
     this.#awaitsInvitation = http11 && framing.expect !== undefined;
@@ -212,6 +214,13 @@ export class Http1Client implements Client, Batched {
     writeFramed(this.connection.socket, `${statusLine(101, '')}${fieldLines(headers)}\r\n`, undefined, '');
     this.connection.user = tunnelHolding(this);
     return this.#host.detach();
+  }
+
+  openTunnel(): ClientTunnel {
+    this.replied = true;
+    this.connection.socket.write(`${statusLine(200, 'Connection established')}\r\n`);
+    this.#host.detach();
+    return this.connection.asTunnel(this);
   }
 
   writeHeld(): void {

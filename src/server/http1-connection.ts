@@ -9,6 +9,7 @@ import type { Http1Client, Http1Host } from './http1-client.js';
 import { Http1Intake } from './http1-intake.js';
 import { closingReply } from './http1-reply.js';
 import { headTimedOut, type ServerLimits } from './refusals.js';
+import { SOCKS_VERSION, serveSocks } from './socks.js';
 
 /** While the gateway stops, an idle connection gets this long for a request that may be on its way. */
 const LAST_CALL_MS = 100;
@@ -97,7 +98,7 @@ export class Http1Connection implements Http1Host {
     const { length } = chunk;
     this.connection.noteGrowth(this.#intake.inBody ? length : Math.min(GROWTH_PER_BYTE * length, MAX_GROWTH_BYTES));
     if (this.connection.dropped) return;
-    const bytes = this.#firstBytes ? this.#unlessHttp2(this.#firstBytes, chunk) : chunk;
+    const bytes = this.#firstBytes ? this.#ifHttp1(this.#firstBytes, chunk) : chunk;
     if (bytes === undefined || this.#finished) return;
     this.#intake.read(bytes);
     this.#advance();
@@ -210,9 +211,14 @@ export class Http1Connection implements Http1Host {
     else this.#timer = setTimeout(() => socket.destroy(), what === 'last call' ? LAST_CALL_MS : DISCARD_MS);
   }
 
-  /** Returns the bytes so far, once they cannot be HTTP/2's preface. */
-  #unlessHttp2(earlier: Buffer, chunk: Buffer): Buffer | undefined {
+  /** Returns the bytes so far, once they can be neither SOCKS nor HTTP/2's preface. */
+  #ifHttp1(earlier: Buffer, chunk: Buffer): Buffer | undefined {
     const bytes = earlier.length > 0 ? Buffer.concat([earlier, chunk]) : chunk;
+    if (bytes[0] === SOCKS_VERSION && this.#options.limits.isForwardProxy && !this.#finished) {
+      this.#letGo(bytes);
+      serveSocks(this.connection, this.#options.handler, this.#options.limits);
+      return undefined;
+    }
     const compared = Math.min(bytes.length, HTTP2_PREFACE.length);
     const matches = bytes[0] === HTTP2_PREFACE[0] && bytes.compare(HTTP2_PREFACE, 0, compared, 0, compared) === 0;
     this.#firstBytes = matches ? bytes : undefined;

@@ -50,7 +50,7 @@ export class Http1Intake {
     this.#host = host;
     this.#limits = limits;
     this.#onRoom = onRoom;
-    this.#heads = new RequestReader(limits.maxHeaderBytes);
+    this.#heads = new RequestReader(limits.maxHeaderBytes, limits.isForwardProxy);
   }
 
   /** The socket should not be read for now. Until then it is, since only a read shows that a client has left. */

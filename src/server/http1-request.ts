@@ -4,11 +4,12 @@ import { VALID_HOST } from '../base/address.js';
 import { rememberLast } from '../base/caches.js';
 import { escapeHighBytes, quoted } from '../base/text.js';
 import { GatewayError, methodNotAllowed } from '../model/errors.js';
+import type { Scheme } from '../model/route.js';
 import { Framing } from '../wire/framing.js';
 import { HeadReader } from '../wire/head-reader.js';
 import { type RawHeaders, tokensOf } from '../wire/headers.js';
 import { REQUEST_HEADERS, TooLarge, WireError } from '../wire/llhttp.js';
-import { expectProblem, methodProblem } from './refusals.js';
+import { expectProblem, methodProblem, tunnelTargetProblem } from './refusals.js';
 
 const LF = 0x0a;
 const USUAL_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~]+ HTTP\/1\.[01]\r\n$/;
@@ -16,14 +17,14 @@ const USUAL_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~]+ HTTP\/1\.[01]\r\n$/;
 const VALID_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~\x80-\xff]+ HTTP\/1\.\d\r\n$/;
 const NEVER_IN_A_LINE = /[^\r -~\x80-\xff]/;
 const LINE_END_LENGTH = ' HTTP/1.1\r\n'.length;
-const ABSOLUTE_FORM = /^https?:\/\/([^/?#]+)(.*)$/is;
+const ABSOLUTE_FORM = /^(https?):\/\/([^/?#]+)(.*)$/is;
 
 export interface RequestHead {
   method: string;
   /** Path and query, with the bytes beyond ASCII escaped. */
   url: string;
   host: string;
-  isAbsolute: boolean;
+  urlScheme: Scheme | undefined;
   /** False for HTTP/1.0. */
   http11: boolean;
   headers: RawHeaders;
@@ -75,25 +76,33 @@ function headProblem(head: RequestHead): GatewayError | undefined {
   return framingProblem(head) ?? (http11 ? expectProblem(expect) : undefined);
 }
 
+/** Many clients send no `Host` with it, and the target says the same. */
+function connectProblem({ url, framing }: RequestHead): GatewayError | undefined {
+  const hasBody = framing.coding !== undefined || Number(framing.length) > 0;
+  return hasBody ? badRequest('a CONNECT may not have a body') : tunnelTargetProblem(url);
+}
+
 /** `line` is a request line that is known to be well-formed, with its CRLF. */
-export function headOf(line: string, headers: RawHeaders): RequestHead {
+export function headOf(line: string, headers: RawHeaders, takesConnect = false): RequestHead {
   const space = line.indexOf(' ');
   const framing = new Framing(headers);
   const head: RequestHead = {
     method: line.slice(0, space),
     url: line.slice(space + 1, -LINE_END_LENGTH),
     host: framing.host ?? '',
-    isAbsolute: false,
+    urlScheme: undefined,
     http11: line[line.length - 3] !== '0',
     headers,
     framing,
     problem: undefined,
   };
+  if (takesConnect && head.method === 'CONNECT')
+    return { ...head, host: head.url, url: '/', problem: connectProblem(head) };
   // An absolute target's authority outranks `Host`: https://www.rfc-editor.org/rfc/rfc9112#section-3.2.2
   const absolute = head.url.startsWith('/') ? null : ABSOLUTE_FORM.exec(head.url);
   if (absolute) {
-    const [, host = '', rest = ''] = absolute;
-    head.isAbsolute = true;
+    const [, scheme = '', host = '', rest = ''] = absolute;
+    head.urlScheme = scheme.toLowerCase() as Scheme;
     head.host = host;
     head.url = rest.startsWith('/') ? rest : `/${rest}`;
   }
@@ -106,13 +115,15 @@ export class RequestReader {
   /** The index after the head that `read` last returned. */
   end = 0;
   readonly #maxBytes: number;
+  readonly #takesConnect: boolean;
   readonly #headers = new HeadReader(REQUEST_HEADERS);
   #line = '';
   #lineIsWhole = false;
   /** Of the request line, and of the empty lines that may come before it. */
   #lineBytes = 0;
 
-  constructor(maxBytes: number) {
+  constructor(maxBytes: number, takesConnect = false) {
+    this.#takesConnect = takesConnect;
     this.#maxBytes = maxBytes;
   }
 
@@ -131,7 +142,7 @@ export class RequestReader {
     if (at === bytes.length) return undefined;
     this.end = this.#headers.read(bytes, at, this.#maxBytes - this.#lineBytes);
     if (this.end < 0) return undefined;
-    const head = headOf(this.#line, this.#headers.headers);
+    const head = headOf(this.#line, this.#headers.headers, this.#takesConnect);
     this.#headers.forget();
     this.#line = '';
     this.#lineIsWhole = false;

@@ -46,6 +46,7 @@ export class Listener implements ConnectionKeeper {
   readonly #tcp: Server;
   readonly #tls: tls.Server | undefined;
   readonly #http1: Http1Options;
+  readonly #http1InTunnel: Http1Options;
   readonly #http2: Http2Server;
   readonly #places: ConnectionPlaces;
   readonly #memory: MemoryGuard;
@@ -68,6 +69,7 @@ export class Listener implements ConnectionKeeper {
     this.#memory = new MemoryGuard(options.memory, () => this.#holders(), report);
     this.#http2 = new Http2Server(options, handler);
     this.#http1 = { limits: options, handler, serveHttp2: (connection) => this.#serve(connection, true) };
+    this.#http1InTunnel = { ...this.#http1, limits: { ...options, isForwardProxy: false } };
     if (options.secure) {
       this.#tls = tls.createServer(
         { ALPNProtocols: ['h2', 'http/1.1', 'http/1.0'], handshakeTimeout: options.headerTimeoutMs },
@@ -91,6 +93,11 @@ export class Listener implements ConnectionKeeper {
 
   onClientChanged(connection: Connection): void {
     this.#places.recount(connection);
+  }
+
+  serveInTunnel(connection: Connection): void {
+    this.#serve(connection, false, this.#http1InTunnel);
+    connection.socket.resume();
   }
 
   /** Connections that are open keep the certificate that they began with. */
@@ -190,9 +197,9 @@ export class Listener implements ConnectionKeeper {
     return connection;
   }
 
-  #serve(connection: Connection, http2: boolean): void {
+  #serve(connection: Connection, http2: boolean, http1 = this.#http1): void {
     if (http2) this.#http2.serve(connection);
-    else new Http1Connection(connection, this.#http1);
+    else new Http1Connection(connection, http1);
     this.#tellIfClosing(connection);
     connection.noteGrowth(http2 ? UNFINISHED_HEAD_BYTES : REQUEST_BYTES);
   }

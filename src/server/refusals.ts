@@ -1,6 +1,7 @@
 // The errors for a request that is refused before the pipeline, whichever protocol or server it came by.
 
 import { METHODS } from 'node:http';
+import { VALID_HOST } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import { formatBytes, formatDuration } from '../base/units.js';
 import { GatewayError } from '../model/errors.js';
@@ -9,6 +10,8 @@ import { isNamed, MAX_FIELDS } from '../wire/headers.js';
 export interface ServerLimits {
   maxHeaderBytes: number;
   headerTimeoutMs: number;
+  /** It takes `CONNECT` and SOCKS5. */
+  isForwardProxy?: boolean | undefined;
 }
 
 export function headTimedOut({ headerTimeoutMs }: ServerLimits): GatewayError {
@@ -42,6 +45,12 @@ const STANDARD = new Set(METHODS);
 export function methodProblem(method: string): GatewayError | undefined {
   if (STANDARD.has(method) || !STANDARD.has(method.toUpperCase())) return undefined;
   return new GatewayError('BadRequest', `the method "${method}" must be written in capitals`);
+}
+
+export function tunnelTargetProblem(target: string): GatewayError | undefined {
+  const port = Number(/.:(\d+)$/.exec(target)?.[1]);
+  if (VALID_HOST.test(target) && port >= 1 && port <= 65535) return undefined;
+  return new GatewayError('BadRequest', `a tunnel leads to HOST:PORT, which ${quoted(target)} is not`);
 }
 
 export function expectProblem(expect: string | undefined): GatewayError | undefined {

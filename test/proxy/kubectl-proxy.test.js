@@ -163,7 +163,7 @@ test("--accept-hosts takes the place of kubectl's defaults, and services' hostna
   const hosts = (status, ...names) => names.map((host) => [status, '/apis', { host }]);
   await expectStatuses(g, [
     ...hosts(200, 'localhost', '127.0.0.1:1', '[::1]:1'),
-    ...hosts(403, 'evil.example', 'a.localhost', 'localhost.evil.example'),
+    ...hosts(403, 'evil.example', 'a.b.c.d.localhost', 'localhost.evil.example'),
   ]);
   const other = await cluster.proxyHere(t, ['--accept-hosts=(?i)^MINE\\.example\\z,^b$,[[]']);
   await expectStatuses(other, [
@@ -367,7 +367,7 @@ test('each hint names something that proxy has', async (t) => {
   match(await message('/api/v1/namespaces/shop/pods/x/proxy/'), /"kubectl get pods -n shop" lists them$/);
   match(await message('/api/v1/namespaces/a%3Bb/pods/x/proxy/'), /"kubectl get pods -A" lists them$/);
   match(await message('/', 'grpc.cart.shop.localhost'), /begin the hostname with one, as in http\.cart\.shop$/);
-  match(await message('/', 'cart.localhost'), /a service is at NAME\.NAMESPACE\.localhost$/);
+  match(await message('/', 'a.b.c.d.localhost'), /a service is at NAME\.NAMESPACE\.localhost$/);
   cluster.token = 'another';
   match(await message('/', 'web.default.localhost'), /Unauthorized; sign in to the cluster again$/);
 });

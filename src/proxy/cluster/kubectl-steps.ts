@@ -1,19 +1,19 @@
 // The steps of `slashgate proxy`: kubectl's filters and prefixes in front of the usual ones, and the API behind them.
 
 import { checkHost, checkMethod, checkPaths, type FilterRules, type Spelling } from '../../access/kubectl-filter.js';
-import { type HostPort, hostnameOf, LOOPBACK_NAMES } from '../../base/address.js';
-import { quoted } from '../../base/text.js';
+import type { HostPort } from '../../base/address.js';
+import { listed, quoted } from '../../base/text.js';
 import type { OwnReply } from '../../model/client.js';
 import type { ApiServerError, NamespaceCheck } from '../../model/cluster-link.js';
 import { GatewayError, methodNotAllowed } from '../../model/errors.js';
 import { protocolOfPortName, protocolSetFor } from '../../model/protocol.js';
 import type { Route } from '../../model/route.js';
-import { DNS_LABEL } from '../../model/service.js';
+import { DNS_LABEL, type Service } from '../../model/service.js';
 import type { Settings } from '../../model/settings.js';
 import { notFound, settingsAt } from '../../table/resolve.js';
 import { spellingsOf } from '../../table/spellings.js';
 import type { Table } from '../../table/table.js';
-import { hostRoute, portSuffixOf } from '../../url/hostname.js';
+import { hostRoute } from '../../url/hostname.js';
 import { normalizeTarget, splitQuery } from '../../url/normalize.js';
 import { pathForms, restForms } from '../../url/path-forms.js';
 import { looksLikeRoute, proxyPrefix } from '../../url/route.js';
@@ -49,8 +49,10 @@ export interface KubectlOptions {
   /** The proxy's own address comes first. */
   listeners(): readonly HostPort[];
   files: { prefix: string; serve: Page } | undefined;
-  /** Returns undefined unless the request is for the index. */
+  /** Returns undefined unless the request is for the index or the PAC file. */
   serveIndex: Page;
+  /** Whether the filters let a request through. */
+  isOpen(route: Route): boolean;
 }
 
 /** What is taken off a path before it goes on. As in kubectl, a prefix that begins with `/api` stays. */
@@ -74,18 +76,6 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   const theApi = apiServer.ownDestination(tally, { rewrite: 'none' });
   const unlisted = apiServer.ownDestination(tally, {});
 
-  /** With `http_proxy` set, a program's requests for any host come here. */
-  function foreignUrl({ client: { host, isAbsolute }, hostname }: RequestContext): Decision {
-    if (!isAbsolute || hostname) return undefined;
-    const [own] = options.listeners();
-    if ([...LOOPBACK_NAMES, own?.host].includes(hostnameOf(host)) && portSuffixOf(host) === `:${own?.port}`)
-      return undefined;
-    return new GatewayError(
-      'Forbidden',
-      `this is no forward proxy for ${quoted(host)}; as one, it serves only hostnames such as NAME.NAMESPACE.${router.domain}`,
-    );
-  }
-
   function host({ client, hostname }: RequestContext): Decision {
     return hostname ? undefined : checkHost(filter as FilterRules, client.host);
   }
@@ -96,9 +86,7 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   }
 
   const ownPorts = (): number[] => options.listeners().map(({ port }) => port);
-  const guards = filter
-    ? [foreignUrl, host, originGuard({ router, settingsAt: givenSettings, ownPorts })]
-    : [foreignUrl];
+  const guards = filter ? [host, originGuard({ router, settingsAt: givenSettings, ownPorts })] : [];
 
   function notServed(path: string): GatewayError {
     return new GatewayError('NotFound', `${quoted(path)} is not served: the API is under --api-prefix ${apiPrefix}`);
@@ -176,7 +164,16 @@ export function kubectlSteps(usual: Steps, options: KubectlOptions): Steps {
   function exists({ route, destination }: RequestContext): Decision {
     if (!route || destination || table[route.kind].get(route.namespace, route.name)) return undefined;
     const where = DNS_LABEL.test(route.namespace) ? `-n ${route.namespace}` : '-A';
-    return notFound(table, route, `"kubectl get ${route.kind} ${where}" lists them`);
+    const names = route.kind === 'services' ? openServicesIn(route.namespace) : [];
+    const some = names.length > 0 ? `it has ${listed(names)}; ` : '';
+    return notFound(table, route, `${some}"kubectl get ${route.kind} ${where}" lists them`);
+  }
+
+  function openServicesIn(namespace: string): string[] {
+    const isOpen = ({ name, ports }: Service): boolean =>
+      ports.some(({ port }) => options.isOpen(hostRoute({ namespace, name, port: `${port}` }, '/')));
+    const all = table.services.all().map(({ spec }) => spec);
+    return all.flatMap((spec) => (spec.namespace === namespace && isOpen(spec) ? spec.name : [])).sort();
   }
 
   function toApi(context: Writes<'route' | 'sandbox' | 'backend', RequestContext>): undefined {

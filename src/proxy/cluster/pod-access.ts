@@ -120,6 +120,13 @@ export class PodAccess {
     return undefined;
   };
 
+  /** Why only the API server's proxy leads to the request's endpoint, as far as is known or `failure` shows. Empty if not. */
+  whyOnlyHttp(context: ProxyContext, failure?: Error): string {
+    const learnt = failure && this.#options.via === 'auto' ? reasonIn(failure) : undefined;
+    const reason = context.endpoint.spec.via && (this.#rulesOutPortForward(context) ?? learnt);
+    return reason && reason !== 'refused' ? `port-forward cannot be used, because ${WHY[reason]}` : '';
+  }
+
   /** For a namespace that could not be listed. Returns the answer, unless the API server's proxy is to be tried. */
   withoutListing({ action, namespace }: Route, failure: ApiServerError): GatewayError | undefined {
     const { via, report } = this.#options;
