@@ -1,5 +1,8 @@
+import { quoted } from './text.js';
+
 /** From this length on, a word is still recognized with two slips in it. */
 const LONG_WORD = 8;
+const MOST_LISTED = 8;
 
 /** Letter case, punctuation and invisible characters make no other word. */
 function lettersOf(text: string): string {
@@ -36,4 +39,11 @@ export function spellerOf(words: readonly string[]): Speller {
     }
     return best;
   };
+}
+
+/** The message for a name that is not among the `known`. It suggests the nearest, or else lists them if they are few. */
+export function whyUnknown(noun: string, name: string, known: readonly string[]): string {
+  const meant = spellerOf(known)(name);
+  const all = known.length <= MOST_LISTED ? `; the ${noun}s are ${known.join(', ')}` : '';
+  return `unknown ${noun} ${quoted(name)}${meant ? `; did you mean ${meant}?` : all}`;
 }

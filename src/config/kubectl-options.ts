@@ -1,8 +1,10 @@
 import { quoted } from '../base/text.js';
 import { ConfigError, located } from '../model/errors.js';
+import { partsOf, type Texts } from '../model/inputs.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { durationOrZero, type Option, option, optional, single, toggle } from './option-kinds.js';
 import { flagOf } from './options.js';
+import { TEXTS } from './shapes.js';
 
 const DEFAULT_PORT = 8001;
 
@@ -18,9 +20,9 @@ function goPattern(text: string): RegExp {
   return new RegExp(source, [...new Set(`${flags}s`)].join(''));
 }
 
-function patterns(fallback: string, description: string): Option<string, RegExp[]> {
-  const parse = (text: string): RegExp[] => (text ? text.split(',').map(goPattern) : []);
-  return option(single('REGEXP[,REGEXP…]', fallback, parse), description);
+function patterns(fallback: string, description: string): Option<Texts, RegExp[]> {
+  const read = (input: Texts = fallback): RegExp[] => (input === '' ? [] : partsOf(input, ',').map(goPattern));
+  return option({ placeholder: 'REGEXP[,REGEXP…]', fallback, shape: TEXTS, read }, description);
 }
 
 function prefix(text: string): string {

@@ -14,13 +14,16 @@ import {
 } from '../model/inputs.js';
 import { type ServiceSettings, settingNamed } from '../model/settings.js';
 import { nonEmpty } from './option-values.js';
+import * as shapes from './shapes.js';
 
-interface Kind<Input, Value> {
+export interface Kind<Input, Value> {
   /** What `--help` calls the value, and so what the shell completes: `FILE`, `NS` or `a|b`. A switch has none. */
   placeholder?: string;
   /** The default, as it would be typed. */
   fallback?: string | undefined;
   repeatable?: boolean;
+  /** What a config file may give, for editors. */
+  shape: shapes.Shape;
   /** A flag or a variable gives text, and a program gives `Input`. */
   read(input: Input | undefined): Value;
 }
@@ -66,7 +69,7 @@ export function single<Value, Input extends string | number = string>(
   fallback: string,
   parse: Parse<Value>,
 ): Kind<Input, Value> {
-  return { placeholder, fallback, read: (input) => parse(textOf(input ?? fallback)) };
+  return { placeholder, fallback, shape: shapes.TEXT, read: (input) => parse(textOf(input ?? fallback)) };
 }
 
 /** As `single`, and a program may give a number. */
@@ -78,7 +81,7 @@ export const numeric: <Value>(
 
 /** Lets a program give `false` where the flag says `off`. */
 export function orFalse<Value>(kind: Kind<string | number, Value>, off: string): Kind<string | number | false, Value> {
-  return { ...kind, read: (input) => kind.read(input === false ? off : input) };
+  return { ...kind, shape: shapes.orFalse(kind.shape), read: (input) => kind.read(input === false ? off : input) };
 }
 
 /** Has no default, and a program may give `false` for none. */
@@ -86,7 +89,9 @@ export function optional<Value, Input = string | false>(
   placeholder: string,
   parse: Parse<Value>,
 ): Kind<Input, Value | undefined> {
-  return { placeholder, read: (input) => (input === undefined || input === false ? undefined : parse(textOf(input))) };
+  const read = (input: unknown): Value | undefined =>
+    input === undefined || input === false ? undefined : parse(textOf(input));
+  return { placeholder, shape: shapes.orFalse(shapes.TEXT), read };
 }
 
 function itemsOf(input: unknown): unknown[] {
@@ -94,25 +99,35 @@ function itemsOf(input: unknown): unknown[] {
 }
 
 export function repeatable(placeholder: string, parse: Parse<string>): Kind<Texts, string[]> {
-  return { placeholder, repeatable: true, read: (input) => itemsOf(input).map(textOf).map(parse) };
+  return {
+    placeholder,
+    repeatable: true,
+    shape: shapes.orFalse(shapes.TEXTS),
+    read: (input) => itemsOf(input).map(textOf).map(parse),
+  };
 }
 
 /** Repeatable, and each flag may hold several items apart by commas. */
 export function list(item: string, parse: Parse<string>): Kind<Texts, string[]> {
   const read = (input: unknown): string[] => partsOf(itemsOf(input), ',').map((part) => parse(nonEmpty(part.trim())));
-  return { placeholder: `${item}[,${item}…]`, repeatable: true, read };
+  return { placeholder: `${item}[,${item}…]`, repeatable: true, shape: shapes.orFalse(shapes.TEXTS), read };
 }
 
 export function toggle({ on = false } = {}): Kind<boolean, boolean> {
-  return { fallback: on ? 'true' : undefined, read: (input = on) => parseBoolean(`${input}`) };
+  return { fallback: on ? 'true' : undefined, shape: shapes.BOOLEAN, read: (input = on) => parseBoolean(`${input}`) };
 }
 
 export function duration(fallback: string): Kind<Duration, number> {
-  return { placeholder: 'DURATION', fallback, read: (input = fallback) => positiveMs(input) };
+  return { placeholder: 'DURATION', fallback, shape: shapes.DURATION, read: (input = fallback) => positiveMs(input) };
 }
 
 export function durationOrZero(fallback: string): Kind<Duration | false, number> {
-  return { placeholder: 'DURATION', fallback, read: (input = fallback) => msOrZero(input) };
+  return {
+    placeholder: 'DURATION',
+    fallback,
+    shape: shapes.DURATION_OR_ZERO,
+    read: (input = fallback) => msOrZero(input),
+  };
 }
 
 export function size(fallback: string, leastBytes = 1): Kind<string | number, number> {
@@ -124,21 +139,22 @@ export function size(fallback: string, leastBytes = 1): Kind<string | number, nu
 
 /** Takes 0 only if that is the default. */
 export function count(fallback: number): Kind<string | number, number> {
-  return numeric('N', `${fallback}`, (text) => (fallback === 0 && text === '0' ? 0 : parseCount(text)));
+  const parse = (text: string): number => (fallback === 0 && text === '0' ? 0 : parseCount(text));
+  return { ...numeric('N', `${fallback}`, parse), shape: shapes.COUNT };
 }
 
 /** The first is the default. */
 export function choice<const T extends string>(...choices: [T, ...T[]]): Kind<T, T> {
-  return single(choices.join('|'), choices[0], (text) => parseChoice(text, choices));
+  return { ...single(choices.join('|'), choices[0], (text) => parseChoice(text, choices)), shape: { enum: choices } };
 }
 
 export function optionalChoice<const T extends string>(...choices: T[]): Kind<T, T | undefined> {
-  return optional(choices.join('|'), (text) => parseChoice(text, choices));
+  return { ...optional(choices.join('|'), (text) => parseChoice(text, choices)), shape: { enum: [...choices, false] } };
 }
 
 type ByService<Value> = Kind<Texts | Readonly<Record<string, Value>>, Assignment[]>;
 
-function isRecord(input: unknown): input is Record<string, unknown> {
+export function isRecord(input: unknown): input is Record<string, unknown> {
   return typeof input === 'object' && input !== null && !Array.isArray(input);
 }
 
@@ -151,6 +167,7 @@ function assignmentOf(text: string): Assignment {
 /** Repeatable `NAME=VALUE`, which a program may give as an object. `readEntry` reads one entry of that. */
 function byService<Value>(
   placeholder: string,
+  entryShape: shapes.Shape,
   readEntry: (key: string, value: unknown) => Assignment[],
 ): ByService<Value> {
   const readItem = (item: unknown): Assignment[] => {
@@ -163,11 +180,16 @@ function byService<Value>(
       }
     });
   };
-  return { placeholder, repeatable: true, read: (input) => itemsOf(input).flatMap(readItem) };
+  return {
+    placeholder,
+    repeatable: true,
+    shape: shapes.entries(entryShape),
+    read: (input) => itemsOf(input).flatMap(readItem),
+  };
 }
 
 export function addresses(placeholder: string): ByService<Addresses> {
-  return byService(placeholder, (key, value) => {
+  return byService(placeholder, shapes.TEXTS, (key, value) => {
     const items = [value].flat().map(textOf);
     if (items.length === 0) throw new Error('needs an address');
     return [{ ...assignmentOf(key), value: items }];
@@ -175,7 +197,7 @@ export function addresses(placeholder: string): ByService<Addresses> {
 }
 
 export function settings(placeholder: string): ByService<ServiceSettings> {
-  return byService(placeholder, (service, given) => {
+  return byService(placeholder, shapes.SERVICE_SETTINGS, (service, given) => {
     if (!isRecord(given)) throw new Error("must be an object, such as { 'health-path': '/healthz' }");
     return Object.entries(given).flatMap(([qualifier, value = null]): Assignment[] => {
       if (value === null || (value === false && settingNamed(qualifier)?.offIfAbsent)) return [];

@@ -13,10 +13,11 @@ function* oidcProblems(config: Config, given: FlagOptions): Generator<string> {
   if (!config.oidcClientId) yield '--oidc-issuer-url needs --oidc-client-id';
 }
 
-function* problemsTogether(config: Config): Generator<string> {
+function* problemsTogether(config: Config, hasForwards: boolean): Generator<string> {
   const { adminListen, authorizationMode: mode, cluster, tokenAuthFile } = config;
   if (!cluster) {
-    for (const name of ['kubeconfig', 'context', 'namespaces', 'allowEndpointCidrs'] as const)
+    const ofForwardsToo = hasForwards ? [] : (['kubeconfig', 'context'] as const);
+    for (const name of [...ofForwardsToo, 'namespaces', 'allowEndpointCidrs'] as const)
       if (config[name]?.length) yield `${flagOf(name)} needs --cluster`;
     if (config.via !== 'direct') yield `--via ${config.via} needs --cluster`;
     if (mode === 'Cluster') yield '--authorization-mode Cluster needs --cluster';
@@ -30,7 +31,7 @@ function* problemsTogether(config: Config): Generator<string> {
     yield '--admin-tls-cert-file and --admin-tls-private-key-file go together';
   if (cluster && !isLoopback(config.listen.host) && !hasSignIn(config) && !config.allowUnauthenticated)
     yield '--cluster beyond loopback would open every service to anyone; add --authorization-mode Cluster, --oidc-issuer-url, --token-auth-file or --allow-unauthenticated';
-  if (config.allowLocalUsers.length > 0 && !cluster && !hasSignIn(config))
+  if (config.allowLocalUsers.length > 0 && !cluster && !hasSignIn(config) && !hasForwards)
     yield '--allow-local-users would keep nobody out: without --cluster or sign-in, every user of this machine may connect';
   if (adminListen && !isLoopback(adminListen.host) && !config.adminTokenFile && !config.adminReadOnly) {
     const address = joinHostPort(adminListen.host, adminListen.port);
@@ -45,7 +46,7 @@ function defaultMode(config: Config): Config['authorizationMode'] {
 }
 
 /** Reads every option, and goes on after a wrong one, which then has its default in `config`. */
-export function tryOptions(given: FlagOptions): { config: Config; problems: string[] } {
+export function tryOptions(given: FlagOptions, hasForwards = false): { config: Config; problems: string[] } {
   const problems = Object.keys(given)
     .filter((name) => !Object.hasOwn(OPTIONS, name))
     .map((name) => `unknown option ${quoted(name)}; options are the flags of "slashgate serve" in camel case`);
@@ -61,7 +62,7 @@ export function tryOptions(given: FlagOptions): { config: Config; problems: stri
   });
   const config = Object.fromEntries(entries) as Config;
   config.authorizationMode ??= defaultMode(config);
-  for (const problem of [...oidcProblems(config, given), ...problemsTogether(config)]) {
+  for (const problem of [...oidcProblems(config, given), ...problemsTogether(config, hasForwards)]) {
     // A wrong option would otherwise be called missing as well.
     if (!problem.match(/--[a-z-]+/g)?.some((flag) => wrong.includes(flag))) problems.push(problem);
   }

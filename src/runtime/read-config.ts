@@ -6,8 +6,8 @@ import { ConfigError } from '../model/errors.js';
 import { loaderOptions } from './sources.js';
 
 /** @throws {ConfigError} with every problem that shows without a manifest, after the caller's own. */
-export function readConfig(given: FlagOptions, earlier: readonly string[] = []): Config {
-  const { config, problems } = tryOptions(given);
+export function readConfig(given: FlagOptions, earlier: readonly string[] = [], hasForwards = false): Config {
+  const { config, problems } = tryOptions(given, hasForwards);
   try {
     parseFlags(loaderOptions(config), pemReader('.', new Set()));
   } catch (error) {

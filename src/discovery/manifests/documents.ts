@@ -72,7 +72,7 @@ export function* splitDocuments(file: string): Generator<Part> {
   yield* cutAt([text.length]);
 }
 
-function offsetOf(document: Document, path: Path): number {
+export function offsetOf(document: Document, path: Path): number {
   let node: unknown = document.contents;
   let offset = document.contents?.range?.[0] ?? 0;
   for (const key of path) {
@@ -87,7 +87,7 @@ function offsetOf(document: Document, path: Path): number {
 }
 
 /** Counts the nodes that aliases add, without expanding them. `charge` may throw to stop it. */
-function measureAliases(root: unknown, charge: (alias: Node, nodes: number | undefined) => void): void {
+export function measureAliases(root: unknown, charge: (alias: Node, nodes: number | undefined) => void): void {
   const sizes = new Map<string, number>();
   const sizeOf = (node: unknown): number => {
     if (isPair(node)) return sizeOf(node.key) + sizeOf(node.value);
