@@ -1,10 +1,10 @@
 // `slashgate proxy` and `slashgate port-forward` beside kubectl's, in a real cluster. See docs/proxy.md.
 //
-//   test/system/lab/in-lab.sh node bench/laptop.js [small] [bulk] [warm] [new] [burst]
+//   test/system/lab/in-lab.sh node bench/laptop.js [small] [bulk] [warm] [new] [burst] [run]
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Pool } from 'undici';
-import { Namespace, SERVER } from '../test/support/lab.js';
+import { app, Namespace, output, SERVER } from '../test/support/lab.js';
 import { labApp, loadApp } from '../test/support/lab-app.js';
 import { judge, median, progress, short, spread, table } from './lib/figures.js';
 import { cpuSeconds, freePort, program, SLASHGATE, startServer, stop } from './lib/processes.js';
@@ -158,6 +158,27 @@ async function bursts() {
   judge(`they spend ${short(share)}× what they do for kubectl proxy, for at most 1×`, share <= 1);
 }
 
+/** Until the command has ended, which `true` does at once. */
+async function starts() {
+  const many = await Namespace.create('many');
+  const names = Array.from({ length: 100 }, (_, index) => `service-${index}`);
+  const objects = names.map((name, index) =>
+    app(name, '', { replicas: 0, servicePorts: [{ port: 6000 + (index % 10) }] }),
+  );
+  await many.apply(objects[0][0], ...objects.map(([, service]) => service));
+  const entrants = [
+    { name: 'kubectl get pods', command: ['kubectl', 'get', 'pods', '-n', 'many'] },
+    { name: 'slashgate run', command: [...COMMANDS.slashgate, 'run', 'deploy/service-0', '-n', 'many', '--', 'true'] },
+  ];
+  const times = await inTurns('ms, with 100 services', entrants, async ({ command }) => {
+    const startedAt = performance.now();
+    await output(command);
+    return performance.now() - startedAt;
+  });
+  const moreMs = median(times['slashgate run']) - median(times['kubectl get pods']);
+  judge(`run takes ${short(moreMs)} ms more than kubectl get pods, for at most 1,500`, moreMs <= 1500);
+}
+
 const [namespace] = await Promise.all([Namespace.create('bench'), loadApp()]);
 await namespace.apply(labApp('web'));
 await namespace.rolledOut('web');
@@ -170,6 +191,7 @@ const PARTS = {
   warm: () => withEntrants(['proxy'], distant, warmRequests),
   new: () => withEntrants(VERBS, distant, newConnections),
   burst: bursts,
+  run: starts,
 };
 const wanted = process.argv.slice(2);
 for (const name of wanted.length > 0 ? wanted : Object.keys(PARTS)) await PARTS[name]();

@@ -53,3 +53,48 @@ test(
       ],
     );
     doesNotMatch(cluster.urls.join(), /invalid/);
+    equal(env.no_proxy, '.corp.invalid,localhost,127.0.0.1,::1,127.0.0.0/8');
+    doesNotMatch(cluster.forwards.map(({ text }) => text).join(), /proxy-/i);
+  },
+);
+
+test('ALL_PROXY still leads to a SOCKS proxy', needing('curl'), async (t) => {
+  const [backend, asked] = [await Backend.start(t), []];
+  const port = await socksProxy(t, {
+    upstream: { host: '127.0.0.1', port: backend.port },
+    note: (target) => asked.push(target),
+  });
+  const { curl } = await started(t, { ALL_PROXY: `socks5h://127.0.0.1:${port}` });
+  deepEqual(
+    [await curl('http://a.invalid/'), await curl('-p', 'http://b.invalid:81/'), asked],
+    ['ok', 'ok', ['a.invalid:80', 'b.invalid:81']],
+  );
+});
+
+test('without a proxy it goes direct, with bodies, cut replies and upgrades', async (t) => {
+  const { env } = await started(t, {});
+  const port = Number(new URL(env.HTTP_PROXY).port);
+  const backend = await Backend.start(t, {
+    answer: (peer, { target, body }) =>
+      target === '/cut'
+        ? peer.socket.end('HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n')
+        : response('200 OK', [], body),
+  });
+  const client = new Peer(net.connect(port, '127.0.0.1'));
+  client.write(`DELETE ${backend.url} HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n`);
+  await until('the reply', () => client.reply()?.complete);
+  client.write(`GET ${backend.url}/cut HTTP/1.1\r\nHost: x\r\n\r\n`);
+  await client.untilClosed();
+  deepEqual(
+    client.replies().map(({ body, complete }) => complete && body),
+    ['hi', false],
+  );
+
+  const server = http.createServer();
+  new WebSocketServer({ server }).on('connection', (socket) => socket.send('hello'));
+  const target = `http://127.0.0.1:${await listen(t, server)}/`;
+  const finishRequest = (request) => Object.assign(request, { path: target }).end();
+  const socket = new WebSocket(`ws://127.0.0.1:${port}`, { finishRequest });
+  equal(`${(await once(socket, 'message'))[0]}`, 'hello');
+  socket.terminate();
+});
