@@ -11,6 +11,8 @@ import type { Config } from './config/options.js';
 import type { LocalSource } from './discovery/local/local-source.js';
 import { type Lookup, systemLookup } from './discovery/names.js';
 import { Supervisor } from './health/supervisor.js';
+import type { RequestListener } from './inspect/inspector.js';
+import { RequestsApi } from './inspect/requests-api.js';
 import type { ClusterAccess } from './kube/current-context.js';
 import type { Authorize } from './model/authorize.js';
 import type { Phase } from './model/change.js';
@@ -74,6 +76,7 @@ export class RunningGateway {
   #local: LocalSource | undefined;
   #supervisor: Supervisor | undefined;
   #admin: AdminListener | undefined;
+  #requests: RequestsApi | undefined;
   #oidc: OidcClient | undefined;
   #store: SessionStore | undefined;
   #closing: Promise<void> | undefined;
@@ -143,6 +146,13 @@ export class RunningGateway {
     this.mounted = mount && mountTraffic(config, replica, outputs, choices);
     const traffic: Traffic = this.#traffic ?? this.mounted ?? (await serveTraffic(config, replica, outputs, choices));
     this.#traffic = traffic;
+    const requests = new RequestsApi({
+      ...config,
+      table: replica.table,
+      source: traffic.requests,
+      apply: traffic.apply,
+    });
+    this.#requests = requests;
     const adminTokens = new TokenStore();
     const admin = {
       tokens: adminTokens,
@@ -155,6 +165,7 @@ export class RunningGateway {
         replica,
         supervisor,
         events: this.#events,
+        requests,
         logger,
         tokens: adminTokens,
         signIn,
@@ -210,6 +221,11 @@ export class RunningGateway {
   /** Returns the function that unsubscribes. */
   subscribe(listener: (event: GatewayEvent) => void): () => void {
     return this.#events.subscribe(listener);
+  }
+
+  /** Takes the place of an earlier listener. */
+  listenToRequests(listener: RequestListener | undefined): void {
+    this.#traffic?.requests.listen(listener);
   }
 
   /** Resolves once new requests see the change. */
@@ -271,6 +287,7 @@ export class RunningGateway {
     await this.#traffic?.close();
     for (const source of this.#sources) source.close();
     this.#replica.cluster?.api.close();
+    this.#requests?.close();
     this.#oidc?.close();
     this.#supervisor?.close();
     await this.#admin?.close();

@@ -14,4 +14,5 @@ export type { GatewayEvent } from './model/event-log.js';
 export type { User } from './model/identity.js';
 export type { Duration } from './model/inputs.js';
 export type { Logger } from './model/logger.js';
+export type { AttemptSummary, RequestSummary } from './model/request-record.js';
 export type { ServiceSettings } from './model/settings.js';

@@ -4,6 +4,7 @@ import type { UrlOptions } from '../api/explain.js';
 import { rootUrlOf, type Site } from '../api/links.js';
 import type { ProbeEndpoint } from '../api/probe-endpoint.js';
 import type { Supervisor } from '../health/supervisor.js';
+import type { RequestsApi } from '../inspect/requests-api.js';
 import type { CertificateExpiry } from '../model/certificate.js';
 import { GatewayError } from '../model/errors.js';
 import type { EventLog } from '../model/event-log.js';
@@ -16,6 +17,7 @@ export interface AdminContext {
   table: Table;
   supervisor: Supervisor;
   events: EventLog;
+  requests: RequestsApi;
   logger: Logger;
   gate: Gate;
   /** Undefined without `--cluster`. */

@@ -15,7 +15,7 @@ import type { Logger } from '../model/logger.js';
 import { renderError } from '../render/error.js';
 import type { AdminContext } from './admin-context.js';
 
-const HINT = 'this is the admin listener, with /, /metrics and /api/v1/{services,pods,events}';
+const HINT = 'this is the admin listener, with /, /metrics and /api/v1/{services,pods,events,requests}';
 /** Admin requests are small, so unlike on the traffic listener a whole request can be given a time limit. */
 const REQUEST_TIMEOUT_MS = 30_000;
 /** A reader that takes nothing for this long loses its connection. */

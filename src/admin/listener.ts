@@ -15,6 +15,7 @@ import { createApp } from './app.js';
 import { AdminConnections } from './connections.js';
 import { EventStream } from './event-stream.js';
 import { addMetricsRoute } from './metrics-route.js';
+import { addRequestRoutes } from './request-routes.js';
 import { addStateRoutes } from './state-routes.js';
 import { addStatusRoutes } from './status-routes.js';
 
@@ -45,6 +46,7 @@ export class AdminListener {
     this.#app.server.on('connection', (socket) => this.#connections.admit(socket));
     this.#app.server.on('upgrade', (request, socket, head) => void this.#onUpgrade(request, socket as Socket, head));
     addStateRoutes(this.#app, context);
+    addRequestRoutes(this.#app, context);
     addMetricsRoute(this.#app, context);
     addStatusRoutes(this.#app, context);
   }

@@ -10,12 +10,13 @@ import type { GatewayEvent } from '../model/event-log.js';
 
 const TIMEOUT_MS = 10_000;
 
-export type Resource = 'services' | 'pods' | 'events';
+export type Resource = 'services' | 'pods' | 'events' | 'requests';
 
 const SPELLINGS: Record<Resource, string[]> = {
   services: ['services', 'service', 'svc'],
   pods: ['pods', 'pod', 'po'],
   events: ['events', 'event', 'ev'],
+  requests: ['requests', 'request', 'req'],
 };
 
 export interface Selection {

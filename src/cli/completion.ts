@@ -77,7 +77,7 @@ async function operands(command: Command, earlier: string[], typed: string): Pro
   const [first, second] = earlier;
   if (first) return second ? [] : around('', await objectNames(command, first));
   if (type) return around(`${type}/`, await objectNames(command, type));
-  return name === 'get' ? ['services', 'pods', 'events'] : ['service', 'pod'];
+  return name === 'get' ? ['services', 'pods', 'events', 'requests'] : ['service', 'pod'];
 }
 
 async function candidates(program: Command, before: string[], typed: string): Promise<Reply> {

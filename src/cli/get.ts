@@ -1,20 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PodView, ServiceView } from '../admin/views.js';
+import { ConfigError } from '../model/errors.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import { AdminClient, pathOf, type Resource, type Selection, type ServerFlags, select } from './admin-client.js';
 import { columns } from './columns.js';
+import { getRequests, type RequestFlags } from './get-requests.js';
 
 const WATCH_POLL_MS = 500;
 const MAX_ADDRESSES = 3;
 
-interface GetFlags extends ServerFlags {
-  output?: 'json';
-  watch?: boolean;
-}
+type GetFlags = ServerFlags & RequestFlags;
+type Listed = Exclude<Resource, 'requests'>;
 
 type Item = ServiceView | PodView | GatewayEvent;
 
-const HEADINGS: Record<Resource, string[]> = {
+const HEADINGS: Record<Listed, string[]> = {
   services: ['NAMESPACE', 'NAME', 'PORT(S)', 'READY', 'ENDPOINTS'],
   pods: ['NAMESPACE', 'NAME', 'READY', 'STATUS', 'RESTARTS', 'IP', 'REASON'],
   events: ['NAMESPACE', 'LAST SEEN', 'TYPE', 'REASON', 'OBJECT', 'MESSAGE'],
@@ -66,7 +66,7 @@ function concerns({ namespace, name }: Selection, { involvedObject }: GatewayEve
 }
 
 /** Prints each item that is new or has changed: as a row, or as one line of JSON. */
-function watchPrinter(resource: Resource, json: boolean): (items: Item[]) => void {
+function watchPrinter(resource: Listed, json: boolean): (items: Item[]) => void {
   const widths: number[] = [];
   const printed = new Map<string, string>();
   let heading = json ? [] : [HEADINGS[resource]];
@@ -85,9 +85,11 @@ function watchPrinter(resource: Resource, json: boolean): (items: Item[]) => voi
 }
 
 export async function get(type: string, name: string | undefined, flags: GetFlags): Promise<void> {
-  const selection = select(type, name, flags.namespace, ['services', 'pods', 'events']);
+  const selection = select(type, name, flags.namespace, ['services', 'pods', 'events', 'requests']);
   const { resource } = selection;
   const client = new AdminClient(flags);
+  if (resource === 'requests') return getRequests(client, selection.name, flags);
+  if (flags.service ?? flags.status) throw new ConfigError('--service and --status are only for "get requests"');
   const read = async (): Promise<{ body: object; items: Item[] }> => {
     const body = await client.get<Item | { items: Item[] }>(pathOf(selection));
     if (!('items' in body)) return { body, items: [body] };

@@ -177,14 +177,21 @@ addFlags(program.command('explain'))
   .action(async (url, _, command: Command) => (await import('./explain.js')).explainUrl(url, flagsOf(command)));
 
 addServerFlags(program.command('get'))
-  .description("list a running gateway's services, pods or events")
-  .argument('<type>', 'services, pods or events')
-  .argument('[name]')
+  .description("list a running gateway's services, pods, events or requests")
+  .argument('<type>', 'services, pods, events or requests')
+  .argument('[name]', "a name, or a request's id")
   .addOption(new Option('-o, --output <FORMAT>', 'print JSON; with --watch, one object to a line').choices(['json']))
   .option('-w, --watch', 'go on printing changes')
+  .option('--service <NAME>', "only this service's requests")
+  .option('--status <STATUS>', 'only requests with this status: failed, a class such as 5xx, or a code')
   .addHelpText(
     'after',
-    examples('slashgate get services', 'slashgate get pods -o json', 'slashgate get events --watch'),
+    examples(
+      'slashgate get services',
+      'slashgate get pods -o json',
+      'slashgate get events --watch',
+      'slashgate get requests --status failed',
+    ),
   )
   .action(async (type, name, flags) => (await import('./get.js')).get(type, name, flags));
 

@@ -48,6 +48,7 @@ const COMMON = {
     inLibrary: "Or by service: `{ web: { 'health-path': '/healthz' } }`.",
   }),
   accessLog: option(kind.toggle(), 'log a line for each request', IN_PROXY),
+  inspect: option(kind.toggle(), "capture every service's headers and bodies for the inspector", IN_PROXY),
 };
 
 const MANIFESTS = {
@@ -198,7 +199,11 @@ const ADMIN = {
   adminTokenFile: option(FILE, 'tokens for the admin listener', { also: ['proxy', 'check'] }),
   adminTlsCertFile: option(FILE, "the admin listener's certificate chain, in PEM", IN_PROXY),
   adminTlsPrivateKeyFile: option(FILE, 'the key of --admin-tls-cert-file', IN_PROXY),
-  adminReadOnly: option(kind.toggle(), 'refuse drain, resume and probes on the admin listener', IN_PROXY),
+  adminReadOnly: option(
+    kind.toggle(),
+    'refuse drain, resume, probes, capture and replay on the admin listener',
+    IN_PROXY,
+  ),
   logLevel: option(
     kind.choice('info', 'warn', 'error'),
     'the least that is logged; the access log is written at any level',

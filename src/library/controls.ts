@@ -5,7 +5,10 @@ import { quoted } from '../base/text.js';
 import type { RunningGateway } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
 import type { GatewayEvent } from '../model/event-log.js';
+import type { RequestSummary } from '../model/request-record.js';
 import type { GatewayControls, KubernetesObjects } from './types.js';
+
+type Listener = ((event: GatewayEvent) => void) | ((request: RequestSummary) => void);
 
 /** Copies the objects, since the caller may change them while they are being applied. */
 function copyOf(objects: KubernetesObjects): unknown {
@@ -39,16 +42,25 @@ export class Controls implements GatewayControls {
     return this.#gateway.events();
   }
 
-  on(name: 'event', listener: (event: GatewayEvent) => void): this {
-    if (name !== 'event') throw new TypeError(`a gateway emits only "event", not ${quoted(`${name}`)}`);
+  on(name: 'event' | 'request', listener: Listener): this {
+    if (name !== 'event' && name !== 'request')
+      throw new TypeError(`a gateway emits only "event" and "request", not ${quoted(`${name}`)}`);
     this.#emitter.on(name, listener);
+    if (name === 'request') this.#gateway.listenToRequests(this.#emitRequest);
     return this;
   }
 
-  off(name: 'event', listener: (event: GatewayEvent) => void): this {
+  off(name: 'event' | 'request', listener: Listener): this {
     this.#emitter.off(name, listener);
+    if (this.#emitter.listenerCount('request') === 0) this.#gateway.listenToRequests(undefined);
     return this;
   }
+
+  /** The listener gets a copy, since the inspector goes on showing the original. */
+  readonly #emitRequest = (request: RequestSummary): void => {
+    const copy = { ...request, attempts: request.attempts.map((attempt) => ({ ...attempt })) };
+    queueMicrotask(() => this.#emitter.emit('request', copy));
+  };
 
   async apply(objects: KubernetesObjects): Promise<void> {
     await this.#gateway.edit('apply', copyOf(objects));

@@ -8,6 +8,7 @@ import type { Authorize } from '../model/authorize.js';
 import type { GatewayEvent } from '../model/event-log.js';
 import type { Addresses } from '../model/inputs.js';
 import type { Logger } from '../model/logger.js';
+import type { RequestSummary } from '../model/request-record.js';
 
 export interface CommonOptions<Request> extends Omit<FlagOptions, ListenerOptionName> {
   /**
@@ -47,7 +48,10 @@ export interface GatewayControls {
   events(): GatewayEvent[];
   /** Hears each event from now on, and each repeat of one. */
   on(name: 'event', listener: (event: GatewayEvent) => void): this;
+  /** Hears each request when it has ended, as the inspector lists it: without its query, headers and bodies. */
+  on(name: 'request', listener: (request: RequestSummary) => void): this;
   off(name: 'event', listener: (event: GatewayEvent) => void): this;
+  off(name: 'request', listener: (request: RequestSummary) => void): this;
   /**
    * Adds objects, or replaces earlier ones of the same kind and name. They are trusted as files are.
    * It resolves once new requests see them.

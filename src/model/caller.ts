@@ -35,6 +35,8 @@ export interface Caller {
   /** The value of `Upgrade`, if this request asks for a tunnel. */
   readonly upgrade: string | undefined;
   readonly mounted?: Mounted | undefined;
+  /** Set if the inspector sends it: the id of the request that it replays. */
+  readonly replayOf?: string | undefined;
 }
 
 /** Where the client believes it is, which is not where the request arrived if another proxy stands in front. */

@@ -27,6 +27,8 @@ export type Change =
   | { kind: 'grants'; grants: Grant[] }
   /** While the manifests cannot be loaded: what their readable parts still grant. Undefined once they load again. */
   | { kind: 'grantLimit'; grants: Grant[] | undefined }
+  /** All the services whose capture is switched on, as `NAMESPACE/NAME`. */
+  | { kind: 'captures'; services: string[] }
   | { kind: 'certificate'; cert: string; key: string }
   | { kind: 'phase'; phase: Phase }
   /** The addresses that the gateway listens on, and so must never dial. */

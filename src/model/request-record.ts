@@ -1,4 +1,4 @@
-// What the inspector shows of requests. Both listeners can answer these routes, with `inspect/routes.ts`:
+// What the inspector shows of requests. These are its routes on the admin listener:
 //
 //   GET    /api/v1/requests                  RequestList, filtered by a RequestQuery
 //   GET    /api/v1/requests/har              the same requests as a HAR file
@@ -94,15 +94,17 @@ export interface Capture {
   /** As the backend sent it. Missing if no reply began. */
   backendReply?: { status: number; headers: Header[] } | undefined;
   /** As the client got it. Missing if the client left first. */
-  reply?: { status: number; headers: Header[]; trailers?: Header[] | undefined; body?: CapturedBody | undefined };
+  reply?:
+    | { status: number; headers: Header[]; trailers?: Header[] | undefined; body?: CapturedBody | undefined }
+    | undefined;
   /** How a tunnel or gRPC call ended, as a sentence. A tunnel's changes when it closes. */
   outcome?: string | undefined;
 }
 
-/** What a replay sends unless it is edited. It has no masked value, and no header that says who the user was. */
+/** What a replay sends unless it is edited. It has no masked header, and none that says who the user was. */
 export interface ReplayDraft {
   method: string;
-  /** The path and the query. */
+  /** The path and the query. A `MASK` in it has to be filled in or removed. */
   target: string;
   headers: Header[];
   /** Missing if there is none, or if it is not text. Left out of a `Replay`, the captured bytes are sent. */
@@ -114,6 +116,7 @@ export interface ReplayDraft {
 }
 
 export interface RequestRecord extends RequestSummary {
+  kind: 'Request';
   capture?: Capture | undefined;
   /** Comes with `capture`. */
   replay?: ReplayDraft | undefined;
@@ -121,6 +124,7 @@ export interface RequestRecord extends RequestSummary {
 
 /** The query parameters of a list. All are optional. */
 export interface RequestQuery {
+  namespace?: string;
   /** `NAMESPACE/NAME`, or a name in any namespace. */
   service?: string;
   /** `failed`, a class such as `5xx`, or a code. Several are separated by commas. */
@@ -138,7 +142,7 @@ export interface RequestQuery {
 export interface RequestList {
   kind: 'RequestList';
   apiVersion: 'v1';
-  /** With `after`, `missed` counts the requests of any service that were dropped before they could be listed. */
+  /** With `after`, `missed` counts the requests that are left out, as they are no longer kept or are over the limit. */
   metadata: { cursor: string; missed: number };
   /** The one that ended last comes first. */
   items: RequestSummary[];

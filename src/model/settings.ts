@@ -125,6 +125,9 @@ export const SETTINGS = {
     { fallback: '`false`' },
   ),
   'idle-timeout': setting(DURATION_OR_ZERO, 'as `--idle-timeout`', LIKE_THE_FLAG),
+  inspect: setting(TOGGLE, '[capture](inspector.md) headers and bodies. `false` forbids that', {
+    fallback: "the flag's",
+  }),
   'keep-prefix': setting(TOGGLE, 'forward the prefix too, for an app that is configured with its base URL', {
     fallback: '`false`',
     inCluster: true,

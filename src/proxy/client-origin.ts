@@ -63,7 +63,8 @@ export class ClientOrigins {
       scheme: caller.secure ? 'https' : 'http',
       host,
       base: ownHostname ? '' : this.#base,
-      trusted: this.trusts(address),
+      // A replay's headers are the admin's, who must not speak for a proxy even from its address.
+      trusted: this.trusts(address) && caller.replayOf === undefined,
     };
     if (origin.trusted) this.#applyForwardedHeaders(caller, origin);
     if (this.#external) Object.assign(origin, ownHostname ? { scheme: this.#external.scheme } : this.#external);

@@ -11,6 +11,7 @@ import type { Hostname } from '../url/hostname.js';
 import { headerValue, type RawHeaders } from '../wire/headers.js';
 import { watchUpload } from './body-timeout.js';
 import type { Progress } from './progress.js';
+import type { TunnelLog } from './tunnel.js';
 
 /** Recorded for a request that ended before its reply's head, as nginx does for a client that left. */
 const NO_REPLY = 499;
@@ -24,6 +25,15 @@ export interface RequestTrace {
   readonly traceId: string;
   /** Called as each attempt begins. Returns what to send, and leaves `request` as it is. */
   forAttempt(request: BackendRequest): BackendRequest;
+}
+
+/** Hears what a captured request sends and gets. A chunk's memory is reused once the call returns. */
+export interface RequestCapture {
+  onAttempt(request: BackendRequest): void;
+  /** The reply as the client gets it. */
+  onHead(status: number, headers: RawHeaders): void;
+  onData(chunk: Buffer | undefined, trailers?: RawHeaders): void;
+  onTunnel(headers: RawHeaders): TunnelLog;
 }
 
 export interface ContextOptions {
@@ -61,6 +71,9 @@ export class Context implements BodyWriter, ClientListener {
   admission: Admission | undefined;
   /** Set in place of `admission` on one of the service's `public-paths`. */
   publicAccess: PublicAccess | undefined;
+
+  // Written by the capture step.
+  capture: RequestCapture | undefined;
 
   // Written by the limits step.
   /** Where its place is counted, if its service was crowded when it came. */
@@ -170,6 +183,7 @@ export class Context implements BodyWriter, ClientListener {
       headers.push('Content-Security-Policy', SANDBOX_POLICY);
     if (this.addedHeaders) headers.push(...this.addedHeaders);
     this.client.sendHead({ status, reason: '', headers });
+    this.capture?.onHead(status, headers);
     this.status = failed ? answer.code : status;
     this.end(bytes.length > 0 && this.client.method !== 'HEAD' ? bytes : undefined);
   }
@@ -177,6 +191,7 @@ export class Context implements BodyWriter, ClientListener {
   sendHead(head: ReplyHead): void {
     if (this.addedHeaders) head.headers = head.headers.concat(this.addedHeaders);
     this.client.sendHead(head);
+    this.capture?.onHead(head.status, head.headers);
     this.status = head.status;
   }
 
@@ -188,7 +203,9 @@ export class Context implements BodyWriter, ClientListener {
 
   write(chunk: Buffer): boolean {
     this.touch();
-    return !this.ended && this.client.write(chunk);
+    if (this.ended) return false;
+    this.capture?.onData(chunk);
+    return this.client.write(chunk);
   }
 
   whenDrained(resume: () => void): void {
@@ -197,6 +214,7 @@ export class Context implements BodyWriter, ClientListener {
 
   end(chunk: Buffer | undefined, trailers?: RawHeaders): void {
     if (this.ended) return;
+    this.capture?.onData(chunk, trailers);
     this.client.end(chunk, trailers);
     this.#exit(!this.client.gone);
   }
@@ -269,6 +287,7 @@ interface FieldsByOwner {
   route: 'url' | 'route' | 'hostname' | 'origin';
   sandbox: 'sandboxed' | 'sharesCookies';
   access: 'admission' | 'publicAccess';
+  capture: 'capture';
   limits: 'shares';
   backend: 'destination' | 'endpoint' | 'request' | 'apiPrefix';
   headers: 'familiarHost' | 'requestId' | 'signsInConnection' | 'withheldBearer' | 'withheldClaim' | 'mayAskForPage';

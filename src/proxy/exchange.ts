@@ -125,8 +125,8 @@ export class Exchange extends Progress implements ReplySink, Work {
     const context = this.#context;
     const head = { status, reason, headers };
     this.#judgeHead(status, headers);
-    // Only the access log needs this time exactly, and it is what gives a request its id.
-    if (context.requestId) this.headAt = performance.now();
+    // Only a capture and the access log, which is what gives a request its id, need this time exactly.
+    if (context.requestId || context.capture) this.headAt = performance.now();
     context.touch();
     try {
       const body = applyFilters(this.#options.replyFilters, head, context);
@@ -167,7 +167,7 @@ export class Exchange extends Progress implements ReplySink, Work {
   }
 
   onUpgrade(raw: RawHeaders, backend: Duplex): void {
-    const { client, endpoint, addedHeaders, admission, publicAccess } = this.#context;
+    const { client, endpoint, addedHeaders, admission, publicAccess, capture } = this.#context;
     const [protocol, offered] = [headerValue(raw, 'upgrade') ?? '', client.upgrade ?? ''];
     if (!client.switchProtocols || !wasOffered(protocol, offered)) {
       backend.destroy();
@@ -176,19 +176,16 @@ export class Exchange extends Progress implements ReplySink, Work {
     }
     this.#judgeHead(101, raw);
     const { headers } = this.#filtered({ status: 101, reason: '', headers: raw });
-    const stream = client.switchProtocols([
-      'Upgrade',
-      protocol,
-      'Connection',
-      'Upgrade',
-      ...headers,
-      ...(addedHeaders ?? []),
-    ]);
+    const head = ['Upgrade', protocol, 'Connection', 'Upgrade', ...headers, ...(addedHeaders ?? [])];
+    const stream = client.switchProtocols(head);
     const idleTimeoutMs = this.#owner.settings['idle-timeout'];
     const { halfCloseTimeoutMs } = this.#options;
     const limits = idleTimeoutMs === undefined ? this.#options : { halfCloseTimeoutMs, idleTimeoutMs };
     // The tunnel enters the endpoint before the exchange leaves it, so that a drain never sees it idle in between.
-    new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open(admission ?? publicAccess);
+    new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open(
+      admission ?? publicAccess,
+      capture?.onTunnel(head),
+    );
     this.#context.switched();
   }
 
@@ -290,7 +287,9 @@ export class Exchange extends Progress implements ReplySink, Work {
     this.#attempt = 'waiting';
     this.attempts++;
     this.connectionBytes = scheme === 'https' || endpoint.spec.via ? TLS_CONNECTION_BYTES : 0;
-    this.#call = transport.send(request.host ? request : { ...request, host: endpoint.authority }, this, fresh);
+    const sent = request.host ? request : { ...request, host: endpoint.authority };
+    this.#context.capture?.onAttempt(sent);
+    this.#call = transport.send(sent, this, fresh);
   }
 
   #judgeHead(status: number, headers: RawHeaders): void {

@@ -81,6 +81,7 @@ export class Recorder {
       ...(context.trace && { traceId: context.trace.traceId }),
       client: (context.origin ?? this.#origins.of(client, false)).address,
       ...(user !== undefined && { user }),
+      ...(client.replayOf && { replayOf: client.replayOf }),
       method: client.method,
       host: client.host,
       path: splitQuery(client.url)[0],

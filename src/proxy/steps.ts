@@ -22,6 +22,7 @@ const SETTLE_MS = 1000;
 export interface StepOptions extends ExchangeOptions, HeaderOptions, PolicyOptions, HostnameOptions {
   origins: ClientOrigins;
   access: Step[];
+  capture: Step;
   apiClientPaths: boolean;
   /** Answers what is not proxied: the gateway's own pages, and routes whose action is `probe`. */
   serveOwnPage(context: RequestContext): Promise<OwnReply | undefined>;
@@ -38,6 +39,7 @@ const ORDER = [
   'cors',
   'access',
   'ownPages',
+  'capture',
   'service',
   'policy',
   'endpoint',
@@ -122,6 +124,7 @@ export function createSteps(options: StepOptions): Steps {
     cors: [corsStep(options)],
     access: options.access,
     ownPages: [ownPages],
+    capture: [options.capture],
     service: [service, toHostnameStep(options)],
     policy: [limitsStep(options)],
     endpoint: [endpoint],

@@ -15,6 +15,17 @@ export interface TunnelLimits {
   idleTimeoutMs: number;
 }
 
+/** What becomes of a captured request's tunnel. Times are in milliseconds since 1970. */
+export class TunnelLog {
+  readonly openedAt = Date.now();
+  /** 0 while it is open. */
+  closedAt = 0;
+  /** The first step towards its end, such as "the client ended it". */
+  ending = '';
+  receivedBytes = 0;
+  sentBytes = 0;
+}
+
 /** Bytes both ways between two streams. It keeps nothing of the request that opened it, since it may idle for days. */
 export class Tunnel implements Work {
   slot = 0;
@@ -24,6 +35,7 @@ export class Tunnel implements Work {
   readonly #tally: Tally;
   readonly #limits: TunnelLimits;
   #admission: Admission | PublicAccess | undefined;
+  #log: TunnelLog | undefined;
   #openStreams = 2;
   /** Closes the tunnel when it has been quiet for too long. */
   #timer: NodeJS.Timeout | undefined;
@@ -37,8 +49,9 @@ export class Tunnel implements Work {
   }
 
   /** With an `admission`, it is closed when its user loses access. */
-  open(admission: Admission | PublicAccess | undefined): void {
+  open(admission: Admission | PublicAccess | undefined, log?: TunnelLog): void {
     this.#admission = admission;
+    this.#log = log;
     admission?.watch(this.evict.bind(this));
     this.#endpoint.enter(this, 0);
     this.#tally.tunnels++;
@@ -49,6 +62,7 @@ export class Tunnel implements Work {
   }
 
   evict(): void {
+    if (this.#log) this.#log.ending ||= 'the gateway cut it';
     // A plain close would pass for the other side's own, though some of what that sent is missing.
     for (const stream of [this.#client, this.#backend]) {
       if (stream.writableLength > 0) breakOff(stream);
@@ -66,6 +80,7 @@ export class Tunnel implements Work {
     if (endedWell && !from.closed) this.#finishSending(to);
     from.on('end', () => {
       endedWell = !endedInReset(from);
+      this.#logEnd(from, endedWell);
       if (endedWell) this.#finishSending(to);
       else from.destroy();
     });
@@ -74,10 +89,16 @@ export class Tunnel implements Work {
     startReading(from, (chunk) => {
       if (from === this.#client) this.#tally.receivedBytes += chunk.length;
       else this.#tally.sentBytes += chunk.length;
+      if (this.#log) this.#log[from === this.#client ? 'receivedBytes' : 'sentBytes'] += chunk.length;
       this.#timer?.refresh();
       to.write(chunk, afterRelaying(chunk));
       if (!hasRoom(to)) from.pause();
     });
+  }
+
+  #logEnd(side: Duplex, inGoodOrder: boolean): void {
+    if (!this.#log) return;
+    this.#log.ending ||= `the ${side === this.#client ? 'client' : 'backend'} ${inGoodOrder ? 'ended it' : 'broke it off'}`;
   }
 
   #closeAfterQuiet(ms: number): void {
@@ -107,10 +128,12 @@ export class Tunnel implements Work {
 
   #onClosed(other: Duplex, inGoodOrder: boolean): void {
     if (--this.#openStreams === 1) {
+      this.#logEnd(other === this.#client ? this.#backend : this.#client, inGoodOrder);
       this.#closeAfterWriting(other, inGoodOrder);
       return;
     }
     clearTimeout(this.#timer);
+    if (this.#log) this.#log.closedAt = Date.now();
     this.#admission?.unwatch();
     this.#tally.openTunnels--;
     this.#endpoint.leave(this, 0);

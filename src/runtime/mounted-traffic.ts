@@ -35,6 +35,7 @@ export function mountTraffic(
   );
   return {
     mount,
+    requests: core.inspector,
     signsIn: core.signsIn,
     hasHostnames: core.router.domain !== undefined,
     claims(request) {

@@ -2,6 +2,7 @@ import type { PortStates } from '../api/verdict.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
 import type { Config } from '../config/options.js';
+import { Inspector } from '../inspect/inspector.js';
 import type { Authorize } from '../model/authorize.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
@@ -91,6 +92,7 @@ export interface TrafficCore {
   origins: ClientOrigins;
   router: Router;
   signsIn: boolean;
+  inspector: Inspector;
   apply(changes: Change[]): void;
   report(connections: number): TrafficReport;
   close(): void;
@@ -114,8 +116,14 @@ export function trafficCoreOf(
   const access = trafficAccessOf(config, replica, outputs.signIn, { ...kubectl, mount });
   const mayUse = authorize && askingWith(authorize, table, logger);
   const { gate, router } = access;
-  const refusals = new TunnelRefusals(report);
-  const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined, kubectl ? [refusals] : []);
+  const inspector = new Inspector({
+    ...config,
+    table,
+    routeOf: (caller) => router.route(caller, origins.stripBasePath(caller)),
+    handle: (client) => pipeline.handle(client),
+  });
+  const observers = [inspector, ...(kubectl ? [new TunnelRefusals(report)] : [])];
+  const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined, observers);
   const rateLimits = new RateLimits(outputs.shareSpending);
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config.externalUrl, origins, router);
   const { holdsCredentials } = router;
@@ -156,6 +164,7 @@ export function trafficCoreOf(
     origins,
     router,
     access: [access.steps, guards.steps, mayUse ? authorizeStep(mayUse) : [], portForwardRight ?? []].flat(),
+    capture: inspector.startCapture,
     serveOwnPage: (context) => serveOwnPage(context, ownPages),
     replyFilters: [
       dropHopByHop,
@@ -173,7 +182,7 @@ export function trafficCoreOf(
     forwardBearer: config.forwardBearerTokens,
   });
   const steps = inOrder(kubectl && podAccess ? kubectl.steps(usual, { router, origins, podAccess, tunnels }) : usual);
-  const pipeline = new Pipeline({
+  const pipeline: Pipeline = new Pipeline({
     steps,
     recorder,
     logger,
@@ -194,10 +203,12 @@ export function trafficCoreOf(
     origins,
     router,
     signsIn: gate.locked,
+    inspector,
     apply(changes) {
       replica.apply(changes);
       for (const change of changes) {
         if (change.kind === 'spending') rateLimits.absorb(change.spending);
+        else if (change.kind === 'captures') inspector.switchedOn = new Set(change.services);
         else access.apply(change);
       }
     },
@@ -211,6 +222,7 @@ export function trafficCoreOf(
     }),
     close() {
       clearTimeout(preloading);
+      inspector.close();
       table.close();
       podAccess?.apiServer.endpoint.closeIdleConnections();
       replica.cluster?.streams?.close();

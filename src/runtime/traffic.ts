@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import type { HostPort } from '../base/address.js';
 import type { Config } from '../config/options.js';
+import type { RequestSource } from '../inspect/inspector.js';
 import type { Change } from '../model/change.js';
 import { memoryLimitsOf } from '../model/memory.js';
 import type { TrafficReport } from '../model/traffic.js';
@@ -14,6 +15,7 @@ import { type TrafficChoices, type TrafficOutputs, trafficCoreOf } from './traff
 
 /** The part of the gateway that carries traffic: in this process, or in workers. */
 export interface Traffic {
+  readonly requests: RequestSource;
   /** Resolves to undefined if it is mounted in another server. */
   listen(): Promise<HostPort | undefined>;
   /** Resolves once new requests see the changes. */
@@ -56,6 +58,7 @@ export async function serveTraffic(
   const stopWatching = watchDescriptors(outputs.report);
   return {
     listen: () => choices.kubectl?.listen(listener) ?? bind('--listen', config.listen, listener),
+    requests: core.inspector,
     accept: (socket) => listener.accept(socket),
     async apply(changes) {
       core.apply(changes);

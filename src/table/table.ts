@@ -49,7 +49,7 @@ export class Table {
   /** For requests sent straight to a pod, by namespace. */
   readonly podTallies = new Map<string, Tally>();
   /** How many services have these settings, so that a gateway where none has does not look for them. */
-  readonly usersOf = { 'cors-origins': 0, 'identity-headers': 0, 'public-paths': 0 };
+  readonly usersOf = { 'cors-origins': 0, 'identity-headers': 0, 'public-paths': 0, inspect: 0 };
   /** With `--via`: where the requests of any service are that go through the API server's proxy. */
   apiEndpoint: Endpoint | undefined;
   /** The pods whose name a pod of a higher rank has taken, by key. */
@@ -141,7 +141,7 @@ export class Table {
     const service = known ?? (spec && new LiveService(spec, this.podById));
     if (!service) return undefined;
     this.chosenNames.update(known?.spec, spec);
-    for (const setting of ['cors-origins', 'identity-headers', 'public-paths'] as const)
+    for (const setting of ['cors-origins', 'identity-headers', 'public-paths', 'inspect'] as const)
       this.usersOf[setting] += Number(Boolean(spec?.settings[setting])) - Number(Boolean(known?.settings[setting]));
     for (const podId of service.podIds) {
       this.#servicesByPod.delete(podId, service);

@@ -11,7 +11,7 @@ import { Replica } from '../replica.js';
 import { clusterClientFor } from '../sources.js';
 import { type LocalTraffic, serveTraffic } from '../traffic.js';
 import { CallChannel } from './calls.js';
-import { send, workerOutputs } from './worker-outputs.js';
+import { send, sendRequest, workerOutputs } from './worker-outputs.js';
 import { PAGE_SIZE, type PrimaryCalls, type ToWorker, type WorkerCalls } from './worker-protocol.js';
 
 let replica: Replica;
@@ -51,6 +51,10 @@ const calls: WorkerCalls = {
     }
     return page;
   },
+  listRequests: (filter) => traffic.requests.list(filter),
+  findRequest: (id) => traffic.requests.find(id),
+  replay: (order) => traffic.requests.replay(order),
+  sendRequests: async (wanted) => traffic.requests.listen(wanted ? sendRequest : undefined),
   whenPodIdle: (podId) => traffic.whenPodIdle(podId),
   close: () => traffic.close(),
 };

@@ -1,6 +1,7 @@
 // What a worker tells the primary.
 import { ignoreError } from '../../base/errors.js';
 import type { BoundedLogger, Logger } from '../../model/logger.js';
+import type { RequestSummary } from '../../model/request-record.js';
 import { LINES_DROPPED, LogBacklog } from '../log-backlog.js';
 import type { TrafficOutputs } from '../traffic-core.js';
 import type { FromWorker, PrimaryCalls } from './worker-protocol.js';
@@ -19,6 +20,18 @@ function sendUnlessBehind(message: FromWorker, values: unknown[]): void {
   let chars = CHARS_BESIDE_TEXT;
   for (const value of values) if (typeof value === 'string') chars += value.length;
   if (backlog.admit(chars)) process.send?.(message, (error: Error | null) => backlog.settle(chars, error ? 1 : 0));
+}
+
+/** A program's listener that is too slow must not cost the log its lines. */
+const requestBacklog = new LogBacklog((dropped) =>
+  logger.warn({ dropped, worker: process.pid }, '"request" events were dropped, because the program did not take them'),
+);
+
+export function sendRequest(request: RequestSummary): void {
+  const chars = CHARS_BESIDE_TEXT * (1 + request.attempts.length) + request.path.length + (request.error?.length ?? 0);
+  const message: FromWorker = { kind: 'request', request };
+  if (requestBacklog.admit(chars))
+    process.send?.(message, (error: Error | null) => requestBacklog.settle(chars, error ? 1 : 0));
 }
 
 function forward(level: keyof Logger): Logger['info'] {

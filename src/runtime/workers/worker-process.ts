@@ -2,6 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { ignoreError } from '../../base/errors.js';
+import type { RequestListener } from '../../inspect/inspector.js';
 import type { Change } from '../../model/change.js';
 import type { TrafficOutputs } from '../traffic-core.js';
 import { CallChannel } from './calls.js';
@@ -22,6 +23,7 @@ export class WorkerProcess {
   readonly calls: CallChannel<PrimaryCalls, WorkerCalls>;
   /** It has its table, and takes connections. */
   started = false;
+  onRequest: RequestListener | undefined;
   readonly #child: ChildProcess;
   readonly #outputs: TrafficOutputs;
   #howEnded: string | undefined;
@@ -91,6 +93,7 @@ export class WorkerProcess {
     this.#silentSeconds = 0;
     if (message.kind === 'accepted') this.#endHandover?.('accepted');
     else if (message.kind === 'event') report(message.newEvent);
+    else if (message.kind === 'request') this.onRequest?.(message.request);
     else if (message.kind === 'passOver') onPassOver?.(message.passOver);
     else if (message.kind === 'spending') shareSpending?.(message.spending);
     else if (message.kind === 'log') logger[message.level](message.fields, message.message);

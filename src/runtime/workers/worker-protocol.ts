@@ -1,9 +1,13 @@
 import type { PortStates } from '../../api/verdict.js';
 import type { ProcessUsage } from '../../base/process-usage.js';
 import type { Config } from '../../config/options.js';
+import type { Filter } from '../../inspect/filter.js';
+import type { Listed, StoredRequest } from '../../inspect/inspector.js';
+import type { ReplayOrder } from '../../inspect/replay-client.js';
 import type { Change } from '../../model/change.js';
 import type { NewEvent } from '../../model/event.js';
 import type { Logger } from '../../model/logger.js';
+import type { RequestSummary } from '../../model/request-record.js';
 import type { SignInService } from '../../model/session.js';
 import type { PassOver, Spending, Tally, TrafficTotals } from '../../model/traffic.js';
 import type { CallMessage } from './calls.js';
@@ -21,6 +25,11 @@ export interface WorkerCalls {
   usage(): Promise<ProcessUsage>;
   /** The next page. One that is not full is the last. */
   tallies(from: 'start' | 'next'): Promise<[key: string, tally: Tally][]>;
+  listRequests(filter: Filter): Promise<Listed[]>;
+  findRequest(id: string): Promise<StoredRequest | undefined>;
+  replay(order: ReplayOrder): Promise<StoredRequest>;
+  /** Whether to send each request as it ends. */
+  sendRequests(wanted: boolean): Promise<void>;
   whenPodIdle(podId: string): Promise<void>;
   close(): Promise<void>;
 }
@@ -43,6 +52,7 @@ export type FromWorker =
   | { kind: 'hello' }
   | { kind: 'accepted' }
   | { kind: 'event'; newEvent: NewEvent }
+  | { kind: 'request'; request: RequestSummary }
   | { kind: 'passOver'; passOver: PassOver }
   | { kind: 'spending'; spending: Spending }
   | { kind: 'log'; level: keyof Logger; fields: object; message: string };

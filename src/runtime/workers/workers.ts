@@ -19,6 +19,7 @@ import { MergedReport } from './merged-report.js';
 import { SharedPort } from './shared-port.js';
 import { Snapshot } from './snapshot.js';
 import { WorkerProcess } from './worker-process.js';
+import { WorkerRequests } from './worker-requests.js';
 
 /** Keeps a worker that cannot start from being forked in a tight loop. */
 const RESPAWN_MS = 500;
@@ -37,6 +38,7 @@ export class Workers implements Traffic {
   readonly #all = new Set<WorkerProcess>();
   /** The workers that have had the snapshot, and so get each change after it. */
   readonly #current = new Set<WorkerProcess>();
+  readonly requests = new WorkerRequests(this.#current);
   /** The gateway's phase, whether or not a worker is alive. */
   #phase: Phase;
   #closing = false;
@@ -109,6 +111,7 @@ export class Workers implements Traffic {
       await worker.greeted;
       await worker.calls.call('start', this.#config);
       this.#current.add(worker);
+      this.requests.connect(worker);
       await worker.apply(this.#snapshot.changes);
     } catch (error) {
       await worker.kill();

@@ -1,0 +1,84 @@
+// A captured request as a command for a POSIX shell. All of it was written by a client, and must stay data when pasted.
+import { isUtf8 } from 'node:buffer';
+import { type Header, MASK } from '../model/request-record.js';
+import { headerValue } from '../wire/headers.js';
+import type { StoredBody } from './capture.js';
+import { isWhole, type Original, pairsOf } from './replay.js';
+
+/** curl works these out by itself. With `--compressed` it asks only for the codings that it can read. */
+const LEFT_TO_CURL = /^(?:host|content-length|transfer-encoding|trailer|expect|accept-encoding|http2-settings)$/i;
+/** A terminal acts on control characters, and the others can hide or reorder what is shown. */
+const UNFIT_TO_PASTE = /[^\P{Cc}\n]|[\p{Cf}\p{Zl}\p{Zp}]/u;
+
+/** `bytes` has one character for each byte. Undefined if they cannot be pasted as they are. */
+function quotedText(bytes: string): string | undefined {
+  const buffer = Buffer.from(bytes, 'latin1');
+  const text = buffer.toString();
+  if (!isUtf8(buffer) || UNFIT_TO_PASTE.test(text)) return undefined;
+  // In fish a backslash escapes even between single quotes, and could end them. Outside them, all shells read it alike.
+  return `'${text.replace(/'|\\(?=['\\]|$)/g, (special) => `'\\${special}'`)}'`;
+}
+
+function quotedWord(bytes: string): string {
+  const octal = (byte: string): string => `\\${byte.charCodeAt(0).toString(8).padStart(3, '0')}`;
+  return quotedText(bytes) ?? `"$(printf '${bytes.replace(/[^\w :/.,=]/g, octal)}')"`;
+}
+
+/** An interactive zsh runs a comment as a command, so it may hold nothing that a shell would act on. */
+function comment(text: string): string {
+  return `# ${text.replace(/[^\w .,:*-]/g, '_')}\n`;
+}
+
+function notesOn({ heads, body }: Original, headers: Header[], user: string | undefined): string[] {
+  const masked = [
+    ...(heads.url.includes(MASK) ? ['the URL'] : []),
+    ...new Set(headers.filter(([, value]) => value.includes(MASK)).map(([name]) => `the header ${name}`)),
+  ];
+  const hasToken = headers.some(([name]) => /^(?:authorization|slashgate-token)$/i.test(name));
+  return [
+    masked.length > 0 && `Credentials are not kept. Fill in or remove ${MASK} in ${masked.join(', ')}.`,
+    user !== undefined &&
+      !hasToken &&
+      'The user was signed in. Add a token of your own, in the header Slashgate-Token.',
+    body && !isWhole(body) && 'The body was cut short. Put it into a file named request-body.',
+  ].filter((note) => typeof note === 'string');
+}
+
+/** What comes before `curl`, and its argument. */
+function bodyParts(body: StoredBody): [string, string] {
+  // Unlike curl's own `@file`, the shell refuses to go on if the file is missing.
+  if (!isWhole(body)) return ['', '--data-binary @- < request-body'];
+  const text = quotedText(body.start);
+  if (text) return ['', `--data-raw ${text}`];
+  return [`printf %s '${Buffer.from(body.start, 'latin1').toString('base64')}' | base64 -d | `, '--data-binary @-'];
+}
+
+export function curlFor(original: Original, user: string | undefined): string {
+  const { method, heads, body } = original;
+  const has = (name: string): boolean => headerValue(heads.headers, name) !== undefined;
+  const headers = pairsOf(heads.headers).filter(
+    ([name]) => !LEFT_TO_CURL.test(name) && (heads.isUpgrade || !/^(?:connection|upgrade)$/i.test(name)),
+  );
+  if (!body && has('content-length')) headers.push(['Content-Length', '0']);
+  // curl would add these, and a name without a value tells it not to.
+  const unwanted = ['Accept', 'User-Agent', ...(body ? ['Content-Type'] : [])].filter(
+    (name) => !has(name.toLowerCase()),
+  );
+  const [before, data] = body ? bodyParts(body) : ['', ''];
+  const first = [
+    'curl',
+    method === 'HEAD' ? '--head' : (method !== 'GET' || body) && `-X ${quotedWord(method)}`,
+    quotedWord(heads.url),
+    /[[\]{}]/.test(heads.url) && '--globoff',
+    /\/\.\.?(?:[/?]|$)/.test(heads.url) && '--path-as-is',
+    heads.http2 && heads.url.startsWith('http:') && '--http2-prior-knowledge',
+    has('accept-encoding') && '--compressed',
+  ];
+  const lines = [
+    before + first.filter(Boolean).join(' '),
+    ...headers.map(([name, value]) => `-H ${quotedWord(value ? `${name}: ${value}` : `${name};`)}`),
+    unwanted.map((name) => `-H '${name}:'`).join(' '),
+    data,
+  ];
+  return `${notesOn(original, headers, user).map(comment).join('')}${lines.filter(Boolean).join(' \\\n  ')}\n`;
+}
