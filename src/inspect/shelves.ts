@@ -35,6 +35,7 @@ export class Shelves<T extends Shelved> {
   }
 
   add(key: string, item: T): void {
+    if (item.bytes > this.#maxBytes) return;
     let shelf = this.#shelves.get(key);
     if (!shelf) {
       shelf = { key, items: [], bytes: 0 };

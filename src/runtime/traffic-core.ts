@@ -122,7 +122,8 @@ export function trafficCoreOf(
     routeOf: (caller) => router.route(caller, origins.stripBasePath(caller)),
     handle: (client) => pipeline.handle(client),
   });
-  const observers = [inspector, ...(kubectl ? [new TunnelRefusals(report)] : [])];
+  const refusals = new TunnelRefusals(report);
+  const observers = kubectl ? [inspector, refusals] : [inspector];
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined, observers);
   const rateLimits = new RateLimits(outputs.shareSpending);
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config.externalUrl, origins, router);
