@@ -38,6 +38,8 @@ import type { KubectlMode } from './runtime/traffic-core.js';
 import { Workers } from './runtime/workers/workers.js';
 import type { OidcClient } from './sign-in/oidc/client.js';
 import { openSessions } from './sign-in/open-sessions.js';
+import { readTraceSettings } from './tracing/settings.js';
+import type { Tracing } from './tracing/tracing.js';
 
 /** The longest that `/readyz` waits for the first round of probes. */
 const FIRST_PROBES_MS = 5000;
@@ -79,6 +81,7 @@ export class RunningGateway {
   #requests: RequestsApi | undefined;
   #oidc: OidcClient | undefined;
   #store: SessionStore | undefined;
+  #tracing: Tracing | undefined;
   #closing: Promise<void> | undefined;
   readonly #stopper = new AbortController();
   readonly #stopping = once(this.#stopper.signal, 'abort');
@@ -114,8 +117,13 @@ export class RunningGateway {
     const { service: signIn, store } = sessions;
     this.#store = store;
     const portStates = async () => portStatesOf(replica.table, await traffic.report());
+    // Workers read the variables for themselves, but only this process warns of bad ones.
+    const traces = config.disableTraces ? undefined : readTraceSettings(process.env, report);
+    if (traces && config.workers <= 1)
+      this.#tracing = new (await import('./tracing/tracing.js')).Tracing(traces, report, replica.cluster?.api.server);
     const outputs = {
       report,
+      tracing: this.#tracing,
       logger: this.#parts.logger,
       signIn,
       portStates,
@@ -285,6 +293,7 @@ export class RunningGateway {
     await this.#enter('stopping');
     if (delayMs > 0) await sleep(delayMs);
     await this.#traffic?.close();
+    await this.#tracing?.close();
     for (const source of this.#sources) source.close();
     this.#replica.cluster?.api.close();
     this.#requests?.close();

@@ -72,6 +72,7 @@ const MANIFESTS = {
     IN_CHECK_AND_EXPLAIN,
   ),
   allowProbeHost: option(kind.list('HOST', values.hostName), 'hosts that POST …/probe may name'),
+  disableTraces: option(kind.toggle(), 'send no traces, whatever the OTEL_* variables say', IN_PROXY),
   disableHooks: option(
     kind.toggle(),
     'run no postStart, preStop or restart command; for all but one of several gateways',

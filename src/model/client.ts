@@ -65,6 +65,7 @@ export interface ClientTunnel {
 export interface Client extends Caller, BodyWriter {
   readonly connection: ClientConnection;
   readonly http2: boolean;
+  readonly http10?: boolean;
   readonly body: Readable | Buffer | undefined;
   /** The request's `Content-Length`, if it has one. */
   readonly length: string | undefined;

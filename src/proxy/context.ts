@@ -3,7 +3,7 @@ import type { Admission, ClientOrigin, PublicAccess } from '../model/caller.js';
 import type { BodyWriter, Client, ClientListener, OwnReply, ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import { SANDBOX_POLICY } from '../model/own-headers.js';
-import type { Route } from '../model/route.js';
+import type { Route, Scheme } from '../model/route.js';
 import type { BackendRequest } from '../model/transport.js';
 import type { Destination } from '../table/destination.js';
 import type { Endpoint } from '../table/endpoint.js';
@@ -14,7 +14,7 @@ import type { Progress } from './progress.js';
 import type { TunnelLog } from './tunnel.js';
 
 /** Recorded for a request that ended before its reply's head, as nginx does for a client that left. */
-const NO_REPLY = 499;
+export const NO_REPLY = 499;
 
 /** How a step ends a request without a backend. */
 export type Answer = GatewayError | OwnReply;
@@ -24,7 +24,10 @@ export interface RequestTrace {
   /** For the access log and the inspector. */
   readonly traceId: string;
   /** Called as each attempt begins. Returns what to send, and leaves `request` as it is. */
-  forAttempt(request: BackendRequest): BackendRequest;
+  forAttempt(request: BackendRequest, scheme: Scheme, http2: boolean): BackendRequest;
+  /** `errorType` is one of a few words, such as `ECONNREFUSED`. */
+  onAttemptFailed(errorType: string): void;
+  onTrailers(trailers: RawHeaders): void;
 }
 
 /** Hears what a captured request sends and gets. A chunk's memory is reused once the call returns. */
@@ -50,7 +53,7 @@ export interface ContextOptions {
  * and however the request ends, it leaves through `#exit`. Other code gets it read-only: see `Writes`.
  */
 export class Context implements BodyWriter, ClientListener {
-  // Written by the trace step, if traces are on.
+  // Written by the pipeline, if traces are on.
   trace: RequestTrace | undefined;
 
   // Written by the route step.
@@ -283,7 +286,6 @@ export type ProxyContext = RequestContext &
   }>;
 
 interface FieldsByOwner {
-  trace: 'trace';
   route: 'url' | 'route' | 'hostname' | 'origin';
   sandbox: 'sandboxed' | 'sharesCookies';
   access: 'admission' | 'publicAccess';

@@ -160,6 +160,7 @@ export class Exchange extends Progress implements ReplySink, Work {
 
   onEnd(chunk: Buffer | undefined, trailers: RawHeaders | undefined): void {
     if (chunk) this.#countSent(chunk);
+    if (trailers) this.#context.trace?.onTrailers(trailers);
     const error = trailers && this.#attempt === 'goingWell' && this.#grpcError(trailers);
     if (error) this.#record(error);
     this.abort();
@@ -194,6 +195,7 @@ export class Exchange extends Progress implements ReplySink, Work {
     const { endpoint } = context;
     const description = describeFailure(fault, cause, endpoint, this.#owner.source);
     const { outcomes, podAccess } = this.#options;
+    context.trace?.onAttemptFailed(codeOf(cause) || fault);
     // No other endpoint would fare better.
     const isGeneral = cause instanceof ApiServerError && cause.concernsAllPods;
     const isBlameless = isGeneral || isOutOfDescriptors(cause) || podAccess?.expects(context, cause);
@@ -274,13 +276,13 @@ export class Exchange extends Progress implements ReplySink, Work {
 
   #send(fresh: boolean): void {
     const { route, endpoint, trace } = this.#context;
-    const request = trace ? trace.forAttempt(this.#context.request) : this.#context.request;
     const { network } = this.#options;
     const { settings } = this.#owner;
     // A reload may change the protocol, but a body that is kept for another attempt was prepared for the first.
     this.#protocol ??= protocolFor(this.#context);
     const scheme = route.scheme ?? this.#protocol.scheme;
-    const http2 = this.#protocol.http2 && request.upgrade === undefined;
+    const http2 = this.#protocol.http2 && this.#context.request.upgrade === undefined;
+    const request = trace ? trace.forAttempt(this.#context.request, scheme, http2) : this.#context.request;
     const transport = needsPrivatePool(this.#context)
       ? privatePool(this.#context, network, endpoint.peer(scheme, http2, settings))
       : endpoint.transport(network, scheme, http2, settings);

@@ -2,7 +2,14 @@ import { messageOf } from '../base/errors.js';
 import type { Client, RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
-import { type Answer, Context, type ContextOptions, type ProxyContext, type RequestContext } from './context.js';
+import {
+  type Answer,
+  Context,
+  type ContextOptions,
+  type ProxyContext,
+  type RequestContext,
+  type RequestTrace,
+} from './context.js';
 import type { Recorder } from './recorder.js';
 
 /** Undefined goes on to the next step, and an answer ends the request. A step may also throw its `GatewayError`. */
@@ -16,6 +23,8 @@ export interface PipelineOptions extends Omit<ContextOptions, 'onExit'> {
   steps: readonly Step[];
   recorder: Recorder;
   logger: Logger;
+  /** Only if traces are on. It is no step, since a refused request has a span too. */
+  tracing?: { begin(context: RequestContext): RequestTrace } | undefined;
 }
 
 /** The one way through the gateway, for every protocol. It gives each request a context, and runs the steps on it. */
@@ -35,15 +44,21 @@ export class Pipeline implements RequestHandler {
   }
 
   handle(client: Client): void {
-    this.#runFrom(0, new Context(client, this.#contextOptions) as RequestContext as ProxyContext);
+    this.#runFrom(0, this.#contextOf(client) as ProxyContext);
   }
 
   refuse(client: Client, error: GatewayError): void {
-    new Context(client, this.#contextOptions).answer(error);
+    this.#contextOf(client).answer(error);
   }
 
   recordRefusal(address: string, status: number): void {
     this.#options.recorder.recordRefusal(address, status);
+  }
+
+  #contextOf(client: Client): RequestContext {
+    const context = new Context(client, this.#contextOptions);
+    context.trace = this.#options.tracing?.begin(context);
+    return context;
   }
 
   #runFrom(first: number, context: ProxyContext): void {

@@ -41,6 +41,7 @@ import type { Listener } from '../server/listener.js';
 import { whoIs } from '../sign-in/pages.js';
 import { urlWithoutBase } from '../sign-in/traffic-visit.js';
 import { reportOn } from '../table/traffic-report.js';
+import type { Tracing } from '../tracing/tracing.js';
 import type { ContextLabel } from '../url/hostname.js';
 import { atLevel } from './log.js';
 import { originGuardsOf } from './origin-guards.js';
@@ -53,6 +54,7 @@ export interface TrafficOutputs {
   /** It takes every level, since the access log is written whatever `--log-level` says. */
   logger: Logger;
   signIn: SignInService;
+  tracing?: Tracing | undefined;
   /** For the index, from what all workers have seen. */
   portStates(): Promise<PortStates>;
   /** For a worker, whose table is not the one that the admin listener shows. */
@@ -104,7 +106,7 @@ export function trafficCoreOf(
   outputs: TrafficOutputs,
   { kubectl, mount, authorize }: TrafficChoices,
 ): TrafficCore {
-  const { report, onPassOver, portStates } = outputs;
+  const { report, onPassOver, portStates, tracing } = outputs;
   const logger = atLevel(outputs.logger, config.logLevel);
   const { table, network, probes } = replica;
   const { via } = config;
@@ -123,7 +125,7 @@ export function trafficCoreOf(
     handle: (client) => pipeline.handle(client),
   });
   const refusals = new TunnelRefusals(report);
-  const observers = kubectl ? [inspector, refusals] : [inspector];
+  const observers = [inspector, kubectl ? refusals : [], tracing ?? []].flat();
   const recorder = new Recorder(origins, config.accessLog ? outputs.logger : undefined, observers);
   const rateLimits = new RateLimits(outputs.shareSpending);
   const indexUrlOf = mount ? () => undefined : indexUrlFinder(config.externalUrl, origins, router);
@@ -187,6 +189,7 @@ export function trafficCoreOf(
     steps,
     recorder,
     logger,
+    tracing,
     renderError: (error, context) =>
       error instanceof UnconfirmedLink
         ? linkPage(error, context.client.host + context.client.url)

@@ -117,6 +117,10 @@ export class Http1Client implements Client, Batched {
     return this.#headers;
   }
 
+  get http10(): boolean {
+    return !this.#http11;
+  }
+
   markProxied(forwardedFor: string | undefined): void {
     this.connection.proxying = true;
     if (forwardedFor !== undefined) this.connection.useFor(forwardedFor);

@@ -111,6 +111,10 @@ export class MountedClient implements Client, Batched, Holder {
   }
 
   /** The app's server has its own idle timeout, so there is none to lift. */
+  get http10(): boolean {
+    return this.#request.httpVersion === '1.0';
+  }
+
   markProxied(forwardedFor: string | undefined): void {
     this.#forwardedFor = forwardedFor;
   }

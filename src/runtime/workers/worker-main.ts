@@ -7,6 +7,7 @@ import { ProcessMeter } from '../../base/process-usage.js';
 import type { Change } from '../../model/change.js';
 import type { Tally } from '../../model/traffic.js';
 import { talliesOf } from '../../table/traffic-report.js';
+import { readTraceSettings } from '../../tracing/settings.js';
 import { Replica } from '../replica.js';
 import { clusterClientFor } from '../sources.js';
 import { type LocalTraffic, serveTraffic } from '../traffic.js';
@@ -25,6 +26,11 @@ const calls: WorkerCalls = {
     const { via, authorizationMode, kubeconfig, context } = config;
     const callsCluster = via !== 'direct' || authorizationMode === 'Cluster';
     replica = new Replica(config, callsCluster ? await clusterClientFor(config, { kubeconfig, context }) : undefined);
+    const traces = config.disableTraces ? undefined : readTraceSettings(process.env, ignoreError);
+    if (traces) {
+      const { Tracing } = await import('../../tracing/tracing.js');
+      outputs.tracing = new Tracing(traces, outputs.report, replica.cluster?.api.server);
+    }
     traffic = await serveTraffic(config, replica, outputs);
     meter = new ProcessMeter();
   },
@@ -56,7 +62,7 @@ const calls: WorkerCalls = {
   replay: (order) => traffic.requests.replay(order),
   sendRequests: async (wanted) => traffic.requests.listen(wanted ? sendRequest : undefined),
   whenPodIdle: (podId) => traffic.whenPodIdle(podId),
-  close: () => traffic.close(),
+  close: () => traffic.close().then(() => outputs.tracing?.close()),
 };
 
 const primary = new CallChannel<WorkerCalls, PrimaryCalls>(calls, send);
