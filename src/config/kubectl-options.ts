@@ -1,6 +1,8 @@
+import { isDnsName } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import { ConfigError, located } from '../model/errors.js';
 import { partsOf, type Texts } from '../model/inputs.js';
+import { CLUSTER_DOMAIN } from '../url/cluster-names.js';
 import { VALID_BASE } from '../url/hostname.js';
 import { durationOrZero, type Option, option, optional, single, toggle } from './option-kinds.js';
 import { flagOf } from './options.js';
@@ -36,10 +38,15 @@ function portNumber(text: string): number {
   return Number(text);
 }
 
+function clusterDomain(text: string): string {
+  if (!isDnsName(text)) throw new Error(`${quoted(text)} is not a domain`);
+  return text.toLowerCase().replace(/\.$/, '');
+}
+
 const withoutBrackets = (text: string): string => text.replace(/^\[(.*)\]$/, '$1');
 const unlessEmpty = (text: string): string | undefined => text || undefined;
 
-/** The flags of `kubectl proxy`, with its defaults. */
+/** The flags of `kubectl proxy` with its defaults, and the forward proxy's one. */
 export const KUBECTL_OPTIONS = {
   port: option(single('PORT', `${DEFAULT_PORT}`, portNumber), 'where to listen; 0 picks a free port', { short: '-p' }),
   address: option(single('ADDRESS', '127.0.0.1', withoutBrackets), 'the IP address to listen on'),
@@ -56,6 +63,7 @@ export const KUBECTL_OPTIONS = {
     toggle(),
     'check no host, path, method or origin. Any site that you visit can then use your credentials',
   ),
+  clusterDomain: option(single('DOMAIN', CLUSTER_DOMAIN, clusterDomain), "the domain of the cluster's names"),
   keepalive: option(durationOrZero('0s'), 'the period of TCP keep-alive toward the API server; 0 is the usual one'),
 };
 

@@ -4,13 +4,20 @@ import type { ServiceObject } from '../discovery/manifests/objects.js';
 import type { OwnReply } from '../model/client.js';
 import { FORBIDDEN, statusOf } from '../model/cluster-link.js';
 import { GatewayError } from '../model/errors.js';
+import type { Route } from '../model/route.js';
 import { DNS_LABEL } from '../model/service.js';
 import type { RequestContext } from '../proxy/context.js';
 import { CLUSTER_DOMAIN, type SearchPath } from '../url/cluster-names.js';
 import { hostRoute, portSuffixOf } from '../url/hostname.js';
-import type { ClusterIndexOptions } from './cluster-index.js';
 
-export type PacOptions = Pick<ClusterIndexOptions, 'namespaces' | 'list' | 'isOpen'> & { search: SearchPath };
+export interface PacOptions {
+  search: SearchPath;
+  /** The namespaces to try in turn, until the user may list one. Undefined stands for all namespaces. */
+  namespaces: readonly (string | undefined)[];
+  list(namespace: string | undefined, signal: AbortSignal): Promise<ServiceObject[]>;
+  /** Whether the filters let a request through. */
+  isOpen(route: Route): boolean;
+}
 
 /** With these a browser will not run it as a page's script, which would show that page the names. */
 const HEADERS = [
@@ -21,7 +28,7 @@ const HEADERS = [
 ];
 
 /**
- * `web.shop` has the shape of a public name, so such names are listed one by one. TLS never comes here. Nor do names under
+ * `web.shop` has the shape of a public name, so such names are listed one by one. Their TLS never comes here. Nor do names under
  * `localhost` with another program's port. The script is ES3, which is all that Windows runs.
  */
 function scriptFor(host: string, names: string[], { clusterDomain = CLUSTER_DOMAIN }: SearchPath): string {
@@ -31,7 +38,7 @@ function scriptFor(host: string, names: string[], { clusterDomain = CLUSTER_DOMA
   var port = /^\\w+:\\/\\/[^\\/]*?(:\\d+)?(\\/|$)/.exec(url);
   var isHostname = dnsDomainIs(name, ".localhost") && port && (port[1] || "") == ${JSON.stringify(portSuffixOf(host))};
   var isService = dnsDomainIs(name, ".svc") || dnsDomainIs(name, ${JSON.stringify(`.svc.${clusterDomain}`)}) || names.indexOf(" " + name + " ") >= 0;
-  return /^(http|ws):/.test(url) && (isHostname || isService) ? ${JSON.stringify(`PROXY ${host}`)} : "DIRECT";
+  return isHostname || (isService && /^(http|ws):/.test(url)) ? ${JSON.stringify(`PROXY ${host}`)} : "DIRECT";
 }
 `;
 }

@@ -39,10 +39,14 @@ export function isGrpc({ rawHeaders }: Client): boolean {
   return /^application\/grpc(?:$|[+;])/i.test(headerValue(rawHeaders, 'content-type') ?? '');
 }
 
-/** The port's protocol. Where nothing declares one, a gRPC call stays HTTP/2, since nothing else could answer it. */
+/**
+ * The port's protocol. Where nothing declares one, a gRPC call stays HTTP/2, since nothing else could answer it. So does a
+ * request in a tunnel, whose client has chosen that for this very port.
+ */
 export function protocolFor({ client, destination: { protocol } }: ProxyContext): Protocol {
   if (protocol.name !== undefined) return protocol;
-  return client.http2 && isGrpc(client) ? { scheme: protocol.scheme, http2: true } : protocol;
+  const staysHttp2 = client.http2 && (isGrpc(client) || client.connection.tunnelTo !== undefined);
+  return staysHttp2 ? { scheme: protocol.scheme, http2: true } : protocol;
 }
 
 export function schemeOf({ route, destination }: ProxyContext): string {

@@ -83,7 +83,7 @@ export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, part
   for (const warning of warningsAbout(config, api.server)) logger.warn({}, warning);
   const contextLabel = contextLabelFor(api.contextName, api.server);
   const isOpen = (route: Route): boolean => !filter || !checkPaths(filter, apiSpellingsOf(table, route));
-  const search = { namespace: namespace ?? api.namespace };
+  const search = { namespace: namespace ?? api.namespace, clusterDomain: config.clusterDomain };
   const listing = {
     namespaces: namespace ? [namespace] : [undefined, api.namespace],
     list: (where: string | undefined, signal: AbortSignal) => listServices(api, where, signal),

@@ -94,6 +94,12 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
     deepEqual([refused.status, cluster.seen], [403, []]);
     match(refused.json().message, ADVICE);
     await child.untilOutput(/user with id 4002; to let them in, give --allow-local-users 4002/);
+    const stranger = await visitor(t, OTHER, url);
+    match((await stranger.send('web.shop.svc:80', { method: 'CONNECT' })).json().message, ADVICE);
+    const socks = stranger.connect();
+    socks.write('\x05\x01\x00\x05\x01\x00\x03\x0cweb.shop.svc\x00P');
+    await socks.untilClosed();
+    deepEqual([socks.text.slice(0, 4), cluster.lists], ['\x05\x00\x05\x02', []]);
     for (const uid of [OWNER, 0]) equal(await statusFor(t, uid, url, '/api/v1/secrets'), 200);
   });
 

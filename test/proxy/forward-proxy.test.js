@@ -1,6 +1,7 @@
 // `slashgate proxy` as an HTTP and SOCKS5 proxy, against a scripted API server.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { once } from 'node:events';
+import http2 from 'node:http2';
 import https from 'node:https';
 import net from 'node:net';
 import { join } from 'node:path';
@@ -10,12 +11,14 @@ import { promisify } from 'node:util';
 import { runInNewContext } from 'node:vm';
 import grpc from '@grpc/grpc-js';
 import { WebSocket, WebSocketServer } from 'ws';
+import { memoryLimitsOf } from '../../dist/model/memory.js';
 import { carriedBy } from '../../dist/proxy/cluster/first-bytes.js';
+import { Listener } from '../../dist/server/listener.js';
 import { authority } from '../support/certificates.js';
 import { launch, MAIN, run } from '../support/cli.js';
 import { clusterService, slice } from '../support/control-plane.js';
 import { FakeCluster } from '../support/fake-cluster.js';
-import { Echo, grpcBackend } from '../support/http2.js';
+import { Echo, grpcBackend, request2 } from '../support/http2.js';
 import { needing } from '../support/programs.js';
 import { needsRedis, redis } from '../support/redis.js';
 import { tempFile, tempFolder } from '../support/rig.js';
@@ -57,17 +60,24 @@ const get = (g, url, ...headers) => g.send(url, { host: new URL(url).host, heade
 const untilRefusal = (g, pattern) =>
   until(`an event like ${pattern}`, () => g.said('TunnelRefused').some((message) => pattern.test(message)));
 
+async function bareTunnel(g, target) {
+  const socket = net.connect(g.port, '127.0.0.1');
+  socket.write(requestHead('CONNECT', target, []));
+  await once(socket, 'data');
+  return socket;
+}
+
 async function echoes(client, text = 'ping') {
   client.write(text);
   await untilText(client, text);
 }
 
-async function start(t, flags = []) {
+async function start(t, flags = [], launcher = 'proxyHere') {
   const [cluster, backend, echo] = [await FakeCluster.start(t), await Backend.start(t), await echoServer(t)];
   cluster.deploy('web', [backend.port]);
   cluster.deploy('cart', [backend.port], { namespace: 'shop' });
   cluster.deploy('echo', [echo], TCP);
-  return { cluster, backend, echo, g: await cluster.proxy(t, flags, backend) };
+  return { cluster, backend, echo, g: await cluster[launcher](t, flags, backend) };
 }
 
 test('with the default filters', async (t) => {
@@ -75,7 +85,7 @@ test('with the default filters', async (t) => {
     socket.on('data', () => {}).on('end', () => socket.end('after the end')),
   );
   const endpoints = ['--endpoint', `local=${local}`, '--endpoint', `down=${await closedPort()}`];
-  const { cluster, backend, echo, g } = await start(t, [...ADMIN, '--access-log', ...endpoints]);
+  const { cluster, backend, echo, g } = await start(t, [...ADMIN, '--access-log', ...endpoints], 'proxy');
   const greeter = await tcpServer(t, (socket) => socket.write('hello\n') && socket.pipe(socket));
   const named = (name) => tcpServer(t, (socket) => socket.end(name));
   const issuer = await authority();
@@ -295,6 +305,15 @@ test('with the default filters', async (t) => {
     await untilRefusal(g, /"127\.0\.0\.1".*socks5h/);
   });
 
+  await t.test('HTTP/2 in a tunnel stays HTTP/2', async () => {
+    const server = http2.createServer((request, reply) => reply.end(request.httpVersion));
+    await deploy('h2', [await listen(t, server)], TCP);
+    const socket = await bareTunnel(g, 'h2:7000');
+    const session = http2.connect('http://h2:7000', { createConnection: () => socket });
+    equal((await request2(session, '/')).body, '2.0');
+    session.destroy();
+  });
+
   await t.test('Redis', needsRedis, async () => {
     await deploy('redis', [(await redis(t, [])).port], { port: { name: 'redis', port: 6379 } });
     const client = await SOCKS(g, 'redis:6379', { early: '*2\r\n$4\r\nAUTH\r\n$9\r\npass/word\r\n' });
@@ -310,9 +329,7 @@ test('with the default filters', async (t) => {
       'listening',
     );
     await deploy('chat', [server.address().port]);
-    const socket = net.connect(g.port, '127.0.0.1');
-    socket.write(requestHead('CONNECT', 'chat:80', []));
-    await once(socket, 'data');
+    const socket = await bareTunnel(g, 'chat:80');
     const chat = new WebSocket('ws://chat/', { createConnection: () => socket });
     await once(chat, 'open');
     chat.send('hello');
@@ -378,13 +395,46 @@ test("with few rights, HTTP in a tunnel goes through the API server's proxy, and
   ok(cluster.watching.every((path) => path.includes('/default/')));
 });
 
-test('on a Unix socket, with -n and a filter that is only looser', async (t) => {
+test('on a Unix socket, with -n, another cluster domain and a filter that is only looser', async (t) => {
   const [cluster, path] = [await FakeCluster.start(t), join(tempFolder(t), 'proxy.sock')];
   cluster.deploy('echo', [await echoServer(t)], { ...TCP, namespace: 'shop' });
-  const flags = ['--kubeconfig', cluster.kubeconfig, '-u', path, '-n', 'shop', '--reject-paths=^$'];
+  const flags = [
+    '--kubeconfig',
+    cluster.kubeconfig,
+    '-u',
+    path,
+    '-n',
+    'shop',
+    '--reject-paths=^$',
+    '--cluster-domain=Corp.Test',
+  ];
   await launch(t, [process.execPath, MAIN, 'proxy', ...flags]).untilOutput(/Starting to serve/);
-  for (const open of [CONNECT, SOCKS])
-    await echoes(await open(null, 'echo:7000', { client: new Peer(net.connect(path)) }));
+  await echoes(await CONNECT(null, 'echo:7000', { client: new Peer(net.connect(path)) }));
+  await echoes(await SOCKS(null, 'echo.shop.svc.corp.test:7000', { client: new Peer(net.connect(path)) }));
+});
+
+test('a SOCKS handshake has a deadline, and serve speaks no SOCKS', async (t) => {
+  const limits = {
+    maxConnections: 1,
+    maxConnectionsPerClient: 0,
+    maxHeaderBytes: 1000,
+    headerTimeoutMs: 500,
+    maxStreams: 1,
+    resetsPerSecond: 1,
+    memory: memoryLimitsOf({ maxMemory: 2 ** 32, workers: 1 }, false),
+  };
+  for (const [isForwardProxy, answer] of [
+    [true, '\x05\0'],
+    [false, 'HTTP/1.1 400'],
+  ]) {
+    const listener = new Listener({ ...limits, isForwardProxy }, { recordRefusal() {} }, () => {});
+    t.after(() => listener.close(0));
+    const client = new Peer(net.connect(await listener.listen({ host: '127.0.0.1', port: 0 })));
+    client.write('\x05\x01\x00\x05\x01');
+    await client.untilClosed();
+    equal(client.text.slice(0, 12), answer);
+    await until('its place to be free', () => listener.openConnections === 0);
+  }
 });
 
 test("no start of a request or of a browser's TLS is taken for bytes, and other protocols are not held up", () => {

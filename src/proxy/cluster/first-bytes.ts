@@ -3,8 +3,8 @@ import { METHODS } from 'node:http';
 
 /** A browser begins with one of these: it asks by OPTIONS before it uses another. `PRI` begins HTTP/2. */
 const STARTS = [...METHODS, 'PRI'].map((method) => `${method} `);
-const REQUEST_LINE = /^[\w!#$%&'*+.^`|~-]+ [!-~\x80-\xff]+ HTTP\/\d/;
-const REST_OF_LINE_SO_FAR = /^[!-~\x80-\xff]*(?: (?:H|HT|HTT|HTTP|HTTP\/)?)?$/;
+const REQUEST_LINE = /^[\w!#$%&'*+.^`|~-]+ [^ \n]+ HTTP\/\d/;
+const REST_OF_LINE_SO_FAR = /^[^ \n]*(?: (?:H|HT|HTT|HTTP|HTTP\/)?)?$/;
 /** What may still be a request line at this length is taken for one, so that a long URL is no way past the pipeline. */
 const MAX_LINE_BYTES = 8 * 1024;
 

@@ -274,6 +274,26 @@ test('grpcurl makes a call under a hostname', async (t) => {
   match(out, /"text": "hi"/, err);
 });
 
+test("curl reaches the cluster's names through CONNECT and SOCKS, and a pod's refusal is reported", async (t) => {
+  const g = await proxy(t, ['-n', NS]);
+  const curl = (...args) => output(['curl', '-sS', '--noproxy', '', ...args]);
+  const { items } = await namespace.get('pods', '-l', 'app=web');
+  const pod = items[0].metadata.name;
+  for (const way of [['-x'], ['-p', '-x'], ['--socks5-hostname']]) {
+    for (const host of ['web', `local.${NS}.svc.cluster.local`])
+      equal(JSON.parse(await curl(...way, g.address, `http://${host}/a`)).url, '/a');
+    equal(JSON.parse(await curl(...way, g.address, `http://${pod}.web/`)).pod, pod);
+  }
+  // Bytes that are no HTTP reach the pod, whose own server complains of them.
+  const client = g.connect();
+  client.write('CONNECT web:80 HTTP/1.1\r\n\r\n\0\0');
+  await client.untilClosed();
+  match(client.text, /established\r\n\r\nHTTP\/1\.1 400 Bad Request\r\nConnection: close\r\n\r\n$/);
+  await rejects(curl('--socks5-hostname', g.address, `http://${pod}.web:9/`));
+  await g.child.untilOutput(/No tunnel to .*connection refused/);
+  await rejects(curl('-x', g.address, 'https://kubernetes.default/'), /403/);
+});
+
 test('serve reaches the pods with --via, names it when it has no route, and has a /version for the official clients', async (t) => {
   const direct = await serve(t, ['--cluster', '--namespaces', NS]);
   await until('the hint', async () =>
