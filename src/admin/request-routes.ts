@@ -39,7 +39,7 @@ export function addRequestRoutes(app: FastifyInstance, context: AdminContext): v
     sendHar(reply, await requests.harOfList(request.query, originFor(request))),
   );
   app.get<Route>('/api/v1/requests/:id', reads, ({ params }) => requests.record(params.id));
-  app.get<Route>('/api/v1/requests/:id/curl', reads, ({ params }) => requests.curl(params.id));
+  app.get<Route>('/api/v1/requests/:id/curl', reads, (request) => requests.curl(request.params.id, originFor(request)));
   app.get<Route>('/api/v1/requests/:id/har', reads, async (request, reply) =>
     sendHar(reply, await requests.harOfOne(request.params.id, originFor(request))),
   );

@@ -1,6 +1,7 @@
 // Follows one request that is captured. It only listens, and copies what it keeps.
 import type { Readable } from 'node:stream';
 import { plainName } from '../model/own-headers.js';
+import type { Scheme } from '../model/route.js';
 import type { Settings } from '../model/settings.js';
 import type { BackendRequest } from '../model/transport.js';
 import type { RequestCapture, RequestContext } from '../proxy/context.js';
@@ -21,6 +22,12 @@ export interface StoredBody {
   ended: boolean;
 }
 
+/** How a client asked a forward proxy for a service: with a whole URL, or inside a tunnel. */
+export interface Forwarded {
+  urlScheme: Scheme | undefined;
+  tunnelTo: string | undefined;
+}
+
 /** With every credential masked. */
 export interface StoredHeads {
   url: string;
@@ -31,6 +38,7 @@ export interface StoredHeads {
   secure: boolean;
   isMounted: boolean;
   isUpgrade: boolean;
+  forwarded: Forwarded | undefined;
   headers: RawHeaders;
   backendRequest: { target: string; headers: RawHeaders } | undefined;
   backendReply: { status: number; headers: RawHeaders } | undefined;
@@ -126,8 +134,8 @@ export class Capturing implements RequestCapture {
     this.#trailers = trailers;
   }
 
-  onTunnel(headers: RawHeaders): TunnelLog {
-    this.onHead(101, headers);
+  onTunnel(status: number, headers: RawHeaders): TunnelLog {
+    this.onHead(status, headers);
     this.#tunnel = new TunnelLog();
     return this.#tunnel;
   }
@@ -156,6 +164,7 @@ export class Capturing implements RequestCapture {
   #heads(): StoredHeads {
     const { client, origin, hostname, progress, url } = this.#context;
     const [sent, headers, trailers] = [this.#sent, this.#headers, this.#trailers];
+    const [{ urlScheme }, { tunnelTo }] = [client, client.connection];
     const target = maskUrls(client.url);
     const path = hostname || (url === client.url && !origin?.base) ? target : origin?.base + maskUrls(url);
     return {
@@ -166,6 +175,7 @@ export class Capturing implements RequestCapture {
       secure: client.secure,
       isMounted: client.mounted !== undefined,
       isUpgrade: client.upgrade !== undefined,
+      forwarded: hostname && (urlScheme ?? tunnelTo) ? { urlScheme, tunnelTo } : undefined,
       headers: maskHeaders(client.rawHeaders, secretNames(this.#settings, false)),
       backendRequest: sent && {
         target: maskUrls(sent.target),

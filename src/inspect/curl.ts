@@ -2,11 +2,12 @@
 import { isUtf8 } from 'node:buffer';
 import { type Header, MASK } from '../model/request-record.js';
 import { headerValue } from '../wire/headers.js';
-import type { StoredBody } from './capture.js';
+import type { StoredBody, StoredHeads } from './capture.js';
 import { isWhole, type Original, pairsOf } from './replay.js';
 
 /** curl works these out by itself. With `--compressed` it asks only for the codings that it can read. */
-const LEFT_TO_CURL = /^(?:host|content-length|transfer-encoding|trailer|expect|accept-encoding|http2-settings)$/i;
+const LEFT_TO_CURL =
+  /^(?:host|content-length|transfer-encoding|trailer|expect|accept-encoding|proxy-connection|http2-settings)$/i;
 /** A terminal acts on control characters, and the others can hide or reorder what is shown. */
 const UNFIT_TO_PASTE = /[^\P{Cc}\n]|[\p{Cf}\p{Zl}\p{Zp}]/u;
 
@@ -53,7 +54,18 @@ function bodyParts(body: StoredBody): [string, string] {
   return [`printf %s '${Buffer.from(body.start, 'latin1').toString('base64')}' | base64 -d | `, '--data-binary @-'];
 }
 
-export function curlFor(original: Original, user: string | undefined): string {
+/** For a request that used the gateway as a forward proxy. */
+function proxyOptions({ forwarded, host, target }: StoredHeads, gatewayUrl: string): string | undefined {
+  if (!forwarded) return undefined;
+  const proxy = `--proxy ${quotedWord(gatewayUrl)}`;
+  if (forwarded.tunnelTo) return `${proxy} --proxytunnel`;
+  // This client left TLS to the proxy, where curl would ask for a tunnel.
+  return forwarded.urlScheme === 'https'
+    ? `${proxy} --request-target ${quotedWord(`https://${host}${target}`)}`
+    : proxy;
+}
+
+export function curlFor(original: Original, user: string | undefined, gatewayUrl: string): string {
   const { method, heads, body } = original;
   const has = (name: string): boolean => headerValue(heads.headers, name) !== undefined;
   const headers = pairsOf(heads.headers).filter(
@@ -69,6 +81,7 @@ export function curlFor(original: Original, user: string | undefined): string {
     'curl',
     method === 'HEAD' ? '--head' : (method !== 'GET' || body) && `-X ${quotedWord(method)}`,
     quotedWord(heads.url),
+    proxyOptions(heads, gatewayUrl),
     /[[\]{}]/.test(heads.url) && '--globoff',
     /\/\.\.?(?:[/?]|$)/.test(heads.url) && '--path-as-is',
     heads.http2 && heads.url.startsWith('http:') && '--http2-prior-knowledge',

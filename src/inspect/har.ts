@@ -26,7 +26,12 @@ function postDataOf({ text, base64, note }: CapturedBody, headers: Header[]): ob
 
 /** `origin` is for a request that was not captured, of which only the path is known. */
 function requestOf({ method, path, capture }: RequestRecord, origin: string): object {
-  const { url = origin + path, httpVersion = '', headers = [], body } = capture?.request ?? {};
+  const {
+    url = path.startsWith('/') ? origin + path : `http://${path}`,
+    httpVersion = '',
+    headers = [],
+    body,
+  } = capture?.request ?? {};
   return {
     method,
     url,

@@ -92,6 +92,10 @@ function kindOf({ status, progress }: RequestContext): string {
   return progress ? 'rejected' : 'refused';
 }
 
+function isSameRoute(a: Route | undefined, b: Route | undefined): boolean {
+  return a !== undefined && (['action', 'kind', 'namespace', 'id'] as const).every((part) => a[part] === b?.[part]);
+}
+
 export class Inspector implements ExitObserver, RequestSource {
   /** The services whose switch is on, as `NAMESPACE/NAME`. */
   switchedOn: ReadonlySet<string> = new Set();
@@ -184,10 +188,13 @@ export class Inspector implements ExitObserver, RequestSource {
   }
 
   /** What the traffic listener would check, and that an admin who cannot reach that gets no way to other services. */
-  #checkReplay({ method, host, target, originalTarget, headers }: ReplayOrder): void {
+  #checkReplay({ method, host, target, originalTarget, headers, forwarded }: ReplayOrder): void {
     const { routeOf, maxHeaderSize } = this.#options;
-    const [before, after] = [originalTarget, target].map((url) => routeOf({ method, host, url }));
-    if (!before || (['action', 'kind', 'namespace', 'id'] as const).some((part) => before[part] !== after?.[part]))
+    // A forward proxy goes by the host alone, which cannot be edited.
+    if (
+      !forwarded &&
+      !isSameRoute(routeOf({ method, host, url: originalTarget }), routeOf({ method, host, url: target }))
+    )
       throw new GatewayError(
         'Invalid',
         'a replay goes where the original did; in target, edit only what follows the prefix',

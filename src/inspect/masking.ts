@@ -8,7 +8,7 @@ import type { RawHeaders } from '../wire/headers.js';
 
 /** For the name of a header or parameter, as `plainName` gives it. */
 const SECRET_NAME =
-  /auth(?!or(?!i[sz]))|token(?!s)|secret|passw|passphrase|credential|cookie|session|sessid|signature|hmac|jwt|bearer|[cx]srf|assertion|saml|ticket|verifier|(?:api|access|private|app|license)-?key|(?:^|-)(?:key|sig|sid|pass|pwd|otp)$/;
+  /auth(?!or(?!i[sz]))|token(?!s)|secret|passw|passphrase|credential|cookie|session|sessid|signature|hmac|jwt|bearer|[cx]srf|assertion|saml|ticket|verifier|(?:api|access|private|app|license)-?key|(?:^|-)(?:key|sig|sid|pass|pwd|otp)-*$/;
 /** These look like credentials and are none. Masking them would only spoil a replay. */
 const HARMLESS_NAME = /^(?:access-control-|www-authenticate$|sec-websocket-key$)|idempotency-key$|page-?token$/;
 const SCHEME = /^(?:Basic|Bearer|Digest|Negotiate|NTLM|Token) /i;
@@ -28,7 +28,7 @@ type Masker = (value: string) => string | undefined;
 
 function isSecretName(name: string): boolean {
   const plain = plainName(name.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))));
-  return SECRET_NAME.test(plain.replace(/-+$/, '')) && !HARMLESS_NAME.test(plain);
+  return SECRET_NAME.test(plain) && !HARMLESS_NAME.test(plain);
 }
 
 function isSecretParameter(name: string, value: string): boolean {

@@ -21,9 +21,7 @@ export function originalOf({ summary: { id, method }, capture }: StoredRequest):
 
 function tunnelOutcome({ openedAt, closedAt, ending, receivedBytes, sentBytes }: TunnelLog): string {
   const seconds = (((closedAt || Date.now()) - openedAt) / 1000).toFixed(1);
-  const state = closedAt
-    ? `The tunnel closed after ${seconds} s: ${ending}`
-    : `The tunnel has been open for ${seconds} s`;
+  const state = closedAt ? `After ${seconds} s, ${ending}` : `The tunnel has been open for ${seconds} s`;
   return `${state}. The client sent ${counted(receivedBytes, 'byte')}, and the backend ${sentBytes}.`;
 }
 

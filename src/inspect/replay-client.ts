@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Client, ClientConnection, ClientListener } from '../model/client.js';
 import { byName, headerValue, type RawHeaders } from '../wire/headers.js';
+import type { Forwarded } from './capture.js';
 
 /** A stream would never end. */
 const LONGEST_REPLAY_MS = 30_000;
@@ -20,6 +21,7 @@ export interface ReplayOrder {
   body: string;
   http2: boolean;
   secure: boolean;
+  forwarded: Forwarded | undefined;
 }
 
 /** Stands in for a client. It drops the reply, which the capture has seen by then. */
@@ -32,6 +34,8 @@ export class ReplayClient implements Client, ClientConnection {
   readonly address: string;
   readonly secure: boolean;
   readonly http2: boolean;
+  readonly urlScheme: Forwarded['urlScheme'];
+  readonly tunnelTo: string | undefined;
   readonly replayOf: string;
   readonly body: Buffer | undefined;
   readonly length: string | undefined;
@@ -51,6 +55,8 @@ export class ReplayClient implements Client, ClientConnection {
     this.address = order.address;
     this.secure = order.secure;
     this.http2 = order.http2;
+    this.urlScheme = order.forwarded?.urlScheme;
+    this.tunnelTo = order.forwarded?.tunnelTo;
     this.replayOf = order.replayOf;
     this.body = order.body ? Buffer.from(order.body, 'latin1') : undefined;
     this.length = headerValue(order.headers, 'content-length');

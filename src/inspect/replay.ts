@@ -33,10 +33,10 @@ export function isWhole({ start, bytes, ended }: StoredBody): boolean {
   return ended && start.length === bytes;
 }
 
-function refusalOf({ heads, body }: Original): string | undefined {
+function refusalOf({ method, heads, body }: Original): string | undefined {
   if (heads.isMounted)
     return 'it came through the server that the gateway is mounted in, whose own checks a replay would skip; use curl';
-  if (heads.isUpgrade) return 'it asked for a tunnel, whose traffic is not kept';
+  if (heads.isUpgrade || method === 'CONNECT') return 'it asked for a tunnel, whose traffic is not kept';
   return body && !isWhole(body)
     ? `its body was cut short: only the first ${body.start.length} bytes are kept`
     : undefined;
@@ -122,7 +122,7 @@ export function orderFor(original: Original, json: string, address: string): Rep
     ([name]) => !FRAMING.test(name) && !(text !== undefined && /^content-encoding$/i.test(name)),
   );
   const length = body || headerValue(heads.headers, 'content-length') ? ['Content-Length', `${body.length}`] : [];
-  const { host, http2, secure } = heads;
+  const { host, http2, secure, forwarded } = heads;
   return {
     replayOf: id,
     originalTarget: heads.target,
@@ -134,5 +134,6 @@ export function orderFor(original: Original, json: string, address: string): Rep
     body,
     http2,
     secure,
+    forwarded,
   };
 }

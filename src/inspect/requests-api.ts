@@ -64,12 +64,13 @@ export class RequestsApi {
     return recordOf(await this.#find(id));
   }
 
-  async curl(id: string): Promise<string> {
+  /** `origin` is the traffic listener's, here and for a HAR file. */
+  async curl(id: string, origin: string): Promise<string> {
     const stored = await this.#find(id);
-    return curlFor(capturedPartOf(stored), stored.summary.user);
+    if (stored.summary.method === 'CONNECT') throw new GatewayError('Invalid', "a tunnel's traffic is not kept");
+    return curlFor(capturedPartOf(stored), stored.summary.user, origin);
   }
 
-  /** `origin` is the traffic listener's. */
   async harOfOne(id: string, origin: string): Promise<AsyncIterable<string>> {
     return harOf([await this.#find(id)], origin);
   }

@@ -96,7 +96,7 @@ export class Slot {
     this.endedAt = Date.now();
     this.failed = status >= 400 || progress?.failure !== undefined;
     this.#method = clipped(client.method, 32);
-    this.#copyPath(client.url);
+    this.#copyPath(client.method === 'CONNECT' ? client.host : client.url);
     this.#status = status;
     this.#error = errorOf(context);
     this.#user = context.admission && clipped(context.admission.user.name, MAX_NAME_CHARS);

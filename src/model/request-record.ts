@@ -35,7 +35,7 @@ export interface RequestSummary {
   /** When it was sent on or refused, as in RFC 3339. */
   time: string;
   method: string;
-  /** As the client wrote it, without the query. A long one ends in `…`. */
+  /** As the client wrote it, without the query. A long one ends in `…`. For a `CONNECT`, it is `HOST:PORT`. */
   path: string;
   /** 101 for a tunnel, and 499 if the client left before a reply. */
   status: number;

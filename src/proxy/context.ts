@@ -36,7 +36,7 @@ export interface RequestCapture {
   /** The reply as the client gets it. */
   onHead(status: number, headers: RawHeaders): void;
   onData(chunk: Buffer | undefined, trailers?: RawHeaders): void;
-  onTunnel(headers: RawHeaders): TunnelLog;
+  onTunnel(status: number, headers: RawHeaders): TunnelLog;
 }
 
 export interface ContextOptions {

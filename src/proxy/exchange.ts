@@ -185,7 +185,7 @@ export class Exchange extends Progress implements ReplySink, Work {
     // The tunnel enters the endpoint before the exchange leaves it, so that a drain never sees it idle in between.
     new Tunnel(stream, backend, endpoint, this.#owner.tally, limits).open(
       admission ?? publicAccess,
-      capture?.onTunnel(head),
+      capture?.onTunnel(101, head),
     );
     this.#context.switched();
   }

@@ -20,10 +20,15 @@ export class TunnelLog {
   readonly openedAt = Date.now();
   /** 0 while it is open. */
   closedAt = 0;
-  /** The first step towards its end, such as "the client ended it". */
+  /** The first step towards its end, such as "the client ended the tunnel". */
   ending = '';
   receivedBytes = 0;
   sentBytes = 0;
+
+  close(ending: string): void {
+    this.closedAt ||= Date.now();
+    this.ending ||= ending;
+  }
 }
 
 /** Bytes both ways between two streams. It keeps nothing of the request that opened it, since it may idle for days. */
@@ -62,7 +67,7 @@ export class Tunnel implements Work {
   }
 
   evict(): void {
-    if (this.#log) this.#log.ending ||= 'the gateway cut it';
+    if (this.#log) this.#log.ending ||= 'the gateway cut the tunnel';
     // A plain close would pass for the other side's own, though some of what that sent is missing.
     for (const stream of [this.#client, this.#backend]) {
       if (stream.writableLength > 0) breakOff(stream);
@@ -98,7 +103,7 @@ export class Tunnel implements Work {
 
   #logEnd(side: Duplex, inGoodOrder: boolean): void {
     if (!this.#log) return;
-    this.#log.ending ||= `the ${side === this.#client ? 'client' : 'backend'} ${inGoodOrder ? 'ended it' : 'broke it off'}`;
+    this.#log.ending ||= `the ${side === this.#client ? 'client' : 'backend'} ${inGoodOrder ? 'ended' : 'broke off'} the tunnel`;
   }
 
   #closeAfterQuiet(ms: number): void {
@@ -133,7 +138,7 @@ export class Tunnel implements Work {
       return;
     }
     clearTimeout(this.#timer);
-    if (this.#log) this.#log.closedAt = Date.now();
+    this.#log?.close('');
     this.#admission?.unwatch();
     this.#tally.openTunnels--;
     this.#endpoint.leave(this, 0);

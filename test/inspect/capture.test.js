@@ -225,9 +225,9 @@ test("a tunnel's and a gRPC call's outcome are shown", async (t) => {
   client.socket.end();
   const outcome = await until(
     'the tunnel to close',
-    async () => /.*closed.*/.exec((await latest(g)).capture.outcome)?.[0],
+    async () => /^After.*/.exec((await latest(g)).capture.outcome)?.[0],
   );
-  match(outcome, /the backend ended it\. The client sent 3 bytes, and the backend 1\.$/);
+  match(outcome, /the backend ended the tunnel\. The client sent 3 bytes, and the backend 1\.$/);
 
   await new Promise((resolve) => grpcClient(t, g, 'rpc').Say({ text: 'fail' }, resolve));
   const call = await latest(g, 'service=rpc');

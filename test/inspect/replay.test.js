@@ -1,12 +1,14 @@
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { run } from '../support/cli.js';
+import { FakeCluster } from '../support/fake-cluster.js';
 import { latest, posting, REQUESTS, replay, textAt } from '../support/inspector.js';
 import { needing } from '../support/programs.js';
 import { NS, P, rig, tempFile, tempFolder } from '../support/rig.js';
-import { response } from '../support/wire.js';
+import { Backend, listen, response, until } from '../support/wire.js';
 
 const M = '***masked***';
 const ALL_BYTES = String.fromCharCode(...Array(256).keys());
@@ -149,4 +151,35 @@ test('HAR has captured and other requests, oldest first, with decoded bodies', a
   );
   ok(Math.abs(timings.send + timings.wait + timings.receive - time) < 0.02);
   deepEqual((await g.admin(`${REQUESTS}/${_id}/har`)).log.entries, [entries[1]]);
+});
+
+test('what comes through the forward proxy is captured, replayed and copied', needing('curl'), async (t) => {
+  const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t)];
+  cluster.deploy('cart', [backend.port], { namespace: 'shop' });
+  cluster.deploy('echo', [
+    await listen(
+      t,
+      createServer((socket) => socket.on('error', () => {}).pipe(socket)),
+    ),
+  ]);
+  const g = await cluster.proxyHere(t, ['--admin-listen', '127.0.0.1:0', '--inspect'], backend);
+  const curl = async (command) => (await run(t, ['sh', '-c', command], { env: { no_proxy: '', NO_PROXY: '' } })).out;
+  for (const option of ['--proxy', '--proxytunnel --proxy']) {
+    equal(await curl(`curl ${option} ${g.url} http://cart.shop/a`), 'ok');
+    const record = await latest(g, 'service=shop/cart');
+    equal(await curl(await textAt(g, `${REQUESTS}/${record.id}/curl`)), 'ok');
+    const again = await replay(g, record, { target: `/api/v1${NS}/secrets` });
+    deepEqual([again.status, again.service, backend.seen.at(-1).target], [200, 'cart', `/api/v1${NS}/secrets`]);
+  }
+
+  const client = g.open('echo:80', { method: 'CONNECT', host: 'echo:80', body: '\0ping' });
+  await until('the echo', () => client.text.endsWith('ping'));
+  client.socket.end();
+  const tunnel = await until('the tunnel to close', async () => {
+    const record = await latest(g, 'service=echo');
+    return /^After/.test(record.capture.outcome) && record;
+  });
+  deepEqual([tunnel.method, tunnel.path, tunnel.status], ['CONNECT', 'echo:80', 200]);
+  match(tunnel.capture.outcome, /the client ended the tunnel\. The client sent 5 bytes, and the backend 5/);
+  match(tunnel.replay.refusal, /tunnel/);
 });

@@ -16,7 +16,7 @@ import type { ExchangeOptions } from '../exchange.js';
 import { Failover } from '../failover.js';
 import { Progress } from '../progress.js';
 import type { ExitObserver } from '../recorder.js';
-import { Tunnel } from '../tunnel.js';
+import { Tunnel, type TunnelLog } from '../tunnel.js';
 import { carriedBy, isHttp2Settings } from './first-bytes.js';
 
 /** A port-forward tells only of a refusal, and late. So the first connection to an endpoint waits this long for one. */
@@ -68,6 +68,7 @@ export class TunnelOpening extends Progress implements Work {
   #carriesBytes = false;
   #hasAnswer = false;
   #whyOnlyHttp = '';
+  #log: TunnelLog | undefined;
 
   constructor(context: ProxyContext, options: OpeningOptions) {
     super();
@@ -134,6 +135,7 @@ export class TunnelOpening extends Progress implements Work {
     const { socket } = client;
     this.#client = client;
     context.limitQuiet(0);
+    this.#log = context.capture?.onTunnel(200, []);
     context.switched(200);
     this.#limitQuiet();
     socket.on('end', this.#onClientEnd).on('close', this.#stop).on('drain', this.#onDrain);
@@ -155,8 +157,10 @@ export class TunnelOpening extends Progress implements Work {
   readonly #onClientData = (chunk: Buffer): void => {
     const { socket, serveHttp } = this.#client as ClientTunnel;
     this.#kept = Buffer.concat([this.#kept, chunk]);
+    if (this.#log) this.#log.receivedBytes += chunk.length;
     const carried = this.#carriesBytes ? 'bytes' : carriedBy(this.#kept);
     if (carried === 'http') {
+      this.#log?.close('the tunnel turned out to carry HTTP, whose requests are listed by themselves');
       this.#stop();
       socket.unshift(this.#kept);
       serveHttp();
@@ -196,6 +200,7 @@ export class TunnelOpening extends Progress implements Work {
       return;
     }
     this.#context.destination.owner.tally.sentBytes += chunk.length;
+    if (this.#log) this.#log.sentBytes += chunk.length;
     if (!socket.write(chunk)) backend.pause();
     this.#timer?.refresh();
     this.#handOverIfSettled();
@@ -252,6 +257,7 @@ export class TunnelOpening extends Progress implements Work {
       this.#context.answer(error);
       return;
     }
+    this.#log?.close(`the tunnel failed: ${error.message}`);
     if (!this.#hasAnswer) this.#options.refusals.tell(this.#context, error.message);
     this.#refuse('');
   }
@@ -272,7 +278,7 @@ export class TunnelOpening extends Progress implements Work {
     destination.owner.tally.receivedBytes += this.#kept.length;
     this.#letGoOfClient();
     this.#letGoOfBackend();
-    new Tunnel(socket, backend, endpoint, destination.owner.tally, limits).open(undefined);
+    new Tunnel(socket, backend, endpoint, destination.owner.tally, limits).open(undefined, this.#log);
   }
 
   #letGoOfClient(): void {
@@ -295,6 +301,7 @@ export class TunnelOpening extends Progress implements Work {
   }
 
   readonly #stop = (): void => {
+    this.#log?.close('the tunnel ended before both sides had spoken');
     this.#letGoOfClient();
     this.#dropBackend();
   };
