@@ -2,9 +2,11 @@
 
 import { deepEqual } from 'node:assert/strict';
 import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import http from 'node:http';
 import net from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import tls from 'node:tls';
 import { startGateway } from 'slashgate';
 import { authority } from './certificates.js';
@@ -55,6 +57,11 @@ export function pod(name, port, container = {}, { app = 'web', address = '127.0.
   };
 }
 
+/** The helpers poll with this, since `fetch` takes a tenth of a second to load and thrice the time for each call. */
+function getText(url) {
+  return new Promise((resolve, reject) => http.get(url, (reply) => resolve(text(reply))).on('error', reject));
+}
+
 /** Raw clients and admin calls for a gateway at these URLs. */
 export class Driver {
   clients = [];
@@ -92,12 +99,13 @@ export class Driver {
   }
 
   async admin(path, options) {
-    return (await fetch(this.adminUrl + path, options)).json();
+    const url = this.adminUrl + path;
+    return options ? (await fetch(url, options)).json() : JSON.parse(await getText(url));
   }
 
   /** The sum of the samples that match `name` or `name{label="value"}`. It throws for an unknown metric or label. */
   async metric(selector) {
-    return sumOf(await (await fetch(`${this.adminUrl}/metrics`)).text(), selector);
+    return sumOf(await getText(`${this.adminUrl}/metrics`), selector);
   }
 
   async events(reason) {
@@ -162,8 +170,9 @@ export async function rig(t, { objects, backend, ca, create = startGateway, ...o
   };
   t.after(async () => {
     for (const client of driver.clients) client.socket.destroy();
-    // With every client gone, what is still in flight has leaked. A test may have closed the gateway itself.
-    if (driver.adminUrl && !closed) await driver.untilNothingInFlight().finally(close);
+    // With every client gone, what is still in flight has leaked. A test may have closed the gateway itself, or
+    // locked its metrics with tokens that it changes.
+    if (driver.adminUrl && !closed && !options.adminTokenFile) await driver.untilNothingInFlight().finally(close);
     await close();
     deepEqual(
       logs.filter(({ level }) => level === 'error'),
