@@ -1,5 +1,5 @@
 // Where Google, Entra, Dex, Cognito, Keycloak and Okta depart from the usual. None of them is contacted.
-import { deepEqual, equal, match } from 'node:assert/strict';
+import { deepEqual, doesNotMatch, equal, match } from 'node:assert/strict';
 import { test } from 'node:test';
 import { Provider } from '../../dist/sign-in/oidc/provider.js';
 import { TestProvider } from '../support/provider.js';
@@ -110,6 +110,20 @@ test('a listed scope "groups" is left out if the client may not ask for it, but 
   const state = (await askedBy(g)).get('state');
   await g.tab.go(`${g.root}/.slashgate/callback?error=invalid_scope&state=${state}`);
   match((await askedBy(g)).get('scope'), /groups/);
+});
+
+test('a trial of the scope "groups" that gets no answer is repeated, and one that gets an answer is not', async (t) => {
+  const g = await oidcTeam(t);
+  const scope = async () => new URL((await g.tab.go(g.root, { stopAt: /\/auth\?/ })).url).searchParams.get('scope');
+  let trials = 0;
+  g.provider.intercept = ({ url }, reply) => {
+    if (!url.includes('prompt=none')) return false;
+    return ++trials === 1 ? reply.destroy() : reply.writeHead(302, { location: '/?error=invalid_scope' }).end();
+  };
+  match(await scope(), /groups/);
+  doesNotMatch(await scope(), /groups/);
+  doesNotMatch(await scope(), /groups/);
+  equal(trials, 2);
 });
 
 test('asking again uses only what the provider takes, and keeps the consent that refresh tokens need', async () => {

@@ -33,7 +33,9 @@ export function signOutUrlOf(config: Configuration): string | undefined {
  */
 export class UsualScopes {
   readonly #fetch: Fetch;
-  #trial: { refusesGroups: Promise<boolean>; until: number } | undefined;
+  #refusesGroups = false;
+  #knownUntil = 0;
+  #trial: Promise<void> | undefined;
 
   constructor(fetch: Fetch) {
     this.#fetch = fetch;
@@ -42,18 +44,22 @@ export class UsualScopes {
   async at(config: Configuration, params: Params): Promise<string[]> {
     const offered = config.serverMetadata().scopes_supported ?? ['email', 'profile'];
     const scopes = USUAL_SCOPES.filter((scope) => offered.includes(scope));
-    if (!scopes.includes('groups')) return scopes;
-    if (!this.#trial || this.#trial.until < performance.now())
-      this.#trial = { refusesGroups: this.#tryGroups(config, params), until: performance.now() + TRIAL_MAX_AGE_MS };
-    return (await this.#trial.refusesGroups) ? scopes.filter((scope) => scope !== 'groups') : scopes;
+    if (scopes.includes('groups') && this.#knownUntil < performance.now()) {
+      this.#trial ??= this.#tryGroups(config, params).finally(() => {
+        this.#trial = undefined;
+      });
+      await this.#trial;
+    }
+    return scopes.filter((scope) => scope !== 'groups' || !this.#refusesGroups);
   }
 
-  #tryGroups(config: Configuration, params: Params): Promise<boolean> {
+  /** A trial without an answer shows nothing, so the last verdict stands and the next sign-in tries again. */
+  async #tryGroups(config: Configuration, params: Params): Promise<void> {
     const trial = { ...params, state: randomState(), scope: 'openid groups', prompt: 'none' };
-    const url = buildAuthorizationUrl(config, trial);
-    return this.#fetch(url.href, { redirect: 'manual', signal: AbortSignal.timeout(TRIAL_TIMEOUT_MS) }).then(
-      (reply) => /[?&]error=invalid_scope\b/.test(reply.headers.get('location') ?? ''),
-      () => false,
-    );
+    const options = { redirect: 'manual', signal: AbortSignal.timeout(TRIAL_TIMEOUT_MS) };
+    const reply = await this.#fetch(buildAuthorizationUrl(config, trial).href, options).catch(() => undefined);
+    if (!reply) return;
+    this.#refusesGroups = /[?&]error=invalid_scope\b/.test(reply.headers.get('location') ?? '');
+    this.#knownUntil = performance.now() + TRIAL_MAX_AGE_MS;
   }
 }
