@@ -60,6 +60,7 @@ export class Gate {
   readonly locked: boolean;
   readonly sessions: Sessions;
   readonly users: Users;
+  readonly watch = new AccessWatch();
   readonly #wrongTokens = new WrongTokens();
   readonly #parts: PassParts;
   readonly #cookieIn: CookieReader;
@@ -70,7 +71,7 @@ export class Gate {
     this.locked = Boolean(tokenFile ?? provider ?? reviewer);
     this.#cookieIn = cookieReader(options.cookieName);
     this.sessions = new Sessions(service);
-    this.#parts = { users: this.users, sessions: this.sessions, authorizer, watch: new AccessWatch() };
+    this.#parts = { users: this.users, sessions: this.sessions, authorizer, watch: this.watch };
   }
 
   /** The first valid credential gives the user. If none is valid, the refusal names the fault of the first. */

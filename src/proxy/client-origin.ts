@@ -30,13 +30,25 @@ export function withMountPath(base: string, mountPath: string): string {
   return base.endsWith(mountPath) ? base : base + mountPath;
 }
 
+/** Says whether an address is in `--trusted-proxies`. */
+export function proxyTrust(trustedProxies: readonly string[]): (address: string) => boolean {
+  if (trustedProxies.length === 0) return () => false;
+  const proxies = new Networks(trustedProxies);
+  // Matching a range costs about a microsecond, and the same few proxies call all day.
+  const verdicts = lruCache<string, boolean>(MAX_REMEMBERED);
+  return (address) => {
+    const known = verdicts.get(address);
+    const trusted = known ?? proxies.has(address);
+    if (known === undefined) verdicts.set(detached(address), trusted);
+    return trusted;
+  };
+}
+
 /** Applies `--external-url` and `--trusted-proxies`. */
 export class ClientOrigins {
+  readonly trusts: (address: string) => boolean;
   readonly #external: Pick<ClientOrigin, 'scheme' | 'host' | 'base'> | undefined;
   readonly #base: string;
-  readonly #proxies: Networks | undefined;
-  /** Matching a range costs about a microsecond, and the same few proxies call all day. */
-  readonly #verdicts = lruCache<string, boolean>(MAX_REMEMBERED);
 
   /** `basePath` is for a gateway that serves under a path, whatever its scheme and host. */
   constructor(externalUrl: string | undefined, trustedProxies: readonly string[], basePath = '') {
@@ -47,7 +59,7 @@ export class ClientOrigins {
       base: url.pathname.replace(/\/+$/, ''),
     };
     this.#base = this.#external?.base ?? basePath;
-    this.#proxies = trustedProxies.length > 0 ? new Networks(trustedProxies) : undefined;
+    this.trusts = proxyTrust(trustedProxies);
   }
 
   /** Takes the mount path off. Without one, that of the external URL, in case the proxy in front did not. */
@@ -82,15 +94,5 @@ export class ClientOrigins {
     // Each trusted proxy vouches for the entry to its left. Beyond that the client may have written anything.
     const hops = tokensOf(`${headers['x-forwarded-for'] ?? ''}`).map(addressIn);
     for (let hop = hops.pop(); hop && isIP(hop) && this.trusts(origin.address); hop = hops.pop()) origin.address = hop;
-  }
-
-  trusts(address: string): boolean {
-    if (!this.#proxies) return false;
-    let trusted = this.#verdicts.get(address);
-    if (trusted === undefined) {
-      trusted = this.#proxies.has(address);
-      this.#verdicts.set(detached(address), trusted);
-    }
-    return trusted;
   }
 }

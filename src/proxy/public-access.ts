@@ -1,21 +1,17 @@
 // The setting `public-paths`. Nobody is identified on such a path, so its reply is the same for a user and for a stranger.
 
-import { AccessWatch, type WatchEntry, type Watched } from '../access/access-watch.js';
-import { isOwnCookie } from '../access/cookies.js';
+import type { WatchEntry, Watched } from '../access/access-watch.js';
 import { bearerIn } from '../access/credentials.js';
 import type { Gate } from '../access/gate.js';
-import type { Users } from '../access/users.js';
 import { andThen } from '../base/promises.js';
 import type { Caller, PublicAccess } from '../model/caller.js';
-import type { ReplyHead } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Route } from '../model/route.js';
 import { findPort } from '../model/service.js';
 import type { Table } from '../table/table.js';
 import { splitQuery } from '../url/normalize.js';
 import { restForms } from '../url/path-forms.js';
-import { editHeader } from '../wire/headers.js';
-import type { ProxyContext, Writes } from './context.js';
+import type { Writes } from './context.js';
 import type { Step } from './pipeline.js';
 
 /**
@@ -56,57 +52,52 @@ class PublicPass implements PublicAccess, Watched {
   watchEntry: WatchEntry | undefined;
 
   constructor(
-    readonly parts: { table: Table; users: Users; watch: AccessWatch },
+    readonly table: Table,
+    readonly gate: Gate,
     readonly route: Route,
     readonly headers: Caller['headers'],
   ) {}
 
   get takesClusterTokens(): boolean {
-    return this.parts.users.sources.reviewer !== undefined;
+    return this.gate.users.sources.reviewer !== undefined;
   }
 
   isOwnToken(token: string): boolean {
     const { authorization, 'slashgate-token': own } = this.headers;
     // Only the first `Authorization` has waited for its turn, so further lines and trailers must show nothing.
     const hasSkippedTurn = token.length < UNGUESSABLE_LENGTH && token !== bearerIn(authorization);
-    return hasSkippedTurn || token === own || this.parts.users.isOwn(token);
+    return hasSkippedTurn || token === own || this.gate.users.isOwn(token);
   }
 
   watch(end: (refusal: GatewayError) => void): void {
-    this.parts.watch.add(this, end);
+    this.gate.watch.add(this, end);
   }
 
   unwatch(): void {
-    this.parts.watch.delete(this);
+    this.gate.watch.delete(this);
   }
 
   recheck(): GatewayError | undefined {
-    const { table } = this.parts;
+    const { table, route } = this;
     // A service that is gone drains its requests, as it does for users.
-    if (!table.services.get(this.route.namespace, this.route.name) || isPublic(table, this.route)) return undefined;
+    if (!table.services.get(route.namespace, route.name) || isPublic(table, route)) return undefined;
     return new GatewayError('Unauthorized', 'Unauthorized: this path is no longer public');
   }
 }
 
 /** Runs `identify` unless the path is public. A refusal then comes from that alone, whatever the service has or is. */
 export function unlessPublic(table: Table, gate: Gate, identify: Step): Step {
-  const parts = { table, users: gate.users, watch: new AccessWatch() };
   return (context: Writes<'access'>) => {
     if (table.usersOf['public-paths'] === 0) return identify(context);
     const { client, route, origin } = context;
     // WebDAV's COPY and MOVE write to a second path.
     if (!route || !isPublic(table, route) || client.headers.destination !== undefined) return identify(context);
-    context.publicAccess = new PublicPass(parts, route, client.headers);
+    context.publicAccess = new PublicPass(table, gate, route, client.headers);
     context.publicAccess.watch((refusal) => context.answer(refusal));
     const bearer = bearerIn(client.headers.authorization);
     if (bearer === undefined || bearer.length >= UNGUESSABLE_LENGTH) return undefined;
     return andThen(gate.countAsGuess(bearer, origin.address), () => undefined);
   };
-}
-
-/** The reply filter that keeps a public path from replacing the cookie of a user who calls it. */
-export function protectOwnCookies({ headers }: ReplyHead, { publicAccess }: ProxyContext): undefined {
-  if (publicAccess) editHeader(headers, 'set-cookie', (value) => (isOwnCookie(value) ? undefined : value));
 }
 
 /** The usual messages name pods and their addresses, which are not public. */

@@ -40,11 +40,15 @@ function keepFromCaches(headers: RawHeaders, client: Caller): void {
   }
 }
 
-/** The reply filter that keeps an app from spoiling the user's sign-in, and its replies from outlasting it. */
-export function protectSignIn({ status, headers }: ReplyHead, { admission, client }: ProxyContext): undefined {
+/** The reply filter that keeps an app from spoiling a sign-in, on a public path too, and its replies from outlasting it. */
+export function protectSignIn(
+  { status, headers }: ReplyHead,
+  { admission, publicAccess, client }: ProxyContext,
+): undefined {
+  if (admission?.byCookie || publicAccess)
+    editHeader(headers, 'set-cookie', (value) => (isOwnCookie(value) ? undefined : value));
   if (!admission?.byCookie) return;
   if (status >= 200) keepFromCaches(headers, client);
-  editHeader(headers, 'set-cookie', (value) => (isOwnCookie(value) ? undefined : value));
   if (client.headers['sec-fetch-site'] !== undefined) return;
   // On plain HTTP only `Origin` shows that a form is the app's own, and under this policy it is "null". `same-origin`
   // tells other origins just as little.

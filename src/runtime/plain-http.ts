@@ -4,7 +4,7 @@ import { isLoopback } from '../base/address.js';
 import { type Config, hasSignIn } from '../config/options.js';
 import { GatewayError } from '../model/errors.js';
 import { type Report, THE_GATEWAY, warning } from '../model/event.js';
-import { ClientOrigins } from '../proxy/client-origin.js';
+import { proxyTrust } from '../proxy/client-origin.js';
 
 type Listener = 'traffic' | 'admin';
 
@@ -21,9 +21,9 @@ function refusalAt(listener: Listener, config: Config): string | undefined {
 export function plainHttpGuard(listener: Listener, config: Config): GateOptions['requireTls'] {
   const refusal = refusalAt(listener, config);
   if (!refusal) return undefined;
-  const origins = new ClientOrigins(undefined, config.trustedProxies);
+  const trusts = proxyTrust(config.trustedProxies);
   return ({ address }) => {
-    if (!origins.trusts(address)) throw new GatewayError('Forbidden', refusal);
+    if (!trusts(address)) throw new GatewayError('Forbidden', refusal);
   };
 }
 

@@ -26,7 +26,7 @@ import { limitSetCookies } from '../proxy/cookies.js';
 import { Outcomes } from '../proxy/outcomes.js';
 import { Pipeline } from '../proxy/pipeline.js';
 import { applyReplySettings, hintAtWithheldBearer } from '../proxy/policy-steps.js';
-import { forStrangers, protectOwnCookies } from '../proxy/public-access.js';
+import { forStrangers } from '../proxy/public-access.js';
 import { Recorder } from '../proxy/recorder.js';
 import { dropHopByHop } from '../proxy/reply-filters.js';
 import { mapHeaderUrls } from '../proxy/rewrite/header-filter.js';
@@ -172,7 +172,7 @@ export function trafficCoreOf(
     replyFilters: [
       dropHopByHop,
       applyReplySettings,
-      gate.locked ? [protectSignIn, protectOwnCookies] : [],
+      gate.locked ? protectSignIn : [],
       limitSetCookies(report),
       mapHeaderUrls,
       pageFilter(pageMemory),
