@@ -6,7 +6,7 @@ import { unmapped } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import { type Admission, type Caller, type ClientOrigin, SIGN_IN_PATH } from '../model/caller.js';
 import { GatewayError } from '../model/errors.js';
-import { SignIn } from '../sign-in/sign-in.js';
+import { challenge, serveSignInPage } from '../sign-in/sign-in.js';
 import type { Visit } from '../sign-in/visit.js';
 import { send } from './app.js';
 
@@ -48,13 +48,13 @@ function checkPlace(caller: Caller, gate: Gate): void {
   if (refusal) throw refusal;
 }
 
-function visitFor(caller: Caller, body: unknown = ''): Visit {
-  return { caller, origin: originOf(caller), url: caller.url, readBody: async () => `${body}` };
+function visitFor(gate: Gate, caller: Caller, body: unknown = ''): Visit {
+  const origin = originOf(caller);
+  return { gate, homeOf: () => undefined, caller, origin, url: caller.url, readBody: async () => `${body}` };
 }
 
 /** Puts the checks and the sign-in pages before every route. */
 export function addAccess(app: FastifyInstance, gate: Gate): void {
-  const signIn = new SignIn({ gate, homeOf: () => undefined });
   app.decorateRequest('admission', undefined);
   app.addHook('onRequest', async (request, reply) => {
     const caller = callerOf(request.raw);
@@ -66,7 +66,7 @@ export function addAccess(app: FastifyInstance, gate: Gate): void {
       return;
     }
     // The admin listener has no form that is worth holding through a sign-in.
-    const page = caller.method === 'POST' ? found : await signIn.challenge(visitFor(caller), found);
+    const page = caller.method === 'POST' ? found : await challenge(visitFor(gate, caller), found);
     if (page instanceof GatewayError) throw page;
     return send(reply, page);
   });
@@ -74,7 +74,7 @@ export function addAccess(app: FastifyInstance, gate: Gate): void {
   app.addHook('preHandler', async ({ raw, body }, reply) => {
     const caller = callerOf(raw);
     if (gate.locked && caller.url.startsWith(SIGN_IN_PATH))
-      return send(reply, await signIn.serve(visitFor(caller, body)));
+      return send(reply, await serveSignInPage(visitFor(gate, caller, body)));
   });
 }
 

@@ -11,7 +11,6 @@ import { accessSteps } from '../proxy/access-steps.js';
 import type { Step } from '../proxy/pipeline.js';
 import { Router, type RouterOptions } from '../proxy/router.js';
 import { homeFinder } from '../sign-in/homes.js';
-import { SignIn } from '../sign-in/sign-in.js';
 import { signInPagesOf } from '../sign-in/traffic-visit.js';
 import { spellingsOf } from '../table/spellings.js';
 import { plainHttpGuard } from './plain-http.js';
@@ -79,15 +78,12 @@ export function trafficAccessOf(
     namespaceAt,
     chosenNames: table.chosenNames,
   });
+  const homeOf = hasHostnames ? homeFinder(hostRules, mount?.path) : () => undefined;
   return {
     gate,
     router,
     reviewer,
-    steps: accessSteps(
-      gate,
-      signInPagesOf(new SignIn({ gate, homeOf: hasHostnames ? homeFinder(hostRules, mount?.path) : () => undefined })),
-      table,
-    ),
+    steps: accessSteps(gate, signInPagesOf(gate, homeOf), table),
     apply(change) {
       if (change.kind === 'tokens') tokens.replace(change.entries);
       else if (change.kind === 'grants') rbac.replace(change.grants);

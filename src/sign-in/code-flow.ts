@@ -1,12 +1,12 @@
 // OpenID Connect's code flow, as far as the browser is concerned. It runs on the home alone, so one redirect URL is enough.
+
 import { createHmac } from 'node:crypto';
 import { randomId } from '../access/cookies.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
 import type { Attempt } from '../model/session.js';
 import { splitQuery } from '../url/normalize.js';
-import { browserSecret, secretThat } from './marks.js';
-import { type SignInContext, startSession } from './sign-in-context.js';
+import { browserSecret, secretThat, startSession } from './cookies.js';
 import { pageUrl, queryOf, redirect, rootOf, type Visit } from './visit.js';
 
 const MAX_LINK_LENGTH = 16_384;
@@ -29,18 +29,13 @@ function returningAttempt(visit: Visit): Attempt {
   return attemptOf(visit, secret, id);
 }
 
-export async function sendToProvider(
-  { gate }: SignInContext,
-  visit: Visit,
-  to: string,
-  askAgain: boolean,
-): Promise<OwnReply> {
+export async function sendToProvider(visit: Visit, to: string, askAgain: boolean): Promise<OwnReply> {
   if (to.length > MAX_LINK_LENGTH) {
     const message =
       'this link is too long to keep during a sign-in. Sign in at the index first, and then open it again';
     throw new GatewayError('BadRequest', message);
   }
-  const { service } = gate.options;
+  const { service } = visit.gate.options;
   const { secret, cookie } = browserSecret(visit);
   const attempt = attemptOf(visit, secret, randomId());
   const url = await service.begin({ attempt, askAgain });
@@ -49,12 +44,12 @@ export async function sendToProvider(
 }
 
 /** Where the browser that comes back from the provider was going. */
-export async function keptLink({ gate }: SignInContext, visit: Visit): Promise<string> {
-  return (await gate.options.service.findLink(returningAttempt(visit).verifier)) || `${rootOf(visit)}/`;
+export async function keptLink(visit: Visit): Promise<string> {
+  return (await visit.gate.options.service.findLink(returningAttempt(visit).verifier)) || `${rootOf(visit)}/`;
 }
 
-export async function returnFromProvider(context: SignInContext, visit: Visit): Promise<OwnReply> {
-  const { service } = context.gate.options;
+export async function returnFromProvider(visit: Visit): Promise<OwnReply> {
+  const { service } = visit.gate.options;
   const attempt = returningAttempt(visit);
   const to = (await service.findLink(attempt.verifier)) ?? `${rootOf(visit)}/`;
   // A provider that sees a code twice ends the grant, and so the session.
@@ -62,5 +57,5 @@ export async function returnFromProvider(context: SignInContext, visit: Visit): 
   const login = await service.finish({ attempt, query: splitQuery(visit.url)[1] });
   await service.keepLink({ link: attempt.verifier, url: '', address: visit.origin.address });
   visit.noteUser?.(login.user.name);
-  return startSession(context, visit, to, { login });
+  return startSession(visit, to, { login });
 }

@@ -1,9 +1,6 @@
 import { hostnameOf, isLoopback, LOOPBACK_NAMES } from '../base/address.js';
-import { quoted } from '../base/text.js';
-import { GatewayError } from '../model/errors.js';
 import { withMountPath } from '../proxy/client-origin.js';
 import { parseHostname } from '../url/hostname.js';
-import { queryOf, rootOf, type Visit } from './visit.js';
 
 export interface HomeOptions {
   domain: string;
@@ -58,31 +55,4 @@ export function homeFinder(options: HomeOptions, mountPath = ''): HomeOf {
       certain: oidcIssuerUrl !== undefined || (domain === 'localhost' && protocol === 'http:'),
     };
   };
-}
-
-export interface Target {
-  url: URL;
-  /** The URL is on another of the gateway's hosts, and the current host is its home. */
-  elsewhere: boolean;
-}
-
-/**
- * Where the user wants to go, by the query's `to` and `fragment`.
- * @throws {GatewayError} if that is not on this host, or with `homeOf`, on one that it may hand a session to.
- */
-export function targetOf(visit: Visit, homeOf?: HomeOf): Target {
-  const [root, query] = [rootOf(visit), queryOf(visit)];
-  const to = query.get('to') ?? `${root}/`;
-  const url = URL.canParse(to) ? new URL(to) : undefined;
-  const isHere = url !== undefined && `${url.origin}${url.pathname}/`.startsWith(`${root}/`);
-  if (
-    !url ||
-    !/^https?:$/.test(url.protocol) ||
-    url.username ||
-    url.password ||
-    !(isHere || homeOf?.(url.href)?.root === root)
-  )
-    throw new GatewayError('BadRequest', `a sign-in cannot lead to ${quoted(to)}, which is not this gateway`);
-  url.hash = query.get('fragment') ?? url.hash;
-  return { url, elsewhere: !isHere };
 }

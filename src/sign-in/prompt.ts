@@ -6,10 +6,9 @@ import type { GatewayError } from '../model/errors.js';
 import type { Denial } from '../model/identity.js';
 import { navigationOf } from '../model/navigation.js';
 import { sendToProvider } from './code-flow.js';
+import { browserSecret, mark } from './cookies.js';
 import type { Home } from './homes.js';
-import { browserSecret, mark } from './marks.js';
 import { type SignInView, signInPage } from './pages.js';
-import type { SignInContext } from './sign-in-context.js';
 import { askForTicket, NEEDS_SHARED_STORE } from './tickets.js';
 import { linkTo, pageUrl, rootOf, show, type Visit } from './visit.js';
 
@@ -42,18 +41,18 @@ function viaHome(home: Home, { visit, to, mayLeave, failure }: Prompt): OwnReply
   };
 }
 
-async function viaProvider(context: SignInContext, asked: Prompt, signedOut: boolean): Promise<OwnReply | SignInView> {
-  const { tokenFile, provider, service } = context.gate.options;
+async function viaProvider(asked: Prompt, signedOut: boolean): Promise<OwnReply | SignInView> {
   const { visit, to, mayLeave, denial, failure } = asked;
+  const { tokenFile, provider, service } = visit.gate.options;
   if (!provider) return {};
-  if (context.gate.scopeOf(visit.caller.host) !== '*') {
+  if (visit.gate.scopeOf(visit.caller.host) !== '*') {
     const problem = `a sign-in cannot be handed to this hostname: it must be under --domain or in the setting hostnames, which needs --domain or --external-url, and have the scheme and port of --external-url. The gateway was asked for ${rootOf(visit)}; a proxy in front must pass on the whole Host`;
     return { problem };
   }
   // With a token file there is a choice, which a user who is coming back from the provider has made.
   const goes = mayLeave && !signedOut && (!tokenFile || denial?.wasLogin);
   // A navigation goes by way of a page, whose script keeps the URL's fragment. Other clients are redirected at once.
-  if (goes && navigationOf(visit.caller) !== 'tab') return sendToProvider(context, visit, to, false);
+  if (goes && navigationOf(visit.caller) !== 'tab') return sendToProvider(visit, to, false);
   // An account that was refused would otherwise be signed in with again, unasked.
   const url = pageUrl(rootOf(visit), 'oidc', { to, again: signedOut || failure?.code === 401 ? '1' : undefined });
   return {
@@ -63,18 +62,17 @@ async function viaProvider(context: SignInContext, asked: Prompt, signedOut: boo
 }
 
 /** `to` is on this host. */
-export async function prompt(context: SignInContext, visit: Visit, to: string, cause: PromptCause): Promise<OwnReply> {
-  const { gate, homeOf } = context;
-  const { caller } = visit;
+export async function prompt(visit: Visit, to: string, cause: PromptCause): Promise<OwnReply> {
+  const { gate, homeOf, caller } = visit;
   const { denial, failure } = cause;
-  const [home, ended] = [homeOf(rootOf(visit)), mark('ended', gate, visit)];
+  const [home, ended] = [homeOf(rootOf(visit)), mark('ended', visit)];
   const signedOut = denial?.denied === SIGNED_OUT.denied || (!home && ended.count > 0);
   // One session may have been lost to a restart, but not two in a minute.
-  const lost = denial?.denied === UNKNOWN.denied ? mark('begun', gate, visit).count : 0;
+  const lost = denial?.denied === UNKNOWN.denied ? mark('begun', visit).count : 0;
   // A client that asks for HTML with no `Sec-Fetch-Dest` is taken to want a page.
   const isPage = navigationOf(caller) === 'tab' || caller.headers['sec-fetch-dest'] === undefined;
   const asked = { visit, to, denial, failure, mayLeave: isPage && caller.method === 'GET' && !failure && lost < 2 };
-  const way = home ? viaHome(home, asked) : await viaProvider(context, asked, signedOut);
+  const way = home ? viaHome(home, asked) : await viaProvider(asked, signedOut);
   if ('status' in way) return way;
 
   const takesToken = (gate.options.tokenFile || gate.options.reviewer) && !home?.certain && way.next?.go !== 'now';

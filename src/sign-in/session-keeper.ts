@@ -68,6 +68,7 @@ export function sessionKeeper({ records, provider: given, lifetimeMs, forget }: 
   async function end(pointer: Pointer | undefined): Promise<Proof | undefined> {
     const record = pointer && (await records.remove<SessionRecord>('session', pointer.sessionId));
     if (!record) return undefined;
+    // The store announces it too, but does not wait until every worker refuses the session.
     await forget(digestOf(pointer.sessionId));
     await Promise.all(refreshTokensIn(record).map((token) => provider.revoke(token)));
     return record.proof;

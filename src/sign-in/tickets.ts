@@ -6,10 +6,9 @@ import { digestOf } from '../access/decision-cache.js';
 import { boundId, type SessionCookie } from '../access/sessions.js';
 import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
-import { type Home, targetOf } from './homes.js';
-import { browserSecret, secretThat } from './marks.js';
-import { arrive, type SignInContext } from './sign-in-context.js';
-import { pageUrl, queryOf, redirect, rootOf, type Visit } from './visit.js';
+import { arrive, browserSecret, secretThat } from './cookies.js';
+import type { Home } from './homes.js';
+import { pageUrl, queryOf, redirect, rootOf, targetOf, type Visit } from './visit.js';
 
 export const NEEDS_SHARED_STORE = 'If it has several replicas, they need one --session-store, a redis:// URL';
 
@@ -22,23 +21,24 @@ export function askForTicket(visit: Visit, home: Home, to: string): OwnReply {
  * Issues a ticket. It works once, on the host of `to`, and only for the browser whose secret has the digest in the
  * query's `browser`.
  */
-export async function giveTicket({ gate }: SignInContext, visit: Visit, to: URL): Promise<OwnReply> {
+export async function giveTicket(visit: Visit, to: URL): Promise<OwnReply> {
+  const { gate, caller, origin } = visit;
   const [browser, id] = [queryOf(visit).get('browser'), randomId()];
   if (!browser) return redirect(to.href);
   await gate.options.service.giveTicket({
-    cookie: boundId(gate.cookieOf(visit.caller, visit.origin) as SessionCookie),
+    cookie: boundId(gate.cookieOf(caller, origin) as SessionCookie),
     ticket: boundId({ name: `${to.origin} ${browser}`, scope: gate.scopeOf(to.host), id }),
   });
   return redirect(pageUrl(to.origin, 'ticket', { to: to.href, browser, ticket: id }));
 }
 
-export function redeemTicket(context: SignInContext, visit: Visit): Promise<OwnReply> {
-  const { gate } = context;
+export function redeemTicket(visit: Visit): Promise<OwnReply> {
+  const { gate } = visit;
   const query = queryOf(visit);
   const browser = digestOf(secretThat(visit, (secret) => digestOf(secret) === query.get('browser')));
   const [scope, id] = [gate.scopeOf(visit.caller.host), query.get('ticket') ?? ''];
   const ticket = boundId({ name: `${rootOf(visit)} ${browser}`, scope, id });
-  return arrive(context, visit, targetOf(visit).url.href, async (cookie) => {
+  return arrive(visit, targetOf(visit).url.href, async (cookie) => {
     if (await gate.options.service.redeemTicket({ ticket, cookie })) return;
     throw new GatewayError('Unauthorized', `the ticket is not valid at this gateway. ${NEEDS_SHARED_STORE}`);
   });

@@ -1,12 +1,18 @@
-import type { Caller, ClientOrigin } from '../model/caller.js';
-import { SIGN_IN_PATH } from '../model/caller.js';
+import type { Gate } from '../access/gate.js';
+import { quoted } from '../base/text.js';
+import { type Caller, type ClientOrigin, SIGN_IN_PATH } from '../model/caller.js';
 import type { OwnReply } from '../model/client.js';
+import { GatewayError } from '../model/errors.js';
 import type { Rendering } from '../render/html.js';
 import { splitQuery } from '../url/normalize.js';
 import type { RawHeaders } from '../wire/headers.js';
+import type { HomeOf } from './homes.js';
 
 /** A request to the sign-in pages, or one that needs them, on either listener. */
 export interface Visit {
+  /** The listener's. */
+  gate: Gate;
+  homeOf: HomeOf;
   caller: Caller;
   origin: ClientOrigin;
   /** Path and query, without the origin's base. */
@@ -40,6 +46,33 @@ export function linkTo(visit: Visit, url: string): string {
 
 export function queryOf({ url }: Visit): URLSearchParams {
   return new URLSearchParams(url.includes('?') ? url.slice(url.indexOf('?')) : '');
+}
+
+export interface Target {
+  url: URL;
+  /** The URL is on another of the gateway's hosts, and the current host is its home. */
+  elsewhere: boolean;
+}
+
+/**
+ * Where the user wants to go, by the query's `to` and `fragment`.
+ * @throws {GatewayError} if that is not on this host, or with `homeOf`, on one that it may hand a session to.
+ */
+export function targetOf(visit: Visit, homeOf?: HomeOf): Target {
+  const [root, query] = [rootOf(visit), queryOf(visit)];
+  const to = query.get('to') ?? `${root}/`;
+  const url = URL.canParse(to) ? new URL(to) : undefined;
+  const isHere = url !== undefined && `${url.origin}${url.pathname}/`.startsWith(`${root}/`);
+  if (
+    !url ||
+    !/^https?:$/.test(url.protocol) ||
+    url.username ||
+    url.password ||
+    !(isHere || homeOf?.(url.href)?.root === root)
+  )
+    throw new GatewayError('BadRequest', `a sign-in cannot lead to ${quoted(to)}, which is not this gateway`);
+  url.hash = query.get('fragment') ?? url.hash;
+  return { url, elsewhere: !isHere };
 }
 
 /** These URLs hold codes and tickets, which no cache and no other origin should get. */

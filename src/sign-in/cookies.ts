@@ -1,18 +1,20 @@
-// The cookies that carry a sign-in from page to page.
+// The cookies that carry a sign-in from page to page, and the session's cookie at its end.
 
 import { cookieName, nameAt, ownCookies, randomId, SIGN_IN_COOKIE, setCookie } from '../access/cookies.js';
 import { digestOf } from '../access/decision-cache.js';
-import type { Gate } from '../access/gate.js';
+import { boundId } from '../access/sessions.js';
+import type { OwnReply } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
+import type { Proof } from '../model/session.js';
 import type { RawHeaders } from '../wire/headers.js';
-import type { Visit } from './visit.js';
+import { linkTo, pageUrl, redirect, rootOf, type Visit } from './visit.js';
 
 function secretName({ origin }: Visit): string {
   return cookieName(`${SIGN_IN_COOKIE}id-`, origin.scheme === 'https');
 }
 
 /** The secrets that tell this browser from others, oldest first. */
-export function browserSecrets(visit: Visit): string[] {
+function browserSecrets(visit: Visit): string[] {
   return ownCookies(visit.caller.headers.cookie).flatMap(([name, id]) =>
     name.startsWith(secretName(visit)) ? id : [],
   );
@@ -41,11 +43,34 @@ export function secretThat(visit: Visit, fits: (secret: string) => boolean): str
  */
 export function mark(
   kind: 'ended' | 'begun',
-  { options }: Gate,
-  { caller, origin }: Visit,
+  { gate, caller, origin }: Visit,
 ): { count: number; add: RawHeaders; clear: RawHeaders } {
-  const name = nameAt(SIGN_IN_COOKIE + options.cookieName.replace('slashgate', kind), origin);
+  const name = nameAt(SIGN_IN_COOKIE + gate.options.cookieName.replace('slashgate', kind), origin);
   const count = Number(ownCookies(caller.headers.cookie).find(([other]) => other === name)?.[1]) || 0;
   const add = setCookie(name, count ? '2' : '1', kind === 'begun' ? 60 : undefined);
   return { count, add, clear: count ? setCookie(name, '', 0) : [] };
+}
+
+/**
+ * Gives this host a new cookie, which `bind` makes lead to a session. The way on to `to` passes a page that sees whether
+ * the cookie has come back. Without that, a sign-in could go round for ever.
+ */
+export async function arrive(visit: Visit, to: string, bind: (cookie: string) => Promise<void>): Promise<OwnReply> {
+  const { gate, caller, origin } = visit;
+  // The browser knows best: a proxy in front may have ended the TLS, or been gone around.
+  const secure = caller.secure || (caller.headers.origin ?? origin.scheme).startsWith('https');
+  const [name, id] = [cookieName(gate.options.cookieName, secure), randomId()];
+  await bind(boundId({ name, scope: gate.cookieScopeOf(caller), id }));
+  return redirect(linkTo(visit, pageUrl(rootOf(visit), 'sign-in', { to, done: '1' })), [
+    ...setCookie(nameAt(name, origin), id),
+    ...mark('begun', visit).add,
+    ...mark('ended', visit).clear,
+  ]);
+}
+
+export function startSession(visit: Visit, to: string, proof: Proof): Promise<OwnReply> {
+  const { gate } = visit;
+  const [id] = browserSecrets(visit);
+  const browser = id && boundId({ name: `browser ${gate.options.cookieName}`, scope: rootOf(visit), id });
+  return arrive(visit, to, (cookie) => gate.options.service.start({ proof, cookie, browser }));
 }
