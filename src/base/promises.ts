@@ -17,3 +17,26 @@ export class Queue {
     return outcome;
   }
 }
+
+/** The callers that wait for a change which another part announces. */
+export class Waiters {
+  readonly #checks = new Set<() => void>();
+
+  /** Resolves at the first `wake` at which `condition` holds, or else after `timeoutMs`. */
+  wait(timeoutMs?: number, condition = (): boolean => true): Promise<void> {
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        clearTimeout(timer);
+        this.#checks.delete(check);
+        resolve();
+      };
+      const check = (): void => void (condition() && finish());
+      const timer = timeoutMs === undefined ? undefined : setTimeout(finish, timeoutMs);
+      this.#checks.add(check);
+    });
+  }
+
+  wake(): void {
+    for (const check of this.#checks) check();
+  }
+}

@@ -1,5 +1,5 @@
-import { EventEmitter, once } from 'node:events';
 import { Pacer } from '../base/pacer.js';
+import { Waiters } from '../base/promises.js';
 import { RateLimit } from '../base/rate-limit.js';
 import type { Change } from '../model/change.js';
 import type { Report } from '../model/event.js';
@@ -38,7 +38,7 @@ export class Supervisor {
   readonly #leaving = new Set<PodMonitor>();
   /** The ids of the pods whose health says `settling`. */
   readonly #settling = new Set<string>();
-  readonly #events = new EventEmitter();
+  readonly #whenSettled = new Waiters();
   #batch: Change[] | undefined;
   /** The pods that have appeared together most recently. */
   #wave = { count: 0, firstAt: 0, lastAt: Number.NEGATIVE_INFINITY };
@@ -66,7 +66,7 @@ export class Supervisor {
 
   /** Resolves once no pod is settling, or on `close`. */
   async settled(): Promise<void> {
-    while (this.settling) await once(this.#events, 'settled');
+    while (this.settling) await this.#whenSettled.wait();
   }
 
   monitor(id: string): PodMonitor | undefined {
@@ -144,7 +144,7 @@ export class Supervisor {
 
   #markSettling(id: string, settling: boolean): void {
     if (settling) this.#settling.add(id);
-    else if (this.#settling.delete(id) && !this.settling) this.#events.emit('settled');
+    else if (this.#settling.delete(id) && !this.settling) this.#whenSettled.wake();
   }
 
   #onHealth({ id }: Pod, health: PodHealth): void {

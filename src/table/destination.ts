@@ -1,3 +1,4 @@
+import { Waiters } from '../base/promises.js';
 import type { Subject } from '../model/event.js';
 import type { LastResults } from '../model/last-results.js';
 import type { Protocol } from '../model/protocol.js';
@@ -47,7 +48,7 @@ export class Destination {
   /** None serves, but a pod's first probe is under way. */
   settling = false;
   readonly #balancer = new Balancer();
-  #settleWaiters: Set<() => void> | undefined;
+  #settleWaiters: Waiters | undefined;
 
   constructor(
     public owner: Owner,
@@ -71,20 +72,13 @@ export class Destination {
   setServing(serving: readonly Endpoint[], settling: boolean): void {
     this.serving = serving;
     this.settling = settling;
-    if (!settling) for (const wake of this.#settleWaiters ?? []) wake();
+    if (!settling) this.#settleWaiters?.wake();
   }
 
   /** Resolves when it is no longer `settling`, or after `timeoutMs`. */
   whenSettled(timeoutMs: number): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        clearTimeout(timer);
-        this.#settleWaiters?.delete(wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, timeoutMs);
-      this.#settleWaiters = (this.#settleWaiters ?? new Set<() => void>()).add(wake);
-    });
+    this.#settleWaiters ??= new Waiters();
+    return this.#settleWaiters.wait(timeoutMs);
   }
 
   pick(clientAddress: string, tried?: ReadonlySet<Endpoint>): Endpoint | undefined {

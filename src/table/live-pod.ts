@@ -1,3 +1,4 @@
+import { Waiters } from '../base/promises.js';
 import { HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
 import type { Protocol } from '../model/protocol.js';
 import type { Destination } from './destination.js';
@@ -18,7 +19,7 @@ export class LivePod {
   /** Requests on the pod's own routes. */
   inFlight = 0;
   #graceTimer: NodeJS.Timeout | undefined;
-  #idleWaiters: (() => void)[] | undefined;
+  #idleWaiters: Waiters | undefined;
 
   constructor(public spec: Pod) {}
 
@@ -56,14 +57,13 @@ export class LivePod {
   /** Resolves once a drained pod has no work, or its drain has ended in another way. */
   whenIdle(): Promise<void> {
     if (!this.#graceTimer || this.workCount === 0) return Promise.resolve();
-    return new Promise((resolve) => {
-      this.#idleWaiters = [...(this.#idleWaiters ?? []), resolve];
-    });
+    this.#idleWaiters ??= new Waiters();
+    return this.#idleWaiters.wait(undefined, () => !this.#graceTimer || this.workCount === 0);
   }
 
   add(endpoint: Endpoint): void {
     this.endpoints.add(endpoint);
-    endpoint.onIdle = () => this.#wakeIfIdle();
+    endpoint.onIdle = () => this.#idleWaiters?.wake();
   }
 
   /** No route leads to the endpoint any more. It stays the pod's concern for as long as it has work. */
@@ -71,7 +71,7 @@ export class LivePod {
     endpoint.onIdle = () => {
       endpoint.closeIdleConnections();
       this.endpoints.delete(endpoint);
-      this.#wakeIfIdle();
+      this.#idleWaiters?.wake();
     };
     endpoint.closeIdleConnections();
     if (endpoint.work.length === 0) this.endpoints.delete(endpoint);
@@ -104,11 +104,6 @@ export class LivePod {
   #endDrain(): void {
     clearTimeout(this.#graceTimer);
     this.#graceTimer = undefined;
-    for (const wake of this.#idleWaiters?.splice(0) ?? []) wake();
-  }
-
-  #wakeIfIdle(): void {
-    if (!this.#idleWaiters?.length || this.workCount > 0) return;
-    for (const wake of this.#idleWaiters.splice(0)) wake();
+    this.#idleWaiters?.wake();
   }
 }

@@ -1,6 +1,7 @@
 import { Networks } from '../../base/address.js';
 import { messageOf } from '../../base/errors.js';
 import { inSlices, inSlicesWithoutRest, type Steps } from '../../base/pacer.js';
+import { Waiters } from '../../base/promises.js';
 import type { ClusterApi } from '../../kube/cluster-api.js';
 import type { Publish } from '../../model/change.js';
 import { type NewEvent, notice, type Report, THE_GATEWAY, warning } from '../../model/event.js';
@@ -38,11 +39,10 @@ export class ClusterSource implements Source {
   readonly #scopes: Scope[] = [];
   readonly #scopeOptions: ScopeOptions;
   readonly #allowed: Networks | undefined;
-  /** Each is called when all that is known has been published. */
-  readonly #waiters = new Set<() => void>();
+  /** Woken when all that is known has been published. */
+  readonly #waiters = new Waiters();
   readonly #names: Names;
-  #onSynced = (): void => {};
-  #hasSynced = false;
+  #hasSynced: boolean;
   #flushing = false;
   #closed = false;
   #statusTimer: NodeJS.Timeout | undefined;
@@ -51,9 +51,8 @@ export class ClusterSource implements Source {
   constructor(options: ClusterSourceOptions) {
     const { namespaces, allowedCidrs, lookup, dnsRefreshMs } = options;
     this.#options = options;
-    this.synced = new Promise((resolve) => {
-      this.#onSynced = resolve;
-    });
+    this.#hasSynced = namespaces === 'on demand';
+    this.synced = this.#hasSynced ? Promise.resolve() : this.when(() => this.#hasSynced);
     this.#names = new Names(lookup, dnsRefreshMs, (name) => {
       for (const { state } of this.#scopes) state.touch(name);
       this.#flushSoon();
@@ -68,11 +67,7 @@ export class ClusterSource implements Source {
         if (!this.#closed) this.#statusTimer ??= setTimeout(() => this.#reportStatus(), STATUS_DELAY_MS);
       },
     };
-    if (namespaces === 'on demand') {
-      this.#hasSynced = true;
-      this.#onSynced();
-      return;
-    }
+    if (namespaces === 'on demand') return;
     for (const namespace of namespaces.length > 0 ? new Set(namespaces) : [undefined]) this.#addScope(namespace);
   }
 
@@ -96,8 +91,7 @@ export class ClusterSource implements Source {
     clearTimeout(this.#statusTimer);
     this.#names.close();
     this.#options.api.close();
-    this.#onSynced();
-    for (const wake of this.#waiters) wake();
+    this.#waiters.wake();
   }
 
   follow(namespace: string): Scope {
@@ -114,16 +108,7 @@ export class ClusterSource implements Source {
 
   /** Resolves once `condition` holds and all that is known has been published, or else after `timeoutMs`. */
   when(condition: () => boolean, timeoutMs?: number): Promise<void> {
-    return new Promise((resolve) => {
-      const finish = (): void => {
-        clearTimeout(timer);
-        this.#waiters.delete(wake);
-        resolve();
-      };
-      const wake = (): void => void ((this.#closed || condition()) && finish());
-      const timer = timeoutMs === undefined ? undefined : setTimeout(finish, timeoutMs);
-      this.#waiters.add(wake);
-    });
+    return this.#waiters.wait(timeoutMs, () => this.#closed || condition());
   }
 
   #addScope(namespace: string | undefined): Scope {
@@ -153,8 +138,7 @@ export class ClusterSource implements Source {
     // A gateway that may read nothing at all is not ready.
     const done = scopes.every((scope) => scope.synced || scope.missingRights.length > 0);
     this.#hasSynced ||= done && scopes.some(({ synced }) => synced);
-    if (this.#hasSynced) this.#onSynced();
-    for (const wake of this.#waiters) wake();
+    this.#waiters.wake();
   }
 
   #status(): NewEvent | undefined {
