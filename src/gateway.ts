@@ -192,7 +192,7 @@ export class RunningGateway {
       });
     }
     this.#sources = [local, cluster ?? [], secrets, certificates].flat();
-    for (const source of this.#sources) await source.prepare();
+    for (const source of this.#sources) await source.prepare?.();
     requireLimitOnAccounts(config, local.hasRules);
     warnOfPlainHttp(config, mount !== undefined, report);
 
@@ -259,7 +259,7 @@ export class RunningGateway {
   }
 
   async reload(): Promise<void> {
-    const outcomes = await Promise.allSettled(this.#sources.map((source) => source.reload()));
+    const outcomes = await Promise.allSettled(this.#sources.map((source) => source.reload?.()));
     await this.#supervisor?.applied();
     const failures = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : []));
     if (failures.length > 0) throw new ConfigError(failures.flatMap((error) => messageOf(error).split('\n')));

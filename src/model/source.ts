@@ -51,12 +51,12 @@ export function byRank(a: { source: SourceName }, b: { source: SourceName }): nu
 /** Something that the gateway follows and turns into changes: manifests, a cluster, or a file of secrets. */
 export interface Source {
   /** Does everything that can refuse a start. It publishes no pod, so no probe or hook is sent. */
-  prepare(): Promise<void>;
+  prepare?(): Promise<void>;
   /** Publishes what it has, and from then on what changes. */
   start(): void;
   /** Only for a source that is still incomplete after `start`. Resolves once it has caught up, or is closed. */
   readonly synced?: Promise<void>;
   /** Reads its files again. Rejects if they are wrong, and keeps the last good state. */
-  reload(): Promise<void>;
+  reload?(): Promise<void>;
   close(): void;
 }

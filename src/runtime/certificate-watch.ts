@@ -89,14 +89,10 @@ export class CertificateWatch implements Source {
     });
   };
 
-  async prepare(): Promise<void> {}
-
   start(): void {
     this.check();
     this.#timer = setInterval(this.check, CHECK_MS).unref();
   }
-
-  async reload(): Promise<void> {}
 
   close(): void {
     clearInterval(this.#timer);

@@ -31,7 +31,7 @@ export interface ClusterSourceOptions {
   publish: Publish;
 }
 
-/** Follows a cluster's Services, EndpointSlices and Pods. While the API server is away, the last state stands. */
+/** Follows a cluster's Services, EndpointSlices and Pods. Without the API server it still starts, and the last state stands. */
 export class ClusterSource implements Source {
   /** Resolves when every namespace that is not forbidden has been listed and published, or on `close`. */
   readonly synced: Promise<void>;
@@ -74,12 +74,6 @@ export class ClusterSource implements Source {
   get connected(): boolean {
     return this.#scopes.every(({ synced, failure }) => synced && !failure);
   }
-
-  /** The credentials were checked when `api` was made, and an API server that is away refuses no start. */
-  async prepare(): Promise<void> {}
-
-  /** A cluster has no files to read again. */
-  async reload(): Promise<void> {}
 
   start(): void {
     for (const scope of this.#scopes) scope.start();

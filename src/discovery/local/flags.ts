@@ -84,16 +84,7 @@ function addService(services: Map<string, FlagService>, flag: Assignment, fallba
 
   const key = keyOf({ namespace, name });
   const entry = services.get(key) ?? {
-    service: {
-      kind: 'Service',
-      namespace,
-      name,
-      ports: [],
-      selector: undefined,
-      externalName: undefined,
-      sticky: false,
-      settings: {},
-    },
+    service: { kind: 'Service', namespace, name, ports: [], sticky: false, settings: {} },
     subsets: [],
   };
   if (entry.service.ports.some((other) => other.name === qualifier)) {

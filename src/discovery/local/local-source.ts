@@ -5,10 +5,11 @@ import { counted } from '../../base/text.js';
 import { formatDuration } from '../../base/units.js';
 import { notice, THE_GATEWAY, warning } from '../../model/event.js';
 import type { Source } from '../../model/source.js';
+import type { ManifestObject } from '../manifests/objects.js';
 import { mayBeHalfWritten, vanishedFrom } from './accidents.js';
 import { checkOverrides } from './conflicts.js';
 import { FileWatch, isTemporary } from './file-watch.js';
-import { GrantLimit } from './grant-limit.js';
+import { grantsIn } from './grants.js';
 import { type Load, Loader, type LoaderOptions } from './loader.js';
 import { type Draft, Publisher, type PublisherOptions } from './publisher.js';
 
@@ -28,12 +29,13 @@ export class LocalSource implements Source {
   readonly #loader: Loader;
   readonly #publisher: Publisher;
   readonly #watch: FileWatch;
-  readonly #grantLimit: GrantLimit;
   /** The publisher has a queue of its own, so a new DNS answer does not wait while files are parsed or held back. */
   readonly #queue = new Queue();
   #lastGood!: Load;
   /** Set from `prepare` until `start` has published it. */
   #firstDraft: Draft | undefined;
+  /** The roles and bindings that can still be read, while the files are broken. */
+  #readableRights: ManifestObject[] | undefined;
   #running = false;
   #watching = false;
 
@@ -42,7 +44,6 @@ export class LocalSource implements Source {
     this.#loader = new Loader(options);
     this.#publisher = new Publisher(options);
     this.#watch = new FileWatch(() => [...options.filenames, ...this.#loader.pemPaths]);
-    this.#grantLimit = new GrantLimit(options.publish);
   }
 
   /** Whether the manifests have a rule on `services/proxy` or `pods/proxy`. It is known from `prepare` on. */
@@ -71,7 +72,7 @@ export class LocalSource implements Source {
       const load = await this.#loader.edit(this.#lastGood, verb, objects);
       await this.#publisher.publish(await this.#publisher.draft(load));
       this.#lastGood = load;
-      await this.#grantLimit.follow(load.applied);
+      if (this.#readableRights) await this.#limitRightsTo(this.#readableRights);
       this.#watchIfNeeded();
     });
   }
@@ -117,7 +118,8 @@ export class LocalSource implements Source {
     const changes = await this.#publisher.publish(draft);
     this.#lastGood = load;
     if (!this.#running) return;
-    this.#grantLimit.lift();
+    if (this.#readableRights) this.#options.publish([{ kind: 'grantLimit', grants: undefined }]);
+    this.#readableRights = undefined;
     this.reloads.success++;
     if (changes > 0 || asked || this.reloads.lastFailed)
       this.#options.report(notice(THE_GATEWAY, 'Reloaded', `Manifests reloaded, with ${counted(changes, 'change')}`));
@@ -144,13 +146,22 @@ export class LocalSource implements Source {
 
   /** A half-written file must not cut anybody off, so unless the reload was asked for, the files must stand still. */
   async #withdrawRights(asked: boolean): Promise<void> {
-    const load = this.#lastGood;
-    const readable = await this.#loader.readableObjects(load).catch(() => []);
+    const readable = await this.#loader.readableObjects(this.#lastGood).catch(() => []);
     if (!asked && !(await this.#watch.staysStill(this.#options.holdMs))) return;
     if (!this.#running) return;
-    await this.#grantLimit.set(readable, load.applied);
+    await this.#limitRightsTo(readable.filter((object) => 'rules' in object || 'subjects' in object));
     const message =
       'Until the manifests load again, a role or binding that was removed or cannot be read grants nothing';
     this.#options.report(warning(THE_GATEWAY, 'RightsLimited', message));
+  }
+
+  /**
+   * A failed reload keeps the last good state, but must not keep a right that the same edit removed. So until the files
+   * load again, a right counts only if what can still be read of them, or what a program has applied, grants it too.
+   */
+  async #limitRightsTo(readable: ManifestObject[]): Promise<void> {
+    this.#readableRights = readable;
+    const applied = [...this.#lastGood.applied.values()].flatMap(({ objects }) => objects);
+    this.#options.publish([{ kind: 'grantLimit', grants: await inSlices(grantsIn([...readable, ...applied])) }]);
   }
 }

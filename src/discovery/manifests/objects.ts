@@ -21,8 +21,8 @@ export interface ServicePortObject {
 export interface ServiceObject extends Named {
   kind: 'Service';
   ports: ServicePortObject[];
-  selector: Record<string, string> | undefined;
-  externalName: string | undefined;
+  selector?: Record<string, string> | undefined;
+  externalName?: string | undefined;
   /** An `ExternalName` or a headless service without ports. Its endpoints are dialled on whatever `ports` it is given. */
   declaresNoPort?: true;
   /** Set with `declaresNoPort`: the service is listed with port 80, and a URL may name any other port. */
