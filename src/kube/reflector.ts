@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ignoreError } from '../base/errors.js';
 import { each, inSlices, inSlicesWithoutRest } from '../base/pacer.js';
 import { keyOf } from '../model/service.js';
 import type { ClusterApi } from './cluster-api.js';
@@ -32,6 +33,22 @@ export type ApiObject = Record<string, unknown> & { metadata: Metadata };
 interface Page {
   metadata: Metadata;
   items: ApiObject[] | null;
+}
+
+/** A collection, page by page. The server prepares the next page while the caller works on this one. */
+export async function* pagesOf(
+  { api, path, selectors }: Pick<ReflectorOptions, 'path' | 'selectors'> & { api: Pick<ClusterApi, 'get'> },
+  signal: AbortSignal,
+): AsyncGenerator<Page> {
+  const getPage = (token: string): Promise<Page> =>
+    api.get(`${path}?${new URLSearchParams({ ...selectors, limit: `${PAGE_SIZE}`, continue: token })}`, signal);
+  for (let next: Promise<Page> | undefined = getPage(''); next; ) {
+    const page: Page = await next;
+    next = page.metadata.continue ? getPage(page.metadata.continue) : undefined;
+    // Its failure is thrown once the caller asks for that page.
+    next?.catch(ignoreError);
+    yield page;
+  }
 }
 
 export interface ReflectorOptions {
@@ -110,26 +127,15 @@ export class Reflector {
   }
 
   async #list(): Promise<void> {
-    const { api, path, selectors } = this.#options;
-    const getPage = (token = ''): Promise<Page> =>
-      api.get(
-        `${path}?${new URLSearchParams({ ...selectors, limit: `${PAGE_SIZE}`, continue: token })}`,
-        this.#stopped.signal,
-      );
     const listed = new Set<string>();
-    const store = ({ items }: Page): Promise<void> =>
-      (this.synced ? inSlices : inSlicesWithoutRest)(each(items ?? [], (object) => listed.add(this.#set(object))));
-    let page = await getPage();
-    while (page.metadata.continue) {
-      // The server prepares the next page meanwhile. Should it fail, this one is still stored before the next try.
-      const [next, stored] = [getPage(page.metadata.continue), store(page)];
-      await Promise.allSettled([next, stored]);
-      await stored;
-      page = await next;
+    const pace = this.synced ? inSlices : inSlicesWithoutRest;
+    let version: string | undefined;
+    for await (const { items, metadata } of pagesOf(this.#options, this.#stopped.signal)) {
+      await pace(each(items ?? [], (object) => listed.add(this.#set(object))));
+      version = metadata.resourceVersion;
     }
-    await store(page);
     await inSlices(each(this.#keys, (key) => listed.has(key) || this.#remove(key)));
-    this.#version = page.metadata.resourceVersion;
+    this.#version = version;
     this.#freshAt = performance.now();
     this.synced = true;
     this.#options.onStateChange();

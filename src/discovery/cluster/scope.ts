@@ -1,5 +1,6 @@
 import { quoted } from '../../base/text.js';
-import { type ApiObject, Reflector, type ReflectorOptions } from '../../kube/reflector.js';
+import type { ClusterApi } from '../../kube/cluster-api.js';
+import { type ApiObject, pagesOf, Reflector, type ReflectorOptions } from '../../kube/reflector.js';
 import { FORBIDDEN } from '../../model/cluster-link.js';
 import { type Report, subjectOf, warning } from '../../model/event.js';
 import type { Limits } from '../../model/settings.js';
@@ -21,12 +22,16 @@ export interface ScopeOptions extends Pick<ReflectorOptions, 'api' | 'watchTimeo
   onChange(): void;
 }
 
+function pathOf(group: string, resource: string, namespace: string | undefined): string {
+  return `${group}${namespace ? `/namespaces/${namespace}` : ''}/${resource}`;
+}
+
 function noLocalFiles(): never {
   throw new Error("a cluster's objects may not name files on the gateway's host; give it with --set");
 }
 
 /** Without `limits`, forbidden settings are not dropped, so the result may be shown but not served. */
-export function readClusterService(raw: ApiObject, report: Report, limits?: Limits): ServiceObject | undefined {
+function readClusterService(raw: ApiObject, report: Report, limits?: Limits): ServiceObject | undefined {
   const checker = new Checker();
   const service = readService(raw, checker, noLocalFiles, checker.warnings);
   for (const [name, why] of service && limits ? dropForbidden(service.settings, limits) : [])
@@ -34,6 +39,19 @@ export function readClusterService(raw: ApiObject, report: Report, limits?: Limi
   for (const finding of [...checker.errors, ...checker.warnings])
     report(warning(subjectOf('Service', raw.metadata), 'InvalidSetting', showFinding(finding)));
   return service;
+}
+
+/** The services of one namespace or of all, read once and not followed. */
+export async function listServices(
+  api: Pick<ClusterApi, 'get'>,
+  namespace: string | undefined,
+  signal: AbortSignal,
+): Promise<ServiceObject[]> {
+  const services: ServiceObject[] = [];
+  // What is wrong with a service's settings is reported once its namespace is used.
+  for await (const { items } of pagesOf({ api, path: pathOf('/api/v1', 'services', namespace) }, signal))
+    services.push(...(items ?? []).flatMap((raw) => readClusterService(raw, () => {}) ?? []));
+  return services;
 }
 
 /** The Services, EndpointSlices and Pods of one namespace, or of all. It needs nothing from any other scope. */
@@ -49,12 +67,11 @@ export class Scope {
   ) {
     this.#title = namespace ? `namespace ${quoted(namespace)}` : 'all namespaces';
     const follow = (group: string, resource: string, store: ReflectorOptions['onObject']): void => {
-      const path = `${group}${namespace ? `/namespaces/${namespace}` : ''}/${resource}`;
       const onObject: typeof store = (key, raw) => {
         store(key, raw);
         options.onChange();
       };
-      this.#reflectors.set(resource, new Reflector({ ...options, path, onObject }));
+      this.#reflectors.set(resource, new Reflector({ ...options, path: pathOf(group, resource, namespace), onObject }));
     };
     follow('/api/v1', 'services', (key, raw) =>
       state.setService(key, raw && readClusterService(raw, options.report, options.limits)),
