@@ -18,6 +18,11 @@ export function codeOf(error: unknown): string {
   return typeof code === 'string' ? code : '';
 }
 
+/** An error whose kind callers tell by `codeOf`, as they do Node's own. */
+export function codedError(code: string, message: string): Error {
+  return Object.assign(new Error(message), { code });
+}
+
 /** The `error` listener for a stream whose failure is dealt with on `close`, or by somebody else. */
 export function ignoreError(): void {}
 

@@ -1,4 +1,6 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { codedError } from './errors.js';
 import { formatDuration, MAX_TIMER_MS } from './units.js';
 
 /** Time is counted off in steps of this length, so that a stall of the gateway's own can cost no more than one. */
@@ -28,9 +30,16 @@ export function abortable<T>(work: T | Promise<T>, signal: AbortSignal | undefin
   });
 }
 
+/** For a signal that any number of calls listen to, of which Node would warn past ten. */
+export function sharedAborter(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
 /** An error for `withDeadline`, with the code of a connection that has timed out. */
 export function timeoutError(problem: string): (limit: string) => Error {
-  return (limit) => Object.assign(new Error(`${problem} within ${limit}`), { code: 'ETIMEDOUT' });
+  return (limit) => codedError('ETIMEDOUT', `${problem} within ${limit}`);
 }
 
 /**

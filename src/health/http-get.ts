@@ -1,9 +1,9 @@
-import { authorityOf, isSocket } from '../base/address.js';
+import { addressOf, authorityOf, isSocket } from '../base/address.js';
 import { quoted } from '../base/text.js';
 import type { HttpGetAction } from '../model/probe.js';
 import type { BackendRequest, Network, Peer } from '../model/transport.js';
 import { declaredTarget, escapeHighBytes, normalizeTarget, splitQuery } from '../url/normalize.js';
-import { headerValue, isNamed, type RawHeaders, removeHeader } from '../wire/headers.js';
+import { headerValue, type RawHeaders, removeHeader } from '../wire/headers.js';
 import { fetchReply } from './fetch-reply.js';
 
 export const PROBE_AGENT = 'kube-probe/1.34';
@@ -69,19 +69,12 @@ function follow({ peer, request }: Hop, location: string): Hop | undefined {
   }
   const [, scheme = peer.tls ? 'https' : 'http', authority, rest = ''] = absolute;
   if (!/^https?$/i.test(scheme)) return undefined;
-  if (!URL.canParse(`${scheme}://${authority}`)) throw new Error(`the redirect to ${quoted(location)} is not a URL`);
-  const { hostname, host, port } = new URL(`${scheme}://${authority}`);
-  if (hostname.replace(/^\[|\]$/g, '') !== (isSocket(peer.host) ? 'localhost' : peer.host.toLowerCase()))
-    return undefined;
-  const secure = isNamed(scheme, 'https');
-  return {
-    peer: {
-      ...peer,
-      port: Number(port || (secure ? 443 : 80)),
-      tls: secure ? (peer.tls ?? { verify: false }) : undefined,
-    },
-    request: { ...request, host, target: normalizeTarget(rest) },
-  };
+  const url = URL.parse(`${scheme}://${authority}`);
+  if (!url) throw new Error(`the redirect to ${quoted(location)} is not a URL`);
+  const { host, port } = addressOf(url);
+  if (host !== (isSocket(peer.host) ? 'localhost' : peer.host.toLowerCase())) return undefined;
+  const tls = url.protocol === 'https:' ? (peer.tls ?? { verify: false }) : undefined;
+  return { peer: { ...peer, port, tls }, request: { ...request, host: url.host, target: normalizeTarget(rest) } };
 }
 
 export interface GetOptions {

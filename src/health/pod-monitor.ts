@@ -1,8 +1,7 @@
-import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { ignoreError } from '../base/errors.js';
 import type { Pacer } from '../base/pacer.js';
-import { pause } from '../base/timeouts.js';
+import { pause, sharedAborter } from '../base/timeouts.js';
 import { formatDuration } from '../base/units.js';
 import { notice, subjectOf, warning } from '../model/event.js';
 import { type Container, HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
@@ -34,12 +33,6 @@ export interface MonitorContext extends HookContext {
   routed(): Promise<unknown>;
 }
 
-function cancellation(): AbortController {
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  return controller;
-}
-
 /** One pod's life as the gateway sees it: `postStart`, probes, restarts, and `preStop`. */
 export class PodMonitor {
   health: PodHealth = HEALTHY;
@@ -48,7 +41,7 @@ export class PodMonitor {
   stopping: Promise<void> | undefined;
   readonly #context: MonitorContext;
   /** Ends whatever the present stage of its life has under way, so that no late result counts. */
-  #stage = cancellation();
+  #stage = sharedAborter();
   #probing = false;
   #restarting = false;
   #restarter: Restarter | undefined;
@@ -125,7 +118,7 @@ export class PodMonitor {
   #nextStage(): AbortSignal {
     for (const container of this.containers) container.stop();
     this.#stage.abort();
-    this.#stage = cancellation();
+    this.#stage = sharedAborter();
     this.#backoff?.abort();
     this.#probing = this.#restarting = false;
     this.#stopped = this.#stillFailed = undefined;

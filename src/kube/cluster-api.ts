@@ -1,12 +1,17 @@
-import { setMaxListeners } from 'node:events';
 import { STATUS_CODES } from 'node:http';
+import type { Socket } from 'node:net';
 import { type Dispatcher, Pool } from 'undici';
-import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
-import { ApiServerError, UNAUTHORIZED } from '../model/cluster-link.js';
-import { ApiLink } from './api-link.js';
+import { abortable, sharedAborter, timeoutError, withDeadline } from '../base/timeouts.js';
+import { ApiServerError, type ClusterLink, UNAUTHORIZED } from '../model/cluster-link.js';
+import { located } from '../model/errors.js';
 import { withCredentials } from './connect.js';
-import { undiciConnector } from './connector.js';
+import { ConnectionMonitor, type MonitorClock } from './connection-monitor.js';
+import { Connector, undiciConnector } from './connector.js';
+import { CredentialCache } from './credential-cache.js';
+import { type ClusterAccess, currentContext } from './current-context.js';
 import { retryAfterMsOf, waitingOut429 } from './retry-after.js';
+import { trustOf } from './trust.js';
+import { credentialSourceOf, impersonationOf } from './user-credentials.js';
 
 const LIST_TIMEOUT_MS = 60_000;
 const REVIEW_TIMEOUT_MS = 5000;
@@ -27,10 +32,65 @@ async function* linesOf(body: Body): AsyncGenerator<string[]> {
   if (rest.trim()) yield [rest];
 }
 
-/** Lists, watches and reviews, as plain JSON. */
-export class ClusterApi extends ApiLink {
-  readonly #basePath = new URL(this.server).pathname.replace(/\/$/, '');
+/** The API server of a kubeconfig: credentials and connections for it, and lists, watches and reviews as plain JSON. */
+export class ClusterApi implements ClusterLink {
+  readonly server: string;
+  /** The context's, the pod's, or "default". */
+  readonly namespace: string;
+  readonly contextName: string;
+  readonly #connector: Connector;
+  readonly #monitor: ConnectionMonitor;
+  readonly #credentials: CredentialCache;
+  readonly #basePath: string;
   #open: { pool: Pool; closed: AbortController } | undefined;
+
+  /** Throws a `ConfigError` if the kubeconfig cannot be used. Nothing is dialled or run yet. */
+  constructor(access: ClusterAccess, clock?: MonitorClock) {
+    const context = currentContext(access);
+    const { server, cluster, user } = context;
+    const { keepAliveMs, warn = () => {} } = access;
+    this.#basePath = server.pathname.replace(/\/+$/, '');
+    this.server = server.origin + this.#basePath;
+    this.namespace = context.namespace;
+    this.contextName = context.name;
+    this.#connector = located(`the cluster at ${this.server}`, () => {
+      const trust = server.protocol === 'https:' ? trustOf(cluster) : {};
+      return new Connector({ server, trust, proxyUrl: cluster['proxy-url'], keepAliveMs });
+    });
+    const connect = (signal: AbortSignal): Promise<Socket> => this.#connector.connect(signal);
+    this.#monitor = new ConnectionMonitor({ server: this.server, connect, warn, clock });
+    this.#credentials = located(
+      `the credentials for ${this.server}`,
+      () =>
+        new CredentialCache({
+          source: credentialSourceOf(context, warn),
+          impersonation: impersonationOf(user),
+          onCertificate: (certificate) => {
+            this.#connector.useCertificate(certificate);
+            // The server checks a connection's certificate on each request, and the old one is about to expire.
+            return this.#monitor.destroyAll(new Error('the client certificate for the API server was renewed'));
+          },
+        }),
+    );
+  }
+
+  credentials(): string[] | Promise<string[]> {
+    return this.#credentials.headers();
+  }
+
+  rejected(credentials: readonly string[]): void {
+    this.#credentials.rejected(credentials);
+  }
+
+  isOwnAuthorization(value: string): boolean {
+    return this.#credentials.isOwnAuthorization(value);
+  }
+
+  async connect(signal: AbortSignal): Promise<Socket> {
+    const socket = await this.#connector.connect(signal);
+    this.#monitor.add(socket);
+    return socket;
+  }
 
   get<T>(path: string, signal?: AbortSignal): Promise<T> {
     return waitingOut429(() => this.#json<T>(path, undefined, LIST_TIMEOUT_MS, signal), signal);
@@ -61,9 +121,9 @@ export class ClusterApi extends ApiLink {
     }
   }
 
-  /** Also ends the requests of `get`, `post` and `watch`. */
-  override close(): void {
-    super.close();
+  /** Ends a credential plugin and the requests under way. Connections from `connect` are left to their owners. */
+  close(): void {
+    this.#credentials.close();
     void this.#open?.pool.destroy();
     this.#open?.closed.abort();
     this.#open = undefined;
@@ -71,8 +131,7 @@ export class ClusterApi extends ApiLink {
 
   #pool(): Pool {
     if (this.#open) return this.#open.pool;
-    const closed = new AbortController();
-    setMaxListeners(0, closed.signal);
+    const closed = sharedAborter();
     const pool = new Pool(new URL(this.server).origin, {
       connect: undiciConnector(() => this.connect(closed.signal)),
       keepAliveTimeout: IDLE_TIMEOUT_MS,

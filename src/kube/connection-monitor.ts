@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf } from '../base/errors.js';
+import { codedError, codeOf } from '../base/errors.js';
 import { counted } from '../base/text.js';
 import { Sentinel } from './sentinel.js';
 
@@ -125,9 +125,7 @@ export class ConnectionMonitor {
     if (silent.length === 0) return;
     this.#options.warn(`closed ${counted(silent.length, 'connection')} to ${this.#options.server}: ${cause}`);
     for (const socket of silent)
-      socket.destroy(
-        Object.assign(new Error(`the connection to the API server was lost: ${cause}`), { code: 'ECONNRESET' }),
-      );
+      socket.destroy(codedError('ECONNRESET', `the connection to the API server was lost: ${cause}`));
   }
 
   async #tick(): Promise<void> {

@@ -1,15 +1,17 @@
 import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
-import type { buildConnector } from 'undici';
-import { codeOf, ignoreError, messageOf } from '../base/errors.js';
+import { Agent, type buildConnector, Pool } from 'undici';
+import { addressOf, TCP_KEEP_ALIVE_MS } from '../base/address.js';
+import { codedError, codeOf, ignoreError, messageOf } from '../base/errors.js';
 import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
 import type { ClientCertificate } from './credential.js';
-import { addressOf, openTunnel, proxyFor } from './outbound-proxy.js';
+import { openTunnel, proxyFor } from './outbound-proxy.js';
 import { systemAuthorities, type Trust } from './trust.js';
 
 const CONNECT_TIMEOUT_MS = 15_000;
-const KEEP_ALIVE_MS = 30_000;
+const MAX_PROVIDER_REPLY_BYTES = 1 << 20;
+const MAX_PROVIDER_CONNECTIONS = 64;
 
 export interface ConnectorOptions {
   server: URL;
@@ -25,6 +27,21 @@ export function undiciConnector(connect: () => Promise<Socket>): buildConnector.
       (socket) => done(null, socket),
       (error: Error) => done(error, null),
     );
+}
+
+/** The HTTP client for an OpenID provider. As toward an API server, `HTTPS_PROXY` and `NO_PROXY` count. */
+export function providerAgent(ca: string | undefined, signal: AbortSignal): Agent {
+  return new Agent({
+    factory(origin) {
+      const connector = new Connector({ server: new URL(origin), trust: { ca } });
+      const connect = undiciConnector(() => connector.connect(signal));
+      return new Pool(origin, {
+        connect,
+        connections: MAX_PROVIDER_CONNECTIONS,
+        maxResponseSize: MAX_PROVIDER_REPLY_BYTES,
+      });
+    },
+  });
 }
 
 /** Opens connections to one server, through any proxy and with any TLS. */
@@ -60,7 +77,7 @@ export class Connector {
 
   /** Adds each socket that it makes to `sockets`, for the caller to destroy after a failure. */
   async #open(sockets: Socket[]): Promise<Socket> {
-    const { server, keepAliveMs = KEEP_ALIVE_MS } = this.#options;
+    const { server, keepAliveMs = TCP_KEEP_ALIVE_MS } = this.#options;
     const proxy = this.#proxy;
     // Errors reach whoever uses the socket by then. Until then, one must not end the process.
     const own = (socket: Socket): Socket => {
@@ -83,7 +100,7 @@ export class Connector {
       }
     } catch (error) {
       const via = proxy ? `the proxy ${proxy.host} failed: ` : '';
-      throw Object.assign(new Error(via + messageOf(error)), { code: codeOf(error) });
+      throw codedError(codeOf(error), via + messageOf(error));
     }
     return secure(socket, server);
   }

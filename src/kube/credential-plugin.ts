@@ -1,17 +1,21 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { isatty } from 'node:tty';
+import { parse } from 'yaml';
 import { z } from 'zod';
-import { codeOf, messageOf } from '../base/errors.js';
+import { codedError, codeOf, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
+import { abortable } from '../base/timeouts.js';
 import { bearer, type Credential, type CredentialSource, clientCertificate } from './credential.js';
 import type { Cluster, Exec } from './kubeconfig-schema.js';
 import { allowedProgram, readPluginPolicy } from './kuberc.js';
-import { commandLine } from './platform.js';
-import { outputOf } from './program-output.js';
+import { type CommandLine, commandLine } from './platform.js';
 import { trustOf } from './trust.js';
 
 const API_VERSIONS = ['client.authentication.k8s.io/v1', 'client.authentication.k8s.io/v1beta1'];
 const INTERACTIVE_MODES = ['Never', 'IfAvailable', 'Always'];
 const EXTENSION = 'client.authentication.k8s.io/exec';
+const MAX_OUTPUT_BYTES = 1024 * 1024;
 
 const text = z.string().nullish();
 const EXEC_CREDENTIAL = z.object({
@@ -54,6 +58,38 @@ function parseCredential(output: unknown, apiVersion: string): Credential {
   };
 }
 
+/** Runs a program that prints JSON or YAML. The user sees its standard error, and no error quotes its output. */
+async function outputOf(
+  { file, args, windowsVerbatimArguments }: CommandLine,
+  env: NodeJS.ProcessEnv,
+  interactive: boolean,
+  signal: AbortSignal,
+): Promise<unknown> {
+  const child = spawn(file, args, {
+    env,
+    windowsVerbatimArguments,
+    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+  });
+  const read = async (): Promise<string> => {
+    let output = '';
+    for await (const chunk of child.stdout.setEncoding('utf8')) {
+      output += chunk;
+      if (output.length > MAX_OUTPUT_BYTES) throw new Error('it printed more than 1 MiB');
+    }
+    return output;
+  };
+  const [[code, endedBy], output] = await abortable(Promise.all([once(child, 'exit'), read()]), signal).finally(() => {
+    child.kill();
+    child.stdout?.destroy();
+  });
+  if (code !== 0) throw new Error(endedBy ? `it was ended by ${endedBy}` : `it exited with ${code}`);
+  try {
+    return parse(output, { logLevel: 'error', uniqueKeys: false });
+  } catch {
+    throw new Error('its output is not JSON');
+  }
+}
+
 /** A kubeconfig's `exec`: a program that prints a credential. `kuberc` is the flag's. */
 export function credentialPlugin(exec: Exec, cluster: Cluster, kuberc: string | undefined): CredentialSource {
   const { command, apiVersion = '', interactiveMode = 'IfAvailable', installHint } = exec;
@@ -70,13 +106,13 @@ export function credentialPlugin(exec: Exec, cluster: Cluster, kuberc: string | 
     try {
       // The policy is read for each run, since this process may outlast many of kubectl's.
       const file = allowedProgram(command, readPluginPolicy(kuberc));
-      if (!file) throw Object.assign(new Error(), { code: 'ENOENT' });
+      if (!file) throw codedError('ENOENT', '');
       const interactive = interactiveMode !== 'Never' && isatty(0);
       if (interactiveMode === 'Always' && !interactive)
         throw new Error('its interactiveMode is Always, but standard input is not a terminal');
       const info = { kind: 'ExecCredential', apiVersion, spec: { cluster: clusterSpec, interactive } };
       const env = { ...process.env, ...variables, KUBERNETES_EXEC_INFO: JSON.stringify(info) };
-      const output = await outputOf(commandLine(file, exec.args ?? []), { env, interactive, signal });
+      const output = await outputOf(commandLine(file, exec.args ?? []), env, interactive, signal);
       return parseCredential(output, apiVersion);
     } catch (error) {
       const hint = installHint ? `. ${installHint.trim().replace(/\s+/g, ' ')}` : '';

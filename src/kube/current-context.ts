@@ -104,7 +104,7 @@ function overrideUser(user: User, access: ClusterAccess): User {
 
 function parseServer(server: string): URL {
   const text = server.includes('://') ? server : `http://${server}`;
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = URL.parse(text);
   if (url?.protocol === 'https:' || url?.protocol === 'http:') return url;
   const shown = quoted(server.replace(/^(\w+:\/\/)?.*@/s, '$1'));
   throw new ConfigError(`the cluster's server ${shown} is not an https:// or http:// URL`);

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { decodeJwt } from 'jose/jwt/decode';
-import { Client } from 'undici';
+import { request } from 'undici';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import { abortable, timeoutError, withDeadline } from '../base/timeouts.js';
-import { Connector, undiciConnector } from './connector.js';
+import { providerAgent } from './connector.js';
 import { bearer, type Credential, type CredentialSource } from './credential.js';
 import { readKubeconfig, saveProviderConfig } from './kubeconfig.js';
 import type { ProviderConfig, User } from './kubeconfig-schema.js';
@@ -40,11 +40,10 @@ async function call(
   signal: AbortSignal,
   post?: { form: object; authorization?: string },
 ): Promise<Answer> {
-  const connector = new Connector({ server: url, trust: { ca } });
-  const client = new Client(url.origin, { connect: undiciConnector(() => connector.connect(signal)) });
+  const dispatcher = providerAgent(ca, signal);
   try {
-    const { statusCode, body } = await client.request({
-      path: url.pathname + url.search,
+    const { statusCode, body } = await request(url, {
+      dispatcher,
       method: post ? 'POST' : 'GET',
       headers: post && { 'content-type': 'application/x-www-form-urlencoded', authorization: post.authorization },
       body: post && `${new URLSearchParams({ ...post.form })}`,
@@ -52,7 +51,7 @@ async function call(
     });
     return { statusCode, fields: Object(await body.json().catch(() => undefined)) };
   } finally {
-    void client.destroy();
+    void dispatcher.destroy();
   }
 }
 

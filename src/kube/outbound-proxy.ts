@@ -1,15 +1,11 @@
 // The HTTP or SOCKS proxy on the way to an API server: which one to use, and how to get through it.
+
 import { BlockList, isIP, type Socket } from 'node:net';
 import { unescape as decodeEscapes } from 'node:querystring';
 import { domainToASCII } from 'node:url';
 import { Client } from 'undici';
+import { addressOf, DEFAULT_PORTS } from '../base/address.js';
 import { ConfigError } from '../model/errors.js';
-
-const DEFAULT_PORTS: Record<string, number> = { 'http:': 80, 'https:': 443, 'socks5:': 1080, 'socks5h:': 1080 };
-
-export function addressOf({ hostname, port, protocol }: URL): { host: string; port: number } {
-  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || DEFAULT_PORTS[protocol]) };
-}
 
 function inRange(ip: string, range: string): boolean {
   const [base = '', bits] = range.split('/');
@@ -34,7 +30,7 @@ function exempts(entry: string, host: string, port: number): boolean {
 
 /** The message leaves out the URL, which may hold a password. */
 function parseProxy(source: string, text: string): URL {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = URL.parse(text);
   if (url?.hostname && url.protocol in DEFAULT_PORTS) return url;
   throw new ConfigError(`${source} is not an http://, https:// or socks5:// URL`);
 }

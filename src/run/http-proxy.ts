@@ -1,14 +1,15 @@
 // The proxy behind the command's proxy variables. The cluster's names go to forwards, and the rest where it would have gone.
+
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse, request as send } from 'node:http';
 import { connect, isIP, type Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
-import { type HostPort, joinHostPort } from '../base/address.js';
+import { addressOf, type HostPort, joinHostPort } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
 import { resetClient } from '../forward/relay.js';
-import { addressOf, authorizationIn, openTunnel } from '../kube/outbound-proxy.js';
+import { authorizationIn, openTunnel } from '../kube/outbound-proxy.js';
 import { systemAuthorities } from '../kube/trust.js';
 import { endToEnd } from '../wire/hop-by-hop.js';
 

@@ -26,7 +26,7 @@ export interface Visit {
 /** The URL that the browser knows the gateway by on this host, without a final slash. */
 export function rootOf({ origin: { scheme, host, base } }: Pick<Visit, 'origin'>): string {
   const url = `${scheme}://${host}`;
-  return (URL.canParse(url) ? new URL(url).origin : url) + base;
+  return (URL.parse(url)?.origin ?? url) + base;
 }
 
 export type PageName = 'sign-in' | 'token' | 'oidc' | 'callback' | 'ticket' | 'sign-out';
@@ -61,8 +61,8 @@ export interface Target {
 export function targetOf(visit: Visit, homeOf?: HomeOf): Target {
   const [root, query] = [rootOf(visit), queryOf(visit)];
   const to = query.get('to') ?? `${root}/`;
-  const url = URL.canParse(to) ? new URL(to) : undefined;
-  const isHere = url !== undefined && `${url.origin}${url.pathname}/`.startsWith(`${root}/`);
+  const url = URL.parse(to);
+  const isHere = url !== null && `${url.origin}${url.pathname}/`.startsWith(`${root}/`);
   if (
     !url ||
     !/^https?:$/.test(url.protocol) ||

@@ -1,3 +1,4 @@
+import { codedError } from '../base/errors.js';
 import { formatBytes, formatDuration } from '../base/units.js';
 import { limitName } from '../model/settings.js';
 import type { Peer } from '../model/transport.js';
@@ -26,7 +27,7 @@ export function noReplyInTime({ firstByteTimeoutMs, ownFirstByteTimeout = false 
 /** `what` is what did not come about, such as "connection". */
 export function notConnectedInTime(what: string, { connectTimeoutMs: own }: Peer, usualMs: number): Error {
   const limit = `${formatDuration(own ?? usualMs)} (${limitName('connect-timeout', own !== undefined)})`;
-  return Object.assign(new Error(`no ${what} within ${limit}`), { code: 'ETIMEDOUT' });
+  return codedError('ETIMEDOUT', `no ${what} within ${limit}`);
 }
 
 export function headTooLarge(cause: TooLarge, { maxHeaderBytes }: ReplyLimits): Error {

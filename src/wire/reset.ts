@@ -1,7 +1,8 @@
 // Sending and noticing a TCP reset, which is how a stream without framing shows that it was cut off.
+
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { codeOf } from '../base/errors.js';
+import { codedError, codeOf } from '../base/errors.js';
 
 const NOTHING = Buffer.alloc(0);
 
@@ -45,5 +46,5 @@ export function endedInReset(stream: Duplex): boolean {
 }
 
 export function resetError(): Error {
-  return Object.assign(new Error('read ECONNRESET'), { code: 'ECONNRESET' });
+  return codedError('ECONNRESET', 'read ECONNRESET');
 }

@@ -1,4 +1,4 @@
-import { type HostPort, isHost, parseSocket } from '../../base/address.js';
+import { addressOf, type HostPort, isHost, parseSocket } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import { located, readAll } from '../../model/errors.js';
 import { type Assignment, partsOf } from '../../model/inputs.js';
@@ -62,11 +62,10 @@ function parseBackend(text: string): { host: string; port: number; protocol: Pro
       `${quoted(text)} has a path or query; give only scheme, host and port, and put the path in the request`,
     );
   }
-  const origin = `${protocol.scheme}://${authority}`;
-  const url = URL.canParse(origin) ? new URL(origin) : undefined;
-  const host = url?.hostname.replace(/^\[|\]$/g, '') ?? '';
-  if (!url || !isHost(host) || url.port === '0') throw new Error(`${quoted(text)} has no valid host and port`);
-  return { host, port: Number(url.port || (protocol.scheme === 'https' ? 443 : 80)), protocol };
+  const url = URL.parse(`${protocol.scheme}://${authority}`);
+  const address = url && addressOf(url);
+  if (!address?.port || !isHost(address.host)) throw new Error(`${quoted(text)} has no valid host and port`);
+  return { ...address, protocol };
 }
 
 function addService(services: Map<string, FlagService>, flag: Assignment, fallback: string): void {

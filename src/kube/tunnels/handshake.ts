@@ -3,7 +3,7 @@ import { type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { createWebSocketStream, WebSocket } from 'ws';
-import { codeOf, ignoreError, messageOf } from '../../base/errors.js';
+import { codedError, codeOf, ignoreError, messageOf } from '../../base/errors.js';
 import { abortable } from '../../base/timeouts.js';
 import {
   ApiServerError,
@@ -149,7 +149,7 @@ export class Handshakes {
       connection.destroy();
       if (error instanceof ApiServerError) throw error;
       signal.throwIfAborted();
-      throw Object.assign(new Error(`no port-forward was opened: ${messageOf(error)}`), { code: NOT_SERVED });
+      throw codedError(NOT_SERVED, `no port-forward was opened: ${messageOf(error)}`);
     }
   }
 }

@@ -1,5 +1,5 @@
 import { Duplex } from 'node:stream';
-import { ignoreError } from '../../base/errors.js';
+import { codedError, ignoreError } from '../../base/errors.js';
 import { CUT_SHORT, NOT_SERVED } from '../../model/cluster-link.js';
 import { allocate } from '../../wire/read-buffers.js';
 
@@ -29,10 +29,6 @@ export interface Carrier {
   resume(): void;
   /** The connection is over. */
   release(state: TunnelState): void;
-}
-
-function failure(code: string, message: string): Error {
-  return Object.assign(new Error(message), { code });
 }
 
 /**
@@ -95,11 +91,11 @@ export class PodStream extends Duplex {
     this.passOn();
     const isJustAfter = (time: number): boolean => performance.now() - time < PROMPT_MS;
     if (this.#reason) this.#failFor(this.#reason);
-    else if (wasReset) this.#fail(failure(this.#gotData ? 'ECONNRESET' : NOT_SERVED, 'the port-forward was reset'));
+    else if (wasReset) this.#fail(codedError(this.#gotData ? 'ECONNRESET' : NOT_SERVED, 'the port-forward was reset'));
     else if (this.#endSentAt !== undefined && !isJustAfter(this.#endSentAt))
-      this.#fail(failure(CUT_SHORT, "the port-forward ended after the client's half-close"), 'sound');
+      this.#fail(codedError(CUT_SHORT, "the port-forward ended after the client's half-close"), 'sound');
     else if (!this.#gotData && this.#endSentAt === undefined && isJustAfter(this.#acceptedAt))
-      this.#fail(failure(NOT_SERVED, 'the port-forward ended at once, and gave no reason'));
+      this.#fail(codedError(NOT_SERVED, 'the port-forward ended at once, and gave no reason'));
     else {
       this.#release('sound');
       // The runtime has closed both directions.
@@ -111,7 +107,7 @@ export class PodStream extends Duplex {
   onLost(message: string): void {
     this.passOn();
     if (this.#reason) this.#failFor(this.#reason);
-    else this.#fail(failure('ECONNRESET', message));
+    else this.#fail(codedError('ECONNRESET', message));
   }
 
   /** What came before a failure is read first. It may be the pod's refusal of an upload. */
@@ -155,11 +151,11 @@ export class PodStream extends Duplex {
   #failFor(reason: string): void {
     // The runtime's message begins with the ids of the pod and its sandbox, and ends with the cause.
     const message = `the port-forward failed: ${reason.trim().split(': ').slice(-2).join(': ')}`;
-    if (this.#gotData) this.#fail(failure('ECONNRESET', message));
-    else if (REFUSAL.test(reason)) this.#fail(failure('ECONNREFUSED', 'the pod refused the connection'));
-    else if (NO_SANDBOX.test(reason)) this.#fail(failure('ECONNREFUSED', 'the pod has stopped'), 'stale');
-    else if (POD_RESET.test(reason)) this.#fail(failure('ECONNRESET', message));
-    else this.#fail(failure(NOT_SERVED, message), 'stale');
+    if (this.#gotData) this.#fail(codedError('ECONNRESET', message));
+    else if (REFUSAL.test(reason)) this.#fail(codedError('ECONNREFUSED', 'the pod refused the connection'));
+    else if (NO_SANDBOX.test(reason)) this.#fail(codedError('ECONNREFUSED', 'the pod has stopped'), 'stale');
+    else if (POD_RESET.test(reason)) this.#fail(codedError('ECONNRESET', message));
+    else this.#fail(codedError(NOT_SERVED, message), 'stale');
   }
 
   #fail(error: Error, state: TunnelState = 'broken'): void {

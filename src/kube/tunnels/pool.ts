@@ -1,7 +1,6 @@
-import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { codeOf } from '../../base/errors.js';
-import { abortable } from '../../base/timeouts.js';
+import { abortable, sharedAborter } from '../../base/timeouts.js';
 import { formatDuration } from '../../base/units.js';
 import {
   ApiServerError,
@@ -62,7 +61,7 @@ class PodQueue {
 export class TunnelPool {
   readonly #link: ClusterLink;
   readonly #handshakes: Handshakes;
-  readonly #closed = new AbortController();
+  readonly #closed = sharedAborter();
   readonly #queues = new Map<string, PodQueue>();
   /** The pods that may want a tunnel, in the order of their turns. */
   readonly #turns = new Set<PodQueue>();
@@ -77,7 +76,6 @@ export class TunnelPool {
   constructor(link: ClusterLink) {
     this.#link = link;
     this.#handshakes = new Handshakes(link);
-    setMaxListeners(0, this.#closed.signal);
   }
 
   /**

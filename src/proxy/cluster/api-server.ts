@@ -1,3 +1,4 @@
+import { addressOf } from '../../base/address.js';
 import { THE_GATEWAY } from '../../model/event.js';
 import type { Protocol } from '../../model/protocol.js';
 import type { Settings } from '../../model/settings.js';
@@ -17,12 +18,10 @@ export class ApiServer {
   readonly path: string;
 
   constructor(server: string) {
-    const { host: authority, hostname, port, protocol, pathname } = new URL(server);
-    const host = hostname.replace(/^\[|\]$/g, '');
-    const usualPort = protocol === 'https:' ? 443 : 80;
-    this.endpoint = new Endpoint({ host, port: Number(port || usualPort), via: 'apiserver', condition: 'ready' });
-    this.authority = authority;
-    this.path = pathname.replace(/\/$/, '');
+    const url = new URL(server);
+    this.endpoint = new Endpoint({ ...addressOf(url), via: 'apiserver', condition: 'ready' });
+    this.authority = url.host;
+    this.path = url.pathname.replace(/\/$/, '');
   }
 
   /** Requests to it are counted for `owner`, and follow that one's settings. */
