@@ -1,8 +1,7 @@
 import { isIP } from 'node:net';
 import { listed, quoted } from '../base/text.js';
 import { UNDECLARED } from '../model/protocol.js';
-import type { EndpointSpec, Service, ServicePort } from '../model/service.js';
-import { showPort } from '../model/service.js';
+import { type EndpointSpec, type Service, type ServicePort, showPort } from '../model/service.js';
 import type { SourceName } from '../model/source.js';
 import type { ServiceObject, ServicePortObject, SliceEndpoint, SliceObject, Subset } from './manifests/objects.js';
 

@@ -7,7 +7,7 @@ import { notice, subjectOf, warning } from '../model/event.js';
 import { type Container, HEALTHY, type Pod, type PodHealth } from '../model/pod.js';
 import type { ProbeType } from '../model/probe.js';
 import { ContainerHealth } from './container-health.js';
-import { containerSubject, type HookContext, type Moment, runPodHook } from './pod-hooks.js';
+import { containerSubject, type HookContext, type Moment, runPodHook } from './hooks.js';
 import { ALONE, type Prober, type Turn } from './prober.js';
 import { Restarter } from './restarter.js';
 import { runProbe } from './run-probe.js';

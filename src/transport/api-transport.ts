@@ -1,9 +1,7 @@
 import { messageOf } from '../base/errors.js';
-import { ApiServerError, type ClusterLink } from '../model/cluster-link.js';
+import { ApiServerError, type ClusterLink, UNAUTHORIZED } from '../model/cluster-link.js';
 import type { BackendRequest, Call, ReplySink, Transport } from '../model/transport.js';
 import { headerValue, isNamed, type RawHeaders, withoutHeaders } from '../wire/headers.js';
-
-const UNAUTHORIZED = 401;
 
 /** As in kubectl, a request that names a user of its own keeps it. */
 function missingFrom(headers: RawHeaders, credentials: RawHeaders): RawHeaders {

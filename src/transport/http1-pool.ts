@@ -13,8 +13,7 @@ import { type CallHost, Http1Call } from './http1-call.js';
 import { BackendConnection, type ConnectionUser } from './http1-connection.js';
 import type { BackendReply } from './http1-reply.js';
 import { IdleRecord } from './idle-record.js';
-import type { ReplyWatch } from './reply-limits.js';
-import { IDLE_CONNECTION_MS, REMOTE_IDLE_CONNECTION_MS, type ReplyLimits } from './reply-limits.js';
+import { IDLE_CONNECTION_MS, REMOTE_IDLE_CONNECTION_MS, type ReplyLimits, type ReplyWatch } from './reply-limits.js';
 
 /** A private pool's idle connections never expire, and one HTTP/2 client could leave hundreds behind. */
 const MAX_PRIVATE_IDLE = 8;

@@ -1,6 +1,5 @@
 import type { Duplex, Readable } from 'node:stream';
-import type { BackendRequest } from '../model/transport.js';
-import { MAX_KEPT_BYTES } from '../model/transport.js';
+import { type BackendRequest, MAX_KEPT_BYTES } from '../model/transport.js';
 import { headerValue } from '../wire/headers.js';
 import { chunkStart, fieldLines, hasRoom, lastChunk, writeFramed } from '../wire/writing.js';
 import { KeptBody } from './kept-body.js';

@@ -1,8 +1,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, constants, type IncomingHttpStatusHeader } from 'node:http2';
 import { formatBytes } from '../base/units.js';
 import type { Scheme } from '../model/route.js';
-import type { BackendRequest, Call, Fault, ReplySink } from '../model/transport.js';
-import { MAX_KEPT_BYTES } from '../model/transport.js';
+import { type BackendRequest, type Call, type Fault, MAX_KEPT_BYTES, type ReplySink } from '../model/transport.js';
 import { endOnlyWhenWhole, sendFields, sendTrailers, withoutPseudoHeaders } from '../wire/http2-stream.js';
 import { Http2Upload, type UploadListener } from './http2-upload.js';
 import { noReplyInTime, type ReplyLimits } from './reply-limits.js';

@@ -4,8 +4,7 @@ import { ApiTransport } from './api-transport.js';
 import { ClusterDialer } from './cluster-dialer.js';
 import { Http1Pool } from './http1-pool.js';
 import { Http2Pool } from './http2-pool.js';
-import type { ReplyLimits } from './reply-limits.js';
-import { ReplyWatch } from './reply-limits.js';
+import { type ReplyLimits, ReplyWatch } from './reply-limits.js';
 
 /** `cluster` is needed for peers that have a `via`. */
 export function createNetwork(direct: Dialer, limits: ReplyLimits, cluster?: ClusterStreams): Network {

@@ -1,6 +1,9 @@
 import { joinHostPort } from '../base/address.js';
-import { codeOf } from '../base/errors.js';
+import { codeOf, messageOf } from '../base/errors.js';
+import type { Pacer } from '../base/pacer.js';
 import { pause, withDeadline } from '../base/timeouts.js';
+import { type Report, type Subject, subjectOf, warning } from '../model/event.js';
+import type { Container, Pod } from '../model/pod.js';
 import type { Hook, HttpGetAction } from '../model/probe.js';
 import type { Network } from '../model/transport.js';
 import { removeHeader } from '../wire/headers.js';
@@ -15,20 +18,28 @@ const NOT_LISTENING = ['ECONNREFUSED', 'ENOENT'];
 /** What OpenSSL makes of a plain HTTP reply to its greeting. */
 const NOT_TLS = /wrong.version.number|packet.length.too.long/i;
 
-export interface HookOptions {
+export type Moment = 'postStart' | 'preStop';
+
+export interface HookContext {
   network: Network;
-  signal: AbortSignal;
+  report: Report;
+  /** Hooks have a pacer of their own, so that a hook does not spend its grace period waiting behind them. */
+  hookPacer: Pacer;
+  onFallback(): void;
+}
+
+export function containerSubject(pod: Pod, { name }: Container): Subject {
+  return { ...subjectOf('Pod', pod), fieldPath: `spec.containers{${name}}` };
+}
+
+interface HookOptions extends GetOptions {
   graceMs: number;
   /** The pod may not be listening yet. */
   waitForPort: boolean;
   onFallback(address: string): void;
 }
 
-async function getWithFallback(
-  action: HttpGetAction,
-  host: string,
-  options: GetOptions & HookOptions,
-): Promise<number> {
+async function getWithFallback(action: HttpGetAction, host: string, options: HookOptions): Promise<number> {
   const hop = buildRequest(action, host, HOOK_AGENT);
   let sent = false;
   const onSent = (): void => {
@@ -46,7 +57,7 @@ async function getWithFallback(
 }
 
 /** Runs a hook within the grace period. Resolves to the HTTP status, if there is one: any status completes a hook. */
-export async function runHook(hook: Hook, podHost: string, options: HookOptions): Promise<number | undefined> {
+async function runHook(hook: Hook, podHost: string, options: HookOptions): Promise<number | undefined> {
   if (hook.kind === 'sleep' && hook.seconds * 1000 <= options.graceMs) {
     await pause(hook.seconds * 1000, options.signal);
     return undefined;
@@ -66,4 +77,40 @@ export async function runHook(hook: Hook, podHost: string, options: HookOptions)
       }
     }
   });
+}
+
+/** Runs a container's hook, if it has one, and makes its events. Resolves to the failure, if there was one. */
+export async function runPodHook(
+  pod: Pod,
+  container: Container,
+  moment: Moment,
+  signal: AbortSignal,
+  { network, report, hookPacer, onFallback }: HookContext,
+): Promise<string | undefined> {
+  const { host = '', graceMs } = pod;
+  const hook = container[moment];
+  if (!hook) return undefined;
+  const warn = (reason: string, message: string): void =>
+    report(warning(containerSubject(pod, container), reason, message));
+  const [title, reason] =
+    moment === 'postStart' ? ['PostStart', 'FailedPostStartHook'] : ['PreStop', 'FailedPreStopHook'];
+  const fellBack = (address: string): void => {
+    onFallback();
+    const fix = 'set the scheme to HTTP';
+    warn(
+      'LifecycleHTTPFallback',
+      `${title} hook to ${address} met plain HTTP, and is sent again without TLS or Authorization; ${fix}`,
+    );
+  };
+  try {
+    const options = { network, signal, graceMs, waitForPort: moment === 'postStart', onFallback: fellBack };
+    const status = await hookPacer.run(() => runHook(hook, host, options));
+    if (status && status >= 400)
+      warn(reason, `${title} hook was answered with statuscode ${status}, and counts as completed`);
+    return undefined;
+  } catch (error) {
+    const message = `${title} hook failed: ${messageOf(error).trim()}`;
+    if (!signal.aborted) warn(reason, message);
+    return message;
+  }
 }
