@@ -1,4 +1,4 @@
-/** Where a service or pod came from. Code asks `SOURCE_RULES` what that means, and never compares the name. */
+/** Where a service or pod came from. Only this name travels to workers, and code asks `SOURCE_RULES` what it means. */
 export type SourceName = 'flag' | 'file' | 'cluster';
 
 /** What the objects of one source may do, and what to tell a user when they cannot be reached. */

@@ -81,7 +81,10 @@ export class HeadReader {
     this.#parser = this.#untidyEnd = undefined;
   }
 
-  /** Only a head that llhttp has refused comes here. It is gathered whole, tidied, and held to the same rules as any other. */
+  /**
+   * Only a head that llhttp has refused comes here. It is gathered whole, tidied, and held to the same rules as any other,
+   * since llhttp's own lenient mode would take much else too.
+   */
   #readUntidy(bytes: Buffer, start: number, maxBytes: number): number {
     const earlier = this.#untidyEnd ?? '';
     const piece = bytes.toString('latin1', start, start + maxBytes + 1);

@@ -1,5 +1,6 @@
 // Keeps backends' pages and service workers off an origin that holds credentials. No check of a request could tell such
-// a page from the user, so it must never run there.
+// a page from the user, so it must never run there. A policy that limits a page to its path can be got round, and the
+// redirect of tabs is not enough alone, since a page can frame or post to the prefix.
 
 import { isSameOrigin } from '../../access/other-origins.js';
 import type { OwnReply, ReplyHead } from '../../model/client.js';
