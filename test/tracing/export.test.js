@@ -16,6 +16,7 @@ test('the variables choose the URL, the encoding, headers, certificates and the 
   const [server, client] = [await issuer.issue(['127.0.0.1']), await issuer.issue(['gateway'])];
   const collector = await Collector.start(t, { ...server, ca: issuer.cert, requestCert: true });
   const env = {
+    ...collector.env,
     OTEL_EXPORTER_OTLP_ENDPOINT: `${collector.url}/base/`,
     OTEL_EXPORTER_OTLP_CERTIFICATE: tempFile(t, 'ca.crt', issuer.cert),
     OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE: tempFile(t, 'tls.crt', client.cert),
@@ -37,13 +38,13 @@ test('the variables choose the URL, the encoding, headers, certificates and the 
   ]) {
     const g = await withEnv({ ...env, ...more }, () => rig(t));
     await g.send(`${P}/${name}`);
+    const { resource } = await collector.untilRequest(`${P}/${name}`);
     await g.gateway.close();
     const { url, headers } = collector.posts.at(-1);
     deepEqual(
       [url, headers['content-type'], headers['content-encoding'], headers.authorization, headers.tenant],
       [path, type, 'gzip', 'Basic YQ==', 'traces'],
     );
-    const { resource } = await collector.untilRequest(`${P}/${name}`);
     deepEqual([resource['service.name'], resource.team], [name, 'a,b']);
   }
 });
@@ -138,8 +139,13 @@ test('a program loads the packages only for traces, and ends though its collecto
 test('workers send their last spans at a shutdown, and a bad variable is warned of once', async (t) => {
   const [collector, backend] = [await Collector.start(t), await Backend.start(t)];
   const env = { ...collector.env, OTEL_BSP_SCHEDULE_DELAY: '3600000', OTEL_PROPAGATORS: 'tracecontext,b3' };
-  const g = await serve(t, ['--workers=2', '--access-log', `--service=web=${backend.url}`], { env });
+  const g = await serve(t, ['--workers=2', '--access-log', '--shutdown-timeout=0', `--service=web=${backend.url}`], {
+    env,
+  });
   for (let i = 0; i < 4; i++) (await g.send(`${P}/${i}`)).client.socket.destroy();
+  backend.answer = () => {};
+  g.open(`${P}/cut-off`);
+  await backend.untilHit('/cut-off');
   equal(collector.spans.length, 0);
   g.child.kill('SIGTERM');
   equal(await g.child.ended, 0);
@@ -148,6 +154,7 @@ test('workers send their last spans at a shutdown, and a bad variable is warned 
     equal(attempts.length, 1);
     ok(g.child.err.includes(`"traceId":"${traceId}"`));
   }
+  equal((await collector.untilRequest(`${P}/cut-off`)).attributes['slashgate.incomplete'], true);
   equal(g.child.err.match(/BadTraceSetting/g).length, 1);
 });
 

@@ -5,7 +5,7 @@ import { Collector, withEnv } from '../support/collector.js';
 import { grpcBackend, grpcClient, http2Backend } from '../support/http2.js';
 import { mountedRig } from '../support/mounted.js';
 import { PROTOCOLS } from '../support/protocols.js';
-import { NS, P, rig } from '../support/rig.js';
+import { NS, P, pod, rig } from '../support/rig.js';
 import { Backend, closedPort, response, responseHead, until } from '../support/wire.js';
 
 const [TRACE, CALLER] = ['0af7651916cd43dd8448eb211c80319c', 'b7ad6b7169203331'];
@@ -80,6 +80,7 @@ test("a failover is one request with two attempts, inside the caller's trace", a
   deepEqual([seen.all('traceparent'), seen.all('tracestate')], [[`00-${TRACE}-${second.id}-01`], ['a=1,b=2']]);
   equal(request.resource['service.name'], 'slashgate');
   equal(g.logs.findLast(({ message }) => message === 'request').traceId, TRACE);
+  deepEqual([...new Set((await g.admin('/api/v1/requests')).items.map(({ traceId }) => traceId))], [TRACE]);
 });
 
 test('each protocol has its spans, which hold no query or credential', async (t) => {
@@ -179,6 +180,19 @@ test("a gRPC call has its status, and fails only by a server's error", async (t)
   match(failing.seen[0].headers.traceparent, /^00-[\da-f]{32}-[\da-f]{16}-01$/);
 });
 
+test("a pod's name stays out of the span's name, and a request that the idle timeout ends has failed", async (t) => {
+  const backend = await Backend.start(t, { answer: () => {} });
+  const g = await traced(t, { objects: [pod('web-0', backend.port)], idleTimeout: '50ms' });
+  const path = `${NS}/pods/web-0/proxy/`;
+  // The same timeout may close a connection before its request has been read.
+  const { name, attributes } = await until('a request to be read', async () => {
+    await g.open(path).untilClosed();
+    return backend.seen.length > 0 && g.collector.untilRequest(path);
+  });
+  deepEqual([attributes['slashgate.pod'], attributes['error.type']], ['web-0', 'idle_timeout']);
+  match(name, /^GET \/namespaces\/[^/]+\/pods\/\{pod\}\/proxy\/\{path\}$/);
+});
+
 test('a malformed or repeated traceparent begins a new trace, and a later version is read', async (t) => {
   const g = await traced(t);
   const passedOn = async (...values) => {
@@ -215,6 +229,7 @@ test("the sampler and the caller's choice decide what is recorded, and the trace
   ]) {
     const g = await traced(t, {}, { OTEL_TRACES_SAMPLER: sampler, OTEL_TRACES_SAMPLER_ARG: ratio });
     const { seen } = await g.send(`${P}/`, { headers: [`traceparent: 00-${TRACE}-${CALLER}-${flags}`] });
+    if (recorded) await g.collector.untilRequest(`${P}/`);
     await g.gateway.close();
     match(seen.get('traceparent'), new RegExp(`^00-${TRACE}-.{16}-0${Number(recorded)}$`), sampler);
     equal(g.collector.spans.length, recorded ? 2 : 0, sampler);
@@ -232,6 +247,7 @@ test("a client's traceparent passes untouched where traces or their propagation 
   ]) {
     const g = await traced(t, options, env);
     const { seen } = await g.send(`${P}/`, { headers });
+    if (spans > 0) await g.collector.untilRequest(`${P}/`);
     await g.gateway.close();
     deepEqual([seen.lines.filter((line) => /^trace/i.test(line)), g.collector.spans.length], [headers, spans]);
   }
