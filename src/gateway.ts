@@ -25,6 +25,7 @@ import { bind, siteOf, urlOf } from './runtime/addresses.js';
 import { adminListenerOf } from './runtime/admin.js';
 import { announcingRules, requireLimitOnAccounts } from './runtime/authorization.js';
 import { CertificateWatch } from './runtime/certificate-watch.js';
+import { type ForwardChoices, forwardsSource } from './runtime/forwards.js';
 import type { KubectlParts } from './runtime/kubectl-proxy.js';
 import { atLevel, logEvent } from './runtime/log.js';
 import { type MountedTraffic, mountTraffic } from './runtime/mounted-traffic.js';
@@ -57,6 +58,7 @@ export interface GatewayParts {
   authorize?: Authorize | undefined;
   mode?: ProxyMode;
   mount?: MountChoices;
+  forwards?: ForwardChoices | undefined;
   /** It runs inside another program, whose memory is not the gateway's to free. */
   isEmbedded?: boolean;
 }
@@ -191,7 +193,10 @@ export class RunningGateway {
         whenPodIdle: traffic.whenPodIdle,
       });
     }
-    this.#sources = [local, cluster ?? [], secrets, certificates].flat();
+    const { kubeconfig, context } = config;
+    const access = { kubeconfig, context, ...mode?.access };
+    const forwards = this.#parts.forwards && forwardsSource(config, access, this.#parts.forwards, report);
+    this.#sources = [local, cluster ?? [], secrets, certificates, forwards ?? []].flat();
     for (const source of this.#sources) await source.prepare?.();
     requireLimitOnAccounts(config, local.hasRules);
     warnOfPlainHttp(config, mount !== undefined, report);

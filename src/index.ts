@@ -1,4 +1,5 @@
 export type { PortLinks, ServiceLinks } from './api/links.js';
+export type { Forward } from './config/forward-options.js';
 export { createGateway, startGateway } from './library/gateways.js';
 export type {
   Gateway,

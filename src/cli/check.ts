@@ -14,6 +14,7 @@ import { readConfig } from '../runtime/read-config.js';
 import { loaderOptions } from '../runtime/sources.js';
 import { MAX_SECRET_BYTES } from '../runtime/watched-files.js';
 import { columns } from './columns.js';
+import type { ConfigFile } from './config-file/config-file.js';
 
 async function readTokens(path: string | undefined, bareTokens: boolean): Promise<TokenFile[]> {
   if (!path) return [];
@@ -36,10 +37,10 @@ function missingRoles({ objects, manifests }: Load): string[] {
 }
 
 /** Validates as `serve` would, and prints the routes. It resolves no names and sends nothing. */
-export async function check(flags: FlagOptions): Promise<void> {
+export async function check(flags: FlagOptions, file?: ConfigFile): Promise<void> {
   const hasManifests = flags.filename || flags.service;
-  if (!hasManifests && !flags.tokenAuthFile && !flags.adminTokenFile)
-    throw new ConfigError('nothing to check: give -f with a manifest file or folder, or --token-auth-file');
+  if (!hasManifests && !flags.tokenAuthFile && !flags.adminTokenFile && !file)
+    throw new ConfigError('nothing to check: give -f with a manifest file or folder, --config or --token-auth-file');
   const config = readConfig(flags);
   const tokenFiles = [
     await readTokens(config.tokenAuthFile, false),
@@ -72,5 +73,6 @@ export async function check(flags: FlagOptions): Promise<void> {
   if (rows.length > 0) console.log(`${columns([['NAMESPACE', 'SERVICE', 'PORT', 'ENDPOINTS'], ...rows])}\n`);
   const counts = hasManifests ? [counted(services.size, 'service'), counted(pods.size, 'pod')] : [];
   if (tokenFiles.length > 0) counts.push(counted(tokenFiles.flatMap(({ entries }) => entries).length, 'token'));
+  if (file) counts.push(counted(file.first.forwards.length, 'forward'));
   console.log(`ok: ${counts.join(', ')}`);
 }

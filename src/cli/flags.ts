@@ -48,14 +48,23 @@ export function addFlags(command: Command): Command {
   return command.optionsGroup('Options:');
 }
 
-/** A flag outranks its variable. A variable holds several values apart by white space, or paths as `PATH` does. */
+/** By option, those that are set. A variable holds several values apart by white space, or paths as `PATH` does. */
+export function variablesOf(command: Command): Record<string, string | string[]> {
+  const entries = optionsOf(command).flatMap(([name, { repeatable }]) => {
+    const variable = process.env[variableOf(name)]?.trim();
+    if (!variable) return [];
+    return [[name, repeatable ? variable.split(name === 'filename' ? delimiter : /(?<![,\s])\s+/) : variable]];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** A flag outranks its variable. */
 export function flagsOf(command: Command): FlagOptions {
+  const variables = variablesOf(command);
   const flags: Record<string, unknown> = {};
-  for (const [name, { repeatable, inProxy }] of optionsOf(command)) {
-    const variable = process.env[variableOf(name)]?.trim() || undefined;
-    const values = name === 'filename' ? variable?.split(delimiter) : variable?.split(/(?<![,\s])\s+/);
+  for (const [name, { inProxy }] of optionsOf(command)) {
     const fallback = command.name() === 'proxy' ? inProxy?.fallback : undefined;
-    flags[name] = command.getOptionValue(name) ?? (repeatable ? values : variable) ?? fallback;
+    flags[name] = command.getOptionValue(name) ?? variables[name] ?? fallback;
   }
   return flags;
 }

@@ -7,6 +7,7 @@ import { printable } from '../base/text.js';
 import { ConfigError } from '../model/errors.js';
 import { CLUSTER_DOMAIN } from '../url/cluster-names.js';
 import { COMPLETION_SCRIPTS } from './completion-scripts.js';
+import { addConfigFlags, applyConfig, CONFIG_VARIABLES, configFileOf, forwardChoicesOf } from './config-flags.js';
 import { addFlags, collect, flagsOf, withCommandFirst, withoutEquals, withPlainSwitches } from './flags.js';
 import { addKubeFlags, addProxyFlags, clusterAccessOf } from './kube-flags.js';
 import { checkVariables } from './variables.js';
@@ -56,7 +57,7 @@ const program = new Command('slashgate')
     examples('slashgate demo', 'slashgate proxy', 'slashgate serve --service web=3000', 'slashgate get pods'),
   );
 
-addProxyFlags(program.command('proxy'))
+addProxyFlags(addConfigFlags(program.command('proxy')))
   .description('reach a cluster from outside it, as kubectl proxy does, and open each service under its own hostname')
   .addHelpText(
     'after',
@@ -68,7 +69,7 @@ addProxyFlags(program.command('proxy'))
   )
   .action(async (_, command: Command) => (await import('./proxy.js')).proxy(command));
 
-addFlags(program.command('serve'))
+addFlags(addConfigFlags(program.command('serve')))
   .description('run the gateway')
   .addHelpText('after', VARIABLES)
   .addHelpText(
@@ -81,9 +82,12 @@ addFlags(program.command('serve'))
       'helm template shop ./chart | slashgate serve -f - -n shop --endpoint frontend=3000',
     ),
   )
-  .action(async (_, command: Command) => void (await (await import('./serve.js')).serve(flagsOf(command))));
+  .action(
+    async (_, command: Command) =>
+      void (await (await import('./serve.js')).serve(flagsOf(command), forwardChoicesOf(command))),
+  );
 
-addKubeFlags(program.command('port-forward'))
+addKubeFlags(addConfigFlags(program.command('port-forward')))
   .description('forward local ports to pods, as kubectl does, and outlive rollouts')
   .usage('[options] TYPE/NAME [[LOCAL:]REMOTE...] [TYPE/NAME [[LOCAL:]REMOTE...]]...')
   .argument('[TYPE/NAME]', 'a pod, service or workload; a name alone is a pod')
@@ -110,8 +114,7 @@ addKubeFlags(program.command('port-forward'))
   );
 
 addKubeFlags(
-  program
-    .command('run')
+  addConfigFlags(program.command('run'))
     .option(
       '-c, --container <NAME>',
       "the container whose variables to take; by default the workload's first",
@@ -156,15 +159,15 @@ addFlags(program.command('demo'))
   .addHelpText('after', examples('slashgate demo', 'slashgate demo -p 9000 --admin-listen 9001'))
   .action(async (_, command: Command) => (await import('./demo.js')).demo(flagsOf(command)));
 
-addFlags(program.command('check'))
-  .description('validate manifests and token files, and print their routes; exits with 0 or 1')
+addFlags(addConfigFlags(program.command('check')))
+  .description('validate a config file, manifests and token files, and print the routes; exits with 0 or 1')
   .addHelpText(
     'after',
     examples('slashgate check -f manifests/', 'kubectl get services,endpointslices -o yaml | slashgate check -f -'),
   )
-  .action(async (_, command: Command) => (await import('./check.js')).check(flagsOf(command)));
+  .action(async (_, command: Command) => (await import('./check.js')).check(flagsOf(command), configFileOf(command)));
 
-addFlags(program.command('explain'))
+addFlags(addConfigFlags(program.command('explain')))
   .description('show where a URL or a bare path would go, and what the backend would receive')
   .argument('<url>')
   .addHelpText(
@@ -218,10 +221,11 @@ program
 
 program.command('__complete', { hidden: true }).action(async () => (await import('./completion.js')).complete(program));
 
-program.hook('preAction', (_, command) => {
+program.hook('preAction', async (_, command) => {
   const ofClients = program.commands.flatMap(({ options }) => options.flatMap(({ envVar }) => envVar ?? []));
   const readsVariables = !['port-forward', 'run', 'completion', '__complete'].includes(command.name());
-  if (readsVariables) checkVariables(process.env, [...new Set(ofClients)]);
+  if (readsVariables) checkVariables(process.env, [...new Set(ofClients), ...CONFIG_VARIABLES]);
+  await applyConfig(command);
 });
 
 // kubectl's commands keep `-v` for their own.
@@ -239,6 +243,9 @@ try {
   await program.parseAsync(withPlainSwitches(withCommandFirst(process.argv, program), program));
 } catch (error) {
   if (!(error instanceof ConfigError || isOutOfAddressSpace(error))) throw error;
-  const problems = error instanceof ConfigError ? error.problems : [messageOf(error)];
+  const file = program.commands.map(configFileOf).find(Boolean);
+  const problems = (error instanceof ConfigError ? error.problems : [messageOf(error)]).map(
+    (problem) => file?.first.locate(problem) ?? problem,
+  );
   process.stderr.write(problems.map((problem) => `error: ${printable(problem)}\n`).join(''), () => process.exit(1));
 }

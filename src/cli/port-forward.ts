@@ -2,7 +2,7 @@ import { LocalUsers } from '../access/local-users.js';
 import { isLoopback } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
 import { printable, quoted } from '../base/text.js';
-import { parseDurationMs } from '../base/units.js';
+import { MAX_TIMER_MS, parseDurationMs } from '../base/units.js';
 import { OPTIONS } from '../config/options.js';
 import { parseAddresses, parseForwards } from '../forward/arguments.js';
 import { Forwards } from '../forward/forwards.js';
@@ -10,8 +10,10 @@ import { type ListedSpec, listSpecs } from '../forward/port-plan.js';
 import { ClusterApi } from '../kube/cluster-api.js';
 import type { ClusterAccess } from '../kube/current-context.js';
 import { ConfigError, located } from '../model/errors.js';
+import type { ConfigFile } from './config-file/config-file.js';
 
 interface Flags {
+  configFile?: ConfigFile;
   namespace?: string;
   all?: boolean;
   selector?: string;
@@ -23,7 +25,9 @@ interface Flags {
 export async function portForward(args: readonly string[], flags: Flags, access: ClusterAccess): Promise<void> {
   const specs = parseForwards(args);
   const isListing = flags.all || flags.selector !== undefined;
-  if (specs.length === 0 && !isListing) throw new ConfigError('nothing to forward: give TYPE/NAME, --all or -l LABELS');
+  const file = flags.configFile;
+  if (specs.length === 0 && !isListing && !file?.first.forwards.length)
+    throw new ConfigError('nothing to forward: give TYPE/NAME, --all, -l LABELS, or --config with forwards');
   const addresses = parseAddresses(flags.address ?? ['localhost']);
   const podTimeoutMs = located('--pod-running-timeout', () => parseDurationMs(flags.podRunningTimeout));
   if (podTimeoutMs === 0) throw new ConfigError('--pod-running-timeout: it must be more than 0');
@@ -54,7 +58,10 @@ export async function portForward(args: readonly string[], flags: Flags, access:
   const listed = api ? await listServices(api, flags) : [];
   // A service that is also named keeps the ports that were given for it.
   const others = listed.filter(({ kind, name }) => !specs.some((spec) => spec.kind === kind && spec.name === name));
-  await forwards.apply([...specs, ...others]);
+  if (!file) return forwards.apply([...specs, ...others]);
+  await file.keepOpen(forwards, [...specs, ...others], onNotice);
+  // An edit may close the last port, and a later one open another.
+  setInterval(() => {}, MAX_TIMER_MS);
 }
 
 async function listServices(api: ClusterApi, { namespace: given, selector }: Flags): Promise<ListedSpec[]> {

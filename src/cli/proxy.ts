@@ -9,6 +9,7 @@ import { ConfigError, located } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { kubectlMode } from '../runtime/kubectl-proxy.js';
 import { readConfig } from '../runtime/read-config.js';
+import { forwardChoicesOf } from './config-flags.js';
 import { flagsOf } from './flags.js';
 import { clusterAccessOf } from './kube-flags.js';
 import { runInForeground } from './serve.js';
@@ -33,7 +34,8 @@ export async function proxy(command: Command): Promise<void> {
   const { kubectl, config, mode } = readProxyFlags(command);
   // The proxy holds the user's credentials, so it must end with their terminal. Under nohup there is no terminal.
   const reloadsOnHangup = ![0, 1, 2].some(isatty);
-  const start = (logger: Logger): Promise<RunningGateway> => startWith(config, { logger, mode });
+  const start = (logger: Logger): Promise<RunningGateway> =>
+    startWith(config, { logger, mode, forwards: forwardChoicesOf(command) });
   const { address, url, adminUrl } = await runInForeground(config.logLevel, start, { reloadsOnHangup });
   // Scripts read this line, so it is the only one on standard output.
   console.log(`Starting to serve on ${kubectl.unixSocket ?? (address && joinHostPort(address.host, address.port))}`);

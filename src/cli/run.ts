@@ -5,8 +5,9 @@ import { printable, quoted } from '../base/text.js';
 import { parseDurationMs } from '../base/units.js';
 import { namespaceName } from '../config/option-values.js';
 import { OPTIONS } from '../config/options.js';
-import { parseObject, parsePortNumber } from '../forward/arguments.js';
+import { parseAddresses, parseObject, parsePortNumber } from '../forward/arguments.js';
 import { Forwarder } from '../forward/forwarder.js';
+import { Forwards } from '../forward/forwards.js';
 import { ClusterApi } from '../kube/cluster-api.js';
 import type { ClusterAccess } from '../kube/current-context.js';
 import { ConfigError, located } from '../model/errors.js';
@@ -15,11 +16,13 @@ import type { Variables } from '../run/environment.js';
 import { Surroundings } from '../run/surroundings.js';
 import { WORKLOAD_KINDS } from '../run/workload.js';
 import { columns } from './columns.js';
+import type { ConfigFile } from './config-file/config-file.js';
 
 /** A client that tries again and again would otherwise bury the command's own output. */
 const REPEAT_AFTER_MS = 10_000;
 
 interface Flags {
+  configFile?: ConfigFile;
   namespace?: string;
   container?: string;
   env?: string[];
@@ -103,8 +106,19 @@ export async function run(
     admits: users?.admits,
     onNotice,
   });
+  const forwards = new Forwards({
+    access,
+    api,
+    namespace: flags.namespace,
+    addresses: parseAddresses(['localhost']),
+    podTimeoutMs,
+    admits: users?.admits,
+    onListening: onNotice,
+    onNotice,
+  });
   let code: number;
   try {
+    await flags.configFile?.keepOpen(forwards, [], onNotice);
     await surroundings.start();
     const { heading, rows, notes, prefix, variables } = surroundings;
     onNotice(heading);
@@ -114,6 +128,7 @@ export async function run(
     code = await runCommand(words, { prefix, env, guard: await guarding, onNotice });
   } finally {
     await surroundings.close();
+    forwards.close();
     forwarder.close();
   }
   process.exit(code);

@@ -3,6 +3,7 @@ import type { Config, FlagOptions } from '../config/options.js';
 import { type RunningGateway, startWith } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
+import type { ForwardChoices } from '../runtime/forwards.js';
 import { atLevel, type StderrLogger, stderrLogger } from '../runtime/log.js';
 import { readConfig } from '../runtime/read-config.js';
 import { pageUrl } from '../sign-in/visit.js';
@@ -69,14 +70,14 @@ export async function runInForeground(
   return gateway;
 }
 
-export async function serve(flags: FlagOptions): Promise<RunningGateway> {
-  if (!flags.filename && !flags.service && !flags.cluster) {
+export async function serve(flags: FlagOptions, forwards?: ForwardChoices): Promise<RunningGateway> {
+  if (!flags.filename && !flags.service && !flags.cluster && !forwards?.list.length) {
     throw new ConfigError(
       'nothing to serve: give --service NAME=PORT, -f MANIFEST or --cluster, or try "slashgate demo"',
     );
   }
-  const config = readConfig(flags);
-  const gateway = await runInForeground(config.logLevel, (logger) => startWith(config, { logger }));
+  const config = readConfig(flags, [], forwards !== undefined);
+  const gateway = await runInForeground(config.logLevel, (logger) => startWith(config, { logger, forwards }));
   console.log(banner(gateway, config));
   if (!process.stderr.isTTY)
     atLevel(stderrLogger(), config.logLevel).info({ url: gateway.url, adminUrl: gateway.adminUrl }, 'listening');

@@ -85,7 +85,11 @@ const ADDRESSES = kind.list('ADDRESS', listenHost);
 
 export const PORT_FORWARD_OPTIONS = {
   address: option<Texts, string[]>(
-    { ...ADDRESSES, fallback: 'localhost', read: (input) => ADDRESSES.read(input || 'localhost') },
+    {
+      ...ADDRESSES,
+      fallback: 'localhost',
+      read: (input) => ADDRESSES.read([input ?? []].flat().length > 0 ? input : 'localhost'),
+    },
     'IP addresses to listen on',
   ),
   podRunningTimeout: option(kind.duration('1m'), 'how long to wait for a pod, at the start and for each connection'),

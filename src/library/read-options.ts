@@ -1,4 +1,6 @@
+import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
+import { FORWARDS } from '../config/forward-options.js';
 import { type Config, type FlagOptions, flagOf, OPTION_ENTRIES } from '../config/options.js';
 import type { GatewayParts } from '../gateway.js';
 import { ConfigError } from '../model/errors.js';
@@ -25,6 +27,13 @@ function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string>
   const { logger, authorize, services, workers, mountPath } = options;
   if (services && (typeof services !== 'object' || Array.isArray(services)))
     yield "services: must be an object, such as { web: 'http://127.0.0.1:3000' }";
+  try {
+    FORWARDS.read(options.forwards);
+  } catch (error) {
+    yield* messageOf(error)
+      .split('\n')
+      .map((problem) => `forwards: ${problem}`);
+  }
   for (const name of ['authorize', 'lookup'] as const)
     if (options[name] !== undefined && typeof options[name] !== 'function') yield `${name}: must be a function`;
   if (logger && !(['info', 'warn', 'error'] as const).every((level) => typeof logger[level] === 'function'))
@@ -44,7 +53,7 @@ function* problemsIn(options: AnyOptions, isMounted: boolean): Generator<string>
 
 /** @throws {ConfigError} with every problem. */
 export function readLibraryOptions(options: AnyOptions, isMounted: boolean): { config: Config; parts: GatewayParts } {
-  const { logger, lookup, authorize, services, mountPath, domain, ...flags } = options;
+  const { logger, lookup, authorize, services, forwards, mountPath, domain, ...flags } = options;
   const hasDomain = (domain ?? false) !== false;
   const config = readConfig(
     {
@@ -54,8 +63,10 @@ export function readLibraryOptions(options: AnyOptions, isMounted: boolean): { c
       adminListen: flags.adminListen ?? (isMounted ? false : undefined),
     },
     [...problemsIn(options, isMounted)],
+    forwards !== undefined,
   );
   const parts = { logger: logger === false ? SILENT : (logger ?? stderrLogger()), lookup, authorize } as GatewayParts;
+  if (forwards) parts.forwards = { list: FORWARDS.read(forwards), namespace: config.namespace };
   if (isMounted) parts.mount = { path: (mountPath || '').replace(/\/$/, ''), hostnames: hasDomain };
   return { config, parts };
 }

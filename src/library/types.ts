@@ -3,6 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type { Duplex } from 'node:stream';
 import type { ServiceLinks } from '../api/links.js';
+import type { Forward } from '../config/forward-options.js';
 import type { FlagOptions, ListenerOptionName } from '../config/options.js';
 import type { Authorize } from '../model/authorize.js';
 import type { GatewayEvent } from '../model/event-log.js';
@@ -16,6 +17,11 @@ export interface CommonOptions<Request> extends Omit<FlagOptions, ListenerOption
    * @example { web: 3000, 'shop/api:rpc': ['grpc://10.0.0.1:50051', 'grpc://10.0.0.2:50051'] }
    */
   services?: Readonly<Record<string, Addresses>> | undefined;
+  /**
+   * Ports on loopback that lead to pods, of any namespace and context. A `Forwarding` event names each address.
+   * @example [{ target: 'svc/redis', context: 'staging', ports: ['16379:6379'] }]
+   */
+  forwards?: readonly Forward[] | undefined;
   /** Decides about each request and upgrade for a service or pod, after any sign-in and RBAC of the gateway's own. */
   authorize?: Authorize<Request> | undefined;
   /** Takes the place of the log on stderr. `false` logs nothing. */
