@@ -121,6 +121,11 @@ addKubeFlags(
       withoutEquals,
     )
     .option('--env <NAME=VALUE>', "outranks the container's variable; a NAME alone keeps your own; repeatable", collect)
+    .option(
+      '--verbatim <NAMES>',
+      'variables to take as they are, even if they name a service or could run code',
+      collect,
+    )
     .option('--namespaces <NAMES>', 'further namespaces whose services get names, with commas', collect)
     .option(
       '--own-ports <PORTS>',

@@ -26,6 +26,7 @@ interface Flags {
   namespace?: string;
   container?: string;
   env?: string[];
+  verbatim?: string[];
   namespaces?: string[];
   ownPorts?: string;
   clusterDomain: string;
@@ -98,6 +99,7 @@ export async function run(
     workload: workload && { ...workload, namespace },
     container: flags.container,
     given,
+    verbatim: flags.verbatim?.flatMap((list) => list.split(',')) ?? [],
     namespaces,
     ownPorts,
     hostsFile: !flags.disableHostsFile,

@@ -4,8 +4,8 @@ import { OPTION_ENTRIES } from '../config/options.js';
 import { ConfigError } from '../model/errors.js';
 import { variableOf } from './flags.js';
 
-/** What `health/restarter.ts` gives a restart command, which may well run `slashgate` itself. */
-const FOR_RESTART_COMMANDS = /^SLASHGATE_(?:POD_(?:NAME|NAMESPACE|ADDRESS|PORT)|CONTAINER_NAME)$/;
+/** What a restart command or the command of `run` is given. It may well run `slashgate` itself. */
+const FOR_COMMANDS = /^SLASHGATE_(?:POD_(?:NAME|NAMESPACE|ADDRESS|PORT)|CONTAINER_NAME|RUN_ID)$/;
 /** What Kubernetes sets in every pod for each Service of its namespace, such as `slashgate` or `slashgate-admin`. */
 const SERVICE_LINK = /_(?:SERVICE_(?:HOST|PORT(?:_\w+)?)|PORT(?:_\d+_(?:TCP|UDP|SCTP)(?:_(?:PROTO|PORT|ADDR))?)?)$/;
 /** An unknown variable on these topics is always refused, since ignoring it could leave the gateway open. */
@@ -54,7 +54,7 @@ export function checkVariables(env: NodeJS.ProcessEnv, others: readonly string[]
   const problems = Object.keys(env).flatMap((written) => {
     // Windows finds a variable in any letter case.
     const name = process.platform === 'win32' ? written.toUpperCase() : written;
-    if (!env[written] || known.includes(name) || FOR_RESTART_COMMANDS.test(name) || SERVICE_LINK.test(name)) return [];
+    if (!env[written] || known.includes(name) || FOR_COMMANDS.test(name) || SERVICE_LINK.test(name)) return [];
     const meant = likelyMeant(name, known);
     return meant.length > 0
       ? `the variable ${written} is not one of slashgate's; did you mean ${meant.join(' or ')}?`

@@ -56,6 +56,7 @@ export class Forwards {
   /** By context. The command's own has the empty name. */
   readonly #forwarders = new Map<string, Forwarder>();
   readonly #entries = new Map<string, Entry>();
+  #ownContext: string | undefined;
   #applying: Promise<unknown> | undefined;
   #closed = false;
 
@@ -119,9 +120,13 @@ export class Forwards {
     const { access, api: own, podTimeoutMs, onNotice } = this.#options;
     const known = this.#forwarders.get(context);
     if (known) return known;
-    if (context && context === (access.context || currentContextName(access))) return this.#forwarderOf();
+    // It is read once, since the user may switch contexts while this runs.
+    this.#ownContext ??= own?.contextName ?? (access.context || loadKubeconfig(access.kubeconfig).currentContext || '');
+    if (context && context === this.#ownContext) return this.#forwarderOf();
     const { kubeconfig, kuberc, as, asGroups, asUid } = access;
-    const chosen = context ? { kubeconfig, kuberc, as, asGroups, asUid, context } : access;
+    const chosen = context
+      ? { kubeconfig, kuberc, as, asGroups, asUid, context }
+      : { ...access, context: this.#ownContext };
     const api = (!context && own) || new ClusterApi({ ...chosen, warn: onNotice });
     const forwarder = new Forwarder({ api, podTimeoutMs, onNotice });
     this.#forwarders.set(context, forwarder);
@@ -131,7 +136,7 @@ export class Forwards {
   async #plan(entry: Entry): Promise<void> {
     const { forwarder, target, spec, pair } = entry;
     if (pair) entry.planned = [await planPort(forwarder.finderOf(target), pair)];
-    else entry.planned = spec.planned ?? (await planAllPorts(forwarder.finderOf(target)));
+    else entry.planned = spec.planned ?? (await planAllPorts(forwarder.finderOf(target), this.#options.onNotice));
   }
 
   /** One target with a pod is enough. Connections to the others wait for theirs. */
@@ -183,7 +188,7 @@ export class Forwards {
       this.#options.onConnection?.(client.localPort ?? 0);
       entry.forwarder.carry(client, entry.target, port.remote);
     };
-    entry.open.set(port, await LocalPort.open(local, this.#options, onClient));
+    entry.open.set(port, await LocalPort.open(local, { ...this.#options, givesWay: port.movable }, onClient));
   }
 
   /** Scripts read kubectl's line, so it stays as it is for ports that were typed on the command line. */
@@ -208,10 +213,6 @@ export class Forwards {
       else if (this.#forwarders.delete(context)) forwarder.close();
     }
   }
-}
-
-function currentContextName({ kubeconfig }: ClusterAccess): string | undefined {
-  return loadKubeconfig(kubeconfig).currentContext;
 }
 
 function waitsOf({ title, planned }: Entry): string[] {

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net';
 import { isLoopback, joinHostPort, TCP_KEEP_ALIVE_MS } from '../base/address.js';
 import { codeOf, ignoreError, messageOf } from '../base/errors.js';
 import { ConfigError } from '../model/errors.js';
@@ -25,7 +25,20 @@ export interface LocalPortOptions {
   addresses: readonly ListenAddress[];
   /** Asked about each connection to a loopback address. */
   admits?: ((client: Socket) => Promise<boolean>) | undefined;
+  /** Takes a port for used if another program has it on all addresses. Only Linux refuses that by itself. */
+  givesWay?: boolean;
   onNotice(text: string): void;
+}
+
+/** Whether some program takes connections there. */
+export async function isAnswering(host: string, port: number): Promise<boolean> {
+  const socket = connect({ host, port, signal: AbortSignal.timeout(1000) }).on('error', ignoreError);
+  return once(socket, 'connect')
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => socket.destroy());
 }
 
 /** One port number on one or more addresses, and its clients. */
@@ -71,11 +84,13 @@ export class LocalPort {
   }
 
   async #listen(port: number): Promise<void> {
-    const { addresses, onNotice } = this.#options;
+    const { addresses, givesWay, onNotice } = this.#options;
     for (const [index, { host, optional }] of addresses.entries()) {
       const chosen = this.port || port;
       const server = createServer(SERVER_OPTIONS, (client) => void this.#screen(client, host));
       try {
+        if (givesWay && chosen && process.platform !== 'linux' && (await isAnswering(host, chosen)))
+          throw Object.assign(new Error(), { code: 'EADDRINUSE' });
         await once(server.listen({ host, port: chosen, ipv6Only: host === '::' }), 'listening');
         this.#servers.push(server.on('error', (error) => onNotice(`cannot accept: ${messageOf(error)}`)));
       } catch (error) {

@@ -1,4 +1,5 @@
 // Works out which ports a forward stands for, and finds what is wrong with it before any port opens.
+import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import type { ForwardSpec, PortPair } from './arguments.js';
@@ -56,11 +57,17 @@ export async function planPort(finder: PodFinder, { local, remote }: PortPair): 
   }
 }
 
-export async function planAllPorts(finder: PodFinder): Promise<PlannedPort[]> {
+/** A port that the pods lack, such as that of a sidecar which is turned off, is left out unless it is the only one. */
+export async function planAllPorts(finder: PodFinder, onNotice: (text: string) => void): Promise<PlannedPort[]> {
   const numbers = new Set(declaredPortsOf(await finder.read(false)).map(({ port }) => port));
   if (numbers.size === 0) throw new Error('it declares no TCP port; give one after it, such as 8080:80');
-  const planned = await Promise.all([...numbers].map((port) => planPort(finder, { local: port, remote: port })));
-  return planned.map((port) => ({ ...port, movable: true }));
+  const results = await Promise.allSettled([...numbers].map((port) => planPort(finder, { local: port, remote: port })));
+  const planned = results.flatMap((result) => ('value' in result ? { ...result.value, movable: true } : []));
+  for (const { reason } of results.filter((result) => 'reason' in result)) {
+    if (planned.length === 0) throw reason;
+    onNotice(`a port of ${finder.title} is left out: ${messageOf(reason)}`);
+  }
+  return planned;
 }
 
 /** Resolves once the forward has a pod, or `signal` aborts. */

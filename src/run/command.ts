@@ -1,5 +1,6 @@
 // Runs the user's command with the terminal, passes signals on, and gives its exit code.
 import { type ChildProcess, fork, spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { codeOf, ignoreError, messageOf } from '../base/errors.js';
@@ -13,15 +14,17 @@ export type GuardMessage = { pid: number } | { signal: NodeJS.Signals } | 'ended
 
 /** A shell's exit codes. */
 const [CANNOT_RUN, NOT_FOUND, SIGNALLED] = [126, 127, 128];
+/** By this variable the guard knows the command's processes, also once their parent has ended. */
+const [MARK, RUN_ID] = ['SLASHGATE_RUN_ID', randomUUID()];
 const IS_WINDOWS = process.platform === 'win32';
 
 /** Starts `guard-main.ts`. Windows needs none: its console signals the command, and Node's children end with it. */
 export async function startGuard(): Promise<ChildProcess | undefined> {
   if (IS_WINDOWS) return undefined;
-  const guard = fork(new URL('./guard-main.js', import.meta.url), {
+  const guard = fork(new URL('./guard-main.js', import.meta.url), [`${MARK}=${RUN_ID}`], {
     env: { PATH: process.env.PATH },
     execArgv: [],
-    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
   });
   await Promise.race([once(guard, 'message'), once(guard, 'exit')]);
   return guard.on('error', ignoreError);
@@ -45,7 +48,7 @@ export async function runCommand(
   try {
     // Only there does Node not find every program by itself.
     const { file, args, ...options } = commandLine((IS_WINDOWS && findProgram(first)) || first, rest);
-    const child = spawn(file, args, { ...options, env, stdio: 'inherit' });
+    const child = spawn(file, args, { ...options, env: { ...env, [MARK]: RUN_ID }, stdio: 'inherit' });
     if (child.pid) tell({ pid: child.pid });
     for (const signal of SIGNALS) process.on(signal, () => tell({ signal }) || IS_WINDOWS || child.kill(signal));
     const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];

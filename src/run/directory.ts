@@ -2,6 +2,7 @@
 import { LOOPBACK_NAMES } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
+import { withTimeout } from '../base/timeouts.js';
 import { collectionPath, POD, SERVICE, type Target } from '../forward/kinds.js';
 import { declaredPortsOf, type Owner, type Pod, selectorOf } from '../forward/objects.js';
 import { FORBIDDEN, statusOf } from '../model/cluster-link.js';
@@ -11,6 +12,9 @@ import { type Getter, getObject } from './workload.js';
 
 /** How many hosts such as `a.b` are asked about, where the user may not list the namespaces. */
 const MAX_GUESSES = 100;
+const NAMESPACES_TIMEOUT_MS = 3000;
+/** The end of the name of a StatefulSet's pod. */
+const ORDINAL = /-\d+$/;
 
 export interface Service extends Owner {
   metadata: { namespace: string; name: string };
@@ -93,7 +97,9 @@ export class Directory {
     if (byAddress) return this.#placeOf(byAddress, false);
     for (const { certain, ...name } of clusterNamesOf(host, this.search)) {
       if (!certain && !(await this.#mayExist(name.namespace, mayGuess))) continue;
-      const isGuess = !certain && name.namespace !== this.search.namespace;
+      // Without a list of the services, `example.com` would have to be asked about as a pod of the service `com`.
+      if (!certain && name.pod && !this.#listed.has(name.namespace) && !ORDINAL.test(name.pod)) continue;
+      const isGuess = !certain && (name.pod || name.namespace !== this.search.namespace);
       const place = await this.#placeOf(name, certain).catch((error) => (isGuess ? undefined : Promise.reject(error)));
       if (place) return place;
     }
@@ -102,7 +108,10 @@ export class Directory {
 
   async #mayExist(namespace: string, mayGuess: boolean): Promise<boolean> {
     if (this.#known.has(namespace)) return true;
-    this.#all ??= this.#items<{ metadata: { name: string } }>('/api/v1/namespaces', 'the namespaces').then(
+    this.#all ??= withTimeout(
+      this.#items<{ metadata: { name: string } }>('/api/v1/namespaces', 'the namespaces'),
+      NAMESPACES_TIMEOUT_MS,
+    ).then(
       (items) => items && new Set(items.map(({ metadata }) => metadata.name)),
       () => undefined,
     );
@@ -117,7 +126,7 @@ export class Directory {
     const pods = await this.#podsOf(service);
     const pod = name.pod && pods.find((one) => hostnameOf(one, service) === name.pod)?.metadata.name;
     // A StatefulSet's pod has its hostname as its name, and may be away for a moment.
-    if (name.pod && !pod && !/-\d+$/.test(name.pod)) return undefined;
+    if (name.pod && !pod && !ORDINAL.test(name.pod)) return undefined;
     const title = [name.pod, name.service, name.namespace].filter(Boolean).join('.');
     const declared = service.spec.ports?.length ? declaredPortsOf(service) : pods.flatMap(declaredPortsOf);
     const ofService = selectorOf(service) ? { kind: SERVICE, ...service.metadata } : undefined;

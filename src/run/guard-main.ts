@@ -1,48 +1,56 @@
-// A small process beside the command, in the same process group. It ends the command if slashgate is killed.
-// It also passes on slashgate's signals: if it got one itself, as from Ctrl-C, so did the command, and a second would force it out.
+// A small process beside the command, in the same process group. It passes slashgate's signals on, and ends what is left
+// of the command when that ends or slashgate is killed. Its argument is a variable that marks the command's processes.
 import { execFile } from 'node:child_process';
+import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { listed, printable } from '../base/text.js';
 import { type GuardMessage, SIGNALS } from './command.js';
 
 const GRACE_MS = 5000;
 /** Time for this process's own copy of a signal to be handled. */
 const SETTLE_MS = 20;
+const ROW = /^ *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(\S+)(.*)$/gm;
 
 interface Row {
   pid: number;
   parent: number;
   group: number;
-  /** Tells a process from a later one with the same id. */
-  startedAt: string;
+  program: string;
+  isMarked: boolean;
+  /** It has begun a session of its own, as a daemon does, or a browser that the command opened. */
+  isDetached: boolean;
 }
 
+const [, , mark = ''] = process.argv;
+/** How often each signal has reached this process, and not yet been matched with one of slashgate's. */
 const heard = new Map<string, number>();
 let command: number | undefined;
-/** The command's processes when it was last told to stop. Some, such as npm's shell, do not pass that on. */
-let stopped: Row[] = [];
 let work = Promise.resolve();
 
 /** It is empty on a machine without `ps`. Then only the command itself is reached. */
 async function processes(): Promise<Row[]> {
-  const columns = ['pid', 'ppid', 'pgid', 'stat', 'lstart'].flatMap((name) => ['-o', `${name}=`]);
+  const columns = ['pid', 'ppid', 'pgid', 'stat', 'command'].flatMap((name) => ['-o', `${name}=`]);
   const table = await new Promise<string>((resolve) =>
-    execFile('ps', ['-A', ...columns], { maxBuffer: 2 ** 26 }, (_, output) => resolve(output)),
+    execFile('ps', ['axeww', ...columns], { maxBuffer: 2 ** 27 }, (_, output) => resolve(output)),
   );
-  return [...table.matchAll(/^ *(\d+) +(\d+) +(\d+) +[^Z ]\S* +(.*)$/gm)].map(
-    ([, pid, parent, group, startedAt = '']) => ({
-      pid: Number(pid),
-      parent: Number(parent),
-      group: Number(group),
-      startedAt,
-    }),
-  );
+  return [...table.matchAll(ROW)].map(([, pid, parent, group, state = '', program = '', variables = '']) => ({
+    pid: Number(pid),
+    parent: Number(parent),
+    group: Number(group),
+    program: basename(program),
+    isMarked: variables.includes(mark) && Number(pid) !== process.pid,
+    isDetached: state.includes('s'),
+  }));
 }
 
-/** Those of `all` that are among the `roots`, and their descendants. */
-function withDescendants(all: Row[], isRoot: (row: Row) => boolean): Row[] {
-  const found = new Set(all.filter(isRoot));
-  for (const { pid } of found) for (const row of all) if (row.parent === pid) found.add(row);
-  return [...found];
+function groupOf(all: readonly Row[], pid: number): number | undefined {
+  return all.find((row) => row.pid === pid)?.group;
+}
+
+function withDescendants(all: readonly Row[], isRoot: (row: Row) => boolean): Set<number> {
+  const found = new Set(all.filter(isRoot).map(({ pid }) => pid));
+  for (const parent of found) for (const row of all) if (row.parent === parent && !row.isDetached) found.add(row.pid);
+  return found;
 }
 
 function signal(pid: number, name: NodeJS.Signals): void {
@@ -53,31 +61,34 @@ function signal(pid: number, name: NodeJS.Signals): void {
   }
 }
 
+/** A signal to the whole group, as from Ctrl-C, has reached the command already. Many programs take a second as "quit at once". */
 async function passOn(pid: number, name: NodeJS.Signals): Promise<void> {
-  const [all] = await Promise.all([processes(), sleep(SETTLE_MS)]);
-  const groups = new Set(all.filter((row) => row.pid === pid || row.pid === process.pid).map(({ group }) => group));
+  await sleep(SETTLE_MS);
   const count = heard.get(name) ?? 0;
   heard.set(name, Math.max(0, count - 1));
-  if (count > 0 && groups.size <= 1) return;
-  if (name === 'SIGINT' || name === 'SIGTERM') stopped = withDescendants(all, (row) => row.pid === pid);
-  signal(pid, name);
+  const all = count > 0 ? await processes() : [];
+  if (count === 0 || groupOf(all, pid) !== groupOf(all, process.pid)) signal(pid, name);
 }
 
 async function endAll(): Promise<void> {
-  const isAmong = (rows: Row[], row: Row): boolean =>
-    rows.some(({ pid, startedAt }) => pid === row.pid && startedAt === row.startedAt);
-  if (!command && stopped.length === 0) return;
-  let left = withDescendants(await processes(), (row) => row.pid === command || isAmong(stopped, row));
-  for (const pid of new Set([command ?? [], left.map((row) => row.pid)].flat())) signal(pid, 'SIGTERM');
-  for (
-    const deadline = performance.now() + GRACE_MS;
-    left.length > 0 && performance.now() < deadline;
-    await sleep(50)
-  ) {
+  let all = await processes();
+  const ownGroup = groupOf(all, process.pid);
+  let left = withDescendants(all, ({ pid, group, isMarked }) => pid === command || (isMarked && group === ownGroup));
+  for (const pid of command ? left.add(command) : left) signal(pid, 'SIGTERM');
+  const deadline = performance.now() + GRACE_MS;
+  while (left.size > 0 && performance.now() < deadline) {
     const before = left;
-    left = withDescendants(await processes(), (row) => isAmong(before, row));
+    all = await sleep(50).then(processes);
+    left = withDescendants(all, ({ pid }) => before.has(pid));
   }
-  for (const { pid } of left) signal(pid, 'SIGKILL');
+  for (const pid of left) signal(pid, 'SIGKILL');
+  const daemons = all
+    .filter(({ pid, isMarked }) => isMarked && !left.has(pid))
+    .map(({ program, pid }) => `${program} (${pid})`);
+  if (daemons.length > 0)
+    console.error(
+      printable(`slashgate: these have detached and still run, but their forwards are closed: ${listed(daemons)}`),
+    );
 }
 
 // Under this title, `pkill node` and `pkill -f slashgate` pass it by, so that their signal is passed on.

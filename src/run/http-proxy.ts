@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse, request as send } from 'node:http';
 import { connect, isIP, type Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
-import { connect as connectTls } from 'node:tls';
+import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import { addressOf, type HostPort, joinHostPort } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
 import { printable } from '../base/text.js';
@@ -29,16 +29,26 @@ interface Way {
   isProxied: boolean;
 }
 
-const ABSOLUTE = /^http:\/\/([^/?#]+)(.*)$/is;
+/** Some clients, such as axios, leave TLS to the proxy. */
+const ABSOLUTE = /^(https?):\/\/([^/?#]+)(.*)$/is;
 const MAX_HEAD_BYTES = 1024 * 1024;
 
-async function dial(url: URL, isSecure: boolean): Promise<Socket> {
-  const address = addressOf(url);
-  const servername = isIP(address.host) ? undefined : address.host;
-  const options = { ...address, allowHalfOpen: true, noDelay: true };
-  const socket = isSecure ? connectTls({ ...options, servername, ca: systemAuthorities() }) : connect(options);
-  await once(socket.on('error', ignoreError), isSecure ? 'secureConnect' : 'connect');
+let authorities: SecureContext | undefined;
+
+async function dial(url: URL): Promise<Socket> {
+  const socket = connect({ ...addressOf(url), allowHalfOpen: true, noDelay: true }).on('error', ignoreError);
+  await once(socket, 'connect');
   return socket;
+}
+
+/** Starts TLS if the URL is an https:// one. */
+async function secured(socket: Socket, url: URL): Promise<Socket> {
+  if (url.protocol !== 'https:') return socket;
+  const { host } = addressOf(url);
+  authorities ??= createSecureContext({ ca: systemAuthorities() });
+  const secure = connectTls({ socket, host, servername: isIP(host) ? undefined : host, secureContext: authorities });
+  await once(secure.on('error', ignoreError), 'secureConnect');
+  return secure;
 }
 
 function headOf(line: string, headers: readonly string[]): Buffer {
@@ -56,20 +66,20 @@ export function httpProxy({ inCluster, proxyFor }: HttpProxyOptions): (client: S
   async function wayOf(request: IncomingMessage): Promise<Way> {
     const { method, url: written = '' } = request;
     const isConnect = method === 'CONNECT';
-    const [, authority, rest = ''] = isConnect ? ['', written] : (ABSOLUTE.exec(written) ?? []);
-    if (!authority) throw new Error('this is a proxy for http:// URLs and CONNECT');
     // A tunnel is mostly for TLS, but some clients make one for plain HTTP too.
-    const scheme = isConnect && !authority.endsWith(':80') ? 'https' : 'http';
+    const whole = isConnect ? `${written.endsWith(':80') ? 'http' : 'https'}://${written}` : written;
+    const [, scheme, authority, rest = ''] = ABSOLUTE.exec(whole) ?? [];
+    if (!authority) throw new Error('this is a proxy, which takes whole URLs and CONNECT');
     const asked = new URL(`${scheme}://${authority}`);
     const replaced = await inCluster(addressOf(asked));
     const url = replaced ? new URL(`${scheme}://${joinHostPort(replaced.host, replaced.port)}`) : asked;
     const proxy = proxyFor(url);
-    const socket = await dial(proxy ?? url, proxy?.protocol === 'https:');
+    const socket = await (proxy ? secured(await dial(proxy), proxy) : dial(url));
     const headers = [...endToEnd(request.rawHeaders), ...kept(request, 'transfer-encoding')];
     const path = rest.startsWith('/') ? rest : `/${rest}`;
     if (!proxy?.protocol.startsWith('http')) {
       if (proxy) await openTunnel(socket, proxy, url);
-      return { socket, target: path, headers, isProxied: false };
+      return { socket: isConnect ? socket : await secured(socket, asked), target: path, headers, isProxied: false };
     }
     const authorization = request.headers['proxy-authorization'] ?? authorizationIn(proxy);
     if (authorization) headers.push('Proxy-Authorization', authorization);

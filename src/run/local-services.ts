@@ -1,12 +1,10 @@
 // The loopback addresses and ports that lead to a cluster's services.
 import { randomInt } from 'node:crypto';
-import { once } from 'node:events';
-import { connect } from 'node:net';
 import type { HostPort } from '../base/address.js';
 import { codeOf, messageOf } from '../base/errors.js';
 import type { Forwarder } from '../forward/forwarder.js';
 import type { Target } from '../forward/kinds.js';
-import { LocalPort, type LocalPortOptions } from '../forward/local-port.js';
+import { isAnswering, LocalPort, type LocalPortOptions } from '../forward/local-port.js';
 import type { Place } from './directory.js';
 
 /** Only Linux is known to let a user listen on all of 127.0.0.0/8. */
@@ -19,17 +17,10 @@ export interface LocalServicesOptions extends Omit<LocalPortOptions, 'addresses'
   ownPorts: ReadonlySet<number>;
 }
 
-/** Whether some program takes connections there. */
-async function answers(host: string, port: number): Promise<boolean> {
-  const socket = connect({ host, port, signal: AbortSignal.timeout(1000) });
-  const error = await once(socket, 'connect').then(() => undefined, codeOf);
-  socket.destroy();
-  return error !== 'ECONNREFUSED';
-}
-
 export class LocalServices {
   /** The places that have a name in the hosts file, and those of their ports that only root could listen on. */
   readonly named = new Map<Place, { address: string; lowPorts: number[] }>();
+  readonly ownPorts: ReadonlySet<number>;
   readonly #options: LocalServicesOptions;
   readonly #addresses = new Map<Place, string>();
   /** By place, host and the place's port. */
@@ -41,6 +32,7 @@ export class LocalServices {
 
   constructor(options: LocalServicesOptions) {
     this.#options = options;
+    this.ownPorts = options.ownPorts;
   }
 
   /**
@@ -49,7 +41,7 @@ export class LocalServices {
    */
   async name(place: Place): Promise<string | undefined> {
     const address = this.#addressOf(place);
-    const own = place.ports.find((port) => this.#options.ownPorts.has(port));
+    const own = place.ports.find((port) => this.ownPorts.has(port));
     if (own) return `port ${own} is left to the command (see --own-ports)`;
     const lowPorts: number[] = [];
     for (const port of place.ports) {
@@ -57,7 +49,7 @@ export class LocalServices {
         await this.#listen(place, address, port, port);
       } catch (error) {
         const code = codeOf(error);
-        if (code === 'EACCES' && !this.#isAnswering.has(port)) this.#isAnswering.set(port, answers(address, port));
+        if (code === 'EACCES' && !this.#isAnswering.has(port)) this.#isAnswering.set(port, isAnswering(address, port));
         if (code === 'EACCES' && !(await this.#isAnswering.get(port))) lowPorts.push(port);
         else {
           for (const opened of place.ports) this.#close(`${place.title} ${address} ${opened}`);
@@ -72,7 +64,7 @@ export class LocalServices {
   /** Where the place's port is here. With `keepPort`, and for a place with a name, it has the same number if it can. */
   async open(place: Place, port: number, keepPort = false): Promise<HostPort> {
     const named = this.named.get(place)?.address;
-    if ((named || keepPort) && !this.#options.ownPorts.has(port)) {
+    if ((named || keepPort) && !this.ownPorts.has(port)) {
       const host = this.#addressOf(place);
       const local = await this.#listen(place, host, port, port).catch(() => undefined);
       if (local) return { host, port: local.port };
@@ -100,7 +92,7 @@ export class LocalServices {
 
   #listen(place: Place, host: string, remote: number, local: number): Promise<LocalPort> {
     const key = `${place.title} ${host} ${remote}${local === 0 ? ' moved' : ''}`;
-    const options = { ...this.#options, addresses: [{ host, optional: false }] };
+    const options = { ...this.#options, givesWay: true, addresses: [{ host, optional: false }] };
     const opening =
       this.#ports.get(key) ??
       LocalPort.open(local, options, (client) => options.forwarder.carry(client, place.target as Target, remote));

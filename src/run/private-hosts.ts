@@ -73,9 +73,12 @@ export class PrivateHosts {
     readonly prefix: readonly string[],
   ) {}
 
-  /** Writes through the holder's descriptor, which can never be the machine's own file. */
-  write(namesByAddress: readonly [string, string[]][]): void {
-    const lines = namesByAddress.map(([address, names]) => `${address} ${names.join(' ')}\n`);
+  /**
+   * Names without an address are only taken out of the machine's lines, which may lead to a local stand-in. It writes
+   * through the holder's descriptor, which can never be the machine's own file.
+   */
+  write(namesByAddress: readonly [string | undefined, string[]][]): void {
+    const lines = namesByAddress.map(([address, names]) => (address ? `${address} ${names.join(' ')}\n` : ''));
     const machine = withoutNames(
       readFileSync('/etc/hosts', 'latin1'),
       new Set(namesByAddress.flatMap(([, names]) => names)),

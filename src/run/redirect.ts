@@ -7,7 +7,7 @@ import { clusterNamesOf, spellingsOfName } from '../url/cluster-names.js';
 import { type Directory, isHeadless, type Place } from './directory.js';
 import type { Variables } from './environment.js';
 import type { LocalServices } from './local-services.js';
-import { type Mention, mentionsIn, replaceMentions } from './mentions.js';
+import { type Mention, mentionsIn, replaceSpans, type Span } from './mentions.js';
 
 /** An address that names something of the cluster. Without `place`, `problem` says why it could not be found. */
 export interface Use {
@@ -53,8 +53,7 @@ export async function redirect(
   local: LocalServices,
   directory: Directory,
 ): Promise<Row[]> {
-  const texts: [Mention, string][] = [];
-  const movedPorts = new Map<string, string>();
+  const texts: [Span, string][] = [];
 
   /** A name is kept where the hosts file has it, because TLS checks it. */
   function hostFor({ host }: Mention, place: Place, address: string): string {
@@ -63,25 +62,26 @@ export async function redirect(
     return spellingsOfName(place.name, directory.search).includes(name.toLowerCase()) ? name : address;
   }
 
-  /** A bare host has no room for a port, so the service keeps its numbers, or else the port's variable changes. */
-  async function leadHost(mention: Mention, place: Place, ports: number[]): Promise<string> {
+  /**
+   * A bare host works if the service has the same port numbers here, or if its port can be changed too. Otherwise it
+   * stays, since on loopback those numbers would lead to whichever program has them.
+   */
+  async function redirectHost(mention: Mention, place: Place, ports: number[]): Promise<string> {
     const opened = await Promise.all(ports.map((port) => local.open(place, port, true)));
-    const kept = opened.filter(({ port }, index) => port === ports[index]);
-    const [first = opened[0]] = kept;
+    const moved = ports.filter((port, index) => port !== opened[index]?.port);
+    const [first] = opened;
     if (!first) throw new Error('the service declares no TCP port');
-    if (kept.length === 0) {
-      const { portVariable } = mention;
-      const isFree = portVariable && (movedPorts.get(portVariable) ?? `${first.port}`) === `${first.port}`;
-      if (!isFree || ports.length > 1)
-        throw new Error(`port ${listed(ports)} cannot be had here; write it as HOST:PORT`);
-      movedPorts.set(portVariable, `${first.port}`);
-    }
+    // A named service's other ports refuse connections, so one that works is enough.
+    const isEnough = moved.length === 0 || (local.named.has(place) && moved.length < ports.length);
+    if (!isEnough && !mention.portAt)
+      throw new Error(`port ${listed(moved)} cannot be had here; give this host a port of its own with --env`);
+    if (!isEnough && mention.portAt) texts.push([mention.portAt, `${first.port}`]);
     const host = hostFor(mention, place, first.host);
     texts.push([mention, host]);
-    return `${host}:${listed((kept.length > 0 ? kept : opened).map(({ port }) => port))}`;
+    return `${host}:${isEnough ? listed(ports.filter((port) => !moved.includes(port))) : first.port}`;
   }
 
-  async function lead(mention: Mention, place: Place): Promise<string> {
+  async function redirectOne(mention: Mention, place: Place): Promise<string> {
     const { externalName } = place.service.spec;
     if (externalName) {
       const written = variables.get(mention.variable)?.slice(mention.start + mention.host.length, mention.end);
@@ -92,7 +92,7 @@ export async function redirect(
     const ports = mention.port === undefined ? place.ports : [mention.port];
     if (mention.port !== undefined && !hasPort(place, mention, mention.port))
       throw new Error(`the service has another port: ${listed(place.ports) || 'none for TCP'}`);
-    if (mention.form === 'host') return leadHost(mention, place, ports);
+    if (mention.form === 'host') return redirectHost(mention, place, ports);
     const [port] = ports;
     if (port === undefined || ports.length > 1) throw new Error('the URL does not say which port');
     const address = await local.open(place, port);
@@ -105,10 +105,9 @@ export async function redirect(
   for (const { mention, place, problem } of uses) {
     const hasKnownPort = place && mention.port !== undefined && hasPort(place, mention, mention.port);
     const service = (place?.title ?? '?') + (hasKnownPort ? `:${mention.port}` : '');
-    const leading = place ? lead(mention, place) : Promise.reject(problem);
-    rows.push([mention.variable, service, await leading.catch((error) => `nowhere: ${messageOf(error)}`)]);
+    const outcome = place ? redirectOne(mention, place) : Promise.reject(problem);
+    rows.push([mention.variable, service, await outcome.catch((error) => `nowhere: ${messageOf(error)}`)]);
   }
-  replaceMentions(variables, texts);
-  for (const [name, port] of movedPorts) variables.set(name, port);
+  replaceSpans(variables, texts);
   return rows;
 }

@@ -1,18 +1,18 @@
 // Puts together what `slashgate run` gives its command: variables, names, and a proxy.
 import type { HostPort } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
-import { Multimap } from '../base/multimap.js';
 import { counted, listed, quoted } from '../base/text.js';
+import { withTimeout } from '../base/timeouts.js';
 import type { Forwarder } from '../forward/forwarder.js';
 import type { Target } from '../forward/kinds.js';
 import { LocalPort, type LocalPortOptions } from '../forward/local-port.js';
-import { isTcp } from '../forward/objects.js';
 import { clusterNamesOf, type SearchPath, spellingsOfName } from '../url/cluster-names.js';
 import { Directory, isHeadless, type Place } from './directory.js';
 import { readStores, resolveVariables, type Variables } from './environment.js';
 import { httpProxy } from './http-proxy.js';
 import { LocalServices } from './local-services.js';
 import { staysLocal } from './local-variables.js';
+import { giveNames, likelyOwnPorts } from './names.js';
 import { PrivateHosts } from './private-hosts.js';
 import { proxyVariablesOf, userProxyOf } from './proxy-variables.js';
 import { findUses, type Row, redirect } from './redirect.js';
@@ -21,7 +21,7 @@ import { readWorkload, type Workload } from './workload.js';
 
 /** Each is a listening socket. Past this, only what the variables name is forwarded. */
 const MAX_PORTS = 2000;
-const OWN_PORT_VARIABLE = /^(?:(?:HTTP|SERVER|APP|LISTEN)_)?PORT$/;
+const LOOKUP_TIMEOUT_MS = 5000;
 
 export interface SurroundingsOptions extends Omit<LocalPortOptions, 'addresses'> {
   forwarder: Forwarder;
@@ -30,6 +30,8 @@ export interface SurroundingsOptions extends Omit<LocalPortOptions, 'addresses'>
   container: string | undefined;
   /** From `--env`. */
   given: Variables;
+  /** The variables that are taken as they are, even if they name a service or would stay local. */
+  verbatim: readonly string[];
   /** Further namespaces whose services get names. */
   namespaces: readonly string[];
   /** Undefined to take the container's. */
@@ -65,23 +67,25 @@ export class Surroundings {
 
   /** Call `close` even if this fails. */
   async start(): Promise<void> {
-    const { given, ownPorts, search, proxyVariables } = this.#options;
+    const { given, verbatim, ownPorts, search, proxyVariables, env } = this.#options;
     const making = this.#makeHosts();
     const listing = this.#listPlaces();
     const [workload, places] = await Promise.all([this.#takeWorkload(listing), listing]).finally(() => making);
     for (const [name, value] of given) this.variables.set(name, value);
-    const uses = await findUses(this.variables, this.#directory);
-    const local = new LocalServices({
-      ...this.#options,
-      ownPorts: new Set(ownPorts ?? this.#likelyOwnPorts(workload, places)),
-    });
+    const uses = await findUses(
+      new Map([...this.variables].filter(([name]) => !verbatim.includes(name))),
+      this.#directory,
+    );
+    const own = ownPorts ?? likelyOwnPorts(workload, places, { ...env, ...Object.fromEntries(this.variables) });
+    const local = new LocalServices({ ...this.#options, ownPorts: new Set(own) });
     this.#local = local;
-    const fit = places.flatMap(({ ports }) => ports).length <= MAX_PORTS ? places : [];
-    if (fit !== places)
+    const isTooMany = places.flatMap(({ ports }) => ports).length > MAX_PORTS;
+    if (isTooMany)
       this.notes.push(`there are over ${MAX_PORTS} ports, so only the services that variables name are forwarded`);
-    await this.#giveNames(new Set([...fit, ...uses.flatMap(({ place }) => place ?? [])]), local);
+    const forwarded = [...new Set([...(isTooMany ? [] : places), ...uses.flatMap(({ place }) => place ?? [])])];
+    if (this.#hosts) this.notes.push(...(await giveNames(forwarded, local, this.#hosts, search)));
     this.rows = await redirect(this.variables, uses, local, this.#directory);
-    if (workload) await this.#addLinks(linkedOf(workload, fit), local);
+    if (workload) await this.#addLinks(linkedOf(workload, forwarded), local);
     if (proxyVariables)
       await this.#startProxy(local, [
         ...places.map(({ name }) => name),
@@ -121,7 +125,7 @@ export class Surroundings {
   }
 
   async #takeWorkload(listing: Promise<Place[]>): Promise<Workload | undefined> {
-    const { forwarder, workload: target, container, given, search } = this.#options;
+    const { forwarder, workload: target, container, given, verbatim, search } = this.#options;
     const { api } = forwarder;
     const where = `${search.namespace} (${api.contextName || api.server})`;
     this.heading = `the services of ${where}`;
@@ -134,53 +138,17 @@ export class Surroundings {
     const { variables, leftOut } = resolveVariables(workload, stores, given, new Map(links));
     const keptLocal: string[] = [];
     for (const [name, value] of variables) {
-      if (staysLocal(name, value)) keptLocal.push(name);
+      if (staysLocal(name, value) && !verbatim.includes(name)) keptLocal.push(name);
       else this.variables.set(name, value);
     }
     this.heading = `${counted(this.variables.size, 'variable')} of ${workload.title}, container ${workload.container.name}, in ${where}`;
     if (keptLocal.length > 0)
-      this.notes.push(`not taken from the cluster, since they steer programs here: ${keptLocal.join(', ')}`);
+      this.notes.push(
+        `not taken from the cluster, since they steer programs here (see --verbatim): ${keptLocal.join(', ')}`,
+      );
     if (leftOut.length > 0)
       this.notes.push(`left out, since they are no text, too long, or from a file: ${listed(leftOut)}`);
     return workload;
-  }
-
-  /** What the container declares, what its services lead to, and variables such as `PORT`. */
-  #likelyOwnPorts(workload: Workload | undefined, places: readonly Place[]): number[] {
-    const variables = [...Object.entries(this.#options.env), ...this.variables];
-    const labels = workload?.pod.metadata.labels ?? {};
-    const own = places.filter(
-      ({ service: { metadata, spec }, target }) =>
-        target &&
-        metadata.namespace === workload?.namespace &&
-        Object.entries(spec.selector ?? {}).every(([key, value]) => labels[key] === value),
-    );
-    return [
-      ...variables.flatMap(([name, value]) => (OWN_PORT_VARIABLE.test(name) ? value : [])),
-      ...(workload?.container.ports?.filter(isTcp).map(({ containerPort }) => containerPort) ?? []),
-      ...own.flatMap(
-        ({ service }) => service.spec.ports?.filter(isTcp).map(({ port, targetPort }) => targetPort ?? port) ?? [],
-      ),
-    ].map(Number);
-  }
-
-  async #giveNames(places: ReadonlySet<Place>, local: LocalServices): Promise<void> {
-    if (!this.#hosts) return;
-    const unnamed = new Multimap<string, string>();
-    const reasons = new Set<string>();
-    for (const place of places) {
-      const reason =
-        place.target && !PrivateHosts.MACHINE_NAMES.includes(place.name.service) ? await local.name(place) : undefined;
-      if (reason) unnamed.add(reason, place.title);
-      if (reason) reasons.add(reason);
-    }
-    const named = [...local.named];
-    this.#hosts.write(named.map(([{ name }, { address }]) => [address, spellingsOfName(name, this.#options.search)]));
-    const low = named.flatMap(([{ title }, { lowPorts }]) => lowPorts.map((port) => `${title}:${port}`));
-    const elsewhere = 'in code only through the proxy variables';
-    if (low.length > 0) this.notes.push(`a port below 1024 needs root, so these work ${elsewhere}: ${listed(low)}`);
-    for (const reason of reasons)
-      this.notes.push(`${reason}, so these names work ${elsewhere}: ${listed([...unnamed.get(reason)])}`);
   }
 
   async #addLinks(places: readonly Place[], local: LocalServices): Promise<void> {
@@ -211,9 +179,11 @@ export class Surroundings {
   }
 
   async #inCluster({ host, port }: HostPort, local: LocalServices): Promise<HostPort | undefined> {
-    const place = await this.#directory.find(host, false);
-    if (!place && clusterNamesOf(host, this.#options.search)[0]?.certain)
-      throw new Error(`the cluster has no ${quoted(host)}`);
+    const isCertain = clusterNamesOf(host, this.#options.search)[0]?.certain;
+    const finding = this.#directory.find(host, false);
+    // What may be for another host must not depend on the API server.
+    const place = await (isCertain ? finding : withTimeout(finding, LOOKUP_TIMEOUT_MS).catch(() => undefined));
+    if (!place && isCertain) throw new Error(`the cluster has no ${quoted(host)}`);
     if (!place) return undefined;
     const { title, service, target, ports } = place;
     if (service.spec.externalName) return { host: service.spec.externalName, port };

@@ -1,6 +1,7 @@
 // Several targets at once: all of a service's ports, many services, moved ports, and edits.
 import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { test } from 'node:test';
 import { parseForward } from '../../dist/forward/arguments.js';
@@ -35,10 +36,12 @@ test("without a port it takes all of a target's TCP ports, and moves one that is
     { port: taken, targetPort: 1 },
     { port: free, targetPort: 'http' },
     { port: 53, protocol: 'UDP' },
+    { port: 9121, targetPort: 'metrics' },
   ];
   const cluster = await ScriptedPods.start(t, [pod('web-1'), service('web', { ports })]);
-  const { apply, lines, connect } = forwardsOf(t, cluster);
+  const { apply, lines, notices, connect } = forwardsOf(t, cluster);
   await apply({ target: 'svc/web' });
+  match(notices.join(), /^a port of service\/web is left out: .* no port named "metrics"/);
   match(
     lines[0],
     RegExp(`^Forwarding from 127.0.0.1:(?!${taken} )\\d+ -> 1 \\(service/web, port ${taken}; ${taken} is taken\\)$`),
@@ -96,4 +99,27 @@ test('an edit closes only what is gone, and a wrong one changes nothing', async 
   toA.write('again\n');
   await until('the kept connection to answer', () => toA.text.includes('again'));
   await until("the other targets' watches to end", () => cluster.watchCount === 2);
+});
+
+test('each forward keeps to its context when the user switches to another', async (t) => {
+  const names = ['prod', 'staging'];
+  const clusters = await Promise.all(names.map((name) => ScriptedPods.start(t, [pod(name), service('web')])));
+  const use = (current) => {
+    const config = {
+      'current-context': current,
+      clusters: names.map((name, i) => ({ name, cluster: { server: `http://127.0.0.1:${clusters[i].port}` } })),
+      contexts: names.map((name) => ({ name, context: { cluster: name } })),
+    };
+    writeFileSync(clusters[0].env.KUBECONFIG, JSON.stringify(config));
+  };
+  const { apply, connect } = forwardsOf(t, clusters[0]);
+  const own = { target: 'svc/web', ports: [':80'] };
+  use('prod');
+  await apply(own);
+  use('staging');
+  await apply(own, { ...own, context: 'staging' }, { ...own, context: 'prod' });
+  deepEqual(
+    await Promise.all([0, 1, 2].map((i) => lineFrom(connect(i)))),
+    ['prod', 'staging', 'prod'].map((name) => `${name} 8080 who`),
+  );
 });

@@ -2,7 +2,7 @@
 import { deepEqual, doesNotMatch, equal, match, ok } from 'node:assert/strict';
 import net from 'node:net';
 import { test } from 'node:test';
-import { envOf, orders, reached, served, statefulSet, surround } from '../support/running.js';
+import { envOf, NO_NAMESPACES, orders, reached, served, statefulSet, surround } from '../support/running.js';
 import { service } from '../support/scripted-pods.js';
 import { closedPort, listen } from '../support/wire.js';
 
@@ -42,6 +42,10 @@ test('URLs, pairs and lists lead to their services, and the rest of a value stay
     'u:p@tcp(alias:3306)/shop': 'u:p@tcp(<mysql-1.data 3306>)/shop',
     'dns:///web:9090': 'dns:///<web-1 9090>',
     '{"cache":"192.0.2.10:6379"}': '{"cache":"<redis-1 6379>"}',
+    'SASL_SSL://web:9090': 'SASL_SSL://<web-1 9090>',
+    'jdbc:oracle:thin:@//web:9090/X': 'jdbc:oracle:thin:@//<web-1 9090>/X',
+    'jdbc:sqlserver://web:9090;password=P@redis': 'jdbc:sqlserver://<web-1 9090>;password=P@redis',
+    '{"a":"redis://redis","b":"me@example.com"}': '{"a":"redis://<redis-1 6379>","b":"me@example.com"}',
     'postgres://hosted:5432/a': 'postgres://db.example.com:5432/a',
   };
   const run = await surround(t, withEnv(Object.fromEntries(Object.keys(cases).map((value, i) => [`V${i}`, value]))));
@@ -62,37 +66,55 @@ test('what only looks like an address is left alone, and the cluster is not aske
     DB_PASSWORD: 'redis:6379',
     HOST: 'web',
     SEEDS: 'mongodb+srv://db/a',
+    BUCKET: 's3://redis/exports',
+    RABBITMQ_VHOST: 'redis',
+    JWT_ISSUER: 'http://web/realm',
+    CHOSEN: 'http://web/',
     LOCAL: 'http://localhost:80',
   };
-  const run = await surround(t, [...withEnv(values), served('localhost', [80])]);
+  const run = await surround(t, [...withEnv(values), served('localhost', [80])], { verbatim: ['CHOSEN'] });
   deepEqual([run.env, run.rows], [values, []]);
   doesNotMatch(run.cluster.urls.join(), /example|\/com\b/);
 });
 
-test('a host goes with its port, which changes only if it must', async (t) => {
-  const [free, taken] = [await closedPort(), await listen(t, net.createServer(), '0.0.0.0')];
-  const values = {
-    A_HOST: 'free',
-    A_PORT: `${free}`,
-    A_READ_HOST: 'free',
-    PGHOST: 'taken',
-    PGPORT: `${taken}`,
-    B_HOST: 'taken',
-  };
-  const { env } = await surround(t, [...withEnv(values), served('free', [free]), served('taken', [taken])]);
-  const pairs = ['A_HOST A_PORT', 'A_READ_HOST A_PORT', 'PGHOST PGPORT', 'B_HOST B_PORT'];
-  const answers = await Promise.all(
-    pairs.map((pair) =>
-      reached(
-        pair
-          .split(' ')
-          .map((name) => env[name])
-          .join(':'),
-      ),
-    ),
-  );
-  deepEqual(answers, [`free-1 ${free}`, `free-1 ${free}`, `taken-1 ${taken}`, `taken-1 ${taken}`]);
-});
+for (const hostsFile of [false, true]) {
+  const options = { skip: hostsFile && NO_NAMESPACES };
+  const title = `${hostsFile ? 'with' : 'without'} the hosts file`;
+
+  test(`a host goes with its port, which changes only if it must, ${title}`, options, async (t) => {
+    const [free, taken] = [await closedPort(), await listen(t, net.createServer(), '0.0.0.0')];
+    const values = {
+      ...{ A_HOST: 'free', A_PORT: `${free}`, A_READ_HOST: 'free' },
+      ...{ PGHOST: 'taken', PGPORT: `${taken}` },
+      ...{ B_HOST: 'http://taken', B_PORT_NUMBER: `${taken}` },
+      DSN: `pgsql:host=taken port=${taken}`,
+    };
+    const { env } = await surround(t, [...withEnv(values), served('free', [free]), served('taken', [taken])], {
+      hostsFile,
+    });
+    deepEqual([env.A_PORT, env.A_READ_HOST], [`${free}`, env.A_HOST]);
+    if (hostsFile) equal(env.A_HOST, 'free');
+    else equal(await reached(`${env.A_HOST}:${free}`), `free-1 ${free}`);
+    const moved = [
+      `${env.PGHOST}:${env.PGPORT}`,
+      `${env.B_HOST.slice(7)}:${env.B_PORT_NUMBER}`,
+      env.DSN.slice(11).replace(' port=', ':'),
+    ];
+    deepEqual(await Promise.all(moved.map(reached)), Array(3).fill(`taken-1 ${taken}`));
+  });
+
+  test(`a host whose port cannot follow it is never led to the local program, ${title}`, options, async (t) => {
+    const [free, taken] = [await closedPort(), await listen(t, net.createServer(), '0.0.0.0')];
+    const values = { DB_HOST: 'replica', DB_WRITE_HOST: 'primary', DB_PORT: `${taken}`, CACHE_HOST: 'both' };
+    const services = [served('replica', [taken]), served('primary', [taken]), served('both', [taken, free])];
+    const { env, rows } = await surround(t, [...withEnv(values), ...services], { hostsFile });
+    deepEqual(env, values);
+    deepEqual(
+      rows.map(([, , leadsTo]) => leadsTo.split(';')[0]),
+      Array(3).fill(`nowhere: port ${taken} cannot be had here`),
+    );
+  });
+}
 
 test("the command's own port stays free on every address", async (t) => {
   const port = await closedPort();
@@ -106,7 +128,7 @@ test("the command's own port stays free on every address", async (t) => {
 });
 
 test('an address that cannot work stays, and its row says why', async (t) => {
-  const values = { A: 'http://redis:1234', B: 'http://manual', C: 'gone.default.svc:80', D: 'grpc://web' };
+  const values = { A: 'http://redis:1234', B: 'http://manual', C: 'gone.default.svc:80', D: 'grpc://web.default' };
   const { env, rows } = await surround(t, withEnv(values));
   deepEqual(env, values);
   const problems = [/another port: 6379$/, /no selector/, /no such service/, /does not say which port/];

@@ -7,12 +7,9 @@ import net from 'node:net';
 import { describe, test } from 'node:test';
 import { launch, MAIN, ROOT } from '../support/cli.js';
 import { needing } from '../support/programs.js';
-import { envOf, orders, secret, served, statefulSet } from '../support/running.js';
+import { envOf, NO_NAMESPACES, orders, secret, served, statefulSet } from '../support/running.js';
 import { ScriptedPods } from '../support/scripted-pods.js';
 import { closedPort, listen, until } from '../support/wire.js';
-
-const mayUnshare = spawnSync('unshare', ['--map-current-user', '--keep-caps', '--mount', 'true']).status === 0;
-const NO_NAMESPACES = !mayUnshare && !process.env.SLASHGATE_SKIP_NOTHING && 'needs user namespaces';
 
 async function start(t, objects, args, options) {
   const { env } = await ScriptedPods.start(t, objects.flat());
@@ -75,11 +72,27 @@ describe('the command', { concurrency: true }, () => {
       ['deploy/orders', '--', 'sh', '-c', 'sh -c "sleep 600; :" & echo ready; wait'],
       { detached: true },
     );
+    t.after(() => inGroup(child.pid).length > 0 && process.kill(-child.pid, 'SIGKILL'));
     await child.untilOutput(/^ready/m);
     doesNotMatch(table(), /hunter2-in-argv/);
     ok(inGroup(child.pid).length >= 3);
     child.kill('SIGKILL');
     await until('its processes to end', () => inGroup(child.pid).length === 0);
+  });
+
+  test('what it leaves behind is ended, and what has detached is named', needing('ps'), async (t) => {
+    const script = `for (const detached of [false, true]) {
+      const child = child_process.spawn('sleep', ['600'], { detached, stdio: 'ignore' });
+      child.unref();
+      if (detached) console.log(child.pid);
+    }`;
+    const child = await start(t, [], ['--', process.execPath, '-e', script], { detached: true });
+    equal(await child.ended, 0);
+    const daemon = Number(child.out);
+    ok(daemon > 1);
+    process.kill(daemon);
+    deepEqual(inGroup(child.pid), []);
+    match(child.err, RegExp(`have detached and still run.*: sleep \\(${daemon}\\)\n$`));
   });
 
   test('it has the terminal', needing('script'), async (t) => {

@@ -1,5 +1,5 @@
 // A workload's variables. test/system/lab/run.test.js compares them with a real kubelet's.
-import { deepEqual, doesNotMatch, equal, match, rejects } from 'node:assert/strict';
+import { deepEqual, doesNotMatch, match, rejects } from 'node:assert/strict';
 import { availableParallelism } from 'node:os';
 import { test } from 'node:test';
 import { configMap, envOf, orders, secret, surround } from '../support/running.js';
@@ -113,7 +113,7 @@ test('the container is the one asked for, the annotated one, or the first', asyn
 test('what would run code here stays local, however it arrives', async (t) => {
   const local =
     `PATH Path HOME LD_PRELOAD DYLD_INSERT_LIBRARIES NODE_OPTIONS npm_config_script_shell PYTHONPATH BASH_ENV BASH_FUNC_ls%%
-    JAVA_TOOL_OPTIONS _JAVA_OPTIONS PERL5OPT RUBYOPT GIT_SSH_COMMAND PAGER PSQLRC https_proxy KUBECONFIG NODE_TLS_REJECT_UNAUTHORIZED`.split(
+    JAVA_TOOL_OPTIONS _JAVA_OPTIONS PERL5OPT RUBYOPT GIT_SSH_COMMAND PAGER PSQLRC VPATH .SHELLFLAGS https_proxy KUBECONFIG NODE_TLS_REJECT_UNAUTHORIZED`.split(
       /\s+/,
     );
   const run = await surround(t, [
@@ -121,12 +121,20 @@ test('what would run code here stays local, however it arrives', async (t) => {
     configMap('prefixed', { AUDIT: 'x' }),
     orders({
       envFrom: [{ configMapRef: { name: 'all' } }, { prefix: 'LD_', configMapRef: { name: 'prefixed' } }],
-      env: envOf({ ENV: '`id`', NODE_ENV: 'production', PYTHONUNBUFFERED: '1', 'LD_PRELOAD=x Y': 'z' }),
+      env: envOf({
+        ENV: '`id`',
+        PORT: '$$(shell id)',
+        SYSTEM_PROMPT: 'x',
+        NODE_ENV: 'production',
+        PYTHONUNBUFFERED: '1',
+        'LD_PRELOAD=x Y': 'z',
+      }),
     }),
   ]);
-  deepEqual(run.env, { NODE_ENV: 'production', PYTHONUNBUFFERED: '1' });
-  match(run.notes.join('\n'), /not taken from the cluster.*: PATH, .*LD_AUDIT, ENV$/m);
-  equal((await surround(t, [orders({ env: envOf({ ENV: 'staging' }) })])).env.ENV, 'staging');
+  deepEqual(run.env, { SYSTEM_PROMPT: 'x', NODE_ENV: 'production', PYTHONUNBUFFERED: '1' });
+  match(run.notes.join('\n'), /not taken from the cluster.*: PATH, .*LD_AUDIT, ENV, PORT$/m);
+  const wanted = { ENV: 'staging', LD_SDK_KEY: 'x' };
+  deepEqual((await surround(t, [orders({ env: envOf(wanted) })], { verbatim: ['LD_SDK_KEY'] })).env, wanted);
 });
 
 test('a value that no variable can hold is named and not shown, and one that doubles is refused', async (t) => {

@@ -5,19 +5,21 @@ import http from 'node:http';
 import net from 'node:net';
 import { test } from 'node:test';
 import { WebSocket, WebSocketServer } from 'ws';
+import { authority } from '../support/certificates.js';
 import { run } from '../support/cli.js';
 import { needing } from '../support/programs.js';
 import { socksProxy } from '../support/proxies.js';
+import { tempFile } from '../support/rig.js';
 import { served, surround } from '../support/running.js';
 import { Backend, listen, Peer, response, until } from '../support/wire.js';
 
-async function started(t, env) {
+async function started(t, env, refusals) {
   const objects = [
     served('web', [80]),
     served('api', [80], { namespace: 'data' }),
     { kind: 'Namespace', metadata: { name: 'data' } },
   ];
-  const surroundings = await surround(t, objects, { target: null, proxyVariables: true, env });
+  const surroundings = await surround(t, objects, { target: null, proxyVariables: true, env, refusals });
   surroundings.cluster.onForward = (forward) =>
     forward.once('data', () => forward.send(response('200 OK', [], `${forward.name} ${forward.text.split('\r')[0]}`)));
   const curl = async (...args) => (await run(t, ['curl', '-s', ...args], { env: surroundings.env })).out;
@@ -97,4 +99,26 @@ test('without a proxy it goes direct, with bodies, cut replies and upgrades', as
   const socket = new WebSocket(`ws://127.0.0.1:${port}`, { finishRequest });
   equal(`${(await once(socket, 'message'))[0]}`, 'hello');
   socket.terminate();
+});
+
+test('other hosts do not depend on rights in the cluster', needing('curl'), async (t) => {
+  const company = await Backend.start(t);
+  const refusals = { 'get services': 403, 'list services': 403, 'list namespaces': 403 };
+  const { curl, cluster } = await started(t, { http_proxy: company.url }, refusals);
+  equal(await curl('http://a.invalid/', 'http://intranet/'), 'okok');
+  doesNotMatch(cluster.urls.join(), /invalid/);
+  match(await curl('http://web.default.svc/'), /you need the right to get services/);
+});
+
+test('a client that leaves TLS to the proxy is served, and the certificate is checked', async (t) => {
+  const [trusted, unknown] = [await authority(), await authority()];
+  process.env.SSL_CERT_FILE = tempFile(t, 'ca.crt', trusted.cert);
+  const { env } = await started(t, {});
+  const statusWith = async (secure) => {
+    const client = new Peer(net.connect(Number(new URL(env.HTTPS_PROXY).port), '127.0.0.1'));
+    client.write(`GET ${(await Backend.start(t, { secure })).url}/ HTTP/1.1\r\nHost: x\r\n\r\n`);
+    return (await until('the reply', () => client.reply())).status;
+  };
+  const certificates = [await trusted.issue(), await trusted.issue(['other.invalid']), await unknown.issue()];
+  deepEqual(await Promise.all(certificates.map(statusWith)), [200, 502, 502]);
 });

@@ -1,4 +1,5 @@
 // Objects for the tests of `slashgate run`, and its surroundings made in the test's process.
+import { spawnSync } from 'node:child_process';
 import net from 'node:net';
 import { parseObject } from '../../dist/forward/arguments.js';
 import { Forwarder } from '../../dist/forward/forwarder.js';
@@ -8,6 +9,9 @@ import { WORKLOAD_KINDS } from '../../dist/run/workload.js';
 import { lineFrom } from './forwarding.js';
 import { pod, ScriptedPods, service } from './scripted-pods.js';
 import { Peer } from './wire.js';
+
+const mayUnshare = spawnSync('unshare', ['--map-current-user', '--keep-caps', '--mount', 'true']).status === 0;
+export const NO_NAMESPACES = !mayUnshare && !process.env.SLASHGATE_SKIP_NOTHING && 'needs user namespaces';
 
 export const envOf = (values) =>
   Object.entries(values).map(([name, value]) =>
@@ -50,6 +54,7 @@ export async function surround(t, objects, { target = 'deploy/orders', given = {
     search: { namespace: 'default' },
     workload: target && { ...parseObject(target, WORKLOAD_KINDS), namespace: 'default' },
     given: new Map(Object.entries(given)),
+    verbatim: [],
     namespaces: [],
     env: {},
     onNotice,
