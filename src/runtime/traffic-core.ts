@@ -21,7 +21,7 @@ import { ApiServer } from '../proxy/cluster/api-server.js';
 import type { ForwardOptions } from '../proxy/cluster/forward-steps.js';
 import { PodAccess } from '../proxy/cluster/pod-access.js';
 import { portForwardRightStep } from '../proxy/cluster/port-forward-right.js';
-import { TunnelRefusals } from '../proxy/cluster/tunnel-opening.js';
+import { TunnelRefusals } from '../proxy/cluster/tunnel-refusals.js';
 import { limitSetCookies } from '../proxy/cookies.js';
 import { Outcomes } from '../proxy/outcomes.js';
 import { Pipeline } from '../proxy/pipeline.js';

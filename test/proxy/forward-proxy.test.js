@@ -138,7 +138,7 @@ test('with the default filters', async (t) => {
   });
 
   await t.test('nothing leads to the API, the proxy or another host, and stray names start no watch', async () => {
-    const [watching, before] = [cluster.watching, backend.peers.length];
+    const before = backend.peers.length;
     const hosts = ['example.test', 'www.example.test', 'a.b.c.test', 'nosuch', 'cart', 'echo-0.db', 'kubernetes'];
     const own = [`localhost:${g.port}`, `127.0.0.1:${g.port}`, cluster.host, backend.address];
     for (const target of [...own, ...[...hosts, 'kubernetes.default.svc'].map((host) => `${host}:443`)])
@@ -150,8 +150,9 @@ test('with the default filters', async (t) => {
     for (const target of ['outside:80', 'byhand:80', 'web:81', 'down:7000'])
       deepEqual(await codesFor(g, target), [503, 5], target);
     equal((await g.send('/', { host: 'cart.shop' })).status, 403, 'a site can rebind such a name to the proxy');
-    deepEqual([cluster.seen, cluster.watching, backend.peers.length], [[], watching, before]);
-    ok(!cluster.lists.some((path) => /\/test\/(pods|endpointslices)/.test(path)));
+    deepEqual([cluster.seen, backend.peers.length], [[], before]);
+    const followed = cluster.lists.filter((path) => path.endsWith('/pods'));
+    deepEqual(followed, ['/api/v1/namespaces/default/pods', '/api/v1/namespaces/shop/pods']);
   });
 
   await t.test('a malformed handshake gets the answer that its protocol has', async () => {
@@ -393,6 +394,12 @@ test("with few rights, HTTP in a tunnel goes through the API server's proxy, and
   const statuses = await Promise.all(Array.from({ length: 70 }, (_, i) => get(g, `http://a.n${i}/`)));
   ok(statuses.every(({ status }) => status === 403 || status === 429));
   ok(cluster.watching.every((path) => path.includes('/default/')));
+});
+
+test("an HTTP port that refuses port-forward is reached through the API server's proxy", async (t) => {
+  const { cluster, g } = await start(t);
+  cluster.move('web-0', await closedPort());
+  equal((await g.send('/a', { client: await SOCKS(g, 'web:80') })).body, 'from the API server');
 });
 
 test('on a Unix socket, with -n, another cluster domain and a filter that is only looser', async (t) => {

@@ -124,7 +124,10 @@ export class PodAccess {
   whyOnlyHttp(context: ProxyContext, failure?: Error): string {
     const learnt = failure && this.#options.via === 'auto' ? reasonIn(failure) : undefined;
     const reason = context.endpoint.spec.via && (this.#rulesOutPortForward(context) ?? learnt);
-    return reason && reason !== 'refused' ? `port-forward cannot be used, because ${WHY[reason]}` : '';
+    // A refusal is worth reporting at once, unless the port says that its requests can take the other way.
+    const { name, protocol } = context.destination;
+    const isHttp = protocol.scheme === 'http' && !protocol.http2 && /^(?:http|ws)\b/.test(protocol.name ?? name);
+    return reason && (reason !== 'refused' || isHttp) ? `port-forward cannot be used, because ${WHY[reason]}` : '';
   }
 
   /** For a namespace that could not be listed. Returns the answer, unless the API server's proxy is to be tried. */

@@ -1,50 +1,30 @@
 import type { Duplex } from 'node:stream';
 import { codeOf } from '../../base/errors.js';
-import { RateLimit } from '../../base/rate-limit.js';
-import { quoted } from '../../base/text.js';
 import type { ClientTunnel } from '../../model/client.js';
 import { ApiServerError, FORBIDDEN, statusOf } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
-import { type Report, THE_GATEWAY, warning } from '../../model/event.js';
+import type { Tally } from '../../model/traffic.js';
 import { MAX_KEPT_BYTES } from '../../model/transport.js';
 import type { Endpoint, Work } from '../../table/endpoint.js';
 import { startReading, stopReading } from '../../wire/read-buffers.js';
-import { breakOff } from '../../wire/reset.js';
+import { breakOff, endedInReset, resetError } from '../../wire/reset.js';
 import { describeFailure, unreachable } from '../backend-failure.js';
-import type { ProxyContext, RequestContext, Writes } from '../context.js';
+import type { ProxyContext, Writes } from '../context.js';
 import type { ExchangeOptions } from '../exchange.js';
 import { Failover } from '../failover.js';
 import { Progress } from '../progress.js';
-import type { ExitObserver } from '../recorder.js';
 import { Tunnel, type TunnelLog } from '../tunnel.js';
 import { carriedBy, isHttp2Settings } from './first-bytes.js';
+import type { TunnelRefusals } from './tunnel-refusals.js';
 
 /** A port-forward tells only of a refusal, and late. So the first connection to an endpoint waits this long for one. */
 const REFUSAL_MS = 250;
-/** A browser that is given the proxy for every site asks for many. */
-const EVENTS_PER_SECOND = 10;
 const accepting = new WeakSet<Endpoint>();
 
 export interface OpeningOptions extends Omit<ExchangeOptions, 'replyFilters'> {
   headerTimeoutMs: number;
   guardsOrigins?: boolean;
   refusals: TunnelRefusals;
-}
-
-/** SOCKS has no room for a reason, and few clients show the body of a refused `CONNECT`, so an event gives it. */
-export class TunnelRefusals implements ExitObserver {
-  readonly #events = new RateLimit(EVENTS_PER_SECOND);
-
-  constructor(readonly report: Report) {}
-
-  onExit(context: RequestContext): void {
-    if (context.error && context.client.method === 'CONNECT') this.tell(context, context.error.message);
-  }
-
-  tell({ client }: RequestContext, reason: string): void {
-    const message = `No tunnel to ${quoted(client.host)}: ${reason}`;
-    if (this.#events.take(1)) this.report(warning(THE_GATEWAY, 'TunnelRefused', message));
-  }
 }
 
 /**
@@ -69,6 +49,8 @@ export class TunnelOpening extends Progress implements Work {
   #hasAnswer = false;
   #whyOnlyHttp = '';
   #log: TunnelLog | undefined;
+  /** Set while it is counted as an open tunnel. */
+  #tally: Tally | undefined;
 
   constructor(context: ProxyContext, options: OpeningOptions) {
     super();
@@ -126,7 +108,11 @@ export class TunnelOpening extends Progress implements Work {
   #onAccepted(): ClientTunnel {
     accepting.add(this.#context.endpoint);
     if (!this.#context.endpoint.spec.via || this.#hasAnswer) this.#options.outcomes.connected(this.#context);
-    return this.#client ?? this.#open();
+    if (this.#client) return this.#client;
+    this.#tally = this.#context.destination.owner.tally;
+    this.#tally.tunnels++;
+    this.#tally.openTunnels++;
+    return this.#open();
   }
 
   #open(): ClientTunnel {
@@ -210,6 +196,10 @@ export class TunnelOpening extends Progress implements Work {
 
   readonly #onBackendEnd = (): void => {
     this.#hasAnswer = true;
+    if (endedInReset(this.#backend as Duplex)) {
+      this.#onFailure(resetError(), false);
+      return;
+    }
     this.#onAccepted().socket.end();
     this.#handOverIfSettled();
   };
@@ -276,6 +266,8 @@ export class TunnelOpening extends Progress implements Work {
     const { endpoint, destination } = this.#context;
     const limits = { halfCloseTimeoutMs: this.#options.halfCloseTimeoutMs, idleTimeoutMs: this.#idleTimeoutMs };
     destination.owner.tally.receivedBytes += this.#kept.length;
+    // The `Tunnel` counts itself.
+    if (this.#tally) this.#tally.tunnels--;
     this.#letGoOfClient();
     this.#letGoOfBackend();
     new Tunnel(socket, backend, endpoint, destination.owner.tally, limits).open(undefined, this.#log);
@@ -284,6 +276,8 @@ export class TunnelOpening extends Progress implements Work {
   #letGoOfClient(): void {
     const socket = this.#client?.socket;
     clearTimeout(this.#timer);
+    if (this.#tally) this.#tally.openTunnels--;
+    this.#tally = undefined;
     socket?.off('end', this.#onClientEnd).off('close', this.#stop).off('drain', this.#onDrain);
     if (socket) stopReading(socket, this.#onClientData);
   }
