@@ -46,7 +46,7 @@ test('commands, flags, choices and settings come from their declarations, and as
   const { asked, env } = await cluster(t);
   const file = tempFile(t, 'm.json', list([service('filed'), pod('web-0', 1)]));
   for (const [line, expected] of [
-    ['', 'proxy serve port-forward demo check explain get describe completion help'],
+    ['', 'proxy serve port-forward run demo check explain get describe completion help'],
     ['check --max-', '--max-manifest-size --max-yaml-alias-values'],
     ['proxy --via ', 'auto port-forward apiserver'],
     ['serve --workers ', 'auto'],
