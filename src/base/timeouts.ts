@@ -59,9 +59,11 @@ export async function withDeadline<T>(
   const controller = new AbortController();
   let timer: NodeJS.Timeout | undefined;
   let stalled = false;
+  let stepEndsAt = 0;
   const countDown = (leftMs: number): void => {
     const stepMs = Math.min(leftMs, STEP_MS);
     const startedAt = performance.now();
+    stepEndsAt = startedAt + stepMs;
     timer = setTimeout(() => {
       const tookMs = Math.max(stepMs, performance.now() - startedAt);
       const late = tookMs > stepMs + STALL_MS;
@@ -76,7 +78,8 @@ export async function withDeadline<T>(
   const cancelled = (): void => controller.abort(outer?.reason);
   outer?.addEventListener('abort', cancelled);
   try {
-    return await act(controller.signal, () => stalled);
+    // After a stall, another timer may fire and ask before this one has.
+    return await act(controller.signal, () => stalled || performance.now() > stepEndsAt + STALL_MS);
   } finally {
     clearTimeout(timer);
     outer?.removeEventListener('abort', cancelled);

@@ -2,6 +2,7 @@ import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import grpc from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { runProbe } from '../../dist/health/run-probe.js';
@@ -249,6 +250,9 @@ test("a probe whose answer comes during the gateway's own stall passes", async (
 test("a probe whose connection is made during the gateway's own stall passes", async (t) => {
   const { port } = await Backend.start(t);
   const { network } = new Replica(readConfig({ connectTimeout: '200ms' }));
+  // Node runs timers of one length together, so this one brings the connection's ahead of the probe's own.
+  setTimeout(() => {}, 200);
+  await sleep(150);
   // The timers' turn comes next, before that of the sockets.
   await new Promise(setImmediate);
   const outcome = runProbe({ kind: 'tcpSocket', port }, '127.0.0.1', 1, { network });
