@@ -22,7 +22,6 @@ import type { Logger } from './model/logger.js';
 import type { SessionStore } from './model/session-store.js';
 import type { Source } from './model/source.js';
 import { bind, siteOf, urlOf } from './runtime/addresses.js';
-import { adminListenerOf } from './runtime/admin.js';
 import { announcingRules, requireLimitOnAccounts } from './runtime/authorization.js';
 import { CertificateWatch } from './runtime/certificate-watch.js';
 import { type ForwardChoices, forwardsSource } from './runtime/forwards.js';
@@ -171,6 +170,8 @@ export class RunningGateway {
     const certificates = new CertificateWatch(replica.table, report);
     const secrets = secretsOf(config, { admin, oidc, certificates, sessions }, traffic.apply, report);
     if (config.adminListen) {
+      // Loaded only here, since Fastify is a third of the time to start, and `proxy` has no admin listener by default.
+      const { adminListenerOf } = await import('./runtime/admin.js');
       this.#admin = await adminListenerOf(config, config.adminListen.host, {
         replica,
         supervisor,
