@@ -1,8 +1,8 @@
 // Runs proxies side by side: all are up at once, and take their turns round by round, so that drift hits all alike.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { generate } from 'selfsigned';
 import { Agent, request } from 'undici';
+import { authority } from '../../test/support/certificates.js';
 import { median, progress } from './figures.js';
 import { PREFIX } from './payloads.js';
 import { cpuSeconds, freePort, PROXY_CORE, scratchFile, startServer, stop, waitFor } from './processes.js';
@@ -11,10 +11,7 @@ const WARM_UP_SECONDS = 3;
 const trusting = new Agent({ connect: { rejectUnauthorized: false } });
 
 async function certificateFiles() {
-  const { cert, private: key } = await generate([{ name: 'commonName', value: 'localhost' }], {
-    keyType: 'ec',
-    algorithm: 'sha256',
-  });
+  const { cert, key } = await (await authority()).issue();
   return {
     cert: scratchFile('cert.pem', cert),
     key: scratchFile('key.pem', key),
