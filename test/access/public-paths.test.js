@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { isPublic } from '../../dist/proxy/public-access.js';
 import { hostRoute } from '../../dist/url/hostname.js';
 import { normalizeTarget } from '../../dist/url/normalize.js';
-import { serve, slashgate } from '../support/cli.js';
+import { serve, slashgateHere } from '../support/cli.js';
 import { FakeCluster } from '../support/fake-cluster.js';
 import { answerWith, PROTOCOLS } from '../support/protocols.js';
 import { NS, P, PROBE, pod, rig, service, tempFile } from '../support/rig.js';
@@ -209,8 +209,8 @@ test('workers serve public paths, and explain says which a URL is', async (t) =>
   const flags = ['--service', `web=${backend.url}`, '--set', `web:public-paths=${PATHS}`];
   const g = await serve(t, [...flags, '--workers=2', '--token-auth-file', tempFile(t, 'tokens.csv', TOKENS)]);
   deepEqual([(await g.send(`${P}/hooks/a`)).status, (await g.send(`${P}/admin`)).status], [200, 401]);
-  match((await slashgate(t, ['explain', `${P}/hooks/a`, ...flags])).out, /Public: +yes/);
-  match((await slashgate(t, ['explain', `${P}/hooks/..;/a`, ...flags])).out, /Public: +no/);
+  match((await slashgateHere(t, ['explain', `${P}/hooks/a`, ...flags])).out, /Public: +yes/);
+  match((await slashgateHere(t, ['explain', `${P}/hooks/..;/a`, ...flags])).out, /Public: +no/);
 });
 
 test('an entry that could be misread is an error', async (t) => {

@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { test } from 'node:test';
 import { parseTokenFile } from '../../dist/access/token-file.js';
-import { drive, FREE_PORTS, launch, MAIN, slashgate } from '../support/cli.js';
+import { drive, FREE_PORTS, launch, MAIN, slashgateHere } from '../support/cli.js';
 import { P, replaceFile, rig, tempFile } from '../support/rig.js';
 import { oidcTeam, TOKENS, tokenTeam } from '../support/team.js';
 import { UPGRADE, until } from '../support/wire.js';
@@ -86,9 +86,9 @@ test('a row that shows itself to be a user is one', () => {
 test('serve and check stop at such a row, and warn of what a file is unlikely to mean', async (t) => {
   const tokenAuthFile = tempFile(t, 'tokens', `Kennwort,Benutzer,Nummer\n${TOKENS}`);
   await rejects(rig(t, { tokenAuthFile }), /tokens:1: could be a heading(?!.*Kennwort)/);
-  equal((await slashgate(t, ['check', '--token-auth-file', tokenAuthFile])).code, 1);
+  equal((await slashgateHere(t, ['check', '--token-auth-file', tokenAuthFile])).code, 1);
   const odd = Buffer.from("secret,david,1\n'quoted','u',2\nlong-enough,José,3", 'latin1');
-  const { out, err } = await slashgate(t, ['check', '--token-auth-file', tempFile(t, 'tokens', odd)]);
+  const { out, err } = await slashgateHere(t, ['check', '--token-auth-file', tempFile(t, 'tokens', odd)]);
   equal(out, 'ok: 3 tokens\n');
   match(err, /:1: the token is a common word.*\n.*:2: the single quotes/);
 });

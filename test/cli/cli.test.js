@@ -2,7 +2,7 @@ import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { once } from 'node:events';
 import { test } from 'node:test';
 import { WebSocket } from 'ws';
-import { drive, FREE_PORTS, launch, MAIN, serve, slashgate } from '../support/cli.js';
+import { drive, FREE_PORTS, launch, MAIN, serve, slashgate, slashgateHere } from '../support/cli.js';
 import { list, NS, P, pod, rig, service, tempFile } from '../support/rig.js';
 import { Backend, KINDS, response, until } from '../support/wire.js';
 
@@ -22,8 +22,11 @@ test('--service takes a port alone, and -p is short for --listen', async (t) => 
   const backend = await Backend.start(t);
   const g = await serve(t, ['--listen', 'nonsense', '-p', '0', '--service', `web=${backend.port}`]);
   equal((await g.send(`${P}/`)).body, 'ok');
-  match((await slashgate(t, ['check', '--service', 'web=3000,3001'])).out, /http:3000 +localhost:3000,localhost:3001/);
-  match((await slashgate(t, ['check', '--service', 'web=70000'])).err, /"web=70000": .* no valid host and port/);
+  match(
+    (await slashgateHere(t, ['check', '--service', 'web=3000,3001'])).out,
+    /http:3000 +localhost:3000,localhost:3001/,
+  );
+  match((await slashgateHere(t, ['check', '--service', 'web=70000'])).err, /"web=70000": .* no valid host and port/);
 });
 
 test("serve's help begins with the common flags, and ends with examples", async (t) => {
@@ -116,7 +119,7 @@ test('get and describe read a running gateway, laid out as kubectl does', async 
   };
   const g = await rig(t, { objects: [service(), pod('web-0', backend.port, probes)] });
   await g.untilEvent('Unhealthy');
-  const out = async (...args) => (await slashgate(t, [...args, '--server', g.adminUrl])).out;
+  const out = async (...args) => (await slashgateHere(t, [...args, '--server', g.adminUrl])).out;
   match(
     await out('get', 'svc'),
     /^NAMESPACE {3}NAME {3}PORT\(S\) {3}READY {3}ENDPOINTS\ndefault {5}web {4}http:80 {3}0\/1 {5}<none>\n$/,
@@ -133,7 +136,7 @@ test('get and describe read a running gateway, laid out as kubectl does', async 
   match(described, /Events:\n {2}Type +Reason +Age +From +Message\n {2}----/);
   match(await out('describe', 'service', 'web'), /Endpoints: +127.0.0.1:\d+ \(web-0\) not ready: Readiness probe/);
   match((await slashgate(t, ['describe', 'pod', 'nope', '-s', g.adminUrl])).err, /^error: pods "nope" not found/);
-  match((await slashgate(t, ['get', 'pods', '-s', g.url])).err, /is not a gateway's admin listener/);
+  match((await slashgateHere(t, ['get', 'pods', '-s', g.url])).err, /is not a gateway's admin listener/);
 });
 
 test('get --watch goes on printing changes', async (t) => {
@@ -181,7 +184,7 @@ test('explain shows the route and the request line, and with manifests the endpo
     [[`${NS}/services/nope/proxy/`, '-f', file], /would answer 404 services "nope" not found/, 1],
     [[`${P}/%zz`], /would answer 400 invalid URL escape/, 1],
   ]) {
-    const result = await slashgate(t, ['explain', ...args]);
+    const result = await slashgateHere(t, ['explain', ...args]);
     match(result.out + result.err, pattern);
     equal(result.code, code);
   }
@@ -198,5 +201,5 @@ test('every command has help with examples, and there is a version', async (t) =
 test("explain reads the official clients' paths as the gateway does", async (t) => {
   const url = '/api/v1/namespaces/default/services/web/proxy/%2Fapi%2Fhealth';
   match((await slashgate(t, ['explain', url])).out, /GET \/api\/health HTTP/);
-  match((await slashgate(t, ['explain', url, '--api-client-paths=false'])).out, /GET \/%2Fapi%2Fhealth HTTP/);
+  match((await slashgateHere(t, ['explain', url, '--api-client-paths=false'])).out, /GET \/%2Fapi%2Fhealth HTTP/);
 });

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ROOT, serve, slashgate } from '../support/cli.js';
+import { ROOT, serve, slashgateHere } from '../support/cli.js';
 import { FakeCluster } from '../support/fake-cluster.js';
 import { list, NS, P, PROBE, pod, rig, service, tempFile, tempFolder } from '../support/rig.js';
 import { Backend, closedPort, hasIpv6, KINDS, response, SWITCH, until } from '../support/wire.js';
@@ -13,7 +13,8 @@ const CHART = `${ROOT}test/fixtures/chart.yaml`;
 const backends = (t, count) => Promise.all(Array.from({ length: count }, () => Backend.start(t)));
 const at = (namespace, id, kind = 'services') => `/namespaces/${namespace}/${kind}/${id}/proxy`;
 const READY = { readinessProbe: { httpGet: { path: '/ready', port: 8080 } } };
-const check = (t, objects, ...flags) => slashgate(t, ['check', '-f', tempFile(t, 'm.json', list(objects)), ...flags]);
+const check = (t, objects, ...flags) =>
+  slashgateHere(t, ['check', '-f', tempFile(t, 'm.json', list(objects)), ...flags]);
 
 function homeless(name, container = READY, app = 'web') {
   const object = pod(name, 8080, container, { app });
@@ -74,7 +75,7 @@ test("a chart's Deployment, DaemonSet and Knative Service reach local processes 
 });
 
 test('check sums up the workloads without an address in one line, and names what is wrong with each flag', async (t) => {
-  const { code, err } = await slashgate(t, ['check', '-f', CHART]);
+  const { code, err } = await slashgateHere(t, ['check', '-f', CHART]);
   deepEqual([code, err.split('\n').length], [0, 2]);
   match(err, /4 workloads: default\/frontend, monitoring\/agent, default\/hello, default\/worker/);
   for (const [flags, ...patterns] of [
@@ -90,7 +91,7 @@ test('check sums up the workloads without an address in one line, and names what
       /three slashes/,
     ],
   ]) {
-    const failed = await slashgate(t, ['check', '-f', CHART, ...flags.map((flag) => `--endpoint=${flag}`)]);
+    const failed = await slashgateHere(t, ['check', '-f', CHART, ...flags.map((flag) => `--endpoint=${flag}`)]);
     equal(failed.code, 1);
     for (const pattern of patterns) match(failed.err, pattern);
   }

@@ -8,7 +8,7 @@ import grpc from '@grpc/grpc-js';
 import { service as HEALTH, HealthImplementation } from 'grpc-health-check';
 import { protocolOfPortName } from '../../dist/model/protocol.js';
 import { authority } from '../support/certificates.js';
-import { slashgate } from '../support/cli.js';
+import { slashgateHere } from '../support/cli.js';
 import { clusterPod, clusterService, slice } from '../support/control-plane.js';
 import { FakeCluster } from '../support/fake-cluster.js';
 import { connectHttp2 } from '../support/http2.js';
@@ -83,7 +83,7 @@ test('app-protocol outranks appProtocol, which outranks the name', async (t) => 
     ['rpc=grpc', /no port "rpc"; its ports are https \(1\)/],
   ]) {
     const file = tempFile(t, 'm.json', list([service('web', { ports })]));
-    match((await slashgate(t, ['check', '-f', file, '--set', `web:app-protocol=${value}`])).err, pattern);
+    match((await slashgateHere(t, ['check', '-f', file, '--set', `web:app-protocol=${value}`])).err, pattern);
   }
 });
 
@@ -108,11 +108,11 @@ test('a port named https stays plain where it leads to plain HTTP, as behind a b
     }),
   );
   const g = await rig(t, { objects: [...services, pod('a', 1, { ports })] });
-  const { out } = await slashgate(t, ['check', '-f', g.file]);
+  const { out } = await slashgateHere(t, ['check', '-f', g.file]);
   for (const [name, [scheme]] of Object.entries(cases)) {
     const path = `${NS}/services/${name}:https/proxy/`;
     equal((await g.send(path)).body, 'ok', name);
-    match((await slashgate(t, ['explain', path, '-f', g.file])).out, new RegExp(`, over ${scheme}\n`));
+    match((await slashgateHere(t, ['explain', path, '-f', g.file])).out, new RegExp(`, over ${scheme}\n`));
     match(out, new RegExp(`${name} +https:44\\d +127.0.0.1:\\d+${scheme === 'https' ? ' \\(https\\)' : ''}\n`));
   }
   for (const port of ['web', 'tls']) equal((await g.send(`${NS}/pods/a:${port}/proxy/`)).body, 'ok', port);

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import net from 'node:net';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { forwarding, lineFrom } from '../support/forwarding.js';
+import { forwarding, forwardingHere, lineFrom } from '../support/forwarding.js';
 import { answer, pod, ScriptedPods, service } from '../support/scripted-pods.js';
 import { until } from '../support/wire.js';
 
@@ -12,9 +12,9 @@ const MIB = 2 ** 20;
 const DELETING = { deletionTimestamp: '2020-01-01T00:00:00Z' };
 
 /** Forwards to the service "web", and resolves once it is watched. */
-async function forwardTo(t, pods, args = ['svc/web', ':80']) {
+async function forwardTo(t, pods, args = ['svc/web', ':80'], start = forwardingHere) {
   const cluster = await ScriptedPods.start(t, [service('web'), ...pods]);
-  const child = await forwarding(t, args, { env: cluster.env });
+  const child = await start(t, args, { env: cluster.env });
   await until('the watches', () => cluster.watchCount === (args[0] === 'svc/web' ? 2 : 1));
   cluster.asked.length = 0;
   return { cluster, child };
@@ -45,7 +45,7 @@ test('connections stay with a ready pod, cost no list, and follow pods and the s
 test('without the right to watch, each connection reads the pods anew', async (t) => {
   const cluster = await ScriptedPods.start(t, [service('web'), pod('a')]);
   cluster.refusals = { 'list services': 403, 'watch pods': 403 };
-  const child = await forwarding(t, ['svc/web', ':80'], { env: cluster.env });
+  const child = await forwardingHere(t, ['svc/web', ':80'], { env: cluster.env });
   equal(await child.ask(), 'a 8080 who');
   cluster.set(pod('a', { ready: false }), pod('b'));
   equal(await child.ask(), 'b 8080 who');
@@ -91,7 +91,12 @@ test('a named pod that refuses while it is deleted is waited for', async (t) => 
 });
 
 test('a connection is reset when its wait is over or a right is lost, and the next one works', async (t) => {
-  const { cluster, child } = await forwardTo(t, [pod('a')], ['svc/web', ':80', '--pod-running-timeout=200ms']);
+  const { cluster, child } = await forwardTo(
+    t,
+    [pod('a')],
+    ['svc/web', ':80', '--pod-running-timeout=200ms'],
+    forwarding,
+  );
   cluster.remove('pods/a');
   equal(await child.ask(), 'ECONNRESET');
   await child.untilOutput(/to service\/web failed: .*; gave up after --pod-running-timeout 200ms\n/);
@@ -195,7 +200,7 @@ test('a side that does not read holds up the other', async (t) => {
 
 for (const signal of ['SIGINT', 'SIGTERM']) {
   test(`it outlives the reader of its output, and ${signal} resets its connections and ends it with 0`, async (t) => {
-    const { child } = await forwardTo(t, [pod('a')]);
+    const { child } = await forwardTo(t, [pod('a')], undefined, forwarding);
     child.stdout.destroy();
     await child.ask();
     const client = child.connect();

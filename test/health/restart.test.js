@@ -4,7 +4,7 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { Restarter } from '../../dist/health/restarter.js';
-import { slashgate } from '../support/cli.js';
+import { slashgateHere } from '../support/cli.js';
 import { NS, P, pod, rig, service, tempFolder } from '../support/rig.js';
 import { Backend, closedPort, response, until } from '../support/wire.js';
 
@@ -52,7 +52,10 @@ for (const probe of ['livenessProbe', 'startupProbe']) {
       (await g.untilEvent('Killing')).message,
       new RegExp(`main failed ${probe.replace('P', ' p')}, will be restarted`),
     );
-    match((await slashgate(t, ['get', 'pods', '--server', g.adminUrl])).out, /RESTARTS.*\n.*web-0 +1\/1 +Ready +1 /);
+    match(
+      (await slashgateHere(t, ['get', 'pods', '--server', g.adminUrl])).out,
+      /RESTARTS.*\n.*web-0 +1\/1 +Ready +1 /,
+    );
 
     writeFileSync(g.broken, '');
     if (probe === 'startupProbe') return;

@@ -28,7 +28,8 @@ for (const [over, start] of [
   });
 
   test(`${over}: a head that does not arrive in time is a 408`, async (t) => {
-    const g = await start(t, { headerTimeout: '300ms' });
+    // The TLS handshakes must fit in this time too, on a busy machine.
+    const g = await start(t, { headerTimeout: '2s' });
     const [silent, slow, { client: later }] = [g.connect(), g.connect(), await g.send(`${P}/`)];
     for (const client of [slow, later]) client.write('GET / HTTP/1.1\r\nHost');
     await Promise.all([silent, slow, later].map((client) => client.untilClosed()));

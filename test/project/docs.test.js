@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { SETTING_NAMES } from '../../dist/model/settings.js';
-import { drive, launch, MAIN, ROOT, run, slashgate } from '../support/cli.js';
+import { drive, launch, MAIN, ROOT, run, slashgateHere } from '../support/cli.js';
 import { needing } from '../support/programs.js';
 import { REFERENCE, withTables } from '../support/reference.js';
 import { Backend, until } from '../support/wire.js';
@@ -60,13 +60,13 @@ test('the reference has every flag, setting and metric as the code has it', () =
 
 test("the manual's explain example is what explain prints", async (t) => {
   const [, url, output] = /\$ slashgate explain '(.*)'\n([^`]*)/.exec(read('docs/operations.md'));
-  equal((await slashgate(t, ['explain', url])).out, output);
+  equal((await slashgateHere(t, ['explain', url])).out, output);
 });
 
 test('check passes on every folder of examples', async (t) => {
   const folders = readdirSync(`${ROOT}examples`, { withFileTypes: true }).filter((entry) => entry.isDirectory());
   for (const folder of ['', ...folders.map(({ name }) => name)]) {
-    const { code, err } = await slashgate(t, ['check', '-f', join(ROOT, 'examples', folder)]);
+    const { code, err } = await slashgateHere(t, ['check', '-f', join(ROOT, 'examples', folder)]);
     equal(code, 0, err);
   }
 });

@@ -85,7 +85,7 @@ const CONTRACT = {
     request.on('end', () => response.addTrailers({ 'x-sum': request.trailers['x-sum'] })).pipe(response);
     const bytes = randomBytes(3 << 20);
     call.upload.write(bytes);
-    await until('the echo', () => bodyOf(call.reply).length === bytes.length);
+    await until('the echo', () => call.reply.chunks.reduce((sum, { length }) => sum + length, 0) === bytes.length);
     call.finish({ 'x-sum': '7' });
     const reply = await ended(call);
     deepEqual([reply.whole, bodyOf(reply).equals(bytes), reply.trailers['x-sum']], [true, true, '7']);

@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { Client } from 'undici';
-import { launch, MAIN, slashgate } from '../support/cli.js';
+import { launch, MAIN, slashgate, slashgateHere } from '../support/cli.js';
 import { FakeCluster, TOKEN } from '../support/fake-cluster.js';
 import { needing } from '../support/programs.js';
 import { P, rig, tempFolder } from '../support/rig.js';
@@ -398,7 +398,7 @@ test('a wrong flag of proxy is named', async (t) => {
     [['--context', 'other'], /context.*"other"/],
   ];
   for (const [flags, message] of cases) {
-    const { code, err } = await slashgate(t, ['proxy', '--kubeconfig', cluster.kubeconfig, '-p', '0', ...flags]);
+    const { code, err } = await slashgateHere(t, ['proxy', '--kubeconfig', cluster.kubeconfig, '-p', '0', ...flags]);
     equal(code, 1);
     match(err, message);
   }

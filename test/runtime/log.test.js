@@ -29,7 +29,11 @@ async function start(t, [file, ...args], stdio) {
   const exited = once(child, 'exit').then(([code]) => code);
   t.after(() => child.kill('SIGKILL'));
   child.stdout.on('data', (data) => (child.out += data));
-  const [, url, adminUrl] = await until('the banner', () => /listening on (\S+).*metrics: (\S+)\/\s/s.exec(child.out));
+  const [, url, adminUrl] = await until(
+    'the banner',
+    () => /listening on (\S+).*metrics: (\S+)\/\s/s.exec(child.out),
+    60_000,
+  );
   return Object.assign(new Driver(url, adminUrl), { child, exited });
 }
 

@@ -1,7 +1,7 @@
 import { deepEqual, equal, match, rejects } from 'node:assert/strict';
 import { test } from 'node:test';
 import { authority } from '../support/certificates.js';
-import { slashgate } from '../support/cli.js';
+import { slashgateHere } from '../support/cli.js';
 import { FakeCluster } from '../support/fake-cluster.js';
 import { P, PROBE, replaceFile, rig, secureRig, tempFile } from '../support/rig.js';
 import { Backend, KINDS, UPGRADE, until } from '../support/wire.js';
@@ -76,7 +76,10 @@ test('an intermediate alone is a trust anchor, in tls-ca-file and in --certifica
     const g = await rig(t, { service: `web=https://127.0.0.1:${backend.port}`, set: `web:tls-ca-file=${file}` });
     equal((await g.send(`${P}/`)).status, works ? 200 : 503);
     const server = ['--server', `https://127.0.0.1:${backend.port}`, '--certificate-authority', file];
-    match((await slashgate(t, ['get', 'services', ...server])).err, works ? /is not a gateway's admin/ : /certificate/);
+    match(
+      (await slashgateHere(t, ['get', 'services', ...server])).err,
+      works ? /is not a gateway's admin/ : /certificate/,
+    );
   }
 });
 
@@ -85,7 +88,7 @@ test("a cluster's annotation cannot turn off the check that the operator asks fo
   const backend = await Backend.start(t, { secure: await other.issue(['localhost']) });
   const options = { port: { appProtocol: 'https' }, annotations: { 'slashgate/tls-skip-verify': 'true' } };
   for (const name of ['pinned', 'moved', 'left']) cluster.deploy(name, [backend.port], options);
-  const g = await cluster.proxy(t, [
+  const g = await cluster.proxyHere(t, [
     `--set=pinned:tls-ca-file=${tempFile(t, 'ca.pem', ca.cert)}`,
     `--endpoint=moved=${backend.port}`,
   ]);

@@ -1,4 +1,4 @@
-// Two gateways as processes of their own, with a real Redis, and each request going to the other one.
+// Two gateways in different processes, with a real Redis, and each request going to the other one.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -6,7 +6,7 @@ import { authority } from '../support/certificates.js';
 import { serve } from '../support/cli.js';
 import { TestProvider } from '../support/provider.js';
 import { needsRedis, redis } from '../support/redis.js';
-import { P, tempFile, tempFolder } from '../support/rig.js';
+import { P, rig, tempFile, tempFolder } from '../support/rig.js';
 import { Tab } from '../support/tab.js';
 import { asFlags, oidcTeam, TOKENS, tokenTeam, withUrls } from '../support/team.js';
 import { Backend, closedPort, UPGRADE, until } from '../support/wire.js';
@@ -21,12 +21,12 @@ function spread(tab, replicas) {
   return tab;
 }
 
-/** The second has workers. */
+/** The first is a process of its own, as is each from `start`. The second is in this process, and has workers. */
 async function pair(t, options, redisFlags) {
   const [store, backend] = [await redis(t, redisFlags), await Backend.start(t)];
-  const flags = asFlags({ service: `web=${backend.url}`, ...store.options, ...options });
-  const start = (workers) => serve(t, [...flags, `--workers=${workers}`], { backend });
-  const replicas = await Promise.all([start(1), start(2)]);
+  const shared = { service: `web=${backend.url}`, ...store.options, ...options };
+  const start = () => serve(t, asFlags(shared), { backend });
+  const replicas = await Promise.all([start(), rig(t, { ...shared, backend, workers: 2 })]);
   const g = withUrls({ port: 1, store, backend, replicas, start });
   const on = (replica, tab, headers = []) =>
     replica.send('/', {
@@ -81,7 +81,7 @@ test('a replica that is killed in the middle of a refresh holds up no session fo
   };
   await until('a refresh to begin', () => g.on(doomed, g.tab).then(({ status }) => status !== 200));
   equal((await g.on(other, g.tab)).status, 200);
-  g.replicas[0] = await g.start(1);
+  g.replicas[0] = await g.start();
   deepEqual(await g.statuses(g.tab), [200, 200]);
   await g.signOut(g.tab);
   await g.untilAll(g.tab, 401);
@@ -97,11 +97,12 @@ test('while Redis is dead, a session is a 503 and a token works, and then all go
     equal((await g.on(replica, g.tab, bearer)).status, 200);
     equal((await replica.send('/readyz')).status, 200);
     equal(await replica.metric('slashgate_session_store_up'), 0);
-    ok(!/pass(%2F|\/)word/.test((await replica.untilEvent('SessionStoreAway')).message + replica.child.err));
+    const { message } = await replica.untilEvent('SessionStoreAway');
+    ok(!/pass(%2F|\/)word/.test(message + (replica.child?.err ?? JSON.stringify(replica.logs))));
   }
   const refused = await g.signOut(g.tab);
   deepEqual([refused.status, refused.headers['set-cookie']], [503, undefined]);
-  g.replicas.push(await g.start(1));
+  g.replicas.push(await g.start());
   await g.store.start();
   await Promise.all(g.replicas.map((replica) => replica.untilEvent('SessionStoreBack')));
   const tab = spread(new Tab({ ca: g.provider.ca }), g.replicas);

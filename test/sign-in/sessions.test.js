@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { test } from 'node:test';
 import { WebSocket } from 'ws';
 import { WrongTokens } from '../../dist/access/wrong-tokens.js';
-import { slashgate } from '../support/cli.js';
+import { slashgateHere } from '../support/cli.js';
 import { FakeCluster } from '../support/fake-cluster.js';
 import { answerWith, PROTOCOLS } from '../support/protocols.js';
 import { list, P, replaceFile, rig, tempFile } from '../support/rig.js';
@@ -349,7 +349,7 @@ test("a token file's heading is skipped with a warning, and check reads token fi
   const [role, binding] = rolesFor([]);
   const typo = { ...binding, metadata: { name: 'typo' }, roleRef: { kind: 'ClusterRole', name: 'apps' } };
   const roles = tempFile(t, 'roles.json', list([role, binding, typo]));
-  const { code, out, err } = await slashgate(t, [
+  const { code, out, err } = await slashgateHere(t, [
     'check',
     '-f',
     roles,
@@ -359,6 +359,6 @@ test("a token file's heading is skipped with a warning, and check reads token fi
   ]);
   deepEqual([code, /ok: 1 service, 0 pods, 3 tokens/.test(out), err.match(/^warning/gm).length], [0, true, 3]);
   match(err, /roles.json:\d+.*the ClusterRole "apps" is in none of the files, so RoleBinding "typo" grants nothing/);
-  const bad = await slashgate(t, ['check', '--admin-token-file', tempFile(t, 'admin', 'hunter2,a')]);
+  const bad = await slashgateHere(t, ['check', '--admin-token-file', tempFile(t, 'admin', 'hunter2,a')]);
   deepEqual([bad.code, /admin:1: has too few columns/.test(bad.err), /hunter2/.test(bad.err)], [1, true, false]);
 });

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Driver } from './rig.js';
 import { until } from './wire.js';
 
@@ -19,7 +19,7 @@ export function launch(t, [file, ...args], { env, input, ...options } = {}) {
   child.stdout.on('data', (data) => (child.out += data));
   child.stderr.on('data', (data) => (child.err += data));
   child.stdin.on('error', () => {}).end(input);
-  child.untilOutput = (pattern, timeoutMs) =>
+  child.untilOutput = (pattern, timeoutMs = 60_000) =>
     until(
       `${file} to print ${pattern}`,
       () => {
@@ -54,4 +54,35 @@ export async function drive(t, child, { backend, ca } = {}) {
 /** `slashgate serve` as a process of its own, on free ports. */
 export function serve(t, args, { backend, ca, command = 'serve', ...options } = {}) {
   return drive(t, launch(t, [process.execPath, MAIN, command, ...FREE_PORTS, ...args], options), { backend, ca });
+}
+
+let runsHere = 0;
+
+/**
+ * As `slashgate`, but in this process, where a command costs a twentieth of the time. It suits one that reads no input
+ * or variable, prints with `console`, and leaves nothing open. Only one may run at a time.
+ */
+export async function slashgateHere(t, args) {
+  const result = { code: 0, out: '', err: '' };
+  const { argv } = process;
+  const mocks = [
+    t.mock.method(console, 'log', (line) => (result.out += `${line}\n`)),
+    t.mock.method(console, 'error', (line) => (result.err += `${line}\n`)),
+    t.mock.method(process.stderr, 'write', (text, done) => {
+      result.err += text;
+      done?.();
+    }),
+    t.mock.method(process, 'exit', (code) => (result.code = code)),
+    // The command's handlers for signals and errors would outlast it.
+    ...[process, process.stdout].map((emitter) => t.mock.method(emitter, 'on', () => emitter)),
+  ];
+  process.argv = [process.execPath, MAIN, ...args];
+  try {
+    // With a new query this one module runs again, and those that it imports stay loaded.
+    await import(`${pathToFileURL(MAIN)}?${runsHere++}`);
+  } finally {
+    process.argv = argv;
+    for (const { mock } of mocks) mock.restore();
+  }
+  return result;
 }

@@ -5,7 +5,6 @@ import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Pool } from 'undici';
 import { authority } from './certificates.js';
 import { until } from './wire.js';
 
@@ -38,6 +37,8 @@ export class ControlPlane {
     const tokens = 'admin-token,admin,1,system:masters\nalice-token,alice,2\nbob-token,bob,3\n';
     for (const [name, content] of Object.entries({ ca: plane.issuer.cert, cert, key, signing, tokens }))
       plane.file(name, content);
+    // Many tests import this file only for its objects.
+    const { Pool } = await import('undici');
     plane.pool = new Pool(SERVER, { connect: { ca: plane.issuer.cert }, connections: 16 });
     plane.kubeconfig = plane.kubeconfigFor({ token: 'admin-token' });
     plane.#startEtcd('etcd');

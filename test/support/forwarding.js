@@ -1,15 +1,13 @@
-// Drives `slashgate port-forward`, or kubectl's, as a process.
+// Drives `slashgate port-forward`, or kubectl's.
 import net from 'node:net';
 import { launch, MAIN } from './cli.js';
 import { Peer, until } from './wire.js';
 
 export const SLASHGATE = [process.execPath, MAIN];
 
-/** Resolves once it prints `count` ports. The process has them as `ports`, and `connect(index)` for a client of one. */
-export async function forwarding(t, args, { program = SLASHGATE, count = 1, ...options } = {}) {
-  const child = launch(t, [...program, 'port-forward', ...args], options);
-  await child.untilOutput(RegExp(`(Forwarding from 127[^]*?\n){${count}}`), 60_000);
-  const ports = [...child.out.matchAll(/from 127[\d.]+:(\d+)/g)].map(([, port]) => Number(port));
+/** Adds the `ports` that `forwarder` has printed, and `connect(index)` for a client of one. */
+function withClients(t, forwarder) {
+  const ports = [...forwarder.out.matchAll(/from 127[\d.]+:(\d+)/g)].map(([, port]) => Number(port));
   const connect = (index = 0) => {
     const client = new Peer(net.connect(ports[index], '127.0.0.1'));
     t.after(() => client.socket.destroy());
@@ -21,7 +19,32 @@ export async function forwarding(t, args, { program = SLASHGATE, count = 1, ...o
     client.write(`${line}\n`);
     return lineFrom(client).finally(() => client.socket.end());
   };
-  return Object.assign(child, { ports, connect, ask });
+  return Object.assign(forwarder, { ports, connect, ask });
+}
+
+/** Resolves to the process once it prints `count` ports. */
+export async function forwarding(t, args, { program = SLASHGATE, count = 1, ...options } = {}) {
+  const child = launch(t, [...program, 'port-forward', ...args], options);
+  await child.untilOutput(RegExp(`(Forwarding from 127[^]*?\n){${count}}`), 60_000);
+  return withClients(t, child);
+}
+
+/** The same in this process, for targets and ports without flags. */
+export async function forwardingHere(t, args, { env }) {
+  const { parseForwards } = await import('../../dist/forward/arguments.js');
+  const { Forwards } = await import('../../dist/forward/forwards.js');
+  const printed = { out: '', err: '', untilOutput: (pattern) => until(`${pattern}`, () => pattern.exec(printed.err)) };
+  const forwards = new Forwards({
+    access: { kubeconfig: env.KUBECONFIG },
+    addresses: [{ host: '127.0.0.1', optional: false }],
+    podTimeoutMs: 60_000,
+    eager: true,
+    onListening: (line) => (printed.out += `${line}\n`),
+    onNotice: (line) => (printed.err += `${line}\n`),
+  });
+  t.after(() => forwards.close());
+  await forwards.apply(parseForwards(args));
+  return withClients(t, printed);
 }
 
 /** The first line that a client gets, or else how its connection ended. */

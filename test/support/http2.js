@@ -1,7 +1,6 @@
 import http2 from 'node:http2';
+import { createRequire } from 'node:module';
 import net from 'node:net';
-import grpc from '@grpc/grpc-js';
-import { loadSync } from '@grpc/proto-loader';
 import { ROOT } from './cli.js';
 import { rig, secureRig } from './rig.js';
 import { listen } from './wire.js';
@@ -59,10 +58,17 @@ export async function relay(t, port) {
   return { links, port: await listen(t, server) };
 }
 
-export const { Echo } = grpc.loadPackageDefinition(loadSync(`${ROOT}test/fixtures/echo.proto`)).test;
+/** Loaded on first use, since most tests of HTTP/2 need no gRPC. */
+function loadGrpc() {
+  const require = createRequire(import.meta.url);
+  const grpc = require('@grpc/grpc-js');
+  const definition = require('@grpc/proto-loader').loadSync(`${ROOT}test/fixtures/echo.proto`);
+  return { grpc, Echo: grpc.loadPackageDefinition(definition).test.Echo };
+}
 
 /** A real gRPC server. Resolves to its URL. */
 export async function grpcBackend(t, options) {
+  const { grpc, Echo } = loadGrpc();
   const server = new grpc.Server(options);
   server.addService(Echo.service, {
     Say: ({ request }, done) =>
@@ -78,6 +84,7 @@ export async function grpcBackend(t, options) {
 
 /** A real gRPC client that never repeats a call by itself. */
 export function grpcClient(t, g, service = 'web') {
+  const { grpc, Echo } = loadGrpc();
   const credentials = g.ca ? grpc.credentials.createSsl(Buffer.from(g.ca)) : grpc.credentials.createInsecure();
   const client = new Echo(`127.0.0.1:${g.port}`, credentials, {
     'grpc.default_authority': `${service}.default.localhost`,

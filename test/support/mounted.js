@@ -2,7 +2,6 @@
 import http from 'node:http';
 import http2 from 'node:http2';
 import https from 'node:https';
-import express from 'express';
 import Fastify from 'fastify';
 import { createGateway } from 'slashgate';
 import slashgate from 'slashgate/fastify';
@@ -25,7 +24,7 @@ const HOSTS = {
   },
   async Express({ mountPath, tls, ...options }, prepare) {
     const gateway = await createGateway({ mountPath, ...options });
-    const app = express();
+    const app = (await import('express')).default();
     await prepare?.(app);
     app.use(mountPath ?? '/', gateway.handle).use(appsOwn);
     const server = tls ? https.createServer(tls, app) : http.createServer(app);

@@ -3,7 +3,6 @@ import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { createServer } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { decodeJwt, SignJWT } from 'jose';
-import Provider from 'oidc-provider';
 import { authority } from './certificates.js';
 import { tempFile } from './rig.js';
 import { listen } from './wire.js';
@@ -76,7 +75,7 @@ export class TestProvider {
       redirect_uris: [],
     };
     self.#store.set(`Client ${CLIENT_ID}`, self.client);
-    const provider = self.#create(refreshTokens, idTokenSeconds);
+    const provider = await self.#create(refreshTokens, idTokenSeconds);
     const usual = provider.callback();
     server.on('request', (request, reply) => {
       if (self.intercept?.(request, reply)) return;
@@ -117,7 +116,9 @@ export class TestProvider {
   }
 
   /** It rotates refresh tokens, and ends the whole grant when one is used twice. */
-  #create(refreshTokens, idTokenSeconds) {
+  async #create(refreshTokens, idTokenSeconds) {
+    // It is slow to load, and tests of tokens import this file too.
+    const { default: Provider } = await import('oidc-provider');
     const hour = 3600;
     const provider = new Provider(this.issuer, {
       adapter: adapterOver(this.#store),

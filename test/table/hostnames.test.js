@@ -2,7 +2,7 @@
 import { deepEqual, equal, match, ok, rejects } from 'node:assert/strict';
 import { test } from 'node:test';
 import { homeFinder } from '../../dist/sign-in/homes.js';
-import { serve, slashgate } from '../support/cli.js';
+import { serve, slashgateHere } from '../support/cli.js';
 import { FakeCluster } from '../support/fake-cluster.js';
 import { mountedRig } from '../support/mounted.js';
 import { PROTOCOLS } from '../support/protocols.js';
@@ -45,7 +45,7 @@ test('each port may have its own name, which the index, the status page and expl
   const { facts, url } = await g.admin('/page/explain?url=ui.test/a');
   deepEqual([Object.fromEntries(facts).Port, url], ['ui', 'http://ui.test/a']);
   const flags = [...given.flatMap((flag) => ['--service', flag]), '--set', set];
-  match((await slashgate(t, ['explain', 'https://ui.test/a', ...flags])).out, /Port: +ui\n.*GET \/a HTTP/s);
+  match((await slashgateHere(t, ['explain', 'https://ui.test/a', ...flags])).out, /Port: +ui\n.*GET \/a HTTP/s);
 });
 
 test('a browser is sent from the prefix to the chosen name, unless it came through a forwarded port', async (t) => {
