@@ -1,7 +1,7 @@
 import { parseTokenFile, type TokenFile } from '../access/token-file.js';
 import { joinHostPort } from '../base/address.js';
 import { counted, printable, quoted } from '../base/text.js';
-import type { FlagOptions } from '../config/options.js';
+import { type FlagOptions, OPTIONS } from '../config/options.js';
 import { checkOverrides } from '../discovery/local/conflicts.js';
 import { readBounded } from '../discovery/local/files.js';
 import { bindingsWithoutRole } from '../discovery/local/grants.js';
@@ -47,7 +47,9 @@ export async function check(flags: FlagOptions, file?: ConfigFile): Promise<void
     await readTokens(config.adminTokenFile, true),
   ].flat();
   const load = await new Loader(loaderOptions(config)).load();
-  checkOverrides(load);
+  // A config file's `set` and `endpoint` may be for a cluster's services, which are not looked up here.
+  const mayMeanCluster = file && (!hasManifests || OPTIONS.cluster.read(file.first.values.cluster as boolean));
+  if (!mayMeanCluster) checkOverrides(load);
   const { services, pods, warnings: summary } = (await planFor(load, NOTHING, asWritten)).state;
 
   const all = [...services.values()];

@@ -67,7 +67,9 @@ export async function run(
   if (words.length === 0 || targets.length > 1)
     throw new ConfigError('the command goes after "--", as in: slashgate run deploy/orders -- npm start');
   const [workload] = targets.map((text) => located(quoted(text), () => parseObject(text, WORKLOAD_KINDS)));
-  if (flags.container && !workload) throw new ConfigError('--container needs a workload, such as deploy/orders');
+  // A config file's container is for the runs that have a workload.
+  if (flags.container && !workload && !flags.configFile?.first.values.container)
+    throw new ConfigError('--container needs a workload, such as deploy/orders');
   if (!isDnsName(flags.clusterDomain))
     throw new ConfigError(`--cluster-domain: ${quoted(flags.clusterDomain)} is not a domain`);
   const given = parseVariables(flags.env ?? []);

@@ -30,6 +30,7 @@ export const RUN_OPTIONS = {
     { repeatable: true, shape: entries({ type: ['string', 'number', 'boolean', 'null'] }), read: variablesOf },
     "variables that outrank the container's; a name with no value keeps your own",
   ),
+  verbatim: option(kind.list('NAME', nonEmpty), "the container's variables to take as they are"),
   ownPorts: option({ shape: TEXTS, read: ownPortsOf }, 'the ports that the command listens on, or none'),
   disableHostsFile: option(kind.toggle(), 'give the command no private /etc/hosts'),
   disableProxyVariables: option(kind.toggle(), 'leave HTTP_PROXY and its kin as they are'),

@@ -122,7 +122,7 @@ test("port-forward opens the file's forwards beside its arguments', and outlasts
 test("run's command has the file's variables and forwards, and its own --config", async (t) => {
   const local = await closedPort();
   const forwards = [{ ...STAGING, ports: [`${local}:80`] }];
-  const options = { env: { AT: local, WHO: 'file' }, disableHostsFile: true, ownPorts: [], forwards };
+  const options = { env: { AT: local, WHO: 'file' }, disableHostsFile: true, ownPorts: [], container: 'app', forwards };
   const { path } = await twoClusters(t, options);
   const program = `const socket = require('net').connect(process.env.AT, '127.0.0.1');
     socket.write(process.env.WHO + ' ' + process.argv.slice(1).join(' ') + '\\n');
@@ -138,7 +138,7 @@ test('check reads only the file that is named, and a later error still has its l
     slashgate(t, ['check', '--config', 'slashgate.yaml'], { cwd: dirname(path) }),
     slashgate(t, ['check', '--config', '-'], {
       cwd: dirname(path),
-      input: 'forwards: [{ target: svc/a }]\nservices: { web: 1 }',
+      input: 'forwards: [{ target: svc/a }]\ncluster: true\nservices: { web: 1 }\nendpoint: { other: 2 }',
     }),
   ]);
   match(`${named.code} ${named.err}`, /^1 error: slashgate.yaml:2: \S+missing.yaml: no such file/);

@@ -32,7 +32,10 @@ async function read(t, text, line = 'serve', files = {}) {
   for (const name of ['serve', 'check', 'explain']) addFlags(add(name));
   addProxyFlags(add('proxy'));
   addKubeFlags(add('port-forward')).option('--address <A>', '', collect);
-  addKubeFlags(add('run')).option('--env <V>', '', collect).option('--namespaces <N>', '', collect);
+  addKubeFlags(add('run'))
+    .option('--verbatim <N>', '', collect)
+    .option('--env <V>', '', collect)
+    .option('--namespaces <N>', '', collect);
   const [name, ...flags] = line.split(' ');
   program.parse([name, '--config', path, ...flags], { from: 'user' });
   const command = program.commands.find((one) => one.name() === name);
@@ -220,6 +223,7 @@ test('a file runs nothing and lets nobody in, unless it is trusted', async (t) =
     ['{ oidcClientSecretFile: ~/key, oidcIssuerUrl: "http://127.0.0.1", oidcClientId: a }'],
     ['{ sessionStore: "redis://127.0.0.1", sessionKeyFile: key }'],
     ['env: { NODE_OPTIONS: -r ./x }', 'run'],
+    ['verbatim: [LD_PRELOAD]', 'run'],
     ['disableFilter: true', 'proxy'],
     ['www: .', 'proxy'],
     ['acceptHosts: [.*]', 'proxy'],

@@ -67,13 +67,15 @@ function changesWhatRuns(variable: string): boolean {
 }
 
 const BEYOND_LOOPBACK = 'listens beyond loopback';
+const CHANGES_WHAT_RUNS = 'can change which code runs, or whom it trusts';
 const TO_SITES = 'lets web pages use your cluster';
 
 type Risks = Readonly<Record<string, [test: Test, what: string]>>;
 
 const RISKS: Risks = {
   allowExec: [isOn, "runs the manifests' commands on this machine"],
-  env: [(variables: string[]) => variables.some(changesWhatRuns), 'can change which code runs, or whom it trusts'],
+  env: [(variables: string[]) => variables.some(changesWhatRuns), CHANGES_WHAT_RUNS],
+  verbatim: [(names: string[]) => names.some((name) => changesWhatRuns(`${name}=/`)), CHANGES_WHAT_RUNS],
   kubeconfig: [runsOrSends, 'is outside ~/.kube, and runs a plugin or sends a tokenFile'],
   oidcClientSecretFile: [isOn, "sends a file's content to the provider"],
   sessionStore: [(store?: string) => isRedisUrl(store ?? ''), "sends users' sessions to a server"],
