@@ -57,7 +57,7 @@ const program = new Command('slashgate')
     examples('slashgate demo', 'slashgate proxy', 'slashgate serve --service web=3000', 'slashgate get pods'),
   );
 
-addProxyFlags(addConfigFlags(program.command('proxy')))
+addConfigFlags(addProxyFlags(program.command('proxy')))
   .description('reach a cluster from outside it, as kubectl proxy does, and open each service under its own hostname')
   .addHelpText(
     'after',
@@ -69,7 +69,8 @@ addProxyFlags(addConfigFlags(program.command('proxy')))
   )
   .action(async (_, command: Command) => (await import('./proxy.js')).proxy(command));
 
-addFlags(addConfigFlags(program.command('serve')))
+addConfigFlags(addFlags(program.command('serve')).optionsGroup('Common:'))
+  .optionsGroup('Options:')
   .description('run the gateway')
   .addHelpText('after', VARIABLES)
   .addHelpText(
