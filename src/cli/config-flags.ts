@@ -1,14 +1,13 @@
 // `--config`. The file's keys become the values of the flags that were not given, so a command reads both alike.
 import { type Command, Option } from 'commander';
 import { printable } from '../base/text.js';
-import { parseBoolean } from '../base/units.js';
 import { declarationsOf } from '../config/file-keys.js';
-import { ConfigError, located } from '../model/errors.js';
+import { ConfigError } from '../model/errors.js';
 import type { ForwardChoices } from '../runtime/forwards.js';
 import type { ConfigFile } from './config-file/config-file.js';
 import { variablesOf } from './flags.js';
 
-export const CONFIG_VARIABLES = ['SLASHGATE_CONFIG', 'SLASHGATE_TRUST_CONFIG'];
+export const CONFIG_VARIABLES = ['SLASHGATE_CONFIG'];
 const FORWARDING = ['serve', 'proxy', 'port-forward', 'run'];
 
 function onlyOnce(path: string, earlier: string | undefined): string {
@@ -19,9 +18,7 @@ function onlyOnce(path: string, earlier: string | undefined): string {
 
 export function addConfigFlags(command: Command): Command {
   const config = new Option('--config <FILE>', 'options and forwards, in YAML or JSON; flags outrank it');
-  return command
-    .addOption(config.argParser(onlyOnce))
-    .option('--trust-config', 'let that file run programs, listen beyond loopback, or let others in');
+  return command.addOption(config.argParser(onlyOnce));
 }
 
 /** The options that the command has a use for. */
@@ -36,7 +33,7 @@ function usedBy(command: Command): Set<string> {
 /** Reads the file, if the command was given one. @throws {ConfigError} with every mistake in it. */
 export async function applyConfig(command: Command): Promise<ConfigFile | undefined> {
   const uses = usedBy(command);
-  const { SLASHGATE_CONFIG, SLASHGATE_TRUST_CONFIG } = process.env;
+  const { SLASHGATE_CONFIG } = process.env;
   const path = uses.has('config') && (command.getOptionValue('config') ?? SLASHGATE_CONFIG?.trim());
   if (!path) return undefined;
   const typed = Object.entries(command.opts()).filter(
@@ -48,9 +45,6 @@ export async function applyConfig(command: Command): Promise<ConfigFile | undefi
     uses,
     given: { ...variablesOf(command), ...Object.fromEntries(typed) },
     flags: new Set(command.parent?.commands.flatMap(({ options }) => options.map((option) => option.attributeName()))),
-    isTrusted:
-      command.getOptionValue('trustConfig') ??
-      located('SLASHGATE_TRUST_CONFIG', () => parseBoolean(SLASHGATE_TRUST_CONFIG?.trim() || 'false')),
   });
   for (const [name, value] of Object.entries(file.first.values)) {
     const [[owner, option] = []] = declarationsOf(name, command.name());

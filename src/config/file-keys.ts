@@ -51,3 +51,23 @@ export function fileSchema(): Shape {
     additionalProperties: false,
   };
 }
+
+const isOn = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
+
+/** Keys that only one of `serve` and `proxy` has, with the values that limit who gets in, or what they reach. The other may not pass them over. */
+const GUARDS: Readonly<Record<string, (value: never) => boolean>> = {
+  tlsCertFile: isOn,
+  tokenAuthFile: isOn,
+  oidcIssuerUrl: isOn,
+  authorizationMode: (mode?: string) => mode !== undefined && mode !== 'AlwaysAllow',
+  namespaces: isOn,
+  forwardBearerTokens: (on: boolean) => !on,
+  unixSocket: isOn,
+  acceptPaths: () => true,
+  rejectPaths: isOn,
+  rejectMethods: isOn,
+};
+
+export function isGuard(key: string, value: unknown): boolean {
+  return GUARDS[key]?.(value as never) === true;
+}

@@ -27,7 +27,7 @@ export interface ForwardsOptions extends LocalPortOptions {
    * as soon as a port is open.
    */
   eager?: boolean;
-  /** A line in kubectl's form, for each address that is listened on. */
+  /** A line in kubectl's form for each address that is listened on, and one for each port that an edit closes. */
   onListening(line: string): void;
   onConnection?(localPort: number): void;
 }
@@ -93,7 +93,11 @@ export class Forwards {
     for (const line of new Set(added.flatMap(waitsOf))) this.#options.onNotice(line);
     if (isFirst && this.#options.eager) await this.#getReady(added);
     const keys = new Set(wanted.map(({ key }) => key));
-    for (const entry of this.#entries.values()) if (!keys.has(entry.key)) this.#remove(entry);
+    for (const entry of this.#entries.values()) {
+      if (keys.has(entry.key)) continue;
+      for (const { port } of entry.open.values()) this.#options.onListening(`Closed port ${port} (${entry.title})`);
+      this.#remove(entry);
+    }
     await this.#open(added, isFirst);
     this.#dropUnused();
   }
@@ -135,7 +139,7 @@ export class Forwards {
 
   async #plan(entry: Entry): Promise<void> {
     const { forwarder, target, spec, pair } = entry;
-    if (pair) entry.planned = [await planPort(forwarder.finderOf(target), pair)];
+    if (pair) entry.planned = [await planPort(forwarder.finderOf(target), pair, !spec.isTyped)];
     else entry.planned = spec.planned ?? (await planAllPorts(forwarder.finderOf(target), this.#options.onNotice));
   }
 

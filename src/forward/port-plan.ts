@@ -1,5 +1,5 @@
 // Works out which ports a forward stands for, and finds what is wrong with it before any port opens.
-import { messageOf } from '../base/errors.js';
+import { codeOf, messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import type { ClusterApi } from '../kube/cluster-api.js';
 import type { ForwardSpec, PortPair } from './arguments.js';
@@ -40,13 +40,22 @@ export async function listSpecs(api: ClusterApi, namespace: string, labelSelecto
   });
 }
 
-/** Rejects on any failure but a missing pod, since that is more likely a mistake in the command. */
-export async function planPort(finder: PodFinder, { local, remote }: PortPair): Promise<PlannedPort> {
+/**
+ * Rejects on any failure but a missing pod, since that is more likely a mistake. With `mayBeAway`, the cluster may be out
+ * of reach too, as one of a team's is while its VPN is off.
+ */
+export async function planPort(
+  finder: PodFinder,
+  { local, remote }: PortPair,
+  mayBeAway = false,
+): Promise<PlannedPort> {
   try {
     const { podPorts, servicePort } = await finder.find(remote, false);
     const [pod] = podPorts;
     return { local: local ?? servicePort ?? pod.port, remote, podPort: pod.port, movable: false, pod };
   } catch (error) {
+    if (mayBeAway && codeOf(error) && local !== undefined)
+      return { local, remote, podPort: remote, movable: false, pod: new NoPodError(messageOf(error)) };
     if (!(error instanceof NoPodError)) throw error;
     const object = await finder.read(false);
     const declared = declaredPortsOf(object).find(({ name, port }) => name === remote || port === remote);

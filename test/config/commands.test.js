@@ -66,8 +66,6 @@ test('serve has forwards beside HTTP with workers, and an edit changes only what
   await child.untilOutput(/all stays as it was: it is empty/);
   rmSync(path);
   await child.untilOutput(/all stays as it was: \S+ no such file/);
-  edit({ ...options, listen: ':80', allowExec: true });
-  await child.untilOutput(/all stays as it was: \S+ allowExec: .* needs --trust-config/);
   edit({ ...options, context: 'staging', forwards: [DEV] });
   await child.untilOutput(/context has changed, which takes a restart; until then the forwards stay/);
   equal(await podAt(t, staging), 'staging-1');

@@ -14,7 +14,7 @@ import { addKubeFlags, addProxyFlags } from '../../dist/cli/kube-flags.js';
 import { readProxyFlags } from '../../dist/cli/proxy.js';
 import { readConfig } from '../../dist/runtime/read-config.js';
 import { ROOT } from '../support/cli.js';
-import { tempFile, tempFolder } from '../support/rig.js';
+import { tempFile } from '../support/rig.js';
 
 const FIRST_FORMAT = readFileSync(new URL('first-format.yaml', import.meta.url), 'utf8');
 const MANUAL = /```yaml\n([^`]*)/.exec(readFileSync(`${ROOT}docs/config.md`, 'utf8'))[1];
@@ -207,46 +207,9 @@ test("another command's guard is never dropped in silence", async (t) => {
   matchAll((await read(t, shared, 'proxy')).warnings, [/^3: namespaces/]);
 });
 
-test('a file runs nothing and lets nobody in, unless it is trusted', async (t) => {
-  const user = (fields) => JSON.stringify({ users: [{ name: 'u', user: fields }] });
-  const files = { plugin: user({ exec: { command: 'true' } }), token: user({ tokenFile: 'secret' }) };
-  for (const [text, command = 'serve'] of [
-    ['allowExec: yes'],
-    ['kubeconfig: plugin', 'port-forward'],
-    ['kubeconfig: token', 'run'],
-    ["listen: ':80'"],
-    ["{ adminListen: '[::]:80', adminReadOnly: true }", 'proxy'],
-    ["address: ''", 'proxy'],
-    ['address: localhost,0.0.0.0', 'port-forward'],
-    ["allowLocalUsers: '*'"],
-    ['allowUnauthenticated: true'],
-    ['{ oidcClientSecretFile: ~/key, oidcIssuerUrl: "http://127.0.0.1", oidcClientId: a }'],
-    ['{ sessionStore: "redis://127.0.0.1", sessionKeyFile: key }'],
-    ['env: { NODE_OPTIONS: -r ./x }', 'run'],
-    ['verbatim: [LD_PRELOAD]', 'run'],
-    ['disableFilter: true', 'proxy'],
-    ['www: .', 'proxy'],
-    ['acceptHosts: [.*]', 'proxy'],
-    ['domain: example.com', 'proxy'],
-    ["{ cluster: true, externalUrl: 'http://example.com' }"],
-    ["set: { web: { cors-origins: '*' } }", 'proxy'],
-    ['set: web:browse=prefix', 'proxy'],
-  ]) {
-    matchAll((await read(t, text, command, files)).problems, [/^1: .*, so it needs --trust-config$/]);
-    deepEqual((await read(t, text, `${command} --trust-config`, files)).problems, []);
-  }
-  matchAll((await read(t, 'allowExec: true', 'check')).warnings, [/needs --trust-config/]);
-  matchAll((await read(t, 'trustConfig: true')).problems, [/only a flag/]);
-
-  const home = tempFolder(t);
-  mkdirSync(join(home, '.kube'));
-  for (const name of ['.kube/own', 'other']) writeFileSync(join(home, name), files.plugin);
-  setVariable(t, 'HOME', home);
-  matchAll((await read(t, 'kubeconfig: ~/.kube/../other')).problems, [/needs --trust-config/]);
-  const harmless = `{ kubeconfig: ~/.kube/own, domain: k8s.localhost, address: '::1', env: { A: b, PATH }, allowExec: false,
-    set: { web: { cors-origins: 'http://localhost:5173' } } }`;
-  for (const command of ['serve', 'proxy', 'port-forward', 'run'])
-    deepEqual((await read(t, harmless, command)).problems, []);
+test('a file that is named may loosen a guard, as a flag may', async (t) => {
+  const { allowExec, listen } = (await read(t, "{ allowExec: true, listen: '0.0.0.0:80' }")).config();
+  deepEqual([allowExec, listen], [true, { host: '0.0.0.0', port: 80 }]);
 });
 
 test("a validator takes the manual's example by the package's schema, and refuses mistakes", async (t) => {

@@ -16,7 +16,7 @@ function forwardsOf(t, cluster, options) {
     access: { kubeconfig: cluster.env.KUBECONFIG },
     addresses: [{ host: '127.0.0.1', optional: false }],
     podTimeoutMs: 60_000,
-    onListening: (line) => lines.push(line),
+    onListening: (line) => (line.startsWith('Forwarding') ? lines : notices).push(line),
     onNotice: (line) => notices.push(line),
     ...options,
   });
@@ -82,7 +82,7 @@ test('an edit closes only what is gone, and a wrong one changes nothing', async 
     t,
     ['a', 'b'].flatMap((app) => [pod(`${app}-1`, { app }), service(app)]),
   );
-  const { apply, lines, connect } = forwardsOf(t, cluster);
+  const { apply, lines, notices, connect } = forwardsOf(t, cluster);
   const [a, b] = ['a', 'b'].map((name) => ({ target: `svc/${name}`, ports: [':80'] }));
   await apply(a, b);
   deepEqual(cluster.tunnels, []);
@@ -96,6 +96,7 @@ test('an edit closes only what is gone, and a wrong one changes nothing', async 
   await toB.untilClosed();
   equal((await once(connect(1).socket, 'error'))[0].code, 'ECONNREFUSED');
   equal(lines.length, 3);
+  match(notices.join(), /^Closed port \d+ \(service\/b\)$/);
   toA.write('again\n');
   await until('the kept connection to answer', () => toA.text.includes('again'));
   await until("the other targets' watches to end", () => cluster.watchCount === 2);
@@ -122,4 +123,14 @@ test('each forward keeps to its context when the user switches to another', asyn
     await Promise.all([0, 1, 2].map((i) => lineFrom(connect(i)))),
     ['prod', 'staging', 'prod'].map((name) => `${name} 8080 who`),
   );
+});
+
+test("a file's forward opens while its cluster is out of reach, and works once that is back", async (t) => {
+  const cluster = await ScriptedPods.start(t, [service('web'), pod('web-1')]);
+  const comeBack = cluster.goAway();
+  const { apply, notices, connect } = forwardsOf(t, cluster);
+  await apply({ target: 'svc/web', ports: [':80'] });
+  match(notices.join(), /^waiting for service\/web: .*ECONNREFUSED/);
+  comeBack();
+  equal(await lineFrom(connect(0)), 'web-1 8080 who');
 });

@@ -3,7 +3,7 @@ import { messageOf } from '../../base/errors.js';
 import { whyUnknown } from '../../base/near-miss.js';
 import { listed, quoted } from '../../base/text.js';
 import { parseBoolean } from '../../base/units.js';
-import { declarationsOf, IGNORED_KEY, KEYS } from '../../config/file-keys.js';
+import { declarationsOf, IGNORED_KEY, isGuard, KEYS } from '../../config/file-keys.js';
 import { FORWARDS, type Forward } from '../../config/forward-options.js';
 import { KUBECTL_OPTIONS, readKubectlOptions } from '../../config/kubectl-options.js';
 import type { Option } from '../../config/option-kinds.js';
@@ -23,7 +23,6 @@ import {
   piecesOf,
   withPathsFrom,
 } from './pieces.js';
-import { isGuard, riskOf } from './safety.js';
 
 /** The command that a file is read for. */
 export interface Reader {
@@ -36,7 +35,6 @@ export interface Reader {
   given: Readonly<Record<string, unknown>>;
   /** The flags of all commands, by the names that they would have as keys. */
   flags: ReadonlySet<string>;
-  isTrusted: boolean;
 }
 
 /** A key whose value is sound. */
@@ -158,7 +156,6 @@ export class Reading {
       else if (command !== 'explain') this.#passOver(key, hasCluster);
     }
     this.forwards = FORWARDS.read(this.values.forwards as Forward[] | undefined);
-    if (command !== 'explain' && !this.#reader.isTrusted) await this.#checkRisks(servesCluster);
     this.#checkTogether();
     this.#checkLocalPorts();
     if (command !== 'check') await this.#checkContexts();
@@ -233,17 +230,6 @@ export class Reading {
       const { service, qualifier = optionNameOf(name) === 'service' ? 'http' : '' } = entry;
       return `${service.includes('/') ? '' : `${namespace}/`}${service}:${qualifier}`;
     });
-  }
-
-  /** `check` runs nothing, and only says what the other commands will ask for. */
-  async #checkRisks(servesCluster: boolean): Promise<void> {
-    const list = this.#reader.command === 'check' ? this.warnings : this.#problems;
-    for (const { name, option, pieces } of this.#taken) {
-      for (const { path, input } of name === 'forwards' ? [] : pieces) {
-        const risk = await riskOf(name, option.read(input), servesCluster);
-        if (risk) this.#say(list, path, `${risk}, so it needs --trust-config`);
-      }
-    }
   }
 
   #checkTogether(): void {
