@@ -3,14 +3,13 @@ import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { basename, dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { Agent, request } from 'undici';
 import { WebSocket } from 'ws';
 import { launch, ROOT, run } from '../../support/cli.js';
 import { NS, tempFolder } from '../../support/rig.js';
-import { until } from '../../support/wire.js';
+import { closedPort, until } from '../../support/wire.js';
 
 const START_MS = 60_000;
 const CONTAINER_PORT = /\b(3000|8081|8443|9090)\b/g;
@@ -104,21 +103,14 @@ async function buildImage(t) {
 
 /** Each replica with a free loopback port for every port that a container might listen on. */
 async function planContainers(services) {
-  const held = [];
   const containers = [];
   for (const [name, service] of Object.entries(services)) {
     for (let replica = 0; replica < (service.deploy?.replicas ?? 1); replica++) {
       const ports = {};
-      for (const port of JSON.stringify(service).match(CONTAINER_PORT)) {
-        const server = createServer().listen(0, '127.0.0.1');
-        await once(server, 'listening');
-        held.push(server);
-        ports[port] = server.address().port;
-      }
+      for (const port of JSON.stringify(service).match(CONTAINER_PORT)) ports[port] = await closedPort();
       containers.push({ name, service, ports });
     }
   }
-  await Promise.all(held.map((server) => once(server.close(), 'close')));
   return containers;
 }
 
