@@ -109,7 +109,7 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
       [`nobody,${OWNER}`, [200, 200, 403]],
       ['*', [200, 200, 200]],
     ]) {
-      const { url } = await cluster.proxy(t, ['--allow-local-users', users]);
+      const { url } = await cluster.proxyHere(t, ['--allow-local-users', users]);
       deepEqual(await Promise.all([NOBODY, OWNER, OTHER].map((uid) => statusFor(t, uid, url, '/api'))), wanted);
     }
     await rejects(clusterGateway(t, { allowLocalUsers: 'no-such-user' }), /has no user "no-such-user"/);
@@ -203,7 +203,7 @@ describe('other users of the machine', { skip: NOT_ROOT }, () => {
     for (const g of [
       await rig(t, { tokenAuthFile }),
       await clusterGateway(t),
-      await cluster.proxy(t, ['--admin-listen', '0']),
+      await cluster.proxyHere(t, ['--admin-listen', '0']),
     ]) {
       const other = await visitor(t, OTHER, g.adminUrl);
       for (const headers of [[], UPGRADE]) {

@@ -9,7 +9,6 @@ import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { runInNewContext } from 'node:vm';
-import grpc from '@grpc/grpc-js';
 import { WebSocket, WebSocketServer } from 'ws';
 import { memoryLimitsOf } from '../../dist/model/memory.js';
 import { carriedBy } from '../../dist/proxy/cluster/first-bytes.js';
@@ -18,7 +17,7 @@ import { authority } from '../support/certificates.js';
 import { launch, MAIN, run } from '../support/cli.js';
 import { clusterService, slice } from '../support/control-plane.js';
 import { FakeCluster } from '../support/fake-cluster.js';
-import { Echo, grpcBackend, request2 } from '../support/http2.js';
+import { grpcBackend, loadGrpc, request2 } from '../support/http2.js';
 import { needing } from '../support/programs.js';
 import { needsRedis, redis } from '../support/redis.js';
 import { tempFile, tempFolder } from '../support/rig.js';
@@ -81,6 +80,7 @@ async function start(t, flags = [], launcher = 'proxyHere') {
 }
 
 test('with the default filters', async (t) => {
+  const { grpc, Echo } = loadGrpc();
   const local = await tcpServer(t, (socket) =>
     socket.on('data', () => {}).on('end', () => socket.end('after the end')),
   );

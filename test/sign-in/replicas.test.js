@@ -91,6 +91,8 @@ test('while Redis is dead, a session is a 503 and a token works, and then all go
   const g = await oidcPair(t);
   const bearer = [`Authorization: Bearer ${await g.provider.idToken('alice')}`];
   await g.store.kill();
+  // A refresh that fails gives a 503 too, before the replica knows and has its workers drop their sessions.
+  await Promise.all(g.replicas.map((replica) => replica.untilEvent('SessionStoreAway')));
   await g.untilAll(g.tab, 503);
   for (const replica of g.replicas) {
     match((await g.on(replica, g.tab)).body, /the session store is not available: \S/);

@@ -59,7 +59,7 @@ export async function relay(t, port) {
 }
 
 /** Loaded on first use, since most tests of HTTP/2 need no gRPC. */
-function loadGrpc() {
+export function loadGrpc() {
   const require = createRequire(import.meta.url);
   const grpc = require('@grpc/grpc-js');
   const definition = require('@grpc/proto-loader').loadSync(`${ROOT}test/fixtures/echo.proto`);
