@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TokenStore } from './access/tokens.js';
+import type { AdminContext } from './admin/admin-context.js';
 import type { AdminListener } from './admin/listener.js';
 import { linksToAll, type ServiceLinks } from './api/links.js';
 import { portStatesOf } from './api/verdict.js';
@@ -22,6 +23,7 @@ import type { Logger } from './model/logger.js';
 import type { SessionStore } from './model/session-store.js';
 import type { Source } from './model/source.js';
 import { bind, siteOf, urlOf } from './runtime/addresses.js';
+import { adminContextOf, adminListenerOf } from './runtime/admin.js';
 import { announcingRules, requireLimitOnAccounts } from './runtime/authorization.js';
 import { CertificateWatch } from './runtime/certificate-watch.js';
 import { type ForwardChoices, forwardsSource } from './runtime/forwards.js';
@@ -148,8 +150,8 @@ export class RunningGateway {
       hasHostnames: mount?.hostnames ?? true,
     });
     const applied = (): Promise<void> => supervisor.applied();
-    const kubectl =
-      cluster && mode?.kubectl({ replica, catalog, source: cluster, domain: config.domain, logger, applied });
+    const kubectl: KubectlMode | undefined =
+      cluster && mode?.kubectl({ replica, catalog, source: cluster, logger, applied, admin: () => adminContext });
     const choices = { isEmbedded: this.#parts.isEmbedded, kubectl, mount, authorize };
     this.#local = local;
     this.mounted = mount && mountTraffic(config, replica, outputs, choices);
@@ -169,31 +171,30 @@ export class RunningGateway {
     };
     const certificates = new CertificateWatch(replica.table, report);
     const secrets = secretsOf(config, { admin, oidc, certificates, sessions }, traffic.apply, report);
-    if (config.adminListen) {
-      // Loaded only here, since Fastify is a third of the time to start, and `proxy` has no admin listener by default.
-      const { adminListenerOf } = await import('./runtime/admin.js');
-      this.#admin = await adminListenerOf(config, config.adminListen.host, {
-        replica,
-        supervisor,
-        events: this.#events,
-        requests,
-        logger,
-        tokens: adminTokens,
-        signIn,
-        mount,
-        contextLabel: kubectl?.contextLabel,
-        reloads: local.reloads,
-        secrets,
-        certificates: certificates.check,
-        sessionStore: store,
-        cluster,
-        unusedFlags: catalog.unusedFlags,
-        site: (visitedHost) => siteOf(config, mount, this.address, visitedHost),
-        listenerUrl: () => this.url,
-        traffic: traffic.report,
-        whenPodIdle: traffic.whenPodIdle,
-      });
-    }
+    const adminContext: AdminContext = adminContextOf(config, {
+      replica,
+      supervisor,
+      events: this.#events,
+      requests,
+      logger,
+      tokens: adminTokens,
+      signIn,
+      mount,
+      contextLabel: kubectl?.contextLabel,
+      proxy: kubectl?.view,
+      startedAt: new Date().toISOString(),
+      reloads: local.reloads,
+      secrets,
+      certificates: certificates.check,
+      sessionStore: store,
+      cluster,
+      unusedFlags: catalog.unusedFlags,
+      site: (visitedHost) => siteOf(config, mount, this.address, visitedHost),
+      listenerUrl: () => this.url,
+      traffic: traffic.report,
+      whenPodIdle: traffic.whenPodIdle,
+    });
+    if (config.adminListen) this.#admin = await adminListenerOf(config, config.adminListen.host, adminContext);
     const { kubeconfig, context } = config;
     const access = { kubeconfig, context, ...mode?.access };
     const forwards = this.#parts.forwards && forwardsSource(config, access, this.#parts.forwards, report);

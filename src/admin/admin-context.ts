@@ -11,6 +11,7 @@ import type { EventLog } from '../model/event-log.js';
 import type { Logger } from '../model/logger.js';
 import type { TrafficReport } from '../model/traffic.js';
 import type { Table } from '../table/table.js';
+import type { ProxyView } from './proxy-view.js';
 
 /** What the admin listener shows and controls. */
 export interface AdminContext {
@@ -22,8 +23,12 @@ export interface AdminContext {
   gate: Gate;
   /** Undefined without `--cluster`. */
   cluster: { readonly connected: boolean } | undefined;
+  /** Only under `slashgate proxy`. */
+  proxy: ProxyView | undefined;
   /** One line for each `--set` or `--endpoint` that matches no service of the cluster. */
   unusedFlags(): string[];
+  /** The time from which the totals count. */
+  startedAt: string;
   secure: boolean;
   readOnly: boolean;
   reloads: { success: number; failure: number; lastFailed: boolean };

@@ -40,7 +40,7 @@ export function sendLongReply(
   const body = Readable.from(chunksInSlices(pieces), { objectMode: false });
   // Once the head has gone out, Fastify only cuts the connection.
   body.on('error', (err) => reply.raw.headersSent && logger.error({ err }, 'a request failed inside the gateway'));
-  reply.raw.setTimeout(STALLED_MS);
+  reply.raw.setTimeout(STALLED_MS, () => reply.raw.destroy());
   return reply.type(type).send(body);
 }
 

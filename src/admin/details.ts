@@ -1,4 +1,4 @@
-import { type Site, urlsOf } from '../api/links.js';
+import type { Site } from '../api/links.js';
 import { type EndpointVerdict, judgeService, type TalliesByKey, type Verdict, worseFirst } from '../api/verdict.js';
 import { showPort } from '../model/service.js';
 import { showSettings } from '../model/settings.js';
@@ -6,16 +6,13 @@ import type { SourceName } from '../model/source.js';
 import { jsonArray, jsonObject } from '../render/json-pieces.js';
 import type { LiveService } from '../table/live-service.js';
 import type { AdminContext } from './admin-context.js';
+import { type PortWays, waysInto } from './proxy-view.js';
 import { type PodView, podView } from './views.js';
 
 /** How many endpoints are shown for each port, unless all are asked for. */
 const FIRST_ENDPOINTS = 100;
 
-export interface PortDetails {
-  label: string;
-  /** A URL is empty if it would not work for this visitor. */
-  url: string;
-  hostnameUrl: string;
+export interface PortDetails extends PortWays {
   total: number;
   /** Only for a port without endpoints. */
   why: string;
@@ -48,12 +45,15 @@ export interface DetailsRequest {
 
 /** `Details`, as pieces of JSON. */
 export async function detailsOf(
-  { table, supervisor, traffic }: AdminContext,
+  { table, supervisor, traffic, proxy }: AdminContext,
   { service, tallies, site, pod: wanted, all }: DetailsRequest,
 ): Promise<AsyncIterable<string>> {
   const report = await traffic();
-  const { spec, destinations } = service;
-  const { ports } = judgeService(service, table, tallies);
+  const { spec } = service;
+  const ways = new Map(waysInto(spec, site, proxy).map((each) => [each.label, each]));
+  const ports = judgeService(service, table, tallies).ports.filter(({ destination }) =>
+    ways.has(showPort(destination)),
+  );
   const isWanted = ({ endpoint }: EndpointVerdict): number =>
     Number(wanted !== undefined && table.podById(endpoint.spec.podId)?.spec.name === wanted);
   const shown = ports.flatMap(({ destination, endpoints }) =>
@@ -67,8 +67,7 @@ export async function detailsOf(
     settings: showSettings(spec.settings),
     problems: ports.length > 0 ? spec.problems : [],
     ports: ports.map(({ destination, endpoints, why }) => ({
-      label: showPort(destination),
-      ...(site.host ? urlsOf(spec, destinations, destination, site) : { url: '', hostnameUrl: '' }),
+      ...(ways.get(showPort(destination)) as PortWays),
       total: endpoints.length,
       why: endpoints.length === 0 ? why : '',
     })),

@@ -21,14 +21,31 @@ export interface Trial extends ProbeReport {
   endpoints: (Outcome & { unready?: string })[];
 }
 
+/**
+ * Under `slashgate proxy`, does for a typed URL what its steps do for a request.
+ * @throws {GatewayError} the filters' refusal.
+ */
+export async function passFilters(context: AdminContext, url: string, visited: Site): Promise<void> {
+  const { proxy } = context;
+  const { route } = proxy ? routeOf(url, urlOptionsAt(context, visited), visited.base) : {};
+  if (!proxy || !route) return;
+  // The filters need the table, to know a port's other spellings.
+  const failure = await proxy.follow(route.namespace);
+  const refusal = proxy.refusalOf(route);
+  if (refusal) throw refusal;
+  if (failure) throw new GatewayError('ServiceUnavailable', `its endpoints cannot be listed: ${failure.message}`);
+}
+
 /** Sends each endpoint the GET that a client's would become, waits as long as traffic does, and follows no redirect. */
 export async function tryUrl(context: AdminContext, url: string, visited: Site, signal: AbortSignal): Promise<Trial> {
-  const { table, probes, firstByteTimeoutMs } = context;
+  const { table, probes, proxy, firstByteTimeoutMs } = context;
+  await passFilters(context, url, visited);
   const { route, host, scheme, isHostname, elsewhere } = routeOf(url, urlOptionsAt(context, visited), visited.base);
   if (!route) throw new GatewayError('BadRequest', 'the URL names no service or pod');
   const destination = resolveTyped(table, route);
+  const mayAskFor = proxy && (async (rest: string) => !proxy.refusalOf({ ...route, rest }));
   if (route.action === 'probe')
-    return { ...(await probes.get(route, { signal })), notes: elsewhere ? [elsewhere] : [] };
+    return { ...(await probes.get(route, { signal, mayAskFor })), notes: elsewhere ? [elsewhere] : [] };
 
   const origin = {
     address: '',

@@ -13,7 +13,7 @@ import type { Destination } from '../table/destination.js';
 import { LiveService } from '../table/live-service.js';
 import { resolve } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
-import { portSuffixOf } from '../url/hostname.js';
+import { hostRoute, portSuffixOf } from '../url/hostname.js';
 import { normalizeTarget, splitQuery } from '../url/normalize.js';
 import { readClientPath } from '../url/path-forms.js';
 import { checkedUrl } from '../url/route.js';
@@ -107,12 +107,12 @@ export function routeOf(input: string, options: UrlOptions, base: string): Typed
   const url = Buffer.from(rest.split('#', 1)[0] ?? '').toString('latin1');
   const path = new ClientOrigins(undefined, [], base).stripBasePath({ url });
   const router = new Router(options);
-  const route = router.route({ method: 'GET', host, url }, path);
+  let route = router.route({ method: 'GET', host, url }, path);
   if (options.apiClientPaths) readClientPath(route);
   const foreign = foreignParts(typed, options.ownUrls);
   if (route && foreign && !route.prefix) {
-    route.port ||= foreign.port;
-    if (foreign.scheme === 'https') route.scheme ??= 'https';
+    const secure = foreign.scheme === 'https' ? 'https' : undefined;
+    route = hostRoute({ ...route, port: route.port || foreign.port, scheme: route.scheme ?? secure }, route.rest);
   }
   const elsewhere = foreign && `no answer from this gateway, which is at ${options.ownUrls?.[0]}`;
   return { route, path, scheme, host, isHostname: router.isServiceHost(host), elsewhere };

@@ -33,3 +33,8 @@ export function escapeHighBytes(raw: string): string {
 export function detached(text: string): string {
   return Buffer.from(text, 'latin1').toString('latin1');
 }
+
+/** One word of a command to paste. A backslash stands outside the quotes, since fish gives it a meaning inside them. */
+export function shellWord(text: string): string {
+  return /^\w[\w@:./+-]*$|^--?[a-z-]+$|^\/[\w./-]*$/.test(text) ? text : `'${text.replace(/['\\]/g, "'\\$&'")}'`;
+}

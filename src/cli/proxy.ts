@@ -25,7 +25,8 @@ export function readProxyFlags(command: Command): { kubectl: KubectlConfig; conf
     );
   const mode: ProxyMode = {
     access: { ...clusterAccessOf(command), keepAliveMs: kubectl.keepalive || undefined },
-    kubectl: (parts) => kubectlMode(kubectl, { namespace, protocolFromPortNames: config.protocolFromPortNames }, parts),
+    kubectl: (parts) =>
+      kubectlMode(kubectl, { ...config, namespace, kubeconfig: clusterAccessOf(command).kubeconfig }, parts),
   };
   return { kubectl, config, mode };
 }
@@ -39,6 +40,7 @@ export async function proxy(command: Command): Promise<void> {
   const { address, url, adminUrl } = await runInForeground(config.logLevel, start, { reloadsOnHangup });
   // Scripts read this line, so it is the only one on standard output.
   console.log(`Starting to serve on ${kubectl.unixSocket ?? (address && joinHostPort(address.host, address.port))}`);
-  if (process.stderr.isTTY && !kubectl.unixSocket) console.error(`The cluster's services are listed at ${url}/`);
+  if (process.stderr.isTTY && !kubectl.unixSocket)
+    console.error(`The cluster's services and your requests are at ${url}/`);
   if (adminUrl) console.error(`Status page, events and metrics: ${adminUrl}/`);
 }

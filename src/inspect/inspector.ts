@@ -136,7 +136,7 @@ export class Inspector implements ExitObserver, RequestSource {
   onExit(context: RequestContext, complete: boolean, endedAt: number): void {
     const { client, status } = context;
     // Health checks and the status page's own calls would fill the tail.
-    if (context.servedOwnPage && (status < 400 || status >= 500) && client.replayOf === undefined) return;
+    if (context.servedOwnPage && (status < 400 || status >= 499) && client.replayOf === undefined) return;
     const slot = this.#tail.add(context, endedAt, this.#options.table);
     if (slot.failed || context.capture || this.#listener || client.replayOf) this.#keep(slot, context, complete);
   }

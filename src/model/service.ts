@@ -1,6 +1,6 @@
 import { listed } from '../base/text.js';
 import type { Via } from './cluster-link.js';
-import type { Protocol } from './protocol.js';
+import type { DeclaredPort, Protocol } from './protocol.js';
 import type { Settings } from './settings.js';
 import type { SourceName } from './source.js';
 
@@ -25,7 +25,7 @@ export interface EndpointSpec extends Place {
   condition: 'ready' | 'terminating' | 'unready';
 }
 
-export interface ServicePort {
+export interface ServicePort extends DeclaredPort {
   /** Empty for an unnamed port. */
   name: string;
   port: number;

@@ -2,12 +2,7 @@ import type { PortLinks, ServiceLinks } from '../api/links.js';
 import type { PortStates, State } from '../api/verdict.js';
 import { html, type Markup, page, type Rendering } from '../render/html.js';
 
-/** A port's health is not known while its namespace is not followed. */
-type IndexPort = Omit<PortLinks, 'ready' | 'total'> & Partial<PortLinks>;
-export type IndexEntry = Omit<ServiceLinks, 'ports'> & { ports: IndexPort[] };
-
-function health({ ready, total }: IndexPort, state: State | undefined): Markup {
-  if (ready === undefined || total === undefined) return html`<span class="muted">not checked yet</span>`;
+function health({ ready, total }: PortLinks, state: State | undefined): Markup {
   const count = total === 0 ? 'no endpoints' : `${ready} of ${total} ready`;
   if (state === 'failing') return html`<span class="bad">✕ failing${ready === 0 && `, ${count}`}</span>`;
   if (state === 'degraded') return html`<span class="partial">◐ degraded${ready < total && `, ${count}`}</span>`;
@@ -15,7 +10,7 @@ function health({ ready, total }: IndexPort, state: State | undefined): Markup {
   return html`<span class="muted">○ ${count}, not probed</span>`;
 }
 
-function row({ namespace, name }: IndexEntry, port: IndexPort, states: PortStates, hostnames: boolean): Markup {
+function row({ namespace, name }: ServiceLinks, port: PortLinks, states: PortStates, hostnames: boolean): Markup {
   return html`<tr>
 <td><span class="muted">${namespace}/</span><strong>${name}</strong></td>
 <td>${port.name} <span class="muted">${port.port}</span></td>
@@ -29,7 +24,7 @@ const TITLE = 'Services · slashgate';
 /** A browser keeps a service worker until it looks for a newer script, and the gateway then ends those of untrusted apps. */
 const RENEW_WORKERS = html`navigator.serviceWorker?.getRegistrations().then((all) => all.forEach((one) => one.update().catch(() => {})))`;
 
-export function usualNote(hasHostnames: boolean, sandboxes: boolean): Markup {
+function noteFor(hasHostnames: boolean, sandboxes: boolean): Markup {
   if (sandboxes) {
     return hasHostnames
       ? html`Web apps run under their own hostname, and a browser that opens the prefix is sent there.`
@@ -41,7 +36,7 @@ export function usualNote(hasHostnames: boolean, sandboxes: boolean): Markup {
 }
 
 /** Chrome and Firefox resolve names under `localhost` themselves, and others ask the system. The port is the example. */
-function localhostAdvice(domain: string, { hostnameUrl }: IndexPort, sandboxes: boolean): Markup | undefined {
+function localhostAdvice(domain: string, { hostnameUrl }: PortLinks, sandboxes: boolean): Markup | undefined {
   if (!/(?:^|\.)localhost$/.test(domain)) return undefined;
   const name = /\/\/([^:/]+\.localhost)[:/]/.exec(hostnameUrl)?.[1] ?? `NAME.NAMESPACE.${domain}`;
   const prefix = !sandboxes && html` The links under the prefix work without that.`;
@@ -53,8 +48,6 @@ function indexDocument(content: Markup, sandboxes: boolean): Rendering {
 }
 
 export interface IndexOptions {
-  /** In the place of the usual one. */
-  note?: Markup;
   who?: Markup;
   /** The domain of the services' hostnames, or empty. */
   domain: string;
@@ -72,12 +65,12 @@ export function indexHeaders(sandboxes: boolean): Rendering['headers'] {
 
 /** What `/` shows a browser, a row at a time. */
 export async function* indexPage(
-  services: AsyncIterable<IndexEntry>,
-  { note, who, domain, hostnames = domain !== '', sandboxes, states = {} }: IndexOptions,
+  services: AsyncIterable<ServiceLinks>,
+  { who, domain, hostnames = domain !== '', sandboxes, states = {} }: IndexOptions,
 ): AsyncGenerator<string> {
   const aroundRows = (advice?: Markup): [string, string] =>
     indexDocument(
-      html`${who}<h1>Services</h1><p class="muted">${note ?? usualNote(hostnames, sandboxes)}</p>${advice}<table>
+      html`${who}<h1>Services</h1><p class="muted">${noteFor(hostnames, sandboxes)}</p>${advice}<table>
 <thead><tr><th>Service</th><th>Port</th><th>Endpoints</th>${hostnames && html`<th>Under its own hostname</th>`}<th>Under the prefix</th></tr></thead>
 <tbody></tbody>
 </table>`,
@@ -90,6 +83,6 @@ export async function* indexPage(
       yield before + row(service, port, states, hostnames).text;
     }
   }
-  const none = note ? html`<p>None is listed. ${note}</p>` : html`<p>There are none that you can reach.</p>`;
+  const none = html`<p>There are none that you can reach.</p>`;
   yield rows > 0 ? aroundRows()[1] : indexDocument(html`${who}<h1>Services</h1>${none}`, sandboxes).body;
 }

@@ -1,7 +1,8 @@
 import type { Details, EndpointDetails, PortDetails } from '../admin/details.js';
 import type { ProbeView } from '../admin/views.js';
+import { getJson, Refusal } from './calls.js';
+import { commandLine } from './cluster.js';
 import { badge, byId, type Child, element, newTabLink, reasonOf, TONES } from './dom.js';
-import { getJson } from './requests.js';
 import { show } from './show.js';
 
 function probeLine({
@@ -47,13 +48,14 @@ function endpointEntry(endpoint: EndpointDetails): HTMLElement {
   );
 }
 
-function portEntry({ label, url, hostnameUrl, total, why }: PortDetails, all: EndpointDetails[]): HTMLElement {
+function portEntry({ label, url, hostnameUrl, command, total, why }: PortDetails, all: EndpointDetails[]): HTMLElement {
   const endpoints = all.filter(({ port }) => port === label);
   const links = [hostnameUrl && newTabLink(hostnameUrl, 'by hostname'), url && newTabLink(url, 'under the prefix')];
   return element(
     'div',
     { class: 'port', 'data-key': label },
     element('p', {}, element('strong', {}, `Port ${label}`), ...links.flatMap((link) => (link ? [' · ', link] : []))),
+    command && element('p', { class: 'way' }, ...commandLine(command)),
     why && element('p', {}, badge('bad', why)),
     ...endpoints.map(endpointEntry),
     total > endpoints.length && element('button', {}, `Show all ${total} endpoints`),
@@ -64,7 +66,8 @@ function portEntry({ label, url, hostnameUrl, total, why }: PortDetails, all: En
 function localhostAdvice(ports: PortDetails[]): Child {
   const name = ports.map(({ hostnameUrl }) => /\/\/([^:/]+\.localhost)[:/]/.exec(hostnameUrl)?.[1]).find(Boolean);
   const advice = `If a link finds no server, as in Safari: use Chrome, Edge or Firefox, or add its hostname to your hosts file, as in 127.0.0.1 ${name}`;
-  return name && element('p', { class: 'muted' }, advice);
+  // `slashgate proxy` has better advice, under its list.
+  return byId('pac').hidden && name && element('p', { class: 'muted' }, advice);
 }
 
 function contentOf({ source, settings, problems, ports, endpoints }: Details): Child[] {
@@ -83,10 +86,12 @@ export class DetailPanel {
   #query = { service: '', pod: '', all: 'false' };
   /** The query whose answer is on its way. */
   #asked: object | undefined;
+  /** The gateway has said that it has no details of the service. */
+  isRefused = false;
 
   constructor() {
     byId('detail').addEventListener('click', ({ target }) => {
-      if (!(target instanceof HTMLButtonElement)) return;
+      if (!(target instanceof HTMLButtonElement) || target.dataset.copy) return;
       this.#query = { ...this.#query, all: 'true' };
       void this.refresh();
     });
@@ -109,11 +114,10 @@ export class DetailPanel {
     const query = this.#query;
     if (!query.service || this.#asked === query) return;
     this.#asked = query;
-    const content = await getJson<Details>('page/details', query).then(contentOf, (error: Error) => [
-      element('p', { class: 'bad' }, error.message),
-    ]);
+    const details = await getJson<Details>('page/details', query).catch((error: Error) => error);
     if (query !== this.#query) return;
     this.#asked = undefined;
-    show('detail', content);
+    this.isRefused = details instanceof Refusal;
+    show('detail', details instanceof Error ? [element('p', { class: 'bad' }, details.message)] : contentOf(details));
   }
 }

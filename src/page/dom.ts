@@ -33,6 +33,26 @@ export function newTabLink(href: string, text: string): HTMLElement {
   return element('a', { href, target: '_blank', rel: 'noopener' }, text);
 }
 
+/** Resolves to whether it worked. Over plain HTTP, only a page at `localhost` has a clipboard. */
+export async function copy(text: string): Promise<boolean> {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function copyButton(label: string, text: string): HTMLElement {
+  return element('button', { 'data-copy': text, 'aria-label': `${label} ${text}` }, label);
+}
+
+// A redraw keeps no listener of an element's own, and soon puts the label back.
+window.addEventListener('click', async ({ target }) => {
+  if (target instanceof HTMLElement && target.dataset.copy)
+    target.textContent = (await copy(target.dataset.copy)) ? 'Copied' : 'Select it to copy';
+});
+
 function ago(ms: number): string {
   const seconds = Math.floor(ms / 1000);
   if (seconds < 1) return 'just now';

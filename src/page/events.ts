@@ -1,12 +1,7 @@
 import type { GatewayEvent } from '../model/event-log.js';
+import { getJson, Refusal } from './calls.js';
 import { badge, element } from './dom.js';
-import { getJson } from './requests.js';
 import { show } from './show.js';
-
-const MAX_KEPT = 1000;
-const MAX_SHOWN = 100;
-const RECONNECT_MS = 2000;
-const REDRAW_MS = 200;
 
 function objectOf({ involvedObject: { kind, namespace, name } }: GatewayEvent): string {
   return kind === 'Gateway' ? 'gateway' : `${kind.toLowerCase()} ${namespace}/${name}`;
@@ -24,67 +19,30 @@ function entry(event: GatewayEvent): HTMLElement {
   );
 }
 
-/** The stored events and then the live ones, over a WebSocket that reconnects. */
+/** The newest events that the search finds. */
 export class EventFeed {
-  /** Oldest first. */
-  #events = new Map<string, GatewayEvent>();
-  #socket: WebSocket | undefined;
-  #redraw: number | undefined;
-  readonly #matches: (text: string) => boolean;
+  readonly #search: { readonly text: string };
+  #isRefused = false;
 
-  constructor(matches: (text: string) => boolean) {
-    this.#matches = matches;
+  constructor(search: { readonly text: string }) {
+    this.#search = search;
   }
 
-  connect(): void {
-    const socket = new WebSocket(new URL('api/v1/events', location.href.replace(/^http/, 'ws').split('#')[0]));
-    this.#socket = socket;
-    /** The events that arrive while the stored ones are being read. */
-    let early: GatewayEvent[] | undefined = [];
-    socket.onopen = async () => {
-      const stored = await getJson<{ items: GatewayEvent[] }>('api/v1/events').catch(() => undefined);
-      if (socket !== this.#socket) return;
-      if (!stored) return this.reconnect();
-      this.#events.clear();
-      for (const event of [...stored.items, ...(early ?? [])]) this.#add(event);
-      early = undefined;
-      this.draw();
+  async refresh(): Promise<void> {
+    if (this.#isRefused) return;
+    const { text } = this.#search;
+    try {
+      const events = await getJson<GatewayEvent[]>('page/events', { search: text });
+      if (text === this.#search.text) show('events', events.map(entry));
       show('feed', ['live']);
-    };
-    socket.onmessage = ({ data }) => (early ? early.push(JSON.parse(data)) : this.#add(JSON.parse(data)));
-    socket.onclose = () => this.reconnect();
+    } catch (error) {
+      this.#isRefused = error instanceof Refusal && error.status === 403;
+      if (this.#isRefused) show('feed', ['not shown here']);
+      else this.showLost();
+    }
   }
 
-  /** Also for a socket that may only look open, since the gateway does not answer. */
-  reconnect(): void {
-    const socket = this.#socket;
-    if (!socket) return;
-    this.#socket = undefined;
-    socket.onopen = socket.onmessage = socket.onclose = null;
-    socket.close();
+  showLost(): void {
     show('feed', ['reconnecting…']);
-    setTimeout(() => this.connect(), RECONNECT_MS);
-  }
-
-  /** Call it when the gateway has restarted, since the new one has had none of these events. */
-  restart(): void {
-    this.#events.clear();
-    this.draw();
-    this.reconnect();
-  }
-
-  draw(): void {
-    this.#redraw = undefined;
-    const matching = [...this.#events.values()].filter((event) =>
-      this.#matches(`${objectOf(event)} ${event.reason} ${event.message}`),
-    );
-    show('events', matching.slice(-MAX_SHOWN).reverse().map(entry));
-  }
-
-  #add(event: GatewayEvent): void {
-    this.#events.delete(event.metadata.name);
-    this.#events.set(event.metadata.name, event);
-    if (this.#events.size > MAX_KEPT) this.#events.delete(this.#events.keys().next().value as string);
-    this.#redraw ??= window.setTimeout(() => this.draw(), REDRAW_MS);
   }
 }

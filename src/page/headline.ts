@@ -1,21 +1,23 @@
 // The headline, the tab's title and the banners. They are green only if all that is known is good, and fresh.
-import type { Overview } from '../admin/overview.js';
+import type { Overview, ServiceRow } from '../admin/overview.js';
 import type { State } from '../api/verdict.js';
+import { Refusal } from './calls.js';
 import { badge, byId, element, type Tone } from './dom.js';
 import { figure } from './rates.js';
-import { Refusal } from './requests.js';
 import { show } from './show.js';
 
 function showHeadline(tone: Tone, text: string, title: string): void {
   show('verdict', [badge(tone, text)]);
-  document.title = title ? `${title} · slashgate` : 'slashgate';
+  const context = document.querySelector('#context strong')?.textContent;
+  document.title = [title, context, 'slashgate'].filter(Boolean).join(' · ');
 }
 
 function joined(parts: (string | false)[]): string {
   return parts.filter(Boolean).join(', ');
 }
 
-export function showOverview({ services, alerts, url, version, user }: Overview): void {
+export function showSummary(services: ServiceRow[], alerts: string[]): void {
+  if (document.body.classList.contains('stale')) return;
   const count = (state: State): number => services.filter((service) => service.state === state).length;
   const [failing, degraded, unchecked] = [count('failing'), count('degraded'), count('unchecked')];
   const all = `${figure(services.length)} service${services.length === 1 ? '' : 's'}`;
@@ -28,11 +30,17 @@ export function showOverview({ services, alerts, url, version, user }: Overview)
   const isKnown = services.length > 0 && unchecked === 0;
   const tone = failing > 0 ? 'bad' : degraded > 0 || warnings ? 'partial' : isKnown ? 'good' : 'unknown';
   showHeadline(tone, joined([trouble ? `${trouble} of ${all}` : calm, warnings]), joined([trouble, warnings]));
+}
+
+export function showOverview({ alerts, url, version, user, contextName }: Overview): void {
   show(
     'alerts',
     alerts.map((alert) => element('p', {}, alert)),
   );
   show('about', [url && `${url} · `, `version ${version}`]);
+  show('context', contextName ? ['context ', element('strong', {}, contextName)] : []);
+  show('pac-url', [`${url}/proxy.pac`]);
+  byId('pac').hidden = contextName === null;
   show('user', [user?.name]);
   byId('who').hidden = !user;
   byId('sign-out').hidden = !user?.canSignOut;

@@ -1,7 +1,7 @@
 import type { ServiceRow } from '../admin/overview.js';
 import type { FoundPod } from '../admin/pod-search.js';
 import type { State } from '../api/verdict.js';
-import { getJson } from './requests.js';
+import { getJson } from './calls.js';
 
 const WORST_FIRST: State[] = ['failing', 'degraded', 'unchecked', 'ok', 'not served'];
 
@@ -45,8 +45,8 @@ export class Search {
     if (text === this.text) this.#pods = { text, found };
   }
 
-  /** Exact names come first, and then the worst. */
-  among(services: readonly ServiceRow[]): Match[] {
+  /** Exact names come first, then the worst, and last those that are not followed. Among equals, a past failure counts. */
+  among(services: readonly ServiceRow[], hasFailed: (key: string) => boolean): Match[] {
     const { text } = this;
     const isExact = (key: string | undefined): boolean => `/${key}`.toLowerCase().endsWith(`/${text}`);
     const podOf = new Map(
@@ -58,7 +58,8 @@ export class Search {
       const isOwn = this.matches(`${key} ${state} ${why}`);
       if (!isOwn && !pod) return [];
       const exactness = isExact(key) ? 0 : pod && isExact(pod) ? 1 : 2;
-      const rank = exactness * WORST_FIRST.length + WORST_FIRST.indexOf(state);
+      const badness = service.total < 0 ? WORST_FIRST.length : WORST_FIRST.indexOf(state);
+      const rank = exactness * (WORST_FIRST.length + 1) + badness + (hasFailed(key) ? 0 : 0.5);
       return { service, pod: exactness === 1 || !isOwn ? pod?.split('/')[1] : undefined, rank };
     });
     return ranked.sort((a, b) => a.rank - b.rank || (a.service.key < b.service.key ? -1 : 1));

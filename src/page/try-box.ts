@@ -1,7 +1,7 @@
 import type { PageExplanation } from '../admin/status-routes.js';
 import type { Trial } from '../admin/trial.js';
+import { getJson, urlOf } from './calls.js';
 import { badge, byId, type Child, element, newTabLink } from './dom.js';
-import { getJson } from './requests.js';
 import { show } from './show.js';
 
 type Fact = [label: string, ...value: Child[]];
@@ -26,7 +26,7 @@ async function open(url: string, signal: AbortSignal): Promise<Fact[]> {
 }
 
 async function probe(url: string, signal: AbortSignal): Promise<Fact[]> {
-  const reply = await fetch(`page/probe?${new URLSearchParams({ url })}`, { method: 'POST', signal });
+  const reply = await fetch(urlOf('page/probe', { url }), { method: 'POST', signal });
   const { target, message, notes = [], endpoints = [] }: Partial<Trial> = await reply.json();
   if (endpoints.length + notes.length === 0) throw new Error(message);
   const outcomes = endpoints.map(

@@ -3,7 +3,7 @@ import { Gate } from '../access/gate.js';
 import { hostGuard } from '../access/hosts.js';
 import type { TokenStore } from '../access/tokens.js';
 import type { AdminContext } from '../admin/admin-context.js';
-import { AdminListener } from '../admin/listener.js';
+import type { AdminListener } from '../admin/listener.js';
 import type { Config } from '../config/options.js';
 import type { SignInService } from '../model/session.js';
 import type { ContextLabel } from '../url/hostname.js';
@@ -23,22 +23,22 @@ interface AdminParts extends Omit<AdminContext, Derived> {
   contextLabel: ContextLabel | undefined;
 }
 
-/** Wires up the admin listener. It has its own tokens and cookie, and those of the traffic listener do not count there. */
-export async function adminListenerOf(config: Config, boundTo: string, parts: AdminParts): Promise<AdminListener> {
+/** The admin side has its own tokens and cookie, and those of the traffic listener do not count there. */
+export function adminContextOf(config: Config, parts: AdminParts): AdminContext {
   const { replica, tokens, signIn, mount, contextLabel, ...shown } = parts;
   const { table, probes } = replica;
-  return new AdminListener({
+  return {
     ...shown,
     table,
     probes,
     gate: new Gate({
-      hosts: hostGuard({ ...config, boundTo }),
+      hosts: hostGuard({ ...config, boundTo: config.adminListen ? config.adminListen.host : 'localhost' }),
       cookieName: ADMIN_COOKIE,
       tokenFile: config.adminTokenFile ? tokens : undefined,
       service: signIn,
       requireTls: plainHttpGuard('admin', config),
     }),
-    localUsers: await adminUsersOf(config, parts.events.report, boundTo),
+    localUsers: undefined,
     secure: config.adminTlsCertFile !== undefined,
     readOnly: config.adminReadOnly,
     urlOptions: {
@@ -46,8 +46,14 @@ export async function adminListenerOf(config: Config, boundTo: string, parts: Ad
       chosenNames: table.chosenNames,
       holdsCredentials: holdsCredentials(config, mount),
       contextLabel,
-      servesApi: contextLabel !== undefined,
+      servesApi: shown.proxy !== undefined,
     },
     firstByteTimeoutMs: config.firstByteTimeout,
-  });
+  };
+}
+
+/** A gateway without this listener does not load Fastify. */
+export async function adminListenerOf(config: Config, boundTo: string, context: AdminContext): Promise<AdminListener> {
+  const { AdminListener } = await import('../admin/listener.js');
+  return new AdminListener({ ...context, localUsers: await adminUsersOf(config, context.events.report, boundTo) });
 }

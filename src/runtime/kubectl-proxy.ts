@@ -2,6 +2,7 @@
 import { lstatSync, rmSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { checkHost, checkPaths, isNarrowerThan } from '../access/kubectl-filter.js';
+import type { AdminContext } from '../admin/admin-context.js';
 import { type HostPort, isDnsName, isLoopback, isUnspecified } from '../base/address.js';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
@@ -13,7 +14,6 @@ import { listServices } from '../discovery/cluster/scope.js';
 import { ConfigError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import type { Route } from '../model/route.js';
-import { serveClusterIndex } from '../own-pages/cluster-index.js';
 import { servePac } from '../own-pages/proxy-pac.js';
 import { serveFile } from '../own-pages/static-files.js';
 import { forwardSteps } from '../proxy/cluster/forward-steps.js';
@@ -21,6 +21,8 @@ import { apiSpellingsOf, basePathOf, kubectlSteps } from '../proxy/cluster/kubec
 import type { Listener } from '../server/listener.js';
 import { contextLabelFor } from '../url/context-label.js';
 import { bind } from './addresses.js';
+import { proxyPage } from './proxy-page.js';
+import { proxyViewOf } from './proxy-view.js';
 import type { ClusterClient, Replica } from './replica.js';
 import type { KubectlMode } from './traffic-core.js';
 
@@ -28,7 +30,8 @@ export interface KubectlParts {
   replica: Replica;
   catalog: Catalog;
   source: ClusterSource;
-  domain: string;
+  /** It is made later than this mode. */
+  admin(): AdminContext;
   logger: Logger;
   /** Resolves once the table has all that was published. */
   applied(): Promise<void>;
@@ -69,12 +72,13 @@ function warningsAbout({ www, disableFilter, unixSocket, appendServerPath }: Kub
 export interface KubectlChoices {
   /** The namespace given with `-n`. */
   namespace: string | undefined;
+  kubeconfig: string | undefined;
   protocolFromPortNames: boolean;
 }
 
 export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, parts: KubectlParts): KubectlMode {
   const { namespace, protocolFromPortNames } = choices;
-  const { replica, catalog, source, domain, logger, applied } = parts;
+  const { replica, catalog, source, admin, logger, applied } = parts;
   const { table } = replica;
   const { api } = replica.cluster as ClusterClient;
   const { www, wwwPrefix, unixSocket } = config;
@@ -101,7 +105,17 @@ export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, part
       return Boolean(items?.length);
     },
   };
+  const servePage = proxyPage({
+    admin,
+    isLocal: () => Boolean(unixSocket) || isLoopback(replica.listeners[0]?.host ?? ''),
+  });
+  const names = {
+    contextName: api.contextName,
+    kubeconfig: choices.kubeconfig,
+    basePath: basePathOf(config.apiPrefix),
+  };
   return {
+    view: proxyViewOf({ ...listing, ...names, table, catalog, filter, checkNamespace: onDemand.check }),
     contextLabel,
     // A host that the user has given for the proxy itself stays its own.
     namespaceAt: (host) => (checkHost(config, host) ? search.namespace : undefined),
@@ -135,9 +149,7 @@ export function kubectlMode(config: KubectlConfig, choices: KubectlChoices, part
               serve: (context) => serveFile(context, resolve(www), context.client.url.slice(wwwPrefix.length - 1)),
             }
           : undefined,
-        serveIndex: (context) =>
-          servePac(context, { ...listing, search }) ??
-          serveClusterIndex(context, { ...listing, table, domain, contextLabel }),
+        serveIndex: (context) => servePac(context, { ...listing, search }) ?? servePage(context),
       });
       return forwardSteps(steps, { ...forwarding, ...stepParts });
     },

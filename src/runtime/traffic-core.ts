@@ -1,3 +1,4 @@
+import type { ProxyView } from '../admin/proxy-view.js';
 import type { PortStates } from '../api/verdict.js';
 import type { HostPort } from '../base/address.js';
 import { ignoreError } from '../base/errors.js';
@@ -70,6 +71,7 @@ export interface KubectlMode {
   /** Its address is a loopback one, or a name. */
   mayBeOnLoopback: boolean;
   contextLabel: ContextLabel;
+  view: ProxyView;
   /** Its steps include the guard against other origins. */
   guardsOrigins: boolean;
   /** Whether its filters let a route through. */

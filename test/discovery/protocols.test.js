@@ -250,7 +250,7 @@ test("proxy: a port's name counts under its hostname and its prefix, and the ind
     (await g.send(`/api/v1${NS}/services/web:https-web/proxy/`)).status,
   ];
   const g = await cluster.proxyHere(t);
-  const links = (await g.send('/', { headers: ['Accept: text/html'] })).body.match(/(?<=href=")http[^"]+/g);
+  const links = (await g.send('/.slashgate/page/listing')).body.match(/(?<=")http:[^"]+/g);
   equal(links.length, 2);
   for (const { host, pathname } of links.map((link) => new URL(link)))
     equal((await g.send(pathname, { host })).body, 'ok');

@@ -88,28 +88,6 @@ test('a namespace is followed from its first use on, unless it is empty', async 
   await g.untilStatus('/', 200, { host: 'later.shop.localhost' });
 });
 
-test("a browser's / is the index, with hostnames first, of all that the user may list and the filters allow", async (t) => {
-  const { cluster, g } = await start(t);
-  const linksOf = async (driver) =>
-    [...(await driver.send('/', { headers: BROWSER })).body.matchAll(/<a href="http:\/\/(.*?)"/g)].map(([, link]) =>
-      link.replace(`:${driver.port}`, '').replace(/\.in\.c-\w+/, ''),
-    );
-  cluster.deploy('kubernetes', []);
-  const web = ['web.default.localhost/', `localhost${API}/`];
-  const cart = ['cart.shop.localhost/', 'localhost/api/v1/namespaces/shop/services/cart:http/proxy/'];
-  deepEqual(await linksOf(g), [...web, ...cart]);
-  deepEqual(cluster.watching, []);
-  await g.send(`${P}/`);
-  match((await g.send('/', { headers: BROWSER })).body, /1 of 1 ready.*not checked yet/s);
-  deepEqual(await linksOf(await cluster.proxyHere(t, ['-n', 'shop'])), cart);
-  deepEqual(await linksOf(await cluster.proxyHere(t, ['--reject-paths', '/shop/'])), web);
-  cluster.forbidden.add('all namespaces');
-  deepEqual(await linksOf(g), web);
-  cluster.forbidden.add('services');
-  match((await g.send('/', { headers: BROWSER })).body, /You may not list the services of namespace default/);
-  equal((await g.send('/')).body, 'from the API server');
-});
-
 for (const [kind, upgrade, passed] of KINDS) {
   test(`a ${kind} from another origin is refused, but for the index's links and calls within a namespace`, async (t) => {
     const { cluster, g } = await start(t);
@@ -258,7 +236,6 @@ test('--api-prefix is taken off, unless it begins with /api, and nothing outside
   equal((await g.send('/k8s?y')).get('location'), '/k8s/?y');
   const reply = await g.send(`/k8s${API}/`, { answer: response('302 Found', ['Location: /login']) });
   equal(reply.get('location'), `/k8s${API}/login`);
-  ok((await g.send('/', { headers: BROWSER })).body.includes(`/k8s${API}/`));
   const web = { host: 'web.default.localhost' };
   equal((await g.send('/k8s/a', web)).seen.target, '/k8s/a');
   await expectStatuses(g, [

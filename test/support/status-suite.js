@@ -88,7 +88,9 @@ export function statusPageTests(label, { host, start }) {
       wide: { ports: Array.from({ length: 103 }, (_, i) => first + i) },
     });
     const page = await openPage(t, g.adminUrl);
-    const search = page.getByRole('searchbox');
+    const search = page.getByLabel('Search services');
+    await page.getByRole('button', { name: /^Show \d+ more$/ }).click();
+    await rowOf(page, 'wide').waitFor();
     await rowOf(page, 'a-web-1').getByRole('link').click();
     await untilText(page, '#detail-title', /^default\/a-web-1$/);
 

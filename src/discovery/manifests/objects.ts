@@ -16,6 +16,8 @@ export interface ServicePortObject {
   port: number;
   targetPort: number | string;
   protocol: Protocol | undefined;
+  /** An `appProtocol` that is none of the gateway's. */
+  otherProtocol?: string;
 }
 
 export interface ServiceObject extends Named {

@@ -92,7 +92,14 @@ export function readService(
         name ? `the name ${quoted(name)} is given twice` : 'is required when there are several ports',
       );
     }
-    ports.push({ name, port, targetPort, protocol: protocolNamed(appProtocol) });
+    const known = protocolNamed(appProtocol);
+    ports.push({
+      name,
+      port,
+      targetPort,
+      protocol: known,
+      ...(appProtocol && !known && { otherProtocol: appProtocol }),
+    });
   });
   const isHeadless = (spec.clusterIP ?? spec.clusterIPs[0]) === 'None';
   const anyPort = (external || isHeadless) && spec.ports.length === 0;

@@ -45,7 +45,7 @@ test('a chosen service that is removed, and a pod without a service, are called 
   await g.save([service('other'), lone]);
   await untilText(page, '#detail', 'there is no service "default/web"');
   equal(await page.innerText('#detail-title'), 'default/web');
-  await page.getByRole('searchbox').fill('lone-0');
+  await page.getByLabel('Search services').fill('lone-0');
   await untilText(page, '#more', 'The pod default/lone-0 belongs to no service');
   deepEqual(await page.locator('#services tr').count(), 0);
 });
