@@ -156,7 +156,7 @@ export function trafficCoreOf(
     halfCloseTimeoutMs: config.halfCloseTimeout,
     idleTimeoutMs: config.idleTimeout,
   };
-  const tunnels = { ...backends, headerTimeoutMs: config.headerTimeout, refusals };
+  const tunnels = { ...backends, table, headerTimeoutMs: config.headerTimeout, refusals };
   const usual = createSteps({
     ...config,
     ...backends,

@@ -76,6 +76,7 @@ async function start(t, flags = [], launcher = 'proxyHere') {
   cluster.deploy('web', [backend.port]);
   cluster.deploy('cart', [backend.port], { namespace: 'shop' });
   cluster.deploy('echo', [echo], TCP);
+  cluster.deploy('mysql', [echo], { port: { name: 'main', port: 3306 } });
   return { cluster, backend, echo, g: await cluster[launcher](t, flags, backend) };
 }
 
@@ -195,7 +196,7 @@ test('with the default filters', async (t) => {
     await t.test(`${way}: HTTP inside meets the guard and stays with its target, however it is sent`, async () => {
       const client = await open(g, 'cart.shop:80');
       const inside = (target, options) => g.open(target, { client, ...options });
-      inside('/api/v1/secrets');
+      inside('/.slashgate/api/v1/requests');
       inside(`http://localhost:${g.port}/version`);
       inside('/', { host: 'cart.shop', method: 'POST', headers: [FOREIGN] });
       inside('web:80', { method: 'CONNECT' });
@@ -204,7 +205,8 @@ test('with the default filters', async (t) => {
         client.replies().map(({ status }) => status),
         [200, 200, 403, 405],
       );
-      deepEqual([backend.hits('/version').length > 0, cluster.seen], [true, []]);
+      for (const path of ['/version', '/.slashgate/api/v1/requests']) ok(backend.hits(path).length > 0, path);
+      deepEqual(cluster.seen, []);
 
       const head = (path) => requestHead('GET', path, ['Host: greeter:7000', FOREIGN]);
       for (const pieces of [
@@ -372,6 +374,7 @@ test('with narrowed filters a tunnel carries only HTTP, which they judge', async
     await client.untilClosed();
     equal(client.text, '');
   }
+  deepEqual(await codesFor(g, 'mysql:3306'), [403, 2]);
   ok(!cluster.forwards.includes('echo-0'));
   equal((await get(g, 'http://web/admin')).status, 403);
   await untilRefusal(g, /"echo:7000".*filters/);
@@ -389,6 +392,7 @@ test("with few rights, HTTP in a tunnel goes through the API server's proxy, and
     cluster.seen.map(({ url }) => url),
     ['/api/v1/namespaces/default/services/web:http/proxy/a', '/api/v1/namespaces/unlisted/services/app:80/proxy/a'],
   );
+  deepEqual(await codesFor(g, 'mysql:3306'), [403, 2]);
   await (await CONNECT(g, 'echo:7000', { early: 'ping' })).untilClosed();
   await untilRefusal(g, /may not use pods\/portforward/);
   const statuses = await Promise.all(Array.from({ length: 70 }, (_, i) => get(g, `http://a.n${i}/`)));

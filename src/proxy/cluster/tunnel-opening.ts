@@ -3,9 +3,12 @@ import { codeOf } from '../../base/errors.js';
 import type { ClientTunnel } from '../../model/client.js';
 import { ApiServerError, FORBIDDEN, statusOf } from '../../model/cluster-link.js';
 import { GatewayError } from '../../model/errors.js';
+import { speaksHttp } from '../../model/protocol.js';
+import { findPort } from '../../model/service.js';
 import type { Tally } from '../../model/traffic.js';
 import { MAX_KEPT_BYTES } from '../../model/transport.js';
 import type { Endpoint, Work } from '../../table/endpoint.js';
+import type { Table } from '../../table/table.js';
 import { startReading, stopReading } from '../../wire/read-buffers.js';
 import { breakOff, endedInReset, resetError } from '../../wire/reset.js';
 import { describeFailure, unreachable } from '../backend-failure.js';
@@ -19,9 +22,11 @@ import type { TunnelRefusals } from './tunnel-refusals.js';
 
 /** A port-forward tells only of a refusal, and late. So the first connection to an endpoint waits this long for one. */
 const REFUSAL_MS = 250;
+const ONLY_HTTP = 'the tunnel may carry only plain HTTP, since ';
 const accepting = new WeakSet<Endpoint>();
 
 export interface OpeningOptions extends Omit<ExchangeOptions, 'replyFilters'> {
+  table: Table;
   headerTimeoutMs: number;
   guardsOrigins?: boolean;
   refusals: TunnelRefusals;
@@ -66,10 +71,15 @@ export class TunnelOpening extends Progress implements Work {
     this.#dial();
   }
 
-  /** Opens it without a backend, since each request inside will find its own. */
+  /** Opens it without a backend, since each request inside will find its own. A client of a port like Redis's is told at once. */
   startForHttpOnly(reason: string): void {
+    const { route } = this.#context;
+    const ports =
+      route.kind === 'services' && this.#options.table.services.get(route.namespace, route.name)?.destinations;
     this.#whyOnlyHttp = reason;
-    this.#open();
+    if (speaksHttp(findPort(ports || [], route.port) ?? { name: '', port: Number(route.port) }, undefined))
+      this.#open();
+    else this.#context.answer(new GatewayError('Forbidden', ONLY_HTTP + reason));
   }
 
   abort(): void {
@@ -237,7 +247,7 @@ export class TunnelOpening extends Progress implements Work {
     }
     this.#whyOnlyHttp = (mayRetry && !this.#carriesBytes && podAccess?.whyOnlyHttp(context, cause)) || '';
     if (this.#whyOnlyHttp && this.#client) this.#limitQuiet();
-    else if (this.#whyOnlyHttp) this.#open();
+    else if (this.#whyOnlyHttp) this.startForHttpOnly(this.#whyOnlyHttp);
     else if (statusOf(cause) === FORBIDDEN) this.#fail(new GatewayError('Forbidden', description));
     else this.#fail(unreachable(description, codeOf(cause) === 'ETIMEDOUT'));
   }
@@ -253,7 +263,7 @@ export class TunnelOpening extends Progress implements Work {
   }
 
   #refuse(whyOnlyHttp: string): void {
-    if (whyOnlyHttp) this.#options.refusals.tell(this.#context, `it may carry only plain HTTP, since ${whyOnlyHttp}`);
+    if (whyOnlyHttp) this.#options.refusals.tell(this.#context, ONLY_HTTP + whyOnlyHttp);
     this.#stop();
     breakOff((this.#client as ClientTunnel).socket);
   }
