@@ -1,11 +1,10 @@
-import type { Header, MASK, Replay, ReplayDraft, ReplayResult } from '../model/request-record.js';
+import type { Header, Replay, ReplayDraft, ReplayResult } from '../model/request-record.js';
 import { getJson } from './calls.js';
 import { byId } from './dom.js';
+import { MASKED } from './request-view.js';
 import { show } from './show.js';
 
 const SAFE_METHODS = ['GET', 'HEAD', 'OPTIONS'];
-
-const MASKED: typeof MASK = '***masked***';
 
 const field = (name: string): HTMLInputElement => byId<HTMLInputElement>(`replay-${name}`);
 

@@ -1,7 +1,9 @@
 // One request, as elements. Whatever a client or backend wrote becomes a text node, and nothing else.
-import type { Capture, CapturedBody, Header, RequestRecord, RequestSummary } from '../model/request-record.js';
+import type { Capture, CapturedBody, Header, MASK, RequestRecord, RequestSummary } from '../model/request-record.js';
 import { badge, type Child, element } from './dom.js';
 import { figure } from './rates.js';
+
+export const MASKED: typeof MASK = '***masked***';
 
 export function clockTime(time: string): string {
   return new Date(time).toLocaleTimeString();
@@ -98,7 +100,8 @@ function headerRows(before: Header[], after: Header[]): HTMLElement[] {
       { class: change },
       element('th', { scope: 'row' }, `${sign}${names.get(key)}`),
       cell(was, 'not sent'),
-      cell(change === 'same' ? undefined : is, change),
+      // Two masked values look alike, and may not be.
+      cell(change === 'same' && !is?.includes(MASKED) ? undefined : is, change),
     );
   });
 }

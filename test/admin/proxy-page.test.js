@@ -62,6 +62,13 @@ test('it lists all that the user may list without a watch, and has the health of
   match((await json(g, 'listing')).note, /You may not list the services of namespace default/);
 });
 
+test('the link to an app with keep-prefix leads to its prefix, before its namespace is followed', async (t) => {
+  const { cluster, backend, g } = await start(t);
+  cluster.deploy('kept', [backend.port], { annotations: { 'slashgate/keep-prefix': 'true' } });
+  const { host, pathname } = new URL((await json(g, 'listing')).services.at(-1).ports[0].hostnameUrl);
+  equal((await g.send(pathname, { host })).seen.target, `/api/v1${NS}/services/kept:http/proxy/`);
+});
+
 test('the filters hide a service, and neither listener probes past them', async (t) => {
   const flags = ['--reject-paths', '/shop/,/web:80/proxy/admin', '--admin-listen', '127.0.0.1:0'];
   const { cluster, backend, g } = await start(t, flags);
