@@ -370,7 +370,8 @@ test('proxy: the hostnames for browsers name the context, and the short ones ser
   const { g, host } = staging;
   const foreign = await g.send('/', { host: production.host, headers: ['Cookie: login=production'] });
   deepEqual([foreign.status, foreign.seen], [404, undefined]);
-  match((await g.send('/', { headers: TYPED })).body, new RegExp(`href="http://${host}:${g.port}/"`));
+  const [web] = (await g.send('/.slashgate/page/listing')).json().services;
+  equal(web.ports[0].hostnameUrl, `http://${host}:${g.port}/`);
 
   const answer = response('200 OK', ['Set-Cookie: b=2']);
   const cookies = async (at, headers) => {

@@ -97,7 +97,7 @@ test('under "proxy" a stray URL goes to the app rather than the API', async (t) 
     cluster.seen.filter(({ method }) => method === 'DELETE'),
     [],
   );
-  match((await g.send('/', from(page, { headers: NAVIGATION }))).body, /<h1>Services/);
+  match((await g.send('/', from(page, { headers: NAVIGATION }))).body, /<h2>Services/);
 
   const based = await cluster.proxyHere(t, ['--api-prefix=/k8s/'], backend);
   equal(await outcome(based, '/x', from(`http://${based.host}/k8s${prefix}/`)), `/k8s${prefix}/x`);
