@@ -5,6 +5,9 @@ import { JSON_TYPE } from '../render/json-pieces.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
 import { sendLongReply } from './app.js';
 
+/** Room for the largest captured body and its headers, once they are escaped as JSON. */
+const MAX_EDITS_BYTES = 512 * 1024;
+
 interface Route {
   Params: { id: string; namespace: string; name: string };
   Querystring: Record<string, unknown>;
@@ -43,8 +46,10 @@ export function addRequestRoutes(app: FastifyInstance, context: AdminContext): v
   app.get<Route>('/api/v1/requests/:id/har', reads, async (request, reply) =>
     sendHar(reply, await requests.harOfOne(request.params.id, originFor(request))),
   );
-  app.post<Route>('/api/v1/requests/:id/replay', writes, ({ params, body, socket }) =>
-    requests.replay(params.id, `${body ?? ''}`, unmapped(socket.remoteAddress ?? '')),
+  app.post<Route>(
+    '/api/v1/requests/:id/replay',
+    { ...writes, bodyLimit: MAX_EDITS_BYTES },
+    ({ params, body, socket }) => requests.replay(params.id, `${body ?? ''}`, unmapped(socket.remoteAddress ?? '')),
   );
 
   app.get('/api/v1/captures', reads, async () => requests.captures(!context.readOnly));

@@ -26,7 +26,7 @@ function rowOf(request: RequestSummary): (string | number)[] {
   return [
     id,
     clock,
-    status,
+    status || '-',
     replayOf ? `${method} (replay)` : method,
     placeOf(request),
     `${Math.round(durationMs)}ms`,
@@ -47,7 +47,7 @@ function describe(record: RequestRecord): string {
     Id: id,
     Time: time,
     Request: `${method} ${path}`,
-    Status: status,
+    Status: status || undefined,
     Error: error,
     Outcome: capture?.outcome,
     Service: placeOf(record),

@@ -5,6 +5,7 @@ import type { CapturedBody } from '../model/request-record.js';
 import { CODINGS, type Coding } from '../proxy/rewrite/codings.js';
 import { headerValue, type RawHeaders, tokensOf } from '../wire/headers.js';
 import type { StoredBody } from './capture.js';
+import { maskFields } from './masking.js';
 import { isWhole } from './replay.js';
 
 /** 64 KiB of gzip can hold 64 MiB. */
@@ -76,7 +77,7 @@ function prettyOf(text: string, type: string): string | undefined {
 }
 
 /** The body without its `Content-Encoding`. `bytes` is undefined if that cannot be undone. */
-export async function decode(body: StoredBody, headers: RawHeaders): Promise<Partial<Decoded> & { note?: string }> {
+async function decode(body: StoredBody, headers: RawHeaders): Promise<Partial<Decoded> & { note?: string }> {
   const bytes = Buffer.from(body.start, 'latin1');
   const name = tokensOf(headerValue(headers, 'content-encoding')).join(', ');
   if (name === '' || name === 'identity' || bytes.length === 0) return { bytes, isWhole: isWhole(body) };
@@ -89,19 +90,31 @@ export async function decode(body: StoredBody, headers: RawHeaders): Promise<Par
   return { ...decoded, note: `It is decoded from ${name}${extent}.` };
 }
 
+/** As `decode`, with credentials masked. Every way to read a body goes through here, and only a replay does not. */
+export async function readable(
+  body: StoredBody,
+  headers: RawHeaders,
+  isReply: boolean,
+): Promise<Partial<Decoded> & { note?: string; isMasked?: true }> {
+  const decoded = await decode(body, headers);
+  const plain = decoded.bytes?.toString('latin1') ?? '';
+  const masked = maskFields(plain, isReply);
+  return masked === plain ? decoded : { ...decoded, bytes: Buffer.from(masked, 'latin1'), isMasked: true };
+}
+
 function gapIn({ start, bytes, ended }: StoredBody): string | undefined {
   if (start.length < bytes) return `Only the first ${start.length} of ${counted(bytes, 'byte')} are kept.`;
   return ended ? undefined : `The request ended after ${counted(bytes, 'byte')} of it.`;
 }
 
-export async function showBody(body: StoredBody, headers: RawHeaders): Promise<CapturedBody> {
+export async function showBody(body: StoredBody, headers: RawHeaders, isReply: boolean): Promise<CapturedBody> {
   const type = headerValue(headers, 'content-type') ?? '';
-  const { bytes, isWhole: isDecodedWhole = false, note } = await decode(body, headers);
+  const { bytes, isWhole: isDecodedWhole = false, note, isMasked } = await readable(body, headers, isReply);
   const text = bytes && textOf({ bytes, isWhole: isDecodedWhole }, type);
   return {
     bytes: body.bytes,
     complete: isWhole(body),
-    base64: Buffer.from(body.start, 'latin1').toString('base64'),
+    base64: ((isMasked && bytes) || Buffer.from(body.start, 'latin1')).toString('base64'),
     text,
     pretty: text && prettyOf(text, type),
     note: [gapIn(body), note].filter(Boolean).join(' ') || undefined,

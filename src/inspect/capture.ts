@@ -1,5 +1,7 @@
 // Follows one request that is captured. It only listens, and copies what it keeps.
 import type { Readable } from 'node:stream';
+import { isLoopback } from '../base/address.js';
+import { rememberLast } from '../base/caches.js';
 import { plainName } from '../model/own-headers.js';
 import type { Scheme } from '../model/route.js';
 import type { Settings } from '../model/settings.js';
@@ -7,11 +9,13 @@ import type { BackendRequest } from '../model/transport.js';
 import type { RequestCapture, RequestContext } from '../proxy/context.js';
 import { TunnelLog } from '../proxy/tunnel.js';
 import type { RawHeaders } from '../wire/headers.js';
-import { maskHeaders, maskUrls } from './masking.js';
+import { Secrets } from './masking.js';
 
-export const MAX_BODY_BYTES = 64 * 1024;
+const MAX_BODY_BYTES = 64 * 1024;
+const SMALL_BODY_BYTES = 4 * 1024;
 /** Each piece is an object, so a body that comes byte by byte is joined now and then. */
 const MAX_PIECES = 32;
+const isThisMachine = rememberLast(isLoopback);
 
 /** What is kept of a body. */
 export interface StoredBody {
@@ -38,6 +42,8 @@ export interface StoredHeads {
   secure: boolean;
   isMounted: boolean;
   isUpgrade: boolean;
+  /** It came from this machine with no proxy between, so its `Host` need not be a name that leads here. */
+  isDirect: boolean;
   forwarded: Forwarded | undefined;
   headers: RawHeaders;
   backendRequest: { target: string; headers: RawHeaders } | undefined;
@@ -56,6 +62,8 @@ export interface StoredCapture {
 /** How much more the requests in flight may keep of their bodies. */
 export interface Room {
   bytes: number;
+  /** The last of it is only for the start of each body, so that long streams do not leave a small request nothing. */
+  reserve: number;
 }
 
 class BodyCopy {
@@ -70,7 +78,9 @@ class BodyCopy {
 
   add(chunk: Buffer): void {
     const hasGap = this.#keptBytes < this.bytes;
-    const length = hasGap ? 0 : Math.min(chunk.length, MAX_BODY_BYTES - this.#keptBytes, this.#room.bytes);
+    const { bytes, reserve } = this.#room;
+    const allowed = Math.max(0, bytes - reserve, Math.min(bytes, SMALL_BODY_BYTES - this.#keptBytes));
+    const length = hasGap ? 0 : Math.min(chunk.length, MAX_BODY_BYTES - this.#keptBytes, allowed);
     this.bytes += chunk.length;
     if (length === 0) return;
     this.#room.bytes -= length;
@@ -78,8 +88,11 @@ class BodyCopy {
     if (this.#pieces.push(chunk.toString('latin1', 0, length)) > MAX_PIECES) this.#pieces = [this.#pieces.join('')];
   }
 
-  finish(ended: boolean): StoredBody {
+  release(): void {
     this.#room.bytes += this.#keptBytes;
+  }
+
+  stored(ended: boolean): StoredBody {
     return { start: this.#pieces.join(''), bytes: this.bytes, ended };
   }
 }
@@ -93,7 +106,7 @@ function secretNames(settings: Settings, isSent: boolean): string[] | undefined 
 
 export class Capturing implements RequestCapture {
   readonly #context: RequestContext;
-  readonly #settings: Settings;
+  #settings: Settings;
   readonly #requestBody: BodyCopy | undefined;
   readonly #replyBody: BodyCopy;
   #onUpload: ((chunk: Buffer) => void) | undefined;
@@ -121,6 +134,8 @@ export class Capturing implements RequestCapture {
   }
 
   onAttempt(request: BackendRequest): void {
+    // The service may have been changed, or added, while the request waited for an endpoint.
+    if (!this.#sent) this.#settings = this.#context.destination?.owner.settings ?? this.#settings;
     this.#sent = request;
   }
 
@@ -141,59 +156,70 @@ export class Capturing implements RequestCapture {
   }
 
   finish(complete: boolean): StoredCapture {
-    const replyBody = this.#replyBody.finish(complete);
+    if (this.#onUpload) {
+      const body = this.#context.client.body as Readable;
+      // A request that reached no backend has a body that nobody read. What has arrived of it would now be dropped.
+      if (body.readableLength > 0) body.read();
+      body.off('data', this.#onUpload);
+    }
+    this.#requestBody?.release();
+    this.#replyBody.release();
+    return this.soFar(complete);
+  }
+
+  soFar(complete = false): StoredCapture {
+    const secrets = new Secrets();
+    const heads = JSON.stringify(this.#heads(secrets));
+    const replyBody = this.#replyBody.stored(complete);
+    const masked = secrets.maskEchoes(replyBody.start);
+    // An edited string is made of slices, which would keep the original alive.
+    if (masked !== replyBody.start) replyBody.start = Buffer.from(masked, 'latin1').toString('latin1');
     return {
-      heads: JSON.stringify(this.#heads()),
-      requestBody: this.#requestBody?.finish(this.#stopListening(this.#requestBody)),
+      heads,
+      requestBody: this.#requestBody?.stored(this.#isUploaded(this.#requestBody)),
       replyBody: replyBody.bytes > 0 ? replyBody : undefined,
       tunnel: this.#tunnel,
     };
   }
 
-  /** Returns whether the request's body has all been seen. */
-  #stopListening(copy: BodyCopy): boolean {
-    if (!this.#onUpload) return true;
-    const { client } = this.#context;
-    const body = client.body as Readable;
-    // A request that reached no backend has a body that nobody read. What has arrived of it would now be dropped.
-    if (body.readableLength > 0) body.read();
-    body.off('data', this.#onUpload);
-    return client.length === undefined ? body.readableEnded : copy.bytes === Number(client.length);
+  #isUploaded({ bytes }: BodyCopy): boolean {
+    const { body, length } = this.#context.client;
+    if (Buffer.isBuffer(body)) return true;
+    return length === undefined ? (body as Readable).readableEnded : bytes === Number(length);
   }
 
-  #heads(): StoredHeads {
+  #heads(secrets: Secrets): StoredHeads {
     const { client, origin, hostname, progress, url } = this.#context;
     const [sent, headers, trailers] = [this.#sent, this.#headers, this.#trailers];
     const [{ urlScheme }, { tunnelTo }] = [client, client.connection];
-    const target = maskUrls(client.url);
-    const path = hostname || (url === client.url && !origin?.base) ? target : origin?.base + maskUrls(url);
+    const target = secrets.maskUrl(client.url);
+    const path = hostname || (url === client.url && !origin?.base) ? target : origin?.base + secrets.maskUrl(url);
+    const ofReply = (fields: RawHeaders): RawHeaders =>
+      secrets.maskHeaders(fields).map((text, i) => (i % 2 === 0 ? text : secrets.maskEchoes(text)));
     return {
-      url: `${origin?.scheme}://${origin?.host}${path}`,
+      url: `${origin?.scheme}://${origin?.host || 'localhost'}${path}`,
       host: client.host,
       target,
       http2: client.http2,
       secure: client.secure,
       isMounted: client.mounted !== undefined,
       isUpgrade: client.upgrade !== undefined,
+      isDirect: isThisMachine(client.address) && !origin?.trusted && origin?.host === client.host,
       forwarded: hostname && (urlScheme ?? tunnelTo) ? { urlScheme, tunnelTo } : undefined,
-      headers: maskHeaders(client.rawHeaders, secretNames(this.#settings, false)),
+      headers: secrets.maskHeaders(client.rawHeaders, secretNames(this.#settings, false)),
       backendRequest: sent && {
-        target: maskUrls(sent.target),
+        target: secrets.maskUrl(sent.target),
         headers: [
           'Host',
           sent.host,
-          ...maskHeaders(sent.headers, secretNames(this.#settings, true)),
+          ...secrets.maskHeaders(sent.headers, secretNames(this.#settings, true)),
           ...framingOf(sent),
         ],
       },
       backendReply: progress?.replyStatus
-        ? { status: progress.replyStatus, headers: maskHeaders(progress.replyHeaders ?? []) }
+        ? { status: progress.replyStatus, headers: ofReply(progress.replyHeaders ?? []) }
         : undefined,
-      reply: headers && {
-        status: this.#status,
-        headers: maskHeaders(headers),
-        trailers: trailers && maskHeaders(trailers),
-      },
+      reply: headers && { status: this.#status, headers: ofReply(headers), trailers: trailers && ofReply(trailers) },
     };
   }
 }

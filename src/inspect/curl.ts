@@ -1,7 +1,9 @@
 // A captured request as a command for a POSIX shell. All of it was written by a client, and must stay data when pasted.
 import { isUtf8 } from 'node:buffer';
+import { hostnameOf, isLoopback } from '../base/address.js';
 import { type Header, MASK } from '../model/request-record.js';
-import { headerValue } from '../wire/headers.js';
+import { headerValue, isNamed, withoutHeaders } from '../wire/headers.js';
+import { readable } from './bodies.js';
 import type { StoredBody, StoredHeads } from './capture.js';
 import { isWhole, type Original, pairsOf } from './replay.js';
 
@@ -34,10 +36,11 @@ function notesOn({ heads, body }: Original, headers: Header[], user: string | un
   const masked = [
     ...(heads.url.includes(MASK) ? ['the URL'] : []),
     ...new Set(headers.filter(([, value]) => value.includes(MASK)).map(([name]) => `the header ${name}`)),
+    ...(body?.start.includes(MASK) ? ['the body'] : []),
   ];
   const hasToken = headers.some(([name]) => /^(?:authorization|slashgate-token)$/i.test(name));
   return [
-    masked.length > 0 && `Credentials are not kept. Fill in or remove ${MASK} in ${masked.join(', ')}.`,
+    masked.length > 0 && `Credentials are masked. Fill in or remove ${MASK} in ${masked.join(', ')}.`,
     user !== undefined &&
       !hasToken &&
       'The user was signed in. Add a token of your own, in the header Slashgate-Token.',
@@ -65,7 +68,31 @@ function proxyOptions({ forwarded, host, target }: StoredHeads, gatewayUrl: stri
     : proxy;
 }
 
-export function curlFor(original: Original, user: string | undefined, gatewayUrl: string): string {
+/** After `curl -H 'Host: shop.example'`, the URL alone would lead to another machine, or to another port of this one. */
+function connectOption({ isDirect, isMounted, host }: StoredHeads, gatewayUrl: string): string | undefined {
+  if (!isDirect || isMounted || !URL.canParse(gatewayUrl)) return undefined;
+  const { host: ownHost, hostname, port, protocol } = new URL(gatewayUrl);
+  const name = hostnameOf(host);
+  const leadsHere = host === ownHost || (/:\d+$/.test(host) && (isLoopback(name) || name.endsWith('.localhost')));
+  return leadsHere
+    ? undefined
+    : `--connect-to ${quotedWord(`::${hostname}:${port || (protocol === 'https:' ? 443 : 80)}`)}`;
+}
+
+/** A compressed body in which a field is masked is given as plain text, so that the field can be filled in. */
+async function withMaskedBody(original: Original): Promise<Original> {
+  const { heads, body } = original;
+  const { bytes, isMasked, isWhole = false } = body ? await readable(body, heads.headers, false) : {};
+  if (!bytes || !isMasked) return original;
+  return {
+    ...original,
+    heads: { ...heads, headers: withoutHeaders(heads.headers, (name) => isNamed(name, 'content-encoding')) },
+    body: { start: bytes.toString('latin1'), bytes: bytes.length, ended: isWhole },
+  };
+}
+
+export async function curlFor(captured: Original, user: string | undefined, gatewayUrl: string): Promise<string> {
+  const original = await withMaskedBody(captured);
   const { method, heads, body } = original;
   const has = (name: string): boolean => headerValue(heads.headers, name) !== undefined;
   const headers = pairsOf(heads.headers).filter(
@@ -81,7 +108,7 @@ export function curlFor(original: Original, user: string | undefined, gatewayUrl
     'curl',
     method === 'HEAD' ? '--head' : (method !== 'GET' || body) && `-X ${quotedWord(method)}`,
     quotedWord(heads.url),
-    proxyOptions(heads, gatewayUrl),
+    proxyOptions(heads, gatewayUrl) ?? connectOption(heads, gatewayUrl),
     /[[\]{}]/.test(heads.url) && '--globoff',
     /\/\.\.?(?:[/?]|$)/.test(heads.url) && '--path-as-is',
     heads.http2 && heads.url.startsWith('http:') && '--http2-prior-knowledge',

@@ -1,4 +1,5 @@
 // Which requests a list is to have.
+import { randomBytes } from 'node:crypto';
 import { messageOf } from '../base/errors.js';
 import { quoted } from '../base/text.js';
 import { parseCount, parseDurationMs } from '../base/units.js';
@@ -18,12 +19,17 @@ export interface Filter {
   words: string[];
   /** In milliseconds since 1970. */
   since: number;
-  /** For each process, the number of the last request that the reader has seen. Undefined without a cursor. */
+  /** For each mark, the number of the last request that the reader has seen. Undefined without a cursor. */
   after: Record<string, number> | undefined;
   limit: number;
 }
 
-/** An id is its process's mark and its number there. A cursor is each process's latest id. */
+/** Keeps ids apart between workers, and between runs. */
+export function newMark(): string {
+  return randomBytes(4).toString('hex');
+}
+
+/** An id is a mark and a number. A cursor is the latest id of each mark. */
 export function partsOfId(id: string): [mark: string, number: number] | undefined {
   const [, mark, number] = /^([\da-f]+)-(\d{1,15})$/.exec(id) ?? [];
   return mark === undefined ? undefined : [mark, Number(number)];
@@ -77,8 +83,8 @@ function isFor(wanted: string, { namespace = '', service, pod }: RequestSummary,
   return live !== undefined && table.servicesOf(live).some(({ spec }) => spec.name === wanted);
 }
 
-function hasStatus(statuses: string[], { status, failed }: RequestSummary): boolean {
-  const fitting = [`${status}`, `${Math.floor(status / 100)}xx`, failed && 'failed'];
+function hasStatus(statuses: string[], { status, failed, waiting }: RequestSummary): boolean {
+  const fitting = [`${status}`, `${Math.floor(status / 100)}xx`, (failed || waiting) && 'failed'];
   return statuses.some((wanted) => fitting.includes(wanted));
 }
 

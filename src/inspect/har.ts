@@ -3,7 +3,7 @@ import { STATUS_CODES } from 'node:http';
 import { VERSION } from '../api/version.js';
 import type { CapturedBody, Header, RequestRecord } from '../model/request-record.js';
 import { splitQuery } from '../url/normalize.js';
-import { decode } from './bodies.js';
+import { readable } from './bodies.js';
 import type { StoredRequest } from './inspector.js';
 import { recordOf } from './record.js';
 
@@ -48,7 +48,7 @@ function requestOf({ method, path, capture }: RequestRecord, origin: string): ob
 async function responseOf({ status, capture, sentBytes }: RequestRecord, stored: StoredRequest): Promise<object> {
   const { headers = [], body } = capture?.reply ?? {};
   const kept = stored.capture?.replyBody;
-  const decoded = kept && (await decode(kept, headers.flat())).bytes;
+  const decoded = kept && (await readable(kept, headers.flat(), true)).bytes;
   const binary = body && { text: decoded?.toString('base64') ?? body.base64, encoding: 'base64' };
   return {
     status,

@@ -1,5 +1,5 @@
 // One process's records of its requests. They stay here until somebody asks.
-import { randomBytes } from 'node:crypto';
+import { isOpenRoute } from '../access/hosts.js';
 import { forEachInSlices } from '../base/pacer.js';
 import type { Caller } from '../model/caller.js';
 import type { Client } from '../model/client.js';
@@ -8,12 +8,13 @@ import type { RequestSummary } from '../model/request-record.js';
 import type { Route } from '../model/route.js';
 import { keyOf } from '../model/service.js';
 import type { Settings } from '../model/settings.js';
-import type { RequestContext, Writes } from '../proxy/context.js';
+import { NO_REPLY, type RequestContext, type Writes } from '../proxy/context.js';
 import type { ExitObserver } from '../proxy/recorder.js';
 import { settingsAt } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
 import { Capturing, type Room, type StoredCapture } from './capture.js';
-import { type Filter, matches, partsOfId } from './filter.js';
+import { type Filter, matches, newMark, partsOfId } from './filter.js';
+import { Hangs } from './hangs.js';
 import { ReplayClient, type ReplayOrder } from './replay-client.js';
 import { Shelves } from './shelves.js';
 import { type Slot, Tail } from './tail.js';
@@ -43,7 +44,7 @@ interface Kept extends StoredRequest {
   bytes: number;
 }
 
-/** One process's part of a list, with its newest request first. */
+/** One mark's part of a list, with its newest request first. */
 export interface Listed {
   cursor: string;
   missed: number;
@@ -85,11 +86,15 @@ function capturedBytes({ heads, requestBody, replyBody }: StoredCapture): number
   return 2 * heads.length + (requestBody?.start.length ?? 0) + (replyBody?.start.length ?? 0);
 }
 
-/** Each kind has a shelf of its own, so that strangers' 401s or a scan's 404s do not push out a service's 500. */
-function kindOf({ status, progress }: RequestContext): string {
-  if (status >= 500 || progress?.failed) return 'failed';
-  if (status < 400) return 'served';
-  return progress ? 'rejected' : 'refused';
+/** Each kind has a shelf of its own, so that strangers' 401s, a scan's 404s or a poll's 500s do not push out a POST's. */
+function kindOf({ client, status, progress }: RequestContext, failed: boolean): string {
+  return `${status} ${failed} ${progress ? 'sent' : 'refused'} ${client.method === 'GET'}`;
+}
+
+/** Health checks, probes and the status page's own calls would fill the tail. */
+function isRoutine({ client, route, status, error }: RequestContext): boolean {
+  if (client.replayOf !== undefined) return false;
+  return status < 400 || (status >= NO_REPLY && (error === undefined || isOpenRoute(client, route)));
 }
 
 function isSameRoute(a: Route | undefined, b: Route | undefined): boolean {
@@ -99,10 +104,10 @@ function isSameRoute(a: Route | undefined, b: Route | undefined): boolean {
 export class Inspector implements ExitObserver, RequestSource {
   /** The services whose switch is on, as `NAMESPACE/NAME`. */
   switchedOn: ReadonlySet<string> = new Set();
-  /** Keeps ids apart between workers, and between runs. */
-  readonly #mark = randomBytes(4).toString('hex');
+  readonly #mark = newMark();
   readonly #options: InspectorOptions;
   readonly #tail: Tail;
+  readonly #hangs: Hangs;
   readonly #failures: Shelves<Kept>;
   readonly #captures: Shelves<Kept>;
   readonly #room: Room;
@@ -113,9 +118,11 @@ export class Inspector implements ExitObserver, RequestSource {
     const { workers } = options;
     this.#options = options;
     this.#tail = new Tail(Math.ceil(TAIL_LENGTH / workers));
+    this.#hangs = new Hangs(options.table);
     this.#failures = new Shelves(FAILURE_BYTES / workers, FAILURES_ON_SHELF);
     this.#captures = new Shelves(CAPTURE_BYTES / workers, CAPTURES_ON_SHELF);
-    this.#room = { bytes: Math.floor(IN_FLIGHT_BYTES / workers) };
+    const bytes = Math.floor(IN_FLIGHT_BYTES / workers);
+    this.#room = { bytes, reserve: Math.floor(bytes / 4) };
   }
 
   /**
@@ -134,10 +141,10 @@ export class Inspector implements ExitObserver, RequestSource {
   };
 
   onExit(context: RequestContext, complete: boolean, endedAt: number): void {
-    const { client, status } = context;
-    // Health checks and the status page's own calls would fill the tail.
-    if (context.servedOwnPage && (status < 400 || status >= 499) && client.replayOf === undefined) return;
+    const { client } = context;
+    if (context.servedOwnPage && isRoutine(context)) return;
     const slot = this.#tail.add(context, endedAt, this.#options.table);
+    this.#hangs.onExit(context, endedAt, slot.number);
     if (slot.failed || context.capture || this.#listener || client.replayOf) this.#keep(slot, context, complete);
   }
 
@@ -158,11 +165,13 @@ export class Inspector implements ExitObserver, RequestSource {
       if (found && items.length < filter.limit) items.push({ endedAt: found.endedAt, summary: found.summary });
       else missed++;
     });
-    return [{ cursor: this.#idOf(latest), missed: filter.after ? missed : 0, items }];
+    return [this.#hangs.list(filter), { cursor: this.#idOf(latest), missed: filter.after ? missed : 0, items }];
   }
 
   async find(id: string): Promise<StoredRequest | undefined> {
     const [mark, number = 0] = partsOfId(id) ?? [];
+    const hang = mark === this.#hangs.mark ? this.#hangs.find(number) : undefined;
+    if (hang) return typeof hang === 'number' ? this.find(this.#idOf(hang)) : hang;
     const found = mark === this.#mark ? this.#get(number) : undefined;
     return found && { summary: found.summary, capture: found.capture };
   }
@@ -187,7 +196,7 @@ export class Inspector implements ExitObserver, RequestSource {
     for (const client of this.#replays.keys()) client.leave();
   }
 
-  /** What the traffic listener would check, and that an admin who cannot reach that gets no way to other services. */
+  /** An admin may be unable to reach the traffic listener, so a replay must not be a way to other services. */
   #checkReplay({ method, host, target, originalTarget, headers, forwarded }: ReplayOrder): void {
     const { routeOf, maxHeaderSize } = this.#options;
     // A forward proxy goes by the host alone, which cannot be edited.
@@ -224,7 +233,7 @@ export class Inspector implements ExitObserver, RequestSource {
     const summary = slot.summary(this.#idOf(number), capture !== undefined);
     // Anybody can make up names, so those of no service share a shelf.
     const isKnown = this.#options.table.services.get(namespace, service) !== undefined;
-    const shelf = isKnown ? `${namespace}/${service} ${kindOf(context)}` : kindOf(context);
+    const shelf = `${isKnown ? `${namespace}/${service}` : ''} ${kindOf(context, slot.failed)}`;
     const bytes = bytesOf(summary);
     if (capture)
       this.#captures.add(shelf, { number, endedAt, summary, capture, bytes: bytes + capturedBytes(capture) });

@@ -41,7 +41,7 @@ async function captureOf(heads: StoredHeads, { requestBody, replyBody, tunnel }:
       url,
       httpVersion: http2 ? 'HTTP/2' : 'HTTP/1.1',
       headers: pairsOf(headers),
-      body: requestBody && (await showBody(requestBody, headers)),
+      body: requestBody && (await showBody(requestBody, headers, false)),
     },
     backendRequest: backendRequest && { ...backendRequest, headers: pairsOf(backendRequest.headers) },
     backendReply: backendReply && { ...backendReply, headers: pairsOf(backendReply.headers) },
@@ -49,7 +49,7 @@ async function captureOf(heads: StoredHeads, { requestBody, replyBody, tunnel }:
       status: reply.status,
       headers: pairsOf(reply.headers),
       trailers: reply.trailers && pairsOf(reply.trailers),
-      body: replyBody && (await showBody(replyBody, reply.headers)),
+      body: replyBody && (await showBody(replyBody, reply.headers, true)),
     },
     outcome: tunnel ? tunnelOutcome(tunnel) : grpcOutcome(heads),
   };

@@ -1,5 +1,5 @@
-// What a replay sends. It is a new request of the admin's own: it has none of the original's credentials, since none are
-// kept, and passes every check that a client's does.
+// What a replay sends. It is a new request of the admin's own: it has no credential of the original's headers or URL,
+// and passes every check that a client's does.
 import { isUtf8 } from 'node:buffer';
 import { quoted } from '../base/text.js';
 import { GatewayError } from '../model/errors.js';
@@ -7,6 +7,7 @@ import { isProxyClaim } from '../model/own-headers.js';
 import { type Header, MASK, type Replay, type ReplayDraft } from '../model/request-record.js';
 import { headerValue, MAX_FIELDS } from '../wire/headers.js';
 import type { StoredBody, StoredHeads } from './capture.js';
+import { maskFields } from './masking.js';
 import type { ReplayOrder } from './replay-client.js';
 
 const SAFE_METHODS = ['GET', 'HEAD', 'OPTIONS'];
@@ -53,7 +54,7 @@ export function draftOf(original: Original): ReplayDraft {
     // A masked parameter stays, for the admin to fill in. Without it, a DELETE of one thing may be a DELETE of all.
     target: heads.target,
     headers: given.filter((header) => !isLeftOut(header)),
-    body: isText ? bytes.toString() : undefined,
+    body: isText ? maskFields(bytes.toString(), false) : undefined,
     leftOut: [...new Set(given.filter(isLeftOut).map(([name]) => `the header ${name}`))],
     refusal: refusalOf(original),
   };
@@ -107,12 +108,14 @@ export function orderFor(original: Original, json: string, address: string): Rep
     method = draft.method,
     target = draft.target,
     headers = draft.headers,
-    body: text,
+    body: given,
     confirm,
   } = readEdits(json);
   checkRequestLine(method, target);
   checkHeaders(headers);
-  if (text !== undefined && typeof text !== 'string') throw invalid('body must be text');
+  if (given !== undefined && typeof given !== 'string') throw invalid('body must be text');
+  const text = given === draft.body ? undefined : given;
+  if (text?.includes(MASK)) throw invalid(`part of the body was masked; to edit it, fill in or remove each ${MASK}`);
   if (!SAFE_METHODS.includes(method) && confirm !== true)
     throw invalid(`a ${method} may change something; to send it again all the same, add "confirm": true`);
 

@@ -10,7 +10,7 @@ import type { Table } from '../table/table.js';
 import { curlFor } from './curl.js';
 import { readFilter, readParameter } from './filter.js';
 import { harOf } from './har.js';
-import type { RequestSource, StoredRequest } from './inspector.js';
+import type { Listed, RequestSource, StoredRequest } from './inspector.js';
 import { originalOf, recordOf } from './record.js';
 import { type Original, orderFor } from './replay.js';
 
@@ -53,7 +53,8 @@ export class RequestsApi {
   async list(query: Query): Promise<RequestList> {
     const filter = readFilter(query);
     const parts = await this.#options.source.list(filter);
-    const all = parts.flatMap(({ items }) => items).sort((a, b) => b.endedAt - a.endedAt);
+    const rank = ({ summary }: Listed['items'][number]): number => (summary.waiting ? 1 : 0);
+    const all = parts.flatMap(({ items }) => items).sort((a, b) => rank(b) - rank(a) || b.endedAt - a.endedAt);
     const items = all.slice(0, filter.limit).map(({ summary }) => summary);
     const missed = parts.reduce((sum, part) => sum + part.missed, filter.after ? all.length - items.length : 0);
     const cursor = parts.map((part) => part.cursor).join();

@@ -2,13 +2,13 @@
 import { detached } from '../base/text.js';
 import type { AttemptSummary, RequestSummary } from '../model/request-record.js';
 import type { Route } from '../model/route.js';
-import type { RequestContext } from '../proxy/context.js';
+import { NO_REPLY, type RequestContext } from '../proxy/context.js';
 import type { Attempt } from '../proxy/progress.js';
 import type { LivePod } from '../table/live-pod.js';
 import { LiveService } from '../table/live-service.js';
 import { findPodPort } from '../table/resolve.js';
 import type { Table } from '../table/table.js';
-import { maskUrls } from './masking.js';
+import { maskMessage, maskPath } from './masking.js';
 
 const MAX_PATH_BYTES = 512;
 const MAX_NAME_CHARS = 253;
@@ -19,7 +19,6 @@ const MAX_ATTEMPTS = 10;
 /** V8 copies a substring that is shorter than this. A longer one keeps alive what it was cut from, query and all. */
 const SLICED_FROM_CHARS = 13;
 const [QUESTION_MARK, HASH] = [0x3f, 0x23];
-const CLIENT_LEFT = 499;
 
 /** A copy of bounded length, which refers to no other string. */
 function clipped(text: string, maxChars: number): string {
@@ -42,11 +41,13 @@ function summarize(attempts: Attempt[], sentAt: number): AttemptSummary[] {
   }));
 }
 
-function errorOf({ error, progress, wasIdle, status }: RequestContext): string | undefined {
+function errorOf({ client, error, progress, wasIdle, status }: RequestContext): string | undefined {
   const told = error?.message ?? progress?.failure;
-  if (told !== undefined) return clipped(told, MAX_ERROR_CHARS);
+  if (told !== undefined) return clipped(maskMessage(told), MAX_ERROR_CHARS);
+  if (progress?.grpcError) return `the call ended with gRPC status ${progress.grpcError}`;
   if (wasIdle) return 'the idle timeout ended the request';
-  return status === CLIENT_LEFT ? 'the client left before a reply' : undefined;
+  if (status !== NO_REPLY) return undefined;
+  return client.replayOf ? 'the replay got no reply in time' : 'the client left before a reply';
 }
 
 /** Of a pod's services, the one that sends to the port that is asked for, or else the first. */
@@ -86,7 +87,7 @@ export class Slot {
   /** One byte longer than a path that is kept whole. */
   readonly #path: Buffer;
 
-  constructor(path: Buffer) {
+  constructor(path: Buffer = Buffer.alloc(MAX_PATH_BYTES + 1)) {
     this.#path = path;
   }
 
@@ -94,7 +95,7 @@ export class Slot {
     const { client, progress, status } = context;
     this.number = number;
     this.endedAt = Date.now();
-    this.failed = status >= 400 || progress?.failure !== undefined;
+    this.failed = status >= 400 || (progress?.failure ?? progress?.grpcError) !== undefined;
     this.#method = clipped(client.method, 32);
     this.#copyPath(client.method === 'CONNECT' ? client.host : client.url);
     this.#status = status;
@@ -121,8 +122,7 @@ export class Slot {
       id,
       time: new Date(this.endedAt - durationMs).toISOString(),
       method: this.#method,
-      // Java puts its session's id into the path.
-      path: maskUrls(path) + (this.#pathLength > MAX_PATH_BYTES ? '…' : ''),
+      path: maskPath(path) + (this.#pathLength > MAX_PATH_BYTES ? '…' : ''),
       status: this.#status,
       failed: this.failed,
       error: this.#error,

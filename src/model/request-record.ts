@@ -12,7 +12,7 @@
 //
 // An error is a `Status`, whose message is written for the user.
 
-/** Stands where a credential was. The credential itself is not kept. */
+/** Stands where a credential was. */
 export const MASK = '***masked***';
 
 export type Header = [name: string, value: string];
@@ -37,10 +37,12 @@ export interface RequestSummary {
   method: string;
   /** As the client wrote it, without the query. A long one ends in `…`. For a `CONNECT`, it is `HOST:PORT`. */
   path: string;
-  /** 101 for a tunnel, and 499 if the client left before a reply. */
+  /** 101 for a tunnel, and 499 if the client left before a reply. 0 while it waits for one. */
   status: number;
   /** A status from 400 on, a reply that the backend broke off, or a gRPC error. */
   failed: boolean;
+  /** It has not ended, and its backend has been silent for 2 s. When it ends, it is listed again under a new id. */
+  waiting?: true | undefined;
   /** The gateway's own error, or what went wrong at the backend. */
   error?: string | undefined;
   namespace?: string | undefined;
@@ -70,7 +72,7 @@ export interface CapturedBody {
   bytes: number;
   /** False if only its start is kept. */
   complete: boolean;
-  /** The bytes that are kept, as they passed. */
+  /** The bytes that are kept, as they passed. If a field in them is masked, they are decompressed too. */
   base64: string;
   /** Those bytes decompressed, if they are UTF-8. It comes from a client or backend: show it only as text. */
   text?: string | undefined;
@@ -107,7 +109,7 @@ export interface ReplayDraft {
   /** The path and the query. A `MASK` in it has to be filled in or removed. */
   target: string;
   headers: Header[];
-  /** Missing if there is none, or if it is not text. Left out of a `Replay`, the captured bytes are sent. */
+  /** Missing if there is none, or if it is not text. Unless it is edited, the captured bytes are sent, with no `MASK`. */
   body?: string | undefined;
   /** What the original had and this has not, such as `the header Authorization`. */
   leftOut: string[];
@@ -127,7 +129,7 @@ export interface RequestQuery {
   namespace?: string;
   /** `NAMESPACE/NAME`, or a name in any namespace. */
   service?: string;
-  /** `failed`, a class such as `5xx`, or a code. Several are separated by commas. */
+  /** `failed` (which includes `waiting`), a class such as `5xx`, or a code. Several are separated by commas. */
   status?: string;
   /** Words that must all be in the summary, in any case. */
   search?: string;
@@ -144,7 +146,7 @@ export interface RequestList {
   apiVersion: 'v1';
   /** With `after`, `missed` counts the requests that are left out, as they are no longer kept or are over the limit. */
   metadata: { cursor: string; missed: number };
-  /** The one that ended last comes first. */
+  /** Those that wait come first, and then the one that ended last. */
   items: RequestSummary[];
 }
 

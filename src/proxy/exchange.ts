@@ -70,6 +70,10 @@ export class Exchange extends Progress implements ReplySink, Work {
     this.#owner = context.destination.owner;
   }
 
+  get context(): ProxyContext {
+    return this.#context;
+  }
+
   start(): void {
     const context = this.#context;
     this.#active = true;
@@ -310,7 +314,10 @@ export class Exchange extends Progress implements ReplySink, Work {
   }
 
   #grpcError(fields: RawHeaders): Outcome | undefined {
-    return this.#protocol?.http2 ? errorInGrpcStatus(fields) : undefined;
+    const code = this.#protocol?.http2 ? headerValue(fields, 'grpc-status') : undefined;
+    if (code === undefined || !/^[1-9]\d?$/.test(code)) return undefined;
+    this.grpcError = code;
+    return errorInGrpcStatus(code);
   }
 
   #addInFlight(change: number): void {

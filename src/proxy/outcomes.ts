@@ -5,7 +5,6 @@ import { formatDuration } from '../base/units.js';
 import { type Report, warning } from '../model/event.js';
 import type { LastResults } from '../model/last-results.js';
 import type { PassOver } from '../model/traffic.js';
-import { headerValue, type RawHeaders } from '../wire/headers.js';
 import type { ProxyContext } from './context.js';
 
 /** An endpoint's failures make one `BackendFailed` event in this time at most. */
@@ -42,8 +41,7 @@ export function errorInStatus(status: number): Outcome | undefined {
 }
 
 /** gRPC's errors come with a 200, in the head or in the trailers. */
-export function errorInGrpcStatus(fields: RawHeaders): Outcome | undefined {
-  const code = headerValue(fields, 'grpc-status') ?? '';
+export function errorInGrpcStatus(code: string): Outcome | undefined {
   return GRPC_SERVER_ERRORS.includes(code) ? { kind: 'errorReply', answer: `with gRPC status ${code}` } : undefined;
 }
 

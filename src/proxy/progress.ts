@@ -39,6 +39,8 @@ export class Progress {
   replyStatus = 0;
   /** Set if the backend failed, even after a 200: a cut body, or a gRPC error. */
   failure: string | undefined;
+  /** The code that a gRPC call ended with, unless that is 0. */
+  grpcError: string | undefined;
   /** Only a request that is sent again has these, so the usual one allocates nothing. */
   #earlier: Attempt[] | undefined;
 
@@ -60,7 +62,7 @@ export class Progress {
   }
 
   /** Since when it has been the backend's turn. A reply without a length may be quiet for as long as it likes. */
-  protected owedSince({ body }: Client): number | undefined {
+  owedSince({ body }: Client): number | undefined {
     // If some of the upload lies unread, it is the backend that holds it up.
     const awaitsUpload =
       body !== undefined && !Buffer.isBuffer(body) && !body.readableEnded && body.readableLength === 0;

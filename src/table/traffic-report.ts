@@ -1,20 +1,23 @@
 import { forgetWaiting } from '../model/last-results.js';
 import { keyOf } from '../model/service.js';
 import type { Tallies, TrafficReport } from '../model/traffic.js';
+import type { Work } from './endpoint.js';
 import type { Table } from './table.js';
+
+/** What the endpoints that have requests in flight are doing. */
+export function workIn(table: Table): Work[] {
+  const busy = table.apiEndpoint ? [table.apiEndpoint] : [];
+  for (const service of table.services.all()) if (service.usedTally?.inFlight) busy.push(...service.endpoints);
+  for (const { inFlight, destinations } of table.podTallies.size > 0 ? table.pods.all() : [])
+    if (inFlight > 0) for (const { endpoints } of destinations?.values() ?? []) busy.push(...endpoints);
+  return [...new Set(busy)].flatMap(({ work }) => work);
+}
 
 /** Requests that hang or stream have not ended, and so have to be asked how they are going. */
 function reviewWork(table: Table): void {
-  const busy = table.apiEndpoint ? [table.apiEndpoint] : [];
-  for (const service of table.services.all()) {
-    if (!service.usedTally) continue;
-    forgetWaiting(service.usedTally.results);
-    if (service.usedTally.inFlight > 0) busy.push(...service.endpoints);
-  }
+  for (const { usedTally } of table.services.all()) if (usedTally) forgetWaiting(usedTally.results);
   for (const { results } of table.podTallies.values()) forgetWaiting(results);
-  for (const { inFlight, destinations } of table.podTallies.size > 0 ? table.pods.all() : [])
-    if (inFlight > 0) for (const { endpoints } of destinations?.values() ?? []) busy.push(...endpoints);
-  for (const endpoint of busy) for (const work of endpoint.work) work.review?.();
+  for (const work of workIn(table)) work.review?.();
 }
 
 /** The table's own tallies, and not copies. */

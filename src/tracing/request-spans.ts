@@ -116,7 +116,7 @@ export class RequestSpans implements RequestTrace {
     const last = this.#attempts.at(-1);
     if (last && grpcStatus !== undefined && /^\d{1,2}$/.test(grpcStatus)) {
       for (const each of [span, last.span]) each.setAttribute('rpc.grpc.status_code', Number(grpcStatus));
-      if (cause && errorInGrpcStatus(grpcFields as RawHeaders)) last.errorType = `grpc_${grpcStatus}`;
+      if (cause && errorInGrpcStatus(grpcStatus)) last.errorType = `grpc_${grpcStatus}`;
     }
     if (last && context.wasIdle) last.errorType = 'idle_timeout';
     for (const [index, attempt] of attempts.entries()) this.#endAttempt(index, attempt);

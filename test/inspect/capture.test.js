@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { createServer } from 'node:http';
 import { test } from 'node:test';
 import { brotliCompressSync, deflateRawSync, gzipSync } from 'node:zlib';
-import { maskHeaders, maskUrls } from '../../dist/inspect/masking.js';
+import { maskUrls, Secrets } from '../../dist/inspect/masking.js';
 import { FakeCluster, TOKEN } from '../support/fake-cluster.js';
 import { connectHttp2, grpcBackend, grpcClient, request2 } from '../support/http2.js';
 import { latest, listed, posting, REQUESTS, replay, textAt, valueIn } from '../support/inspector.js';
@@ -20,6 +20,7 @@ import {
   until,
 } from '../support/wire.js';
 
+const maskHeaders = (headers) => new Secrets().maskHeaders(headers);
 const M = '***masked***';
 const SWITCH = '/api/v1/captures/default/web';
 const noise = (bytes) => createHash('shake256', { outputLength: bytes }).digest();
@@ -67,6 +68,50 @@ test('capture has both sides of the request and of the reply, with credentials m
   );
 });
 
+test('a credential that the backend says back is not kept', async (t) => {
+  const set = ['web:request-headers=X-Tenant: hush-tenant-0123'];
+  const g = await rig(t, { inspect: true, set });
+  const echoes = 'hush-tenant-0123 hushBasic012345 hush-cookie-0123 hush-query-01234';
+  const body = `cannot use ${echoes} or hush-new-cookie-0 for order-0123456789`;
+  const answer = response('500 X', [`X-Debug: ${echoes}`, 'Set-Cookie: a=hush-new-cookie-0'], body);
+  const headers = ['Authorization: Basic hushBasic012345==', 'Cookie: a=hush-cookie-0123'];
+  equal((await g.send(`${P}/?key=hush-query-01234&id=order-0123456789`, { headers, answer })).body, body);
+  const record = await latest(g);
+  const { text, base64, complete } = record.capture.reply.body;
+  match(text, /^cannot use \*{3}masked[\w* ]+ for order-0123456789$/);
+  ok(complete && !(JSON.stringify(record) + atob(base64)).includes('hush'));
+});
+
+test("a body's credential fields are masked wherever it is shown, and a replay still sends them", async (t) => {
+  const g = await rig(t, { inspect: true });
+  const json = '{"key":"é","user":{"newPassword" : "hush \\" hush"}}';
+  const answered = '{"access_token":"hush","Authorization":["Bearer hush"],"password":"is too short"}';
+  const answer = response('400 X', ['Content-Encoding: gzip'], gzipSync(answered).toString('latin1'));
+  for (const [bytes, ...headers] of [
+    [gzipSync(json), 'Content-Encoding: gzip'],
+    [Buffer.from(JSON.stringify({ json, form: 'password=hush' }))],
+    [Buffer.from('user%5Bpassword%5D=hush&client_secret=hush&key=1')],
+    [Buffer.from('--a\r\nContent-Disposition: form-data; name="password"\r\n\r\nhush\r\n--a\r\n\0')],
+    [Buffer.from(json.padEnd(65000, '\n'))],
+  ]) {
+    const body = bytes.toString('latin1');
+    await g.send(`${P}/`, { ...posting(body, headers), answer });
+    const record = await latest(g);
+    for (const part of ['', '/curl', '/har']) {
+      const shown = await textAt(g, `${REQUESTS}/${record.id}${part}`);
+      const unpacked = shown.match(/[\w+/]{16,}/g).map((word) => Buffer.from(word, 'base64').toString('latin1'));
+      ok(![shown, ...unpacked].some((text) => text.includes('hush') || text.startsWith('\x1f\x8b')), part);
+    }
+    match(record.capture.reply.body.text, /"is too short"/);
+    equal((await replay(g, record, { confirm: true, body: record.replay.body })).status, 200);
+    equal(g.backend.seen.at(-1).body, body);
+  }
+  const record = await latest(g);
+  equal(record.replay.body.trim(), `{"key":"é","user":{"newPassword" : "${M}"}}`);
+  match((await replay(g, record, { confirm: true, body: `${record.replay.body} ` })).message, /body was masked/);
+  match(await textAt(g, `${REQUESTS}/${record.id}/curl`), /^# .* in the body\./);
+});
+
 test('masking finds credentials however they are spelt, and leaves the rest', () => {
   for (const url of [
     '/?TOKEN=hush',
@@ -80,6 +125,7 @@ test('masking finds credentials however they are spelt, and leaves the rest', ()
     '/?next=/a?token=hush',
     '/?a=1;secret=hush',
     '/?a=eyJhush.eyJhush.hush',
+    '/?a=Bearer%20eyJhush.eyJhush.hush',
     'https://alice:hush@localhost/',
     'http://localhost/.slashgate/callback?state=hush',
   ])
@@ -92,6 +138,9 @@ test('masking finds credentials however they are spelt, and leaves the rest', ()
     ['Cookie', 'hush=='],
     ['Set-Cookie', 'hush; Path=/'],
     ['Sec-WebSocket-Protocol', 'chat, base64url.bearer.authorization.k8s.io.hush'],
+    ['Sec-WebSocket-Protocol', 'chat, hush9f86d081884c7d65'],
+    ['X-Upstream', 'Bearer hush'],
+    ['X-MasterKey', 'hush'],
     ['Link', '</a?token=hush>; rel=next'],
     ['Refresh', '0; url=/a?ticket=hush'],
   ];
@@ -99,6 +148,8 @@ test('masking finds credentials however they are spelt, and leaves the rest', ()
   const harmless = [
     'Idempotency-Key',
     '7',
+    'Sec-WebSocket-Protocol',
+    'graphql-transport-ws, v1.kernel.websocket.jupyter.org',
     'Accept',
     'text/html,*/*;q=0.8',
     'Access-Control-Allow-Credentials',
@@ -203,12 +254,14 @@ test('bodies in flight share a bound, and give it back', async (t) => {
   g.backend.answer = responseHead('200 OK', ['Content-Length: 65537']) + start;
   const streams = Array.from({ length: 193 }, () => g.open(`${P}/stream`));
   await until('every stream to have begun', () => streams.every(({ text }) => text.endsWith(start)));
-  equal((await g.send(`${P}/tight`, { answer: response('200 OK', [], 'ok') })).body, 'ok');
-  equal((await latest(g)).capture.reply.body.note, 'Only the first 0 of 2 bytes are kept.');
+  const answer = response('200 OK', [], start);
+  equal((await g.send(`${P}/tight`, { ...posting('small'), answer })).body, start);
+  const { request, reply } = (await latest(g, 'search=tight')).capture;
+  deepEqual([request.body.text, reply.body.note], ['small', 'Only the first 4096 of 65536 bytes are kept.']);
   for (const { socket } of streams) socket.resetAndDestroy();
   await g.untilNothingInFlight();
-  await g.send(`${P}/again`);
-  equal((await latest(g)).capture.reply.body.text, 'ok');
+  await g.send(`${P}/again`, { answer });
+  equal((await latest(g)).capture.reply.body.text, start);
 });
 
 test("a tunnel's and a gRPC call's outcome are shown", async (t) => {
@@ -230,9 +283,22 @@ test("a tunnel's and a gRPC call's outcome are shown", async (t) => {
   match(outcome, /the backend ended the tunnel\. The client sent 3 bytes, and the backend 1\.$/);
 
   await new Promise((resolve) => grpcClient(t, g, 'rpc').Say({ text: 'fail' }, resolve));
-  const call = await latest(g, 'service=rpc');
+  const call = await latest(g, 'service=rpc&status=failed');
+  match(call.error, /gRPC status 5/);
   equal(call.capture.outcome, 'The gRPC call ended with NOT_FOUND (5): no such');
   equal((await replay(g, call, { confirm: true })).capture.outcome, call.capture.outcome);
+});
+
+test("a hang behind the API server's proxy is listed, and so is one on a pod's route", async (t) => {
+  const [cluster, backend] = [await FakeCluster.start(t), await Backend.start(t, { answer: () => undefined })];
+  cluster.deploy('web', [backend.port]);
+  const g = await cluster.proxyHere(t, ['--admin-listen', '127.0.0.1:0', '--via', 'apiserver'], backend);
+  const local = await rig(t, { backend, objects: [service(), pod('web-0', backend.port)] });
+  cluster.answer = () => undefined;
+  g.open(`/api/v1${P}/`);
+  local.open(`${NS}/pods/web-0/proxy/`);
+  const [{ error }, { pod: name, waiting }] = await Promise.all([g, local].map((each) => latest(each, 'service=web')));
+  deepEqual([error, name, waiting], ["still waiting for a reply from the API server's proxy", 'web-0', true]);
 });
 
 test('proxy captures no request for the API, follows no annotation, and filters a replay', async (t) => {

@@ -67,6 +67,67 @@ test('refusals, broken replies and clients that leave are failures, and own page
   match(items[0].path, /^.{512}…$/);
 });
 
+test('neither a path nor an error that quotes the request shows a credential', async (t) => {
+  const g = await rig(t, { tokenAuthFile: tempFile(t, 'tokens', 'alice-0123456789abcdef,alice,1\n') });
+  await g.send('/a', { host: 'alice:hush@localhost' });
+  await g.send('/.slashgate/sign-in?to=http://127.0.0.1:1/?a=hush');
+  await g.send(`${P}/reset-password/hush9f86d081884c7d659a2f/form`);
+  await g.send(`${P}/bot123:hush9f86d081884c7d659a2f/send`);
+  await g.send(`${P}/a/eyJhush.eyJ${'hush'.repeat(200)}.hush`);
+  await g.send('/a/eyJhush.eyJhush.hush', { headers: ['Slashgate-Token: alice-0123456789abcdef'] });
+  await g.send(`${P}/orders/9f86d081884c7d659a2feaa0`);
+  const items = await listed(g);
+  deepEqual([items.length, paths(items)[0]], [7, '/orders/9f86d081884c7d659a2feaa0']);
+  deepEqual(
+    items.filter((item) => JSON.stringify(item).includes('hush')),
+    [],
+  );
+});
+
+test('a sign-in that cannot begin is a failure', async (t) => {
+  const g = await rig(t, {
+    oidcIssuerUrl: `http://127.0.0.1:${await closedPort()}`,
+    oidcClientId: 'gateway',
+    oidcEmailDomains: 'example.com',
+  });
+  const { status } = await g.send('/.slashgate/sign-in', { host: `localhost:${new URL(g.url).port}` });
+  deepEqual([status, (await listed(g, 'status=failed'))[0]?.status], [503, 503]);
+});
+
+test('a request that hangs is listed first, and its link outlasts it', async (t) => {
+  const [g, workers] = await Promise.all([rig(t, { inspect: true }), rig(t, { inspect: true, workers: 2 })]);
+  const check = async (g) => {
+    g.open(`${P}/stream`, { answer: responseHead('200 OK', ['Transfer-Encoding: chunked']) });
+    await g.backend.untilHit('/stream');
+    const client = g.open(`${P}/hangs`, { ...posting('sent'), answer: () => undefined });
+    const { peer } = await g.backend.untilHit('/hangs');
+    const { id, status, waiting, error, capture } = await latest(g, 'service=web&status=failed');
+    deepEqual([status, waiting, capture.request.body.text], [0, true, 'sent']);
+    equal(error, `still waiting for a reply from ${g.backend.address}`);
+    await g.send(`${P}/later`, { answer: response('200 OK') });
+    const { items, metadata } = await g.admin(REQUESTS);
+    deepEqual([paths(items), items[0].id], [['/hangs', '/later'], id]);
+    deepEqual(await listed(g, `after=${metadata.cursor}`), []);
+    peer.socket.write(response('503 X'));
+    await until('the reply', () => client.text);
+    deepEqual(paths(await listed(g, `after=${metadata.cursor}`)), ['/hangs']);
+    const ended = await g.admin(`${REQUESTS}/${id}`);
+    deepEqual([ended.status, ended.waiting], [503, undefined]);
+  };
+  await Promise.all([g, workers].map(check));
+});
+
+test("a POST's failure outlasts its service's other failures", async (t) => {
+  const g = await rig(t, { backend: await Backend.start(t, { answer: byPath }), inspect: true });
+  await g.send(`${P}/422`, posting('a'));
+  await g.send(`${P}/500`, posting('a'));
+  await flood(g, 420, (i) => `${P}/${i % 2 ? 404 : 500}`);
+  deepEqual(
+    (await listed(g, 'search=POST')).map(({ captured }) => captured),
+    [true, true],
+  );
+});
+
 test("a failure outlasts floods of successes, of its service's 404s and of other failures", async (t) => {
   const backend = await Backend.start(t, { answer: byPath });
   const g = await rig(t, { backend, services: { 'web:http': backend.port, other: backend.port } });

@@ -118,14 +118,16 @@ test('the curl command sends the same request, and runs nothing that is in it', 
     ['/', posting(ALL_BYTES)],
     ['/', { ...posting('a\r\n'), method: 'GET' }],
     ['/', posting('')],
+    ['/', { host: 'localhost' }],
   ]) {
     const { seen } = await g.send(P + path, options);
     const command = await commandFor();
     ok(!/[^\P{Cc}\n]/u.test(command), command);
+    equal(command.includes('--connect-to'), 'host' in options);
     const { out } = await run(t, ['sh', '-c', command], { cwd, env: { no_proxy: '*' } });
     deepEqual([out, essence(g.backend.seen.at(-1))], ['ok', essence(seen)], command);
   }
-  deepEqual([readdirSync(cwd), g.backend.seen.length], [[], 10]);
+  deepEqual([readdirSync(cwd), g.backend.seen.length], [[], 12]);
 
   await g.send(`${P}/?token=a`, posting('a'.repeat(70_000), ['X-`id`-Token: a']));
   match(await commandFor(), /^# .* Fill in .* in the URL, the header X-_id_-Token\.\n# The body was cut short/);
