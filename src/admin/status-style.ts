@@ -51,7 +51,7 @@ code, pre, textarea, .headers tbody :is(th, td) { font: .8rem/1.5 ui-monospace, 
   background: radial-gradient(circle at .5rem 50%, var(--card) .35rem, var(--muted) .4rem) }
 [aria-checked=true]::before { background: radial-gradient(circle at 1.2rem 50%, var(--card) .35rem, var(--good) .4rem) }
 #requests { max-height: 38rem } #requests li { padding: 0 } #requests a:hover { background: var(--well) }
-#requests a { display: grid; grid-template-columns: 3.2rem minmax(0, 1fr) auto; gap: 0 .5rem; padding: .3rem .5rem; color: inherit; text-decoration: none; align-items: baseline }
+#requests a { display: grid; grid-template-columns: minmax(3.2rem, max-content) minmax(0, 1fr) auto; gap: 0 .5rem; padding: .3rem .5rem; color: inherit; text-decoration: none; align-items: baseline }
 .target, .remarks { overflow: hidden; text-overflow: ellipsis; white-space: nowrap } .remarks { grid-column: 2 / -1; font-size: .85rem }
 #request { padding-top: .5rem; outline: none; scroll-margin-top: .5rem } h3 { font-size: 1rem; margin: 0 } h4, .headers thead th:first-child { font-size: .9rem; font-weight: 600; color: inherit; margin: .75rem 0 .25rem }
 pre, .hint { margin: 0; padding: .5rem .7rem; background: var(--well); border-radius: 6px } .hint { margin-top: .5rem } pre { max-height: 18rem; overflow: auto; white-space: pre-wrap }

@@ -43,10 +43,11 @@ export class RequestPanel {
     );
   }
 
-  /** Only a tunnel's record changes, when that closes. */
+  /** A tunnel's record changes when that closes, and a waiting request's when it ends, which also gives it a new id. */
   async refresh(): Promise<void> {
     const { record } = this;
-    if (record?.status === SWITCHING_PROTOCOLS && record.capture) await this.#load(record.id).catch(() => undefined);
+    const mayChange = record?.waiting || (record?.status === SWITCHING_PROTOCOLS && record.capture);
+    if (mayChange && this.#id) await this.#load(this.#id).catch(() => undefined);
   }
 
   async #load(id: string): Promise<void> {
@@ -77,6 +78,7 @@ export class RequestPanel {
       capture && element('div', { class: 'actions' }, ...actions),
       capture && refusal && element('p', { class: 'muted' }, `It cannot be replayed: ${refusal}.`),
       !capture &&
+        !record.waiting &&
         element(
           'p',
           { class: 'hint' },
@@ -111,6 +113,6 @@ export class RequestPanel {
   }
 
   #tell({ id }: RequestRecord, ...children: Child[]): void {
-    if (id === this.#id) show('request-result', children);
+    if (id === this.record?.id) show('request-result', children);
   }
 }

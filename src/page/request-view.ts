@@ -17,7 +17,8 @@ function size(bytes: number): string {
   return bytes < 1024 ? `${bytes} B` : `${figure(bytes / 1024)} KiB`;
 }
 
-export function statusBadge({ status, failed }: Pick<RequestSummary, 'status' | 'failed'>): HTMLElement {
+export function statusBadge({ status, failed, waiting }: RequestSummary): HTMLElement {
+  if (waiting) return badge('partial', 'waiting');
   const isClients = status >= 400 && status < 500;
   return badge(isClients ? 'partial' : failed ? 'bad' : 'good', `${status}`);
 }
@@ -38,7 +39,7 @@ export function factsOf(request: RequestSummary): string {
     whereTo(request),
     user && `by ${user}`,
     firstByteMs !== undefined && `first byte after ${duration(firstByteMs)}`,
-    `${duration(durationMs)} in all`,
+    `${duration(durationMs)} ${request.waiting ? 'so far' : 'in all'}`,
     traceId && `trace ${traceId}`,
   ];
   return facts.filter(Boolean).join(' · ');

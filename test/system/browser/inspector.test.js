@@ -108,3 +108,15 @@ test(
     }
   },
 );
+
+test('a request that hangs is shown as waiting, and then as it ended', needs(), async (t) => {
+  const g = await rig(t, { inspect: true });
+  g.open(`${P}/slow`, { answer: () => {} });
+  const page = await openPage(t, g.adminUrl);
+  await page.locator('#requests a', { has: page.locator('.partial', { hasText: 'waiting' }) }).click();
+  await untilText(page, '#request h3', 'waiting GET /slow');
+  (await g.backend.untilHit('/slow')).peer.write(response('200 OK', [], 'at last'));
+  await untilText(page, '#reply-body', 'at last');
+  await page.getByRole('button', { name: 'Copy as curl' }).click();
+  await untilText(page, '#request-result pre', '/slow');
+});
