@@ -163,8 +163,10 @@ test('with workers, each shares out its own connections and places', { skip }, a
   const limits = ['--workers', '2', '--max-connections', '8', '--max-requests-per-service', '4'];
   const g = await serve(t, ['--service', `web=${backend.url}`, ...limits], { backend });
   times(40, () => g.open(`${P}/hold`));
+  // A slow worker is handed fewer connections, so more follow until both are full.
+  const isFull = async () => (await g.metric('slashgate_connections_open')) === 16;
+  await until('full workers', async () => (await isFull()) || void g.open(`${P}/hold`));
   await backend.untilHit('/hold', 8);
-  await until('full workers', async () => (await g.metric('slashgate_connections_open')) === 16);
   for (let i = 0; i < 4; i++) equal((await g.send(`${P}/`, from(g, 2 + i))).status, 200);
 });
 
