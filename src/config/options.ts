@@ -250,6 +250,7 @@ const LIMITS = {
   maxConnections: listenerOption(
     kind.numeric('N|auto', 'auto', parseMaxConnections),
     'client connections, for each worker; auto is 20000, or what the limit on file descriptors allows',
+    IN_PROXY,
   ),
   maxConnectionsPerClient: listenerOption(
     kind.orFalse(kind.count(0), '0'),

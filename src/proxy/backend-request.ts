@@ -26,7 +26,7 @@ import { applyRules, type HeaderOptions, requestTrailers, trustsClaims } from '.
 /** What a backend's request is built from. A request's context has it all, and a trial makes it up. */
 interface Asked
   extends Pick<ProxyContext, 'route' | 'origin' | 'destination'>,
-    Partial<Pick<ProxyContext, 'admission' | 'publicAccess' | 'familiarHost' | 'requestId'>> {
+    Partial<Pick<ProxyContext, 'admission' | 'publicAccess' | 'familiarHost' | 'requestId' | 'byClusterName'>> {
   client: Pick<Client, 'method' | 'host' | 'address'> & Partial<Pick<Client, 'body' | 'length' | 'upgrade'>>;
 }
 
@@ -46,11 +46,8 @@ function withServiceHeaders(headers: RawHeaders, settings: Settings, user: User 
   return user && settings['identity-headers'] ? edited.concat(identityHeaders(user)) : edited;
 }
 
-/** `given` are the client's end-to-end headers, and `kept` those of them that may pass. */
-function build(asked: Asked, given: RawHeaders, kept: RawHeaders, trailers?: () => RawHeaders): BackendRequest {
-  const { client, route, origin, familiarHost, requestId } = asked;
-  const { settings } = asked.destination.owner;
-  const headers = withServiceHeaders(kept, settings, asked.admission?.user);
+function addForwardingHeaders(headers: RawHeaders, asked: Asked, given: RawHeaders): void {
+  const { client, route, origin, familiarHost } = asked;
   const earlierHops = origin.trusted ? headerValue(given, 'x-forwarded-for') : undefined;
   const earlierUri = trustsClaims(asked) ? lastValue(given, 'x-forwarded-uri') : undefined;
   const prefix = origin.base + route.prefix;
@@ -62,6 +59,14 @@ function build(asked: Asked, given: RawHeaders, kept: RawHeaders, trailers?: () 
   if (origin.scheme) headers.push('X-Forwarded-Proto', origin.scheme);
   if (prefix) headers.push('X-Forwarded-Prefix', prefix);
   headers.push('X-Forwarded-Uri', earlierUri ?? prefix + (query < 0 ? route.rest : route.rest.slice(0, query)));
+}
+
+/** `given` are the client's end-to-end headers, and `kept` those of them that may pass. */
+function build(asked: Asked, given: RawHeaders, kept: RawHeaders, trailers?: () => RawHeaders): BackendRequest {
+  const { client, route, origin, familiarHost, requestId } = asked;
+  const { settings } = asked.destination.owner;
+  const headers = withServiceHeaders(kept, settings, asked.admission?.user);
+  if (!asked.byClusterName) addForwardingHeaders(headers, asked, given);
   if (requestId) headers.push('X-Request-Id', requestId);
   return {
     method: client.method,

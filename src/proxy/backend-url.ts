@@ -40,12 +40,12 @@ export function isGrpc({ rawHeaders }: Client): boolean {
 }
 
 /**
- * The port's protocol. Where nothing declares one, a gRPC call stays HTTP/2, since nothing else could answer it. So does a
- * request in a tunnel, whose client has chosen that for this very port.
+ * The port's protocol. Where nothing declares one, a gRPC call stays HTTP/2, since nothing else could answer it. In a tunnel
+ * HTTP/2 stays so whatever is declared, since the client has chosen it for this very port.
  */
-export function protocolFor({ client, destination: { protocol } }: ProxyContext): Protocol {
-  if (protocol.name !== undefined) return protocol;
-  const staysHttp2 = client.http2 && (isGrpc(client) || client.connection.tunnelTo !== undefined);
+export function protocolFor({ client, destination: { protocol }, apiPrefix }: ProxyContext): Protocol {
+  if (!client.http2 || apiPrefix) return protocol;
+  const staysHttp2 = client.connection.tunnelTo !== undefined || (protocol.name === undefined && isGrpc(client));
   return staysHttp2 ? { scheme: protocol.scheme, http2: true } : protocol;
 }
 

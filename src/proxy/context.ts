@@ -62,6 +62,8 @@ export class Context implements BodyWriter, ClientListener {
   route: Route | undefined;
   /** Set if the request came to a service's or pod's own hostname. */
   hostname: Hostname | undefined;
+  /** The client asked the forward proxy for a name such as `web.shop`, and expects what a client in the cluster would get. */
+  byClusterName = false;
   origin: ClientOrigin | undefined;
 
   // Written by the sandbox step.
@@ -286,7 +288,7 @@ export type ProxyContext = RequestContext &
   }>;
 
 interface FieldsByOwner {
-  route: 'url' | 'route' | 'hostname' | 'origin';
+  route: 'url' | 'route' | 'hostname' | 'byClusterName' | 'origin';
   sandbox: 'sandboxed' | 'sharesCookies';
   access: 'admission' | 'publicAccess';
   capture: 'capture';

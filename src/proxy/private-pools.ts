@@ -9,14 +9,20 @@ import type { ProxyContext } from './context.js';
 const SIGNS_IN = /^(?:NTLM|Negotiate)(?:\s|$)/i;
 
 const pinned = new WeakMap<ClientConnection, Map<Destination, Endpoint>>();
+const tunnelled = new WeakMap<ClientConnection, Endpoint>();
 
 export function signsInConnection(authorization: string): boolean {
   return SIGNS_IN.test(authorization);
 }
 
-/** The endpoint on which this client's connection is signed in, while that one still serves. */
+/** The requests in a tunnel stay with the endpoint that it was opened to, as a connection's do in the cluster. */
+export function pinTunnel({ client, endpoint }: ProxyContext): void {
+  tunnelled.set(client.connection, endpoint);
+}
+
+/** The endpoint on which this client's connection is signed in, or else its tunnel's, while that one still serves. */
 export function pinnedEndpoint({ client, destination }: ProxyContext): Endpoint | undefined {
-  const endpoint = pinned.get(client.connection)?.get(destination);
+  const endpoint = pinned.get(client.connection)?.get(destination) ?? tunnelled.get(client.connection);
   return endpoint && destination.serving.includes(endpoint) && !endpoint.passedOver ? endpoint : undefined;
 }
 

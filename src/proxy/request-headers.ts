@@ -118,6 +118,7 @@ export function trustsClaims({
 /** For a header that says who or where the user is. An app takes it for the gateway's word. */
 function mayForwardClaim(name: string, context: Writes<'headers'>, { servesOwner }: HeaderOptions): boolean {
   const { client, destination } = context;
+  if (context.byClusterName) return true;
   if (isForwardingHeader(name)) return false;
   if (trustsClaims(context) || client.mounted?.isSetByHost(name) || (servesOwner && !FORWARDED.test(name))) return true;
   if (destination.owner.settings['forward-headers']?.includes(name.toLowerCase())) return true;

@@ -1,6 +1,7 @@
 // `slashgate proxy` as an HTTP and SOCKS5 proxy, against a scripted API server.
 import { deepEqual, equal, match, ok } from 'node:assert/strict';
 import { once } from 'node:events';
+import http from 'node:http';
 import http2 from 'node:http2';
 import https from 'node:https';
 import net from 'node:net';
@@ -228,6 +229,13 @@ test('with the default filters', async (t) => {
       let refusals = 0;
       cluster.onForward = (forward) => refusals++ === 0 && forward.once('data', () => forward.refuse());
       await echoes(await open(g, target));
+      await deploy(`ended-${way.toLowerCase()}`, [echo, echo], TCP);
+      refusals = 0;
+      cluster.onForward = (forward) => refusals++ === 0 && forward.once('end', () => forward.refuse());
+      const ended = await open(g, `ended-${way.toLowerCase()}:7000`);
+      ended.socket.end('once');
+      await ended.untilClosed();
+      equal(ended.text, 'once');
       cluster.onForward = (forward) => forward.once('data', () => forward.refuse());
       const client = await open(g, target, { early: 'ping' });
       await client.untilClosed();
@@ -310,11 +318,50 @@ test('with the default filters', async (t) => {
 
   await t.test('HTTP/2 in a tunnel stays HTTP/2', async () => {
     const server = http2.createServer((request, reply) => reply.end(request.httpVersion));
-    await deploy('h2', [await listen(t, server)], TCP);
-    const socket = await bareTunnel(g, 'h2:7000');
-    const session = http2.connect('http://h2:7000', { createConnection: () => socket });
-    equal((await request2(session, '/')).body, '2.0');
-    session.destroy();
+    const port = await listen(t, server);
+    for (const [name, appProtocol] of [['h2'], ['declared', 'http']]) {
+      await deploy(name, [port], { port: { ...TCP.port, appProtocol } });
+      const socket = await bareTunnel(g, `${name}:7000`);
+      const session = http2.connect(`http://${name}:7000`, { createConnection: () => socket });
+      const { body } = await request2(session, '/');
+      session.destroy();
+      equal(body, '2.0');
+    }
+  });
+
+  await t.test("by the cluster's name, headers pass both ways as they would in the cluster", async () => {
+    const claims = ['X-Forwarded-Proto: https', 'Forwarded: for=192.0.2.7'];
+    const answered = ['Location: https://cart.shop.svc.cluster.local/login', 'Set-Cookie: a=b; Domain=shop.svc'];
+    const answer = `HTTP/1.1 302 Found\r\n${answered.join('\r\n')}\r\nContent-Length: 0\r\n\r\n`;
+    const options = { host: 'cart.shop', answer, headers: [...claims, 'Proxy-Authorization: Basic YTpi'] };
+    for (const reply of [
+      await g.send('http://cart.shop/', options),
+      await g.send('/', { ...options, client: await SOCKS(g, 'cart.shop:80') }),
+    ]) {
+      deepEqual([`Location: ${reply.get('location')}`, `Set-Cookie: ${reply.get('set-cookie')}`], answered);
+      const names = ['x-forwarded-proto', 'forwarded', 'x-forwarded-for', 'x-forwarded-uri', 'proxy-authorization'];
+      deepEqual(names.map(reply.seen.get), ['https', 'for=192.0.2.7', undefined, undefined, undefined]);
+    }
+    const underHostname = await g.send('/', { ...options, host: 'cart.shop.localhost' });
+    deepEqual([underHostname.get('location'), underHostname.seen.get('x-forwarded-proto')], ['/login', 'http']);
+  });
+
+  await t.test("a tunnel's requests stay with one pod while it answers, and tunnels take turns", async () => {
+    const servers = ['a', 'b'].map((name) => http.createServer((_, reply) => reply.end(name)));
+    await deploy('pair', [await listen(t, servers[0]), await listen(t, servers[1])]);
+    const ask = async (client) => {
+      client.text = '';
+      return (await g.send('/', { client })).body;
+    };
+    const answers = [];
+    let client;
+    for (const open of [CONNECT, SOCKS]) {
+      client = await open(g, 'pair:80');
+      answers.push((await ask(client)) + (await ask(client)));
+    }
+    deepEqual(answers.toSorted(), ['aa', 'bb']);
+    servers[answers[1] === 'aa' ? 0 : 1].close().closeAllConnections();
+    equal(await ask(client), answers[0][0]);
   });
 
   await t.test('Redis', needsRedis, async () => {
@@ -363,6 +410,32 @@ test('with the default filters', async (t) => {
     await Promise.all([busy, silent, greeting].map((client) => client.untilClosed()));
     ok(!g.child.err.includes('"level":"error"'), g.child.err);
   });
+});
+
+test('a request is not sent on from a tunnel that has ended, where its reply could not arrive', async (t) => {
+  const received = [];
+  const port = await tcpServer(t, (socket) => socket.end().on('data', (data) => received.push(`${data}`)));
+  const { g } = await start(t, [...ADMIN, '--endpoint', `web=${port}`]);
+  const client = await SOCKS(g, 'web:80');
+  await until('the end', () => client.socket.readableEnded);
+  g.open('/pay', { client, method: 'POST' });
+  await until('the tunnel to close', async () => (await g.metric('slashgate_connections_open')) === 0);
+  const { items } = (await g.send('/.slashgate/api/v1/requests')).json();
+  deepEqual([items.map(({ method }) => method), received], [['CONNECT'], []]);
+});
+
+test('tunnels of every kind count toward --max-connections, and free their places', async (t) => {
+  const { g } = await start(t, [...ADMIN, '--max-connections=3']);
+  const tunnels = [await SOCKS(g, 'echo:7000'), await CONNECT(g, 'echo:7000'), await SOCKS(g, 'web:80')];
+  await echoes(tunnels[0]);
+  equal((await g.send('/', { client: tunnels[2] })).status, 200);
+  equal((await CONNECT(g, 'echo:7000')).code, 503);
+  equal((await SOCKS(g, 'echo:7000')).isOpen, false);
+  await echoes(tunnels[1]);
+  for (const { socket } of g.clients) socket.destroy();
+  await g.untilAtRest();
+  await until('the places', async () => (await g.metric('slashgate_connections_open')) === 0);
+  await echoes(await SOCKS(g, 'echo:7000'));
 });
 
 test('with narrowed filters a tunnel carries only HTTP, which they judge', async (t) => {

@@ -409,12 +409,10 @@ test('proxy: a URL for another host never leads to the API', async (t) => {
   const { cluster, backend } = await clusterWithWeb(t);
   for (const flags of [['--accept-hosts', '^orders$,^localhost$'], ['--disable-filter']]) {
     const g = await cluster.proxyHere(t, flags, backend);
-    for (const host of ['orders', `orders:${g.port}`, 'localhost', 'localhost:3000', `127.0.0.2:${g.port}`])
-      for (const path of ['/api/v1/secrets', `${API}/`])
+    for (const host of ['orders', `orders:${g.port}`, 'localhost', 'localhost:3000', `127.0.0.2:${g.port}`, g.host])
+      for (const path of ['/api/v1/secrets', `${API}/`, '/.slashgate/api/v1/requests'])
         match((await g.send(`http://${host}${path}`, { host })).body, /no forward proxy/);
     deepEqual(cluster.seen.splice(0), []);
     equal((await g.send('http://web.default.localhost/api/v1/secrets')).seen.target, '/api/v1/secrets');
-    equal((await g.send(`http://localhost:${g.port}/version`)).body, 'from the API server');
-    cluster.seen.length = 0;
   }
 });

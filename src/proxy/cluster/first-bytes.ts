@@ -1,7 +1,7 @@
 // Tells what a tunnel carries from the first bytes that its client sends, however late or slowly they come.
 import { METHODS } from 'node:http';
 
-/** A browser begins with one of these: it asks by OPTIONS before it uses another. `PRI` begins HTTP/2. */
+/** An unfinished line is waited for only after these. A page's other methods come after an OPTIONS preflight. `PRI` begins HTTP/2. */
 const STARTS = [...METHODS, 'PRI'].map((method) => `${method} `);
 const REQUEST_LINE = /^[\w!#$%&'*+.^`|~-]+ [^ \n]+ HTTP\/\d/;
 const REST_OF_LINE_SO_FAR = /^[^ \n]*(?: (?:H|HT|HTT|HTTP|HTTP\/)?)?$/;

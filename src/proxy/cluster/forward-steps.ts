@@ -2,7 +2,7 @@
 import { isIP } from 'node:net';
 import { checkMethod, type FilterRules } from '../../access/kubectl-filter.js';
 import { hostIn } from '../../access/other-origins.js';
-import { type HostPort, hostnameOf, isLoopback, joinHostPort, LOOPBACK_NAMES } from '../../base/address.js';
+import { type HostPort, hostnameOf, isLoopback, joinHostPort } from '../../base/address.js';
 import { quoted } from '../../base/text.js';
 import type { Caller } from '../../model/caller.js';
 import type { Client } from '../../model/client.js';
@@ -41,11 +41,16 @@ function isBrowser(caller: Caller): boolean {
   return caller.headers['user-agent']?.startsWith('Mozilla/') || navigationOf(caller) !== undefined;
 }
 
-function notOfTheCluster(name: string): GatewayError {
-  const fix = isIP(name)
-    ? 'give the name and let the proxy resolve it, as with socks5h:// or curl --socks5-hostname'
+/** The `HOST[:PORT]` that a client asks a forward proxy for. A bare `Host` never counts, since any site can rebind its name to here. */
+function targetOf({ connection, method, urlScheme, host }: Client): string | undefined {
+  return connection.tunnelTo ?? (method === 'CONNECT' || urlScheme ? host : undefined);
+}
+
+function adviceFor(name: string): string {
+  if (name === 'localhost') return 'call it without a proxy, as with no_proxy=localhost';
+  return isIP(name)
+    ? "put it in no_proxy, or give a service's name and let the proxy resolve it, as with socks5h:// or curl --socks5-hostname"
     : "it leads only to the cluster's services, as in NAME.NAMESPACE.svc, and finds none of that name";
-  return new GatewayError('Forbidden', `this is no forward proxy for ${quoted(name)}: ${fix}`);
 }
 
 /** Adds to the steps of `kubectl proxy`, whose guards and filters then judge these routes as they do any other. */
@@ -55,15 +60,7 @@ export function forwardSteps(steps: Steps, options: ForwardOptions): Steps {
   const names = new NameFinder(options);
   const own = (): HostPort => options.listeners()[0] ?? { host: '', port: 0 };
 
-  /** The `HOST[:PORT]` that a client asks a forward proxy for. A bare `Host` never counts, since any site can rebind its name to here. */
-  function targetOf({ connection, method, urlScheme, host }: Client): string | undefined {
-    if (connection.tunnelTo !== undefined || method === 'CONNECT') return connection.tunnelTo ?? host;
-    // With `http_proxy` set, a program's requests for the proxy's own address come in this form too.
-    const isOwn = [...LOOPBACK_NAMES, own().host].includes(hostnameOf(host)) && portSuffixOf(host) === `:${own().port}`;
-    return urlScheme && !isOwn ? host : undefined;
-  }
-
-  /** A hostname usually comes with the proxy's port, but a tool may as well give the service's. */
+  /** In `web.shop.localhost:PORT`, the port is usually the proxy's. If it is one of the service's, it chooses that one. */
   async function withPort(hostname: Hostname, port: string): Promise<Hostname> {
     if (hostname.port || hostname.chosen || !port || port === `${own().port}`) return hostname;
     await options.checkNamespace(hostname.namespace);
@@ -74,8 +71,8 @@ export function forwardSteps(steps: Steps, options: ForwardOptions): Steps {
   }
 
   /**
-   * To `http://web.shop/` a browser sends no `Sec-Fetch-*`, so a foreign page's GET looks like the user's. And that origin may
-   * be a real site's. So no page runs there, and only what names another origin is left for the guard to judge.
+   * Redirects a browser from `http://web.shop/` to the service's `localhost` hostname. Only there does it send `Sec-Fetch-*`,
+   * which tells a foreign page's GET from the user's. A request with a foreign `Origin` goes on, for the guard to refuse.
    */
   function toHostname(client: Client, hostname: Hostname): Decision {
     const { origin } = client.headers;
@@ -100,14 +97,17 @@ export function forwardSteps(steps: Steps, options: ForwardOptions): Steps {
     const found = usual
       ? await withPort(usual, port)
       : !isOutside && (await names.find(name, port || (urlScheme === 'https' ? '443' : '80')));
-    if (!found) return notOfTheCluster(name);
+    if (!found)
+      return new GatewayError('Forbidden', `this is no forward proxy for ${quoted(name)}: ${adviceFor(name)}`);
     if (found.kind !== 'pods' && found.namespace === 'default' && found.name === 'kubernetes')
       return new GatewayError('Forbidden', `${quoted(name)} is the API server, to which the forward proxy never leads`);
+    // The usual step routes by `Host`, which is right only if that is the target.
     if (found === usual && client.host === target && method !== 'CONNECT') return undefined;
     // Some clients leave TLS to the proxy.
     const hostname: Hostname = urlScheme === 'https' && !usual ? { ...found, scheme: 'https' } : found;
     context.url = url;
     context.hostname = hostname;
+    context.byClusterName = !usual;
     context.route = url.startsWith('/') ? hostRoute(hostname, url) : undefined;
     context.origin = origins.of(client, true);
     const redirect = usual || method === 'CONNECT' ? undefined : toHostname(client, hostname);
@@ -115,13 +115,13 @@ export function forwardSteps(steps: Steps, options: ForwardOptions): Steps {
     return redirect;
   }
 
-  /** Whatever it leaves without a hostname is routed as usual. */
+  /** If this sets no `hostname`, the usual route step follows. */
   const route: Step = (context) => {
     const target = targetOf(context.client);
     return target === undefined ? undefined : routeTo(target, context);
   };
 
-  /** The filters cannot judge bytes. A first line says nothing of the next, so then there are no bytes at all. */
+  /** With narrowed filters a tunnel may carry only HTTP, since a forbidden request could follow any other first line. */
   function filtered(context: ProxyContext): Decision {
     if (!filter || !isConnect(context)) return undefined;
     const refusal = checkMethod(filter, 'CONNECT');

@@ -15,14 +15,16 @@ import { describeFailure, unreachable } from '../backend-failure.js';
 import type { ProxyContext, Writes } from '../context.js';
 import type { ExchangeOptions } from '../exchange.js';
 import { Failover } from '../failover.js';
+import { pinTunnel } from '../private-pools.js';
 import { Progress } from '../progress.js';
 import { Tunnel, type TunnelLog } from '../tunnel.js';
 import { carriedBy, isHttp2Settings } from './first-bytes.js';
 import type { TunnelRefusals } from './tunnel-refusals.js';
 
-/** A port-forward tells only of a refusal, and late. So the first connection to an endpoint waits this long for one. */
+/** Port-forward never confirms a connection; it only reports a refusal. An endpoint's first connection waits this long for one. */
 const REFUSAL_MS = 250;
 const ONLY_HTTP = 'the tunnel may carry only plain HTTP, since ';
+/** The endpoints whose last connection was not refused, so that the next need not wait. */
 const accepting = new WeakSet<Endpoint>();
 
 export interface OpeningOptions extends Omit<ExchangeOptions, 'replyFilters'> {
@@ -51,7 +53,9 @@ export class TunnelOpening extends Progress implements Work {
   /** All that the client has sent. If a pod refuses, the next one gets it. */
   #kept: Buffer = Buffer.alloc(0);
   #carriesBytes = false;
+  /** The backend has sent bytes or closed, so no other may take its place. */
   #hasAnswer = false;
+  /** Why nothing but HTTP may pass. Empty if anything may. */
   #whyOnlyHttp = '';
   #log: TunnelLog | undefined;
   /** Set while it is counted as an open tunnel. */
@@ -109,7 +113,7 @@ export class TunnelOpening extends Progress implements Work {
     this.#backend = backend;
     backend.allowHalfOpen = true;
     startReading(backend.on('end', this.#onBackendEnd).on('close', this.#onBackendClose), this.#onBackendData);
-    if (this.#carriesBytes) backend.write(this.#kept);
+    if (this.#carriesBytes) this.#send(this.#kept);
     if (this.#client) this.#handOverIfSettled();
     else if (!endpoint.spec.via || accepting.has(endpoint)) this.#onAccepted();
     else this.#timer = setTimeout(() => this.#onAccepted(), REFUSAL_MS);
@@ -141,7 +145,9 @@ export class TunnelOpening extends Progress implements Work {
   }
 
   #limitQuiet(): void {
-    const ms = this.#whyOnlyHttp ? this.#options.headerTimeoutMs : this.#idleTimeoutMs;
+    const { headerTimeoutMs, halfCloseTimeoutMs } = this.#options;
+    const isHalfClosed = this.#client?.socket.readableEnded;
+    const ms = this.#whyOnlyHttp ? headerTimeoutMs : isHalfClosed ? halfCloseTimeoutMs : this.#idleTimeoutMs;
     clearTimeout(this.#timer);
     this.#timer = ms > 0 ? setTimeout(() => this.#refuse(this.#whyOnlyHttp), ms) : undefined;
   }
@@ -151,15 +157,12 @@ export class TunnelOpening extends Progress implements Work {
   }
 
   readonly #onClientData = (chunk: Buffer): void => {
-    const { socket, serveHttp } = this.#client as ClientTunnel;
+    const { socket } = this.#client as ClientTunnel;
     this.#kept = Buffer.concat([this.#kept, chunk]);
     if (this.#log) this.#log.receivedBytes += chunk.length;
     const carried = this.#carriesBytes ? 'bytes' : carriedBy(this.#kept);
     if (carried === 'http') {
-      this.#log?.close('the tunnel turned out to carry HTTP, whose requests are listed by themselves');
-      this.#stop();
-      socket.unshift(this.#kept);
-      serveHttp();
+      this.#serveHttp();
     } else if (carried === "a browser's TLS" && this.#options.guardsOrigins) {
       this.#refuse('it came from a browser, and TLS would hide which page is asking');
     } else if (carried) {
@@ -168,7 +171,22 @@ export class TunnelOpening extends Progress implements Work {
     }
   };
 
+  #serveHttp(): void {
+    const { socket, serveHttp } = this.#client as ClientTunnel;
+    // The client has been told that the pod closed, and may send the request again elsewhere.
+    if (socket.writableEnded) {
+      this.#refuse('');
+      return;
+    }
+    this.#log?.close('the tunnel turned out to carry HTTP, whose requests are listed by themselves');
+    this.#stop();
+    pinTunnel(this.#context);
+    socket.unshift(this.#kept);
+    serveHttp();
+  }
+
   readonly #onClientEnd = (): void => {
+    this.#limitQuiet();
     if (this.#leaveEndpoint) this.#passOn(Buffer.alloc(0));
     else this.#refuse('');
   };
@@ -178,16 +196,20 @@ export class TunnelOpening extends Progress implements Work {
       this.#refuse(this.#whyOnlyHttp);
       return;
     }
-    const unsent = this.#carriesBytes ? chunk : this.#kept;
-    if (unsent.length > 0) this.#backend?.write(unsent);
+    this.#send(this.#carriesBytes ? chunk : this.#kept);
     this.#carriesBytes = true;
     this.#timer?.refresh();
     this.#handOverIfSettled();
   }
 
+  #send(bytes: Buffer): void {
+    if (bytes.length > 0) this.#backend?.write(bytes);
+    if (this.#client?.socket.readableEnded) this.#backend?.end();
+  }
+
   readonly #onBackendData = (chunk: Buffer): void => {
     const backend = this.#backend as Duplex;
-    // An HTTP/2 client speaks without waiting, and then gets the listener's settings. The pod's too would break it.
+    // HTTP/2 goes to the listener, which sends a SETTINGS frame of its own. The pod's is held back, or the client would get both.
     const isWithheld = !this.#hasAnswer && !this.#carriesBytes && isHttp2Settings(chunk);
     this.#hasAnswer = true;
     const { socket } = this.#onAccepted();
@@ -268,11 +290,11 @@ export class TunnelOpening extends Progress implements Work {
     breakOff((this.#client as ClientTunnel).socket);
   }
 
-  /** Once no other endpoint can be tried, plain bytes need nothing of this class. */
+  /** Gives a byte stream to a `Tunnel` once it can no longer fail over. */
   #handOverIfSettled(): void {
     const [socket, backend] = [this.#client?.socket, this.#backend];
     if (!this.#carriesBytes || !socket || !backend) return;
-    if (!this.#hasAnswer && !socket.readableEnded && this.#kept.length <= MAX_KEPT_BYTES) return;
+    if (!this.#hasAnswer && this.#kept.length <= MAX_KEPT_BYTES) return;
     const { endpoint, destination } = this.#context;
     const limits = { halfCloseTimeoutMs: this.#options.halfCloseTimeoutMs, idleTimeoutMs: this.#idleTimeoutMs };
     destination.owner.tally.receivedBytes += this.#kept.length;

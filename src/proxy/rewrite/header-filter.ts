@@ -15,9 +15,11 @@ const HEADER_MAPPERS: Record<string, (value: string, mount: Mount, context: Prox
 };
 const HOLDS_URLS = new NameSet(Object.keys(HEADER_MAPPERS));
 
-function backendHostsOf({ route, request, destination, endpoint }: ProxyContext): string[] {
+function backendHostsOf({ route, request, destination, endpoint, byClusterName }: ProxyContext): string[] {
   const { spec, address, authority } = endpoint;
   const sent = request.host || authority;
+  // Such a client can follow the service's other names itself, and they may lead to another port or scheme.
+  if (byClusterName) return [sent, address, authority];
   const inCluster = ['', `.${route.namespace}`, `.${route.namespace}.svc`, `.${route.namespace}.svc.cluster.local`].map(
     (rest) => route.name + rest,
   );
