@@ -68,7 +68,10 @@ export function createApp({ logger, table, secure }: AdminContext): FastifyInsta
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: 400 },
     frameworkErrors: (_, request, reply) => notFound(request, reply as FastifyReply),
   };
-  const app = Fastify(options);
+  // No route has a schema. Fastify's own compilers for them would add a hundred modules to every start.
+  const noCompiler = (): never => undefined as never;
+  const compilersFactory = { buildValidator: noCompiler, buildSerializer: noCompiler };
+  const app = Fastify({ ...options, schemaController: { compilersFactory } });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
   app.setErrorHandler((error: FastifyError, _, reply) => sendError(reply, asGatewayError(error, logger)));
