@@ -408,6 +408,8 @@ test('skipping what holds no URL changes nothing: whole, a page comes out as it 
   const attributes = [
     ' href="/a"',
     ' SRC=/b',
+    ' Action="/i>&#47;"',
+    ' src=""',
     " ping='/c /d'",
     ' x',
     ' x="<a href=\'/e\'>"',
@@ -423,7 +425,7 @@ test('skipping what holds no URL changes nothing: whole, a page comes out as it 
     .tuple(
       fc.constantFrom('<', '<', '</'),
       fc.constantFrom(...names),
-      fc.array(fc.constantFrom(...attributes), { maxLength: 2 }),
+      fc.array(fc.constantFrom(...attributes), { maxLength: 3 }),
     )
     .map(([start, name, rest]) => `${start}${name}${rest.join('')}>`);
   const other = fc.constantFrom(

@@ -36,10 +36,22 @@ const MAPPERS = new Map<string, Mapper>([
 /** Tags that change how what follows is read, or whose attributes hold URLs only in them. */
 const SPECIAL_TAGS = 'script|style|title|textarea|xmp|iframe|noembed|noframes|plaintext|svg|meta|object';
 const IS_SPECIAL = new RegExp(`^(?:${SPECIAL_TAGS})$`);
-const PLAIN_ATTRIBUTE = `[ \\t\\n\\r]+(?!${[...MAPPERS.keys()].join('|')})[\\w-]+(?:="[^"]*")?`;
-const PLAIN_TAG = `<(?!/?(?:${SPECIAL_TAGS}))(?:/[a-z][a-z\\d-]*|[a-z][a-z\\d-]*(?:${PLAIN_ATTRIBUTE})*[ \\t\\n\\r]*/?)>`;
-/** Text, and whole tags in the plainest spelling that hold no URL. That is most of a page, and needs no tokenizer. */
-const NOTHING_TO_MAP = new RegExp(`[^<]*(?:${PLAIN_TAG}[^<]*)*`, 'iy');
+const SPACE = '[ \\t\\n\\r]';
+const PLAIN_ATTRIBUTES = `(?:${SPACE}+(?!${[...MAPPERS.keys()].join('|')})[\\w-]+(?:="[^"]*")?)*`;
+const TAG_END = `${SPACE}*/?>`;
+const PLAIN_NAME = `(?!${SPECIAL_TAGS})[a-z][a-z\\d-]*`;
+/** A tag in the plainest spelling, up to its end or to the quote before its one URL. Most are such, and need no tokenizer. */
+const PLAIN_TAG = new RegExp(
+  `<(?:/${PLAIN_NAME}>|${PLAIN_NAME}${PLAIN_ATTRIBUTES}(?:${TAG_END}|${SPACE}+(?:href|src|action)="))`,
+  'iy',
+);
+const AFTER_URL = new RegExp(`"${PLAIN_ATTRIBUTES}${TAG_END}`, 'iy');
+
+/** The end of the match that begins at `at`, or 0. */
+function endOf(pattern: RegExp, text: string, at: number): number {
+  pattern.lastIndex = at;
+  return pattern.test(text) ? pattern.lastIndex : 0;
+}
 
 /** Template engines escape more than they must. These are the characters that give a URL its shape. */
 const ESCAPED_PUNCTUATION = /&(?:#x0*(2e|2f|3a|5c)|#0*(46|47|58|92)|(period|sol|colon|bsol));/gi;
@@ -138,16 +150,30 @@ export class HtmlRewriter {
   #tokenize(text: string, position: number): void {
     for (let at = 0; at < text.length; ) {
       if (this.#textFrom === position + at) {
-        NOTHING_TO_MAP.lastIndex = at;
-        NOTHING_TO_MAP.test(text);
-        this.#skipped += NOTHING_TO_MAP.lastIndex - at;
-        at = NOTHING_TO_MAP.lastIndex;
+        const plainEnd = this.#mapPlainTags(text, at, position);
+        this.#skipped += plainEnd - at;
+        at = plainEnd;
         this.#textFrom = position + at;
       }
       const end = text.indexOf('>', at) + 1 || text.length;
       this.#tokenizer.write(text.slice(at, end));
       at = end;
     }
+  }
+
+  /** Passes text and plain tags from `from` on, and returns where the first other tag begins. */
+  #mapPlainTags(text: string, from: number, position: number): number {
+    for (let at = text.indexOf('<', from); at >= 0; ) {
+      let end = endOf(PLAIN_TAG, text, at);
+      if (end > 0 && text[end - 1] === '"') {
+        const [urlStart, urlEnd] = [end, text.indexOf('"', end)];
+        end = urlEnd < 0 ? 0 : endOf(AFTER_URL, text, urlEnd);
+        if (end > 0) this.#replace(position + urlStart, position + urlEnd, mapUrl);
+      }
+      if (end === 0) return at;
+      at = text[end] === '<' ? end : text.indexOf('<', end);
+    }
+    return text.length;
   }
 
   #onTagEnd(at: number, svgOpened: number): void {
