@@ -27,6 +27,8 @@ export interface Tally {
   codes: Record<string, number>;
   /** Those with a 5xx, and those whose reply the backend cut off or never gave. */
   failed: number;
+  /** Requests straight to the service's pods. Only the status page adds these, since metrics have them under `namespace/`. */
+  byPodRoutes: { requests: number; failed: number };
   durations: Histogram;
   receivedBytes: number;
   sentBytes: number;
@@ -47,6 +49,7 @@ export function emptyTally(): Tally {
   return {
     codes: {},
     failed: 0,
+    byPodRoutes: { requests: 0, failed: 0 },
     durations,
     receivedBytes: 0,
     sentBytes: 0,

@@ -19,11 +19,18 @@ interface Interval extends Totals {
   buckets: number[];
 }
 
+interface Sample {
+  byService: Map<string, Interval>;
+  /** Not the sum of the services, which counts a request by a pod's route more than once. */
+  all: Pick<Rate, 'requests' | 'failures'>;
+}
+
 function totalsOf(tallies: readonly (Counts | undefined)[]): Totals {
   const totals = { requests: 0, failures: 0, tunnels: 0 };
   for (const tally of tallies) {
     for (const count of Object.values(tally?.codes ?? {})) totals.requests += count;
-    totals.failures += tally?.failed ?? 0;
+    totals.requests += tally?.byPodRoutes.requests ?? 0;
+    totals.failures += (tally?.failed ?? 0) + (tally?.byPodRoutes.failed ?? 0);
     totals.tunnels += tally?.openTunnels ?? 0;
   }
   return totals;
@@ -38,7 +45,7 @@ function between(before: Counts | undefined, now: Counts, seconds: number): Inte
 
 /** Turns the gateway's running totals into rates, and keeps those of the last polls. */
 export class Rates {
-  readonly #samples: Map<string, Interval>[] = [];
+  readonly #samples: Sample[] = [];
   #last: (Pick<Overview, 'tallies' | 'totals' | 'startedAt'> & { time: number }) | undefined;
   #bounds: number[] = [];
 
@@ -53,23 +60,26 @@ export class Rates {
     const intervals = Object.entries(tallies).map(
       ([key, tally]) => [key, between((last?.tallies ?? tallies)[key], tally, seconds)] as const,
     );
-    if (
-      this.#samples.push(new Map(intervals.filter(([, { requests, tunnels }]) => requests + tunnels > 0))) > MAX_SAMPLES
-    )
-      this.#samples.shift();
+    const byService = new Map(intervals.filter(([, { requests, tunnels }]) => requests + tunnels > 0));
+    const rate = (field: keyof typeof totals): number =>
+      Math.max(0, totals[field] - (last?.totals ?? totals)[field]) / seconds;
+    this.#samples.push({ byService, all: { requests: rate('requests'), failures: rate('failed') } });
+    if (this.#samples.length > MAX_SAMPLES) this.#samples.shift();
   }
 
   /** Oldest first: for one service, or for all together. */
   history(key?: string): Rate[] {
-    return this.#samples.map((sample) =>
-      this.#combine(key === undefined ? [...sample.values()] : [sample.get(key) ?? []].flat()),
+    return this.#samples.map(({ byService, all }) =>
+      key === undefined
+        ? { ...this.#combine([...byService.values()]), ...all }
+        : this.#combine([byService.get(key) ?? []].flat()),
     );
   }
 
   /** The mean of the last few polls, so that a row does not flicker. */
   requestsPerSecond(key: string): number {
     const last = this.#samples.slice(-5);
-    return last.reduce((sum, sample) => sum + (sample.get(key)?.requests ?? 0), 0) / (last.length || 1);
+    return last.reduce((sum, sample) => sum + (sample.byService.get(key)?.requests ?? 0), 0) / (last.length || 1);
   }
 
   /** For one service, or for all together. */

@@ -118,6 +118,8 @@ export class Context implements BodyWriter, ClientListener {
   task: { abort(): void } | undefined;
   /** Set if one of the gateway's own pages answers, and not a refusal or a backend. */
   servedOwnPage = false;
+  /** An open status page reads several times a second, which would bury the traffic in logs, lists and traces. */
+  isStatusPageRead = false;
   /** For the access log: the user whom a sign-in page has signed in or out. */
   signedInOrOut: string | undefined;
 
@@ -273,6 +275,7 @@ export class Context implements BodyWriter, ClientListener {
 export interface RequestContext extends Readonly<Context> {
   task: Context['task'];
   servedOwnPage: boolean;
+  isStatusPageRead: boolean;
   signedInOrOut: string | undefined;
 }
 

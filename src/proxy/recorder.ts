@@ -40,6 +40,7 @@ export class Recorder {
   }
 
   record(context: RequestContext, complete: boolean): void {
+    if (context.isStatusPageRead) return;
     const { destination, route, status, progress, error } = context;
     const endedAt = performance.now();
     const durationMs = progress ? endedAt - progress.sentAt : 0;
@@ -47,10 +48,12 @@ export class Recorder {
       const { tally } = destination.owner;
       count(tally.codes, status);
       this.proxied.requests++;
-      if (status >= 500 || progress?.failed) {
+      const hasFailed = status >= 500 || progress?.failed === true;
+      if (hasFailed) {
         tally.failed++;
         this.proxied.failed++;
       }
+      destination.owner.countForServices?.(hasFailed);
       if (progress) observe(tally.durations, durationMs / 1000);
       else if (status >= 500 && context.endpoint && route && error) {
         // The request had an endpoint, but the gateway could not send it there.

@@ -19,6 +19,8 @@ export interface Owner {
   readonly tally: Tally;
   /** Holds the count that `--max-requests-per-service` bounds. */
   readonly gauge: { inFlight: number };
+  /** Only for a pod's own route: shows a finished request in the rows of the pod's services. */
+  countForServices?(hasFailed: boolean): void;
   /** Why an endpoint is not among those that serve. A pod's own route always serves, and so has no need of this. */
   whyNotServing?(endpoint: Endpoint): string;
   /** For the status page's verdict. `asked` is the port as a route names it. */

@@ -128,6 +128,12 @@ function podDestination(table: Table, pod: LivePod, route: Route): Destination {
     sticky: false,
     tally,
     gauge: pod,
+    countForServices(hasFailed: boolean) {
+      for (const { byPodRoutes } of table.servicesOf(pod).map((service) => service.tally)) {
+        byPodRoutes.requests++;
+        if (hasFailed) byPodRoutes.failed++;
+      }
+    },
     resultsAt: () => results,
     resultsOfPort: () => results,
   };

@@ -77,6 +77,8 @@ test("with two workers, every service of a pod and the index show its route's fa
   const g = await rig(t, { objects, workers: 2 });
   equal((await g.send(`${NS}/pods/a/proxy/`)).status, 500);
   deepEqual(await verdictsOf(g), Array(2).fill(`failing: 127.0.0.1:${backend.port} answered 500`));
+  const { tallies } = await g.admin('/page/overview');
+  for (const key of ['default/web', 'default/twin']) deepEqual(tallies[key]?.byPodRoutes, { requests: 1, failed: 1 });
   // Connections go to the workers in turn, and only one of them has seen the failure.
   for (let i = 0; i < 2; i++) equal((await g.send('/', PAGE)).body.match(/class="bad">\S+ failing/g)?.length, 2);
 
