@@ -44,10 +44,10 @@ export function sendLongReply(
   return reply.type(type).send(body);
 }
 
-function asGatewayError(error: FastifyError, logger: Logger): GatewayError {
+function asGatewayError(error: FastifyError, request: FastifyRequest, logger: Logger): GatewayError {
   if (error instanceof GatewayError) return error;
   const { statusCode = 500, message } = error;
-  if (statusCode === 413) return bodyTooLarge();
+  if (statusCode === 413) return bodyTooLarge(request.routeOptions.bodyLimit);
   if (statusCode < 500) return new GatewayError('BadRequest', message);
   const hasClientLeft = error.code === 'ERR_STREAM_PREMATURE_CLOSE';
   if (!hasClientLeft) logger.error({ err: error }, 'a request failed inside the gateway');
@@ -74,7 +74,9 @@ export function createApp({ logger, table, secure }: AdminContext): FastifyInsta
   const app = Fastify({ ...options, schemaController: { compilersFactory } });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
-  app.setErrorHandler((error: FastifyError, _, reply) => sendError(reply, asGatewayError(error, logger)));
+  app.setErrorHandler((error: FastifyError, request, reply) =>
+    sendError(reply, asGatewayError(error, request, logger)),
+  );
   app.setNotFoundHandler(notFound);
   for (const [path, answer] of OPEN_ROUTES) app.get(path, (_, reply) => send(reply, answer(table.phase)));
   return app;

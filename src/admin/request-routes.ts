@@ -1,12 +1,10 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { MAX_EDITS_BYTES } from '../api/request-body.js';
 import { unmapped } from '../base/address.js';
 import { GatewayError } from '../model/errors.js';
 import { JSON_TYPE } from '../render/json-pieces.js';
 import { type AdminContext, refuseIfReadOnly } from './admin-context.js';
 import { sendLongReply } from './app.js';
-
-/** Room for the largest captured body and its headers, once they are escaped as JSON. */
-const MAX_EDITS_BYTES = 512 * 1024;
 
 interface Route {
   Params: { id: string; namespace: string; name: string };

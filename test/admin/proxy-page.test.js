@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { FakeCluster } from '../support/fake-cluster.js';
 import { posting } from '../support/inspector.js';
 import { NS, P, tempFile } from '../support/rig.js';
-import { Backend, until } from '../support/wire.js';
+import { Backend, response, until } from '../support/wire.js';
 
 const BROWSER = { headers: ['Accept: text/html,*/*'] };
 const API = '/.slashgate/api/v1';
@@ -102,6 +102,39 @@ test("a replay passes the filters, and the page's own calls are not listed", asy
       (await g.send(`${API}/requests/${items[0].id}/replay`, posting(JSON.stringify(edits)))).json().status,
     );
   deepEqual([statuses, backend.seen.length], [[200, 403, 403], 2]);
+});
+
+test('what the page reads is in no log, list or count, even if it is not there, but what it changes is logged', async (t) => {
+  const { g } = await start(t, ['--access-log', '--admin-listen', '127.0.0.1:0']);
+  for (const path of ['overview', 'main.js', 'details?service=default/gone']) await g.send(`${PAGE}/${path}`);
+  equal((await g.send(`${API}/requests/0-1`)).status, 404);
+  deepEqual((await g.send(`${API}/requests`)).json().items, []);
+  doesNotMatch(await (await fetch(`${g.adminUrl}/metrics`)).text(), /^slashgate_(refusals|own_replies)_total/m);
+  await g.send(`${API}/captures/default/web`, { method: 'PUT' });
+  await g.send(`${PAGE}/events`, { headers: ['Sec-Fetch-Site: cross-site'] });
+  deepEqual(
+    g.logs.filter(({ message }) => message === 'request').map(({ method, status }) => `${method} ${status}`),
+    ['PUT 200', 'GET 403'],
+  );
+});
+
+test('the largest captured body can be edited, and a HAR file is sent in pieces', async (t) => {
+  const { backend, g } = await start(t, ['--inspect']);
+  const body = '"'.repeat(60_000);
+  await g.send(`${P}/a`, { ...posting(body), answer: response('200 OK', [], body) });
+  const [{ id }] = (await g.send(`${API}/requests`)).json().items;
+  const replay = (edited) =>
+    g.send(`${API}/requests/${id}/replay`, posting(JSON.stringify({ body: edited, confirm: true })));
+  equal((await replay(`${body}ab`)).status, 200);
+  equal(backend.seen[1].get('content-length'), '60002');
+  match((await replay(body.repeat(5))).json().message, /larger than 512Ki/);
+
+  const har = await g.send(`${API}/requests/har?status=2xx`);
+  equal(har.get('transfer-encoding'), 'chunked');
+  deepEqual(
+    har.json().log.entries.map(({ request }) => request.bodySize),
+    [60_000, 60_002],
+  );
 });
 
 test('a probe ends when the page no longer waits for it', async (t) => {
