@@ -45,7 +45,7 @@ code, pre, textarea, .headers tbody :is(th, td) { font: .8rem/1.5 ui-monospace, 
 .actions { display: flex; flex-wrap: wrap; gap: .4rem; margin: .5rem 0 } .actions input:not([size]) { flex: 1; min-width: 9rem }
 #inspector { grid-column: 1 / -1; display: grid; grid-template-columns: minmax(0, 2fr) minmax(0, 3fr); gap: 0 1.25rem; align-content: start; scroll-margin-top: .5rem }
 #inspector > .bar, #capture-problem, .refused #tail { grid-column: 1 / -1 } #inspector > .bar, #inspector h2 { margin: 0 }
-.refused :is(#filters, #request, #requests, #tail-state) { display: none } #request-search { flex-basis: 100% }
+.refused :is(#capture, #filters, #request, #requests, #tail-state) { display: none } #request-search { flex-basis: 100% }
 #capture { display: flex; gap: .6rem; align-items: baseline; flex-wrap: wrap; font-variant-numeric: tabular-nums }
 [role=switch]::before { content: ""; display: inline-block; width: 1.7rem; height: 1rem; margin-right: .5rem; vertical-align: -.15rem; border-radius: 1rem;
   background: radial-gradient(circle at .5rem 50%, var(--card) .35rem, var(--muted) .4rem) }

@@ -22,22 +22,19 @@ function entry(event: GatewayEvent): HTMLElement {
 /** The newest events that the search finds. */
 export class EventFeed {
   readonly #search: { readonly text: string };
-  #isRefused = false;
 
   constructor(search: { readonly text: string }) {
     this.#search = search;
   }
 
   async refresh(): Promise<void> {
-    if (this.#isRefused) return;
     const { text } = this.#search;
     try {
       const events = await getJson<GatewayEvent[]>('page/events', { search: text });
       if (text === this.#search.text) show('events', events.map(entry));
       show('feed', ['live']);
     } catch (error) {
-      this.#isRefused = error instanceof Refusal && error.status === 403;
-      if (this.#isRefused) show('feed', ['not shown here']);
+      if (error instanceof Refusal && error.status === 403) show('feed', ['not shown here']);
       else this.showLost();
     }
   }

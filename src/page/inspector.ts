@@ -3,9 +3,10 @@ import type { Overview } from '../admin/overview.js';
 import type { CaptureList } from '../model/request-record.js';
 import { getJson } from './calls.js';
 import { badge, byId, type Child, element } from './dom.js';
-import { currentPlace, linkTo } from './place.js';
+import { currentPlace, linkTo, serviceKey } from './place.js';
 import { RequestTail } from './request-list.js';
 import { RequestPanel } from './request-panel.js';
+import { isForTheApi } from './request-view.js';
 import { show } from './show.js';
 
 function timeLeft(until: string): string {
@@ -56,6 +57,10 @@ export class Inspector {
     return this.#tail.isRefused;
   }
 
+  showLost(): void {
+    show('tail-state', ['reconnecting…']);
+  }
+
   /** The next `follow` sets the filters as for another service. */
   forgetService(): void {
     this.#service = undefined;
@@ -68,13 +73,13 @@ export class Inspector {
     this.#service = service;
     if (isOther) this.#tail.showOnlyFailures(hasFailures);
     this.#tail.draw();
-    await Promise.all([(isOther || !request) && this.#tail.load(), this.#panel.choose(request)]);
+    await Promise.all([this.#tail.load(), this.#panel.choose(request)]);
     this.#drawSwitch();
   }
 
   async refresh({ tallies }: Overview): Promise<void> {
     this.#tail.offerServices(Object.keys(tallies));
-    await this.#tail.refresh();
+    await this.#tail.load();
     if (this.isRefused) return;
     const switches = this.#switches;
     const [captures] = await Promise.all([
@@ -89,8 +94,11 @@ export class Inspector {
 
   async #switch(service: string, isOn: boolean): Promise<void> {
     try {
-      const path = `api/v1/captures/${service.split('/').map(encodeURIComponent).join('/')}`;
-      this.#captures = await getJson<CaptureList>(path, {}, { method: isOn ? 'PUT' : 'DELETE' });
+      this.#captures = await getJson<CaptureList>(
+        `api/v1/captures/${service}`,
+        {},
+        { method: isOn ? 'PUT' : 'DELETE' },
+      );
       show('capture-problem', []);
     } catch (error) {
       show('capture-problem', [(error as Error).message]);
@@ -101,8 +109,9 @@ export class Inspector {
 
   /** Without a chosen service, the switch is for that of the chosen request. */
   #drawSwitch(): void {
-    const { namespace, service } = this.#panel.record ?? {};
-    const key = currentPlace().service || (service ? `${namespace}/${service}` : '');
+    const { record } = this.#panel;
+    const ofRecord = record?.service && !isForTheApi(record) ? `${record.namespace}/${record.service}` : '';
+    const key = currentPlace().service || serviceKey(ofRecord);
     if (this.#captures) show('capture', switchFor(key, this.#captures));
   }
 }

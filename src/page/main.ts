@@ -47,7 +47,7 @@ function findPods(): Promise<void> {
 }
 
 function hasFailed(key: string): boolean {
-  return (overview?.tallies[key]?.failed ?? 0) > 0;
+  return rates.totals(key).failures > 0;
 }
 
 /** A service that only its probes fail has no failed request to show. */
@@ -60,7 +60,7 @@ function hasFailuresToShow(key: string): boolean {
 /** A tab in the background needs only its title. */
 function refreshParts(latest: Overview): void {
   const { service } = currentPlace();
-  // A service that is not there is asked for once, since under `slashgate proxy` each refusal is a request in the list.
+  // A service that is not there is asked for once, since under `slashgate proxy` each try may ask the cluster.
   if (!panel.isRefused || latest.services.some(({ key }) => key === service) || !service) void panel.refresh();
   void feed.refresh();
   void inspector.refresh(latest);
@@ -83,6 +83,7 @@ async function poll(): Promise<void> {
     if (overview && error instanceof Refusal && error.status === 401) location.reload();
     showNoOverview(error as Error, lastHeard);
     feed.showLost();
+    inspector.showLost();
   }
   clearTimeout(late);
   setTimeout(poll, POLL_MS);

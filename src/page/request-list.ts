@@ -35,8 +35,10 @@ export class RequestTail {
   readonly #status = byId<HTMLSelectElement>('request-status');
   #items: RequestSummary[] = [];
   #isPaused = false;
-  /** The URL whose answer is on its way. */
+  #isPointedAt = false;
+  /** The URL whose answer is on its way, and the one whose answer is shown. */
   #asked = '';
+  #shown = '';
   /** The gateway shows this visitor no requests. */
   isRefused = false;
 
@@ -45,9 +47,13 @@ export class RequestTail {
     byId('pause').addEventListener('click', () => {
       this.#isPaused = !this.#isPaused;
       byId('pause').textContent = this.#isPaused ? 'Resume' : 'Pause';
-      show('tail-state', [this.#isPaused ? 'paused' : 'live']);
-      void this.refresh();
+      void this.load();
     });
+    // Not `:hover`, which also holds once the page has scrolled the list under a resting pointer.
+    for (const type of ['pointermove', 'pointerleave'])
+      byId('requests').addEventListener(type, () => {
+        this.#isPointedAt = type === 'pointermove';
+      });
   }
 
   showOnlyFailures(isOn: boolean): void {
@@ -64,31 +70,34 @@ export class RequestTail {
     show('request-service', options);
   }
 
-  async refresh(): Promise<void> {
-    if (!this.#isPaused) await this.load();
+  /** Heavy traffic replaces every row each second, so rows stay while the user aims at one, but not once they are in another window. */
+  get #state(): string {
+    if (this.#isPaused) return 'paused';
+    const isAimedAt = this.#isPointedAt || document.querySelector('#requests a:focus-visible') !== null;
+    return isAimedAt && document.hasFocus() ? 'held while you choose' : 'live';
   }
 
-  /** A change of the filters is answered even during a pause. */
+  /** A change of the filters is answered even while the list is not live. */
   async load(): Promise<void> {
     const query = { service: currentPlace().service, status: this.#status.value, search: this.#search.value.trim() };
     const url = urlOf('api/v1/requests', query);
-    if (this.isRefused || url === this.#asked) return;
-    this.#asked = url;
-    const wasPaused = this.#isPaused;
+    const isKept = (): boolean => url === this.#shown && this.#state !== 'live';
+    show('tail-state', [this.#state]);
+    if (url === this.#asked) return;
+    this.#asked = isKept() ? '' : url;
+    if (!this.#asked) return;
     const list = await getJson<RequestList>('api/v1/requests', query).catch((error: Error) => error);
     if (url !== this.#asked) return;
     this.#asked = '';
+    this.isRefused = list instanceof Refusal && list.status === 403;
+    byId('inspector').classList.toggle('refused', this.isRefused);
     if (list instanceof Error) {
-      this.isRefused = list instanceof Refusal && list.status === 403;
-      byId('inspector').classList.toggle('refused', this.isRefused);
       show('no-requests', [this.isRefused ? `Not shown: ${list.message}.` : `Not up to date: ${list.message}.`]);
       return;
     }
-    if (this.#isPaused && !wasPaused) return;
-    // The row under the keyboard's focus stays, or heavy traffic would take it away before Enter is pressed.
-    const focused = document.activeElement?.closest<HTMLElement>('#requests li')?.dataset.key;
-    const held = this.#items.filter(({ id }) => id === focused && !list.items.some((item) => item.id === id));
-    this.#items = [...list.items, ...held];
+    if (isKept()) return;
+    this.#shown = url;
+    this.#items = list.items;
     byId<HTMLAnchorElement>('export').href = urlOf('api/v1/requests/har', query);
     const isFiltered = Object.values(query).some(Boolean);
     show('no-requests', [this.#items.length === 0 && (isFiltered ? 'No request matches.' : 'No requests yet.')]);

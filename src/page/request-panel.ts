@@ -3,7 +3,7 @@ import { call, getJson, urlOf } from './calls.js';
 import { badge, byId, type Child, copy, element } from './dom.js';
 import { currentPlace, linkTo } from './place.js';
 import { editAndReplay, needsFillingIn, replay } from './replay.js';
-import { factsOf, partsOf, statusBadge, withoutPrefix } from './request-view.js';
+import { factsOf, isForTheApi, partsOf, statusBadge, withoutPrefix } from './request-view.js';
 import { show } from './show.js';
 
 const SWITCHING_PROTOCOLS = 101;
@@ -12,6 +12,12 @@ const pathOf = (id: string): string => `api/v1/requests/${encodeURIComponent(id)
 
 function button(action: string, label: string, isOff = false): HTMLElement {
   return element('button', { 'data-action': action, ...(isOff && { disabled: '' }) }, label);
+}
+
+function whyNoCapture(record: RequestRecord): string {
+  return isForTheApi(record)
+    ? 'Requests for the Kubernetes API are never captured.'
+    : 'Its query, headers and bodies were not captured, or have made room for newer ones. Send it again while capture is on.';
 }
 
 /** The chosen request, and what can be done with it. It stays after the gateway has dropped the request. */
@@ -77,13 +83,7 @@ export class RequestPanel {
       error && element('p', { class: 'bad' }, error),
       capture && element('div', { class: 'actions' }, ...actions),
       capture && refusal && element('p', { class: 'muted' }, `It cannot be replayed: ${refusal}.`),
-      !capture &&
-        !record.waiting &&
-        element(
-          'p',
-          { class: 'hint' },
-          'Its query, headers and bodies were not captured. Turn on capture, and send it again.',
-        ),
+      !capture && !record.waiting && element('p', { class: 'hint' }, whyNoCapture(record)),
     ];
   }
 

@@ -32,6 +32,10 @@ export function whereTo({ namespace, service, pod }: RequestSummary): string {
   return pod ? `pod ${namespace}/${pod}` : service ? `${namespace}/${service}` : '';
 }
 
+export function isForTheApi({ namespace, service }: RequestSummary): boolean {
+  return namespace === 'default' && service === 'kubernetes';
+}
+
 export function factsOf(request: RequestSummary): string {
   const { time, user, durationMs, firstByteMs, traceId } = request;
   const facts = [

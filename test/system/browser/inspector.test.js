@@ -7,8 +7,8 @@ import { needs, screenshot } from '../../support/browser.js';
 import { FakeCluster } from '../../support/fake-cluster.js';
 import { findsTheFailure, shop } from '../../support/inspecting.js';
 import { posting } from '../../support/inspector.js';
-import { NS, P, rig } from '../../support/rig.js';
-import { afterPolls, openPage, unreadable, untilRow, untilText } from '../../support/status-page.js';
+import { NS, P, pod, rig, service } from '../../support/rig.js';
+import { afterPolls, openPage, rowOf, unreadable, untilRow, untilText } from '../../support/status-page.js';
 import { Backend, listen, response } from '../../support/wire.js';
 
 for (const [how, options] of [
@@ -119,4 +119,69 @@ test('a request that hangs is shown as waiting, and then as it ended', needs(), 
   await untilText(page, '#reply-body', 'at last');
   await page.getByRole('button', { name: 'Copy as curl' }).click();
   await untilText(page, '#request-result pre', '/slow');
+});
+
+test('no link and no listed request aims the capture switch at the Kubernetes API', needs(), async (t) => {
+  const cluster = await FakeCluster.start(t);
+  cluster.deploy('web', [1]);
+  const g = await cluster.proxyHere(t);
+  await g.send('/api/v1/namespaces/..%2F..%2F..%2F..%2Fapi/services/x/proxy/', { headers: ['Origin: null'] });
+  await g.send('/version');
+  const { items } = (await g.send('/.slashgate/api/v1/requests')).json();
+  equal(items.length, 2);
+  const url = `http://localhost:${g.port}/`;
+  const page = await openPage(t, `${url}#default/web`);
+  await page.getByRole('switch').waitFor();
+  for (const place of [
+    '../../../../api/v1/namespaces/prod',
+    '?request=har',
+    ...items.map(({ id }) => `?request=${id}`),
+  ]) {
+    await page.goto(`${url}#${place}`);
+    await untilText(page, '#request', place.includes('-') ? 'Attempts' : 'Choose a request');
+    await untilText(page, '#capture', 'Choose a service');
+  }
+});
+
+test('rows stay under the pointer and the keyboard, and a pause outlasts Back', needs(), async (t) => {
+  const g = await rig(t, { objects: [service(), pod('a', (await Backend.start(t)).port)] });
+  await g.send(`${NS}/pods/a/proxy/0`);
+  const page = await openPage(t, g.adminUrl);
+  const rows = page.locator('#requests a');
+  await rows.waitFor();
+  await rowOf(page, 'web').locator('[data-label=requests]', { hasText: '1' }).waitFor();
+  const staysAt = async (count) => {
+    await g.send(`${P}/${count}`);
+    await afterPolls(page, 1);
+    equal(await rows.count(), count);
+  };
+  await rows.first().hover();
+  await staysAt(1);
+  await untilText(page, '#tail-state', 'held');
+  await page.mouse.move(0, 0);
+  await rows.nth(1).waitFor();
+  await page.locator('#requests').press('ArrowDown');
+  await staysAt(2);
+
+  await page.getByRole('button', { name: 'Pause' }).click();
+  await rows.first().click();
+  await untilText(page, '#request', 'Attempts');
+  await page.goBack();
+  await staysAt(2);
+});
+
+test('the list says when it is not live, and comes back after a restart that allows it', needs(), async (t) => {
+  const readOnly = await rig(t, { adminReadOnly: true });
+  const open = await rig(t);
+  await open.send(`${P}/hello`);
+  const page = await openPage(t, readOnly.adminUrl);
+  await untilText(page, '#no-requests', 'Not shown');
+  await page.route(/\/(?:page|api)\//, async (route) => {
+    const url = route.request().url().replace(readOnly.adminUrl, open.adminUrl);
+    const reply = await fetch(url);
+    await route.fulfill({ status: reply.status, body: await reply.text() });
+  });
+  await page.getByRole('link', { name: /hello/ }).waitFor();
+  await page.route(/\/(?:page|api)\//, (route) => route.abort());
+  await untilText(page, '#tail-state', 'reconnecting');
 });
