@@ -14,13 +14,13 @@ import { listen } from '../../support/wire.js';
 const UPLOAD_BYTES = 5 << 20;
 const SOURCES = {
   'index.html': '<!doctype html><h1>App</h1><output></output><script type="module" src="/main.js"></script>',
-  'main.js': `import '../../browser/main.css';
+  'main.js': `import './main.css';
     const item = await (await fetch('/api/item?id=7')).json();
     const saved = await (await fetch('/api/save', { method: 'PUT', body: 'x'.repeat(${UPLOAD_BYTES}) })).json();
-    const { lazy } = await import('../../browser/lazy.js');
+    const { lazy } = await import('./lazy.js');
     document.querySelector('output').textContent = [item.id, saved.bytes, lazy].join(' ');`,
   'main.css': 'h1 { background: url(/logo.svg) }',
-  'lazy.js': "import '../../browser/lazy.css'; export const lazy = 'lazy';",
+  'lazy.js': "import './lazy.css'; export const lazy = 'lazy';",
   'lazy.css': 'output { color: rgb(1, 2, 3) }',
   'public/logo.svg': '<svg xmlns="http://www.w3.org/2000/svg"/>',
   'public/js/sw.js': '',
