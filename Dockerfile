@@ -4,7 +4,7 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 # The prepare script would build before the sources are here.
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json ./
+COPY tsconfig.json rolldown.config.js ./
 COPY src src
 RUN npm run build
 RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
@@ -22,5 +22,5 @@ COPY examples examples
 # The base image's user "node". Kubernetes' runAsNonRoot can check only a number.
 USER 1000:1000
 EXPOSE 8080 8081
-ENTRYPOINT ["node", "/app/dist/cli/main.js"]
+ENTRYPOINT ["node", "/app/dist/bin/main.js"]
 CMD ["demo"]

@@ -11,7 +11,7 @@ import { sumOf } from '../../test/support/metrics.js';
 
 export const PROXY_CORE = '0';
 export const LOAD_CORE = availableParallelism() > 1 ? '1' : '0';
-export const SLASHGATE = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+export const SLASHGATE = fileURLToPath(new URL('../../dist/bin/main.js', import.meta.url));
 export const scratch = mkdtempSync(join(tmpdir(), 'slashgate-bench-'));
 
 const children = new Set();

@@ -1,10 +1,12 @@
-import { decodeJwt } from 'jose/jwt/decode';
+import { lazy } from '../base/lazy.js';
 import { andThen, type MaybePromise } from '../base/promises.js';
 import { quoted } from '../base/text.js';
 import { type Authenticator, type Denial, isDenial, type User } from '../model/identity.js';
 import type { Proof, SignInService } from '../model/session.js';
 import { DecisionCache } from './decision-cache.js';
 import { idOfToken, type TokenStore } from './tokens.js';
+
+const jose = lazy<typeof import('jose/jwt/decode')>('jose/jwt/decode');
 
 export const NOT_VALID: Denial = { denied: 'the token is not valid' };
 export const EXPIRED: Denial = { denied: 'the token has expired' };
@@ -19,6 +21,7 @@ export interface UserSources {
 
 /** A JWT's claims, with no check of its signature. They only choose who verifies the token. */
 function unverifiedClaims(token: string): { iss?: unknown; aud?: unknown } {
+  const { decodeJwt } = jose();
   try {
     return decodeJwt(token);
   } catch {

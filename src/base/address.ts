@@ -95,10 +95,12 @@ export class Networks {
   constructor(cidrs: readonly string[]) {
     for (const cidr of cidrs) {
       const [, address = '', bits] = /^([^/%]*)(?:\/(\d{1,3}))?$/.exec(cidr) ?? [];
-      const width = isIP(address) === 6 ? 128 : 32;
-      const prefix = Number(bits ?? width);
-      if (!isIP(address) || prefix > width) throw new Error(`${quoted(cidr)} is not an IP address or a CIDR`);
-      this.#ranges.addSubnet(address, prefix, width === 128 ? 'ipv6' : 'ipv4');
+      const [family, width] = address.includes(':') ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
+      try {
+        this.#ranges.addSubnet(address, Number(bits ?? width), family);
+      } catch {
+        throw new Error(`${quoted(cidr)} is not an IP address or a CIDR`);
+      }
     }
   }
 

@@ -1,8 +1,8 @@
 // What this process takes of the machine. Every reader copes with having no file descriptor left to read with.
-import { readFileSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { performance } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
+import { descriptorLimit } from './system-limits.js';
 
 const SAMPLE_MS = 50;
 /** A minute's worth. */
@@ -29,15 +29,6 @@ export interface ProcessUsage {
 export function residentBytes(): number | undefined {
   try {
     return process.memoryUsage.rss();
-  } catch {
-    return undefined;
-  }
-}
-
-/** The limit on open files, which Node has raised to the hard limit. Only Linux reports it. */
-export function descriptorLimit(): number | undefined {
-  try {
-    return Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1]) || undefined;
   } catch {
     return undefined;
   }

@@ -1,5 +1,4 @@
 #!/usr/bin/env node
-import '../runtime/tune-v8.js';
 import { Argument, Command, Help, Option } from 'commander';
 import { VERSION } from '../api/version.js';
 import { codeOf, isOutOfAddressSpace, messageOf } from '../base/errors.js';
@@ -245,13 +244,15 @@ process.on('uncaughtExceptionMonitor', (error) => {
   if (isOutOfAddressSpace(error)) process.stderr.write(`error: ${messageOf(error)}\n`);
 });
 
-try {
+async function main(): Promise<void> {
   await program.parseAsync(withPlainSwitches(withCommandFirst(process.argv, program), program));
-} catch (error) {
+}
+
+main().catch((error: unknown) => {
   if (!(error instanceof ConfigError || isOutOfAddressSpace(error))) throw error;
   const file = program.commands.map(configFileOf).find(Boolean);
   const problems = (error instanceof ConfigError ? error.problems : [messageOf(error)]).map(
     (problem) => file?.first.locate(problem) ?? problem,
   );
   process.stderr.write(problems.map((problem) => `error: ${printable(problem)}\n`).join(''), () => process.exit(1));
-}
+});

@@ -8,6 +8,7 @@ import { atLevel, type StderrLogger, stderrLogger } from '../runtime/log.js';
 import { readConfig } from '../runtime/read-config.js';
 import { pageUrl } from '../sign-in/visit.js';
 import { columns } from './columns.js';
+import '../runtime/tune-v8.js';
 
 const MAX_PRINTED = 40;
 

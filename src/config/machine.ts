@@ -1,8 +1,6 @@
 // The options whose `auto` depends on the machine: its cores, file descriptors and memory.
-import { readFileSync } from 'node:fs';
-import { availableParallelism, totalmem } from 'node:os';
-import { dirname } from 'node:path';
-import { descriptorLimit } from '../base/process-usage.js';
+import { totalmem } from 'node:os';
+import { descriptorLimit, usableCores } from '../base/system-limits.js';
 import { parseBytes, parseCount } from '../base/units.js';
 
 const MAX_WORKERS = 256;
@@ -12,26 +10,6 @@ const USUAL_REQUESTS = 4096;
 const SPARE_DESCRIPTORS = 320;
 const MAX_MEMORY_GI = 65_536;
 const MIN_MEMORY_BYTES = 128 * 2 ** 20;
-
-function readOrEmpty(path: string): string {
-  try {
-    return readFileSync(path, 'utf8').trim();
-  } catch {
-    return '';
-  }
-}
-
-/** The cores that this process may use, within a container's CPU limit, which Node 20 does not look at. */
-export function usableCores(read = readOrEmpty): number {
-  const limits = [`${read('/sys/fs/cgroup/cpu/cpu.cfs_quota_us')} ${read('/sys/fs/cgroup/cpu/cpu.cfs_period_us')}`];
-  // With cgroups v2 a limit on any group above this process's own applies too.
-  for (let group = /^0::(\/.*)$/m.exec(read('/proc/self/cgroup'))?.[1] ?? '/'; ; group = dirname(group)) {
-    limits.push(read(`/sys/fs/cgroup${group === '/' ? '' : group}/cpu.max`));
-    if (group === '/') break;
-  }
-  const cores = limits.map((limit) => limit.split(' ').map(Number)).map(([quota = 0, period = 0]) => quota / period);
-  return Math.min(availableParallelism(), ...cores.filter((share) => share > 0).map(Math.ceil));
-}
 
 export function parseWorkers(text: string): number {
   if (text === 'auto') return usableCores();

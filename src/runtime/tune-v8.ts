@@ -1,4 +1,4 @@
-// What follows affects the whole process, so only the command line and its workers import this.
+// What follows affects the whole process, so only the commands that serve, and their workers, import this.
 import { Socket } from 'node:net';
 import { setFlagsFromString } from 'node:v8';
 

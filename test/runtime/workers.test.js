@@ -1,6 +1,6 @@
 import { deepEqual, equal, match } from 'node:assert/strict';
 import { test } from 'node:test';
-import { usableCores } from '../../dist/config/machine.js';
+import { usableCores } from '../../dist/base/system-limits.js';
 import { FREE_PORTS, serve, slashgate } from '../support/cli.js';
 import { list, NS, P, pod, replaceFile, service, tempFile } from '../support/rig.js';
 import { Backend, response, until } from '../support/wire.js';

@@ -5,7 +5,7 @@ import { Driver } from './rig.js';
 import { until } from './wire.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-export const MAIN = `${ROOT}dist/cli/main.js`;
+export const MAIN = `${ROOT}dist/bin/main.js`;
 export const FREE_PORTS = ['--listen', '127.0.0.1:0', '--admin-listen', '127.0.0.1:0'];
 
 /** Starts a program, which is killed after the test. `ended` resolves to its exit code. */
