@@ -60,6 +60,6 @@ export class AdminConnections {
 
   /** Fastify does not close connections whose TLS handshake is unfinished, and would wait for them. */
   closeAll(): void {
-    for (const { socket } of this.#places.open) socket.destroy();
+    for (const { socket } of this.#places.open.members) socket.destroy();
   }
 }

@@ -4,9 +4,11 @@ import type { Tally } from '../model/traffic.js';
 import type { Endpoint, Work } from '../table/endpoint.js';
 import { afterRelaying, startReading } from '../wire/read-buffers.js';
 import { breakOff, endedInReset } from '../wire/reset.js';
-import { hasRoom } from '../wire/writing.js';
+import { type Batched, hasRoom, writeWithBatch } from '../wire/writing.js';
 
 const NOTHING = Buffer.alloc(0);
+/** A shorter read is written with the batch, at the end of this turn of the event loop. */
+const MAX_HELD_BYTES = 8 * 1024;
 
 export interface TunnelLimits {
   /** How long a tunnel may be quiet once one side has finished sending. */
@@ -32,7 +34,7 @@ export class TunnelLog {
 }
 
 /** Bytes both ways between two streams. It keeps nothing of the request that opened it, since it may idle for days. */
-export class Tunnel implements Work {
+export class Tunnel implements Work, Batched {
   slot = 0;
   readonly #client: Duplex;
   readonly #backend: Duplex;
@@ -66,7 +68,13 @@ export class Tunnel implements Work {
     this.#relay(this.#backend, this.#client);
   }
 
+  writeHeld(): void {
+    this.#client.uncork();
+    this.#backend.uncork();
+  }
+
   evict(): void {
+    this.writeHeld();
     if (this.#log) this.#log.ending ||= 'the gateway cut the tunnel';
     // A plain close would pass for the other side's own, though some of what that sent is missing.
     for (const stream of [this.#client, this.#backend]) {
@@ -96,6 +104,10 @@ export class Tunnel implements Work {
       else this.#tally.sentBytes += chunk.length;
       if (this.#log) this.#log[from === this.#client ? 'receivedBytes' : 'sentBytes'] += chunk.length;
       this.#timer?.refresh();
+      if (chunk.length < MAX_HELD_BYTES && to.writableCorked === 0) {
+        to.cork();
+        writeWithBatch(this);
+      }
       to.write(chunk, afterRelaying(chunk));
       if (!hasRoom(to)) from.pause();
     });

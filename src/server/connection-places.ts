@@ -1,9 +1,10 @@
+import { Roster } from '../base/roster.js';
 import { isCrowded, Shares } from '../base/shares.js';
 import type { Connection } from './connection.js';
 
 /** A listener's open connections. When there is no room for another, a client that has far more gives one up. */
 export class ConnectionPlaces {
-  readonly open = new Set<Connection>();
+  readonly open = new Roster<Connection>();
   readonly #shares: Shares<Connection>;
 
   constructor(limit: number) {

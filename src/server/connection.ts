@@ -19,6 +19,7 @@ export interface ConnectionKeeper {
 
 /** What the listener keeps of a client's connection, across its requests. */
 export class Connection implements ClientConnection, Holder {
+  slot = 0;
   /** Read at once: a socket that has closed no longer says. */
   readonly address: string;
   /** Requests that have begun and whose reply is not yet with the kernel. A tunnel is one for life. */
@@ -40,7 +41,7 @@ export class Connection implements ClientConnection, Holder {
   /** The protocol or tunnel that now uses the connection, which adds the memory that it holds. */
   user: Pick<Holder, 'addHeld'> | undefined;
   /** On a trusted proxy's HTTP/2 connection, its streams. Each counts for its own client, and is dropped alone. */
-  streams: Holder[] | undefined;
+  streams: readonly Holder[] | undefined;
   /** It has been dropped, though its socket may not have closed yet. */
   dropped = false;
   tunnelTo: string | undefined;

@@ -35,12 +35,11 @@ export class Http2Client implements Client, Batched, Holder {
   wasCut = false;
   /** The whole reply was handed over. A stream that closes before that was reset, whatever its code. */
   answered = false;
-  /** Its place in its session's list, so that leaving takes no search. */
   slot = 0;
   readonly #stream: ServerHttp2Stream;
   readonly connection: Connection;
   /** The open streams of its connection, itself among them. */
-  readonly #siblings: Holder[];
+  readonly #siblings: readonly Holder[];
   #forwardedFor: string | undefined;
   #dropped = false;
   #interims = 0;
@@ -55,7 +54,7 @@ export class Http2Client implements Client, Batched, Holder {
     flags: number,
     raw: string[],
     connection: Connection,
-    siblings: Holder[],
+    siblings: readonly Holder[],
   ) {
     this.#siblings = siblings;
     this.#stream = stream;
@@ -162,6 +161,12 @@ export class Http2Client implements Client, Batched, Holder {
     this.#replyTrailers = trailers ?? [];
     this.#respond({ endStream: !chunk && !trailers, waitForTrailers: trailers !== undefined });
     if (stream.writable) stream.end(chunk);
+    if (chunk && stream.endAfterHeaders) {
+      // Node destroys a stream that has been read as soon as it closes. Over TLS that is just before its last write is
+      // confirmed, which then builds an error that nobody sees. A paused one ends when it closes, and lasts until then.
+      stream.pause().on('end', () => writeWithBatch({ writeHeld: () => stream.destroy() }));
+      return;
+    }
     if (this.body === undefined || stream.readableEnded) {
       stream.resume();
       return;

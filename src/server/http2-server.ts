@@ -1,6 +1,7 @@
 import { constants, createServer, type Http2Server as NodeServer, type ServerHttp2Session } from 'node:http2';
 import { ignoreError } from '../base/errors.js';
 import { RateLimit } from '../base/rate-limit.js';
+import { Roster } from '../base/roster.js';
 import type { RequestHandler } from '../model/client.js';
 import { GatewayError, methodNotAllowed } from '../model/errors.js';
 import { MAX_FIELDS } from '../wire/headers.js';
@@ -85,14 +86,14 @@ export class Http2Server {
     };
     // It runs whenever no stream is open. Node's own timeout would be put off by any byte, such as a head that never ends.
     let timer = setTimeout(retire, headerTimeoutMs).unref();
-    const clients: Http2Client[] = [];
+    const clients = new Roster<Http2Client>();
     let lastStreamId = 0;
     connection.user = {
       addHeld(held) {
         held.native += HTTP2_BYTES;
         // A stream has begun that Node has not announced.
         if ((session.state.lastProcStreamID ?? 0) > lastStreamId) held.native += UNFINISHED_HEAD_BYTES;
-        if (!connection.streams) for (const client of clients) client.addHeld(held);
+        if (!connection.streams) for (const client of clients.members) client.addHeld(held);
       },
     };
     connection.onClosing = () => session.close();
@@ -132,14 +133,12 @@ export class Http2Server {
         stream.on('error', ignoreError).destroy();
         return;
       }
-      const client = new Http2Client(stream, headers, flags, raw, connection, clients);
+      const client = new Http2Client(stream, headers, flags, raw, connection, clients.members);
       clearTimeout(timer);
       connection.busy++;
-      client.slot = clients.push(client) - 1;
+      clients.add(client);
       stream.on('close', () => {
-        const last = clients.pop() as Http2Client;
-        last.slot = client.slot;
-        if (last !== client) clients[last.slot] = last;
+        clients.delete(client);
         connection.requestEnded();
         if (session.destroyed) return;
         // A reset frees its place at once, so the limit on streams alone would not bound the work that a client can start.

@@ -5,6 +5,7 @@ import tls from 'node:tls';
 import type { HostPort } from '../base/address.js';
 import { clientNetwork, TCP_KEEP_ALIVE_MS } from '../base/address.js';
 import { ignoreError, messageOf } from '../base/errors.js';
+import { type Member, Roster } from '../base/roster.js';
 import { withTimeout } from '../base/timeouts.js';
 import type { RequestHandler } from '../model/client.js';
 import { GatewayError } from '../model/errors.js';
@@ -56,7 +57,7 @@ export class Listener implements ConnectionKeeper {
   readonly #countByClient = new Map<string, number>();
   readonly #refused = new Set<Socket>();
   /** The connections that are past their TLS handshake, or need none. */
-  readonly #connections = new Set<Connection>();
+  readonly #served = new Roster<Member & { connection: Connection }>();
   readonly #idleSweeps = setInterval(() => this.#closeIdle(), IDLE_SWEEP_MS).unref();
   /** Set once the listener is closing. */
   #onDrained: (() => void) | undefined;
@@ -121,21 +122,25 @@ export class Listener implements ConnectionKeeper {
       this.#onDrained = resolve;
     });
     for (const connection of this.#connections) this.#tellIfClosing(connection);
-    if (this.#connections.size > 0) await withTimeout(drained, timeoutMs);
+    if (this.#served.size > 0) await withTimeout(drained, timeoutMs);
     for (const connection of this.#connections) connection.onDeadline?.();
     await nextTurn();
     this.#memory.close();
-    // A socket is `closed` before its event, which is what ends and logs its request. These sets go by the event.
+    // A socket is `closed` before its event, which is what ends and logs its request. These lists go by the event.
     const served = [...this.#connections, ...this.#handshaking.values()].map(({ socket }) => socket);
     const closings = [...served, ...this.#refused].map(
       (socket) => new Promise((done) => socket.once('close', done).destroy()),
     );
-    for (const { socket } of this.#places.open) socket.destroy();
+    for (const { socket } of this.#places.open.members) socket.destroy();
     await Promise.all(closings);
   }
 
+  get #connections(): Connection[] {
+    return this.#served.members.map(({ connection }) => connection);
+  }
+
   *#holders(): Iterable<Holder> {
-    for (const connection of this.#places.open) {
+    for (const connection of this.#places.open.members) {
       yield connection;
       if (connection.streams && !connection.dropped) yield* connection.streams;
     }
@@ -189,10 +194,11 @@ export class Listener implements ConnectionKeeper {
   }
 
   #track(connection: Connection): Connection {
-    this.#connections.add(connection);
+    const entry = { connection, slot: 0 };
+    this.#served.add(entry);
     connection.socket.on('close', () => {
-      this.#connections.delete(connection);
-      if (this.#connections.size === 0) this.#onDrained?.();
+      this.#served.delete(entry);
+      if (this.#served.size === 0) this.#onDrained?.();
     });
     return connection;
   }

@@ -1,4 +1,5 @@
 import { authorityOf, isLoopback, isSocket, isUnspecified, joinHostPort } from '../base/address.js';
+import { type Member, Roster } from '../base/roster.js';
 import type { ClientConnection } from '../model/client.js';
 import type { Scheme } from '../model/route.js';
 import type { EndpointSpec } from '../model/service.js';
@@ -7,9 +8,7 @@ import { type Network, type Peer, type Transport, tlsOptionsFor } from '../model
 import { EndpointHealth } from './endpoint-health.js';
 
 /** An exchange or a tunnel, as its endpoint knows it. */
-export interface Work {
-  /** Its place in the endpoint's list, so that leaving takes no search. */
-  slot: number;
+export interface Work extends Member {
   /** Ends it now, because the endpoint must not be used any longer. */
   evict(reason: string): void;
   /** Puts how it is going into its endpoint's last results, which otherwise hear only of its end. */
@@ -40,7 +39,7 @@ export class Endpoint {
   /** Called each time that the last work has left. */
   onIdle: (() => void) | undefined;
   #health: EndpointHealth | undefined;
-  #work: Work[] | undefined;
+  #work: Roster<Work> | undefined;
   #transports: Transports | undefined;
   #timedTransports: Map<string, Transports> | undefined;
   #privateTransports: Map<ClientConnection, Transports> | undefined;
@@ -66,7 +65,7 @@ export class Endpoint {
   }
 
   get work(): readonly Work[] {
-    return this.#work ?? [];
+    return this.#work?.members ?? [];
   }
 
   peer(scheme: Scheme, http2: boolean, settings: Settings): Peer {
@@ -122,19 +121,14 @@ export class Endpoint {
   /** `load` is what the work counts for in balancing. */
   enter(work: Work, load: number): void {
     this.load += load;
-    this.#work ??= [];
-    work.slot = this.#work.push(work) - 1;
+    this.#work ??= new Roster();
+    this.#work.add(work);
   }
 
   leave(work: Work, load: number): void {
     this.load -= load;
-    const all = this.#work as Work[];
-    const last = all.pop() as Work;
-    if (last !== work) {
-      all[work.slot] = last;
-      last.slot = work.slot;
-    }
-    if (all.length === 0) this.onIdle?.();
+    this.#work?.delete(work);
+    if (this.#work?.size === 0) this.onIdle?.();
   }
 
   /** Ends the work that is here now. What has failed over to another endpoint is no longer here. */

@@ -42,11 +42,19 @@ export function withoutPseudoHeaders(raw: readonly string[]): RawHeaders {
   return raw.slice(start);
 }
 
+/** `trim` alone would also take a no-break space, which in latin1 text may be a byte of a UTF-8 character. */
+function trimmed(value: string): string {
+  return value.trim() === value ? value : value.replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, '');
+}
+
+/** An object that inherits from this has no inherited names, and unlike `Object.create(null)` is not a slow dictionary. */
+const NO_FIELDS = Object.create(null);
+
 export function fieldsOf(raw: RawHeaders, joinRepeats: boolean): OutgoingHttpHeaders {
-  const fields: Record<string, string | string[]> = Object.create(null);
+  const fields: Record<string, string | string[]> = Object.create(NO_FIELDS);
   for (let i = 0; i < raw.length; i += 2) {
     const name = (raw[i] as string).toLowerCase();
-    const value = (raw[i + 1] as string).replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, '');
+    const value = trimmed(raw[i + 1] as string);
     const earlier = fields[name];
     if (earlier === undefined) fields[name] = value;
     else if (joinRepeats && name !== 'set-cookie' && name !== 'cookie') fields[name] = `${earlier}, ${value}`;

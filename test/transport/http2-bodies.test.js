@@ -6,7 +6,16 @@ import { test } from 'node:test';
 import grpc from '@grpc/grpc-js';
 import { endOnlyWhenWhole } from '../../dist/wire/http2-stream.js';
 import { run } from '../support/cli.js';
-import { END_STREAM, frame, frameClient, frameServer, headersFrame, resetFrame, TYPE } from '../support/frames.js';
+import {
+  END_STREAM,
+  frame,
+  frameClient,
+  frameServer,
+  getFrame,
+  headersFrame,
+  resetFrame,
+  TYPE,
+} from '../support/frames.js';
 import { connectHttp2, grpcBackend, grpcClient, http2Backend, LISTENERS } from '../support/http2.js';
 import { needing } from '../support/programs.js';
 import { P, PROBE, rig, tempFile } from '../support/rig.js';
@@ -53,6 +62,26 @@ for (const [over, start] of LISTENERS) {
     deepEqual([(await g.backend.untilHit('/empty')).body, (await g.backend.untilHit('/whole')).body], ['', 'all']);
     await g.untilNothingInFlight();
     deepEqual(g.backend.hits('/cut'), []);
+  });
+
+  test(`${over}: a stream that is reset while its whole reply waits for a window is let go`, async (t) => {
+    const g = await start(t, { shutdownTimeout: '1h' });
+    const noWindow = frame(
+      TYPE.SETTINGS,
+      0,
+      0,
+      Buffer.from([0, constants.NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, 0, 0, 0, 0]),
+    );
+    const { socket, frames } = frameClient(g, [noWindow, getFrame(1, `${P}/`)]);
+    t.after(() => socket.destroy());
+    await until("the reply's head", () => frames.some(({ type }) => type === TYPE.HEADERS));
+    socket.write(resetFrame(1, constants.NGHTTP2_NO_ERROR));
+    const closing = g.gateway.close();
+    await until('the drain to end the connection', () => socket.readableEnded || socket.destroyed).finally(() =>
+      socket.destroy(),
+    );
+    await closing;
+    equal(frames.filter(({ type }) => type === TYPE.DATA).length, 0);
   });
 
   test(`${over}: a gRPC stream with no messages ends well`, async (t) => {

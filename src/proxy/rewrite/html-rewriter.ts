@@ -37,15 +37,20 @@ const MAPPERS = new Map<string, Mapper>([
 const SPECIAL_TAGS = 'script|style|title|textarea|xmp|iframe|noembed|noframes|plaintext|svg|meta|object';
 const IS_SPECIAL = new RegExp(`^(?:${SPECIAL_TAGS})$`);
 const SPACE = '[ \\t\\n\\r]';
-const PLAIN_ATTRIBUTES = `(?:${SPACE}+(?!${[...MAPPERS.keys()].join('|')})[\\w-]+(?:="[^"]*")?)*`;
+const PLAIN_ATTRIBUTES = `(?:${SPACE}+(?!${[...MAPPERS.keys()].join('|')})[\\w-]+(?:="[^"<]*")?)*`;
 const TAG_END = `${SPACE}*/?>`;
 const PLAIN_NAME = `(?!${SPECIAL_TAGS})[a-z][a-z\\d-]*`;
-/** A tag in the plainest spelling, up to its end or to the quote before its one URL. Most are such, and need no tokenizer. */
-const PLAIN_TAG = new RegExp(
-  `<(?:/${PLAIN_NAME}>|${PLAIN_NAME}${PLAIN_ATTRIBUTES}(?:${TAG_END}|${SPACE}+(?:href|src|action)="))`,
-  'iy',
-);
-const AFTER_URL = new RegExp(`"${PLAIN_ATTRIBUTES}${TAG_END}`, 'iy');
+/** Longer text is passed faster by a search for `<`. With no quote in it, a match that ends in one ends before a URL. */
+const SHORT_TEXT = '[^<"]{0,24}';
+/**
+ * Tags in the plainest spelling, up to the quote before a URL if one follows. Most tags are such, and need no
+ * tokenizer. A call costs as much as matching a tag, so one takes as many as it can.
+ */
+const PLAIN_RUN =
+  `(?:<(?:/${PLAIN_NAME}>|${PLAIN_NAME}${PLAIN_ATTRIBUTES}${TAG_END})${SHORT_TEXT})*` +
+  `(?:<${PLAIN_NAME}${PLAIN_ATTRIBUTES}${SPACE}+(?:href|src|action)=")?`;
+const PLAIN_TAGS = new RegExp(PLAIN_RUN, 'iy');
+const AFTER_URL = new RegExp(`"${PLAIN_ATTRIBUTES}${TAG_END}${SHORT_TEXT}${PLAIN_RUN}`, 'iy');
 
 /** The end of the match that begins at `at`, or 0. */
 function endOf(pattern: RegExp, text: string, at: number): number {
@@ -164,14 +169,15 @@ export class HtmlRewriter {
   /** Passes text and plain tags from `from` on, and returns where the first other tag begins. */
   #mapPlainTags(text: string, from: number, position: number): number {
     for (let at = text.indexOf('<', from); at >= 0; ) {
-      let end = endOf(PLAIN_TAG, text, at);
-      if (end > 0 && text[end - 1] === '"') {
+      let end = endOf(PLAIN_TAGS, text, at);
+      if (end === at) return at;
+      while (text[end - 1] === '"') {
         const [urlStart, urlEnd] = [end, text.indexOf('"', end)];
         end = urlEnd < 0 ? 0 : endOf(AFTER_URL, text, urlEnd);
-        if (end > 0) this.#replace(position + urlStart, position + urlEnd, mapUrl);
+        if (end === 0) return text.lastIndexOf('<', urlStart - 1);
+        this.#replace(position + urlStart, position + urlEnd, mapUrl);
       }
-      if (end === 0) return at;
-      at = text[end] === '<' ? end : text.indexOf('<', end);
+      at = text.indexOf('<', end);
     }
     return text.length;
   }
