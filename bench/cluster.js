@@ -10,7 +10,7 @@ import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ControlPlane, clusterPod, clusterService, slice } from '../test/support/control-plane.js';
 import { judge, median, progress, short } from './lib/figures.js';
-import { cpuSeconds, memoryMiB, startSlashgate, stop, waitFor } from './lib/processes.js';
+import { cpuSeconds, memoryMiB, run, startSlashgate, stop, waitFor } from './lib/processes.js';
 import { longestStallMs } from './lib/stall.js';
 import { STEADY, steadyUrl, warmUp } from './lib/steady.js';
 
@@ -93,10 +93,34 @@ async function relistStallMs() {
   return stallMs;
 }
 
-async function measure(services) {
+async function timed(work) {
   const startedAt = performance.now();
+  const result = await work();
+  return [(performance.now() - startedAt) / 1000, result];
+}
+
+/** The three lists that the gateway needs, all at once as it fetches them, and thrown away unread. */
+function listWithKubectl() {
+  const lists = ['/api/v1/services', '/apis/discovery.k8s.io/v1/endpointslices', '/api/v1/pods'];
+  const get = 'kubectl --kubeconfig "$0" get --raw "$1" >/dev/null';
+  return Promise.all(lists.map((path) => run(['sh', '-c', get, plane.kubeconfig, path])));
+}
+
+/** Medians of rounds in which the gateway and kubectl take turns. */
+async function startTimes() {
+  const rounds = [];
+  for (let round = 0; round < 5; round++) {
+    const [kubectlSeconds] = await timed(listWithKubectl);
+    const [syncSeconds, gateway] = await timed(() => follow(plane.kubeconfig));
+    rounds.push({ syncSeconds, syncCpuSeconds: cpuSeconds(gateway.pid), kubectlSeconds });
+    await stop(gateway);
+  }
+  return Object.fromEntries(Object.keys(rounds[0]).map((name) => [name, median(rounds.map((round) => round[name]))]));
+}
+
+async function measure(services) {
+  const times = await startTimes();
   const gateway = await follow(plane.kubeconfig);
-  const syncSeconds = (performance.now() - startedAt) / 1000;
   const readyIn = async (i) =>
     (await (await fetch(`${gateway.admin}/api/v1/namespaces/default/services/s${i}`)).json()).ports[0].ready;
   const change = (i, ready) => plane.update(slice(`s${i}`, 8080, endpointsOf(i, ready)));
@@ -119,7 +143,7 @@ async function measure(services) {
   }
   await stop(gateway);
   const figures = {
-    syncSeconds,
+    ...times,
     peak,
     costMs: median(costs),
     slowestMs: Math.max(...delays),
@@ -141,6 +165,8 @@ judge(
   `50,000 endpoints in step ${short(large.syncSeconds)} s after the start, in ${short(large.peak)} MiB, for under 10 s and 400 MiB`,
   large.syncSeconds < 10 && large.peak < 400,
 );
+const timesKubectl = large.syncSeconds / large.kubectlSeconds;
+judge(`that is ${short(timesKubectl)}× the time of kubectl get --raw, for at most 1.5×`, timesKubectl <= 1.5);
 judge(`a change takes effect in ${short(large.slowestMs)} ms at most, for under 1 s`, large.slowestMs < 1000);
 judge(
   `a change costs ${short(large.costMs)} ms of CPU against ${short(small.costMs)} ms with 500 services, for no more, give or take 20% of noise`,

@@ -6,6 +6,7 @@ import { authority } from '../../test/support/certificates.js';
 import { median, progress } from './figures.js';
 import { PREFIX } from './payloads.js';
 import { cpuSeconds, freePort, PROXY_CORE, scratchFile, startServer, stop, waitFor } from './processes.js';
+import { WORKLOADS } from './workloads.js';
 
 const WARM_UP_SECONDS = 3;
 const trusting = new Agent({ connect: { rejectUnauthorized: false } });
@@ -67,6 +68,7 @@ export async function contest(proxies, backend, workload, { rounds, seconds }) {
     const entrant = await startProxy(name, commandFor, backend, tls);
     progress(`${workload.title}: warming up ${name}`);
     try {
+      for (const earlier of workload.after ?? []) await turn(entrant, WORKLOADS[earlier], 1);
       await turn(entrant, workload, WARM_UP_SECONDS);
       entrants.push(entrant);
     } catch (error) {

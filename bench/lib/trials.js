@@ -1,4 +1,5 @@
 // The measurements that are not CPU per request against the other proxies.
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import net from 'node:net';
@@ -7,9 +8,11 @@ import { contest, costRatio, startProxy } from './contest.js';
 import { judge, median, progress, short, spread, table } from './figures.js';
 import { fixedRateLoad } from './loads.js';
 import { PREFIX } from './payloads.js';
-import { accepts, freePort, memoryMiB, PROXY_CORE, scratchFile, start, stop, waitFor } from './processes.js';
+import { accepts, freePort, memoryMiB, PROXY_CORE, SLASHGATE, scratchFile, start, stop, waitFor } from './processes.js';
 import { WORKLOADS } from './workloads.js';
 
+/** Reading further certificates would add the same time to both sides of a comparison of starts, and flatter the ratio. */
+const PLAIN_ENV = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
 const column = (results, field) => results.map((result) => result[field]);
 const withFlags = (proxies, extra) => (ports) => proxies.slashgate({ ...ports, extra });
 
@@ -159,7 +162,7 @@ async function startup(proxies, backends, plan) {
       const port = await freePort();
       const command = await commandFor({ port, backend: backends.http.port });
       const startedAt = performance.now();
-      const child = start(command, PROXY_CORE, { cwd: new URL('../..', import.meta.url) });
+      const child = start(command, PROXY_CORE, { cwd: new URL('../..', import.meta.url), env: PLAIN_ENV });
       await waitFor(
         '/readyz',
         async () => (await accepts(port)) && (await fetch(`http://127.0.0.1:${port}/readyz`)).ok,
@@ -171,9 +174,35 @@ async function startup(proxies, backends, plan) {
   }
   const ratio = median(times.slashgate) / median(times.bare);
   judge(
-    `ready in ${spread(times.slashgate)} ms, ${short(ratio)}× a bare server's ${spread(times.bare)} ms, for at most 3×`,
-    ratio <= 3,
+    `ready in ${spread(times.slashgate)} ms, ${short(ratio)}× a bare server's ${spread(times.bare)} ms, for at most 1.5×`,
+    ratio <= 1.5,
   );
 }
 
-export const TRIALS = { latency, tunnels, services, workers, session, startup };
+/** Completion is timed for a flag's name. A service's name also has to wait for a cluster or a gateway. */
+async function help(_proxies, _backends, plan) {
+  const commands = {
+    'node -e 0': [['-e', '0']],
+    '--help': [[SLASHGATE, '--help']],
+    'serve --help': [[SLASHGATE, 'serve', '--help']],
+    completion: [[SLASHGATE, '__complete'], 'slashgate serve --max-\n'],
+  };
+  const times = Object.fromEntries(Object.keys(commands).map((name) => [name, []]));
+  for (let round = 0; round < 3 * plan.rounds; round++) {
+    for (const [name, [args, input]] of Object.entries(commands)) {
+      const startedAt = performance.now();
+      execFileSync(process.execPath, args, { input, env: PLAIN_ENV });
+      times[name].push(performance.now() - startedAt);
+    }
+  }
+  const [[, bare], ...ours] = Object.entries(times);
+  for (const [name, taken] of ours) {
+    const ratio = median(taken.map((ms, round) => ms / bare[round]));
+    judge(
+      `${name} takes ${spread(taken)} ms, ${short(ratio)}× Node's own ${spread(bare)} ms, for at most 2×`,
+      ratio <= 2,
+    );
+  }
+}
+
+export const TRIALS = { latency, tunnels, services, workers, session, startup, help };

@@ -7,8 +7,8 @@ import { breakOff, endedInReset } from '../wire/reset.js';
 import { type Batched, hasRoom, writeWithBatch } from '../wire/writing.js';
 
 const NOTHING = Buffer.alloc(0);
-/** A shorter read is written with the batch, at the end of this turn of the event loop. */
-const MAX_HELD_BYTES = 8 * 1024;
+/** Once this much waits for the end of the turn, it is written at once. */
+const MAX_HELD_BYTES = 192 * 1024;
 
 export interface TunnelLimits {
   /** How long a tunnel may be quiet once one side has finished sending. */
@@ -104,13 +104,19 @@ export class Tunnel implements Work, Batched {
       else this.#tally.sentBytes += chunk.length;
       if (this.#log) this.#log[from === this.#client ? 'receivedBytes' : 'sentBytes'] += chunk.length;
       this.#timer?.refresh();
-      if (chunk.length < MAX_HELD_BYTES && to.writableCorked === 0) {
-        to.cork();
-        writeWithBatch(this);
-      }
-      to.write(chunk, afterRelaying(chunk));
-      if (!hasRoom(to)) from.pause();
+      if (!this.#write(to, chunk)) from.pause();
     });
+  }
+
+  /** What is read in one turn of the event loop goes out together. Returns false if `to` is behind. */
+  #write(to: Duplex, chunk: Buffer): boolean {
+    if (to.writableLength === 0 && chunk.length < MAX_HELD_BYTES) {
+      to.cork();
+      writeWithBatch(this);
+    }
+    to.write(chunk, afterRelaying(chunk));
+    if (to.writableLength >= MAX_HELD_BYTES) to.uncork();
+    return to.writableCorked > 0 || hasRoom(to);
   }
 
   #logEnd(side: Duplex, inGoodOrder: boolean): void {
