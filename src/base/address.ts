@@ -84,7 +84,7 @@ export function isDnsName(name: string): boolean {
 }
 
 export function isHost(host: string): boolean {
-  return isIP(host) !== 0 || isDnsName(host);
+  return isDnsName(host) || isIP(host) !== 0;
 }
 
 /** A set of IP ranges. IPv4 ranges also match their IPv4-mapped IPv6 spelling. */
