@@ -44,12 +44,15 @@ export class Checker {
   readonly warnings: Finding[] = [];
 
   read<T>(schema: z.ZodType<T>, value: unknown, path: Path): T | undefined {
-    const result = schema.safeParse(value, {
+    // zod is much slower when it is given options, so they are kept for what has failed.
+    const first = schema.safeParse(value);
+    if (first.success) return first.data;
+    const { error } = schema.safeParse(value, {
       error: (issue) =>
         issue.code === 'invalid_type' ? wanted(SHAPES[issue.expected] ?? issue.expected, issue.input) : undefined,
     });
-    for (const issue of result.error?.issues ?? []) this.fail([...path, ...issue.path], issue.message);
-    return result.data;
+    for (const issue of error?.issues ?? []) this.fail([...path, ...issue.path], issue.message);
+    return undefined;
   }
 
   fail(path: Path, message: string): undefined {
