@@ -3,7 +3,7 @@ import { deepEqual, doesNotMatch, equal, match } from 'node:assert/strict';
 import { chmodSync, cpSync, mkdirSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { after, before, test } from 'node:test';
-import { launch, ROOT } from '../../support/cli.js';
+import { launch, ROOT, run } from '../../support/cli.js';
 import { app, labFolder, loadImage, Namespace, output } from '../../support/lab.js';
 import { program } from '../../support/programs.js';
 import { configMap, envOf, secret } from '../../support/running.js';
@@ -15,10 +15,10 @@ let namespace;
 let kubeconfig;
 
 /** That user may not enter root's home, so this one process sees the project and Python under /mnt. */
-function runAsUser(t, args) {
+function runAsUser(t, args, verb = 'run') {
   const script = `mount -t tmpfs tmpfs /mnt && mkdir /mnt/project /mnt/python && touch /mnt/node &&
     mount -o bind,ro "$1" /mnt/project && mount -o bind,ro "$2" /mnt/python && mount -o bind,ro "$3" /mnt/node && shift 3 &&
-    cd /mnt/project && exec setpriv --reuid ${UID} --regid ${UID} --clear-groups /mnt/node dist/cli/main.js run "$@"`;
+    cd /mnt/project && exec setpriv --reuid ${UID} --regid ${UID} --clear-groups /mnt/node dist/bin/main.js ${verb} "$@"`;
   const python = dirname(dirname(program('python')));
   const command = ['unshare', '--mount', 'sh', '-c', script, 'sh', ROOT, python, process.execPath, ...args];
   return launch(t, command, { env: { KUBECONFIG: kubeconfig, HOME: '/nonexistent' } });
@@ -125,6 +125,30 @@ test('the variables are those that the kubelet gives the pod, and the command ha
 test('a name in a command works with no workload', async (t) => {
   const child = runAsUser(t, ['--', 'redis-cli', '-h', 'redis', '-a', PASSWORD, 'ping']);
   deepEqual([await child.ended, child.out], [0, 'PONG\n'], child.err);
+});
+
+test("another user of the machine gets nothing from the command's forwards or its proxy", async (t) => {
+  const child = runAsUser(t, [
+    '--',
+    'sh',
+    '-c',
+    'echo $(getent hosts redis | cut -d" " -f1) $http_proxy; exec sleep 600',
+  ]);
+  const [, address, proxy] = await child.untilOutput(/^(127\S+) (http\S+)\n/);
+  const askAs = (uid, ...command) =>
+    run(t, ['setpriv', `--reuid=${uid}`, `--regid=${uid}`, '--clear-groups', ...command]);
+  for (const uid of [UID, UID + 1]) {
+    const redis = await askAs(uid, 'redis-cli', '-h', address, '-a', PASSWORD, 'ping');
+    const http = await askAs(uid, 'curl', '--noproxy', '', '-x', proxy, 'http://catalog/');
+    deepEqual([redis.out.includes('PONG'), http.out.startsWith('catalog-')], [uid === UID, uid === UID]);
+  }
+  await child.untilOutput(/was refused: it is from the user with id 4002/);
+});
+
+test('port-forward moves a port that only root could listen on, and says so', async (t) => {
+  const child = runAsUser(t, ['svc/catalog'], 'port-forward');
+  await child.untilOutput(/from 127.0.0.1:8080 -> 8080 \(service\/catalog, port 80; 80 is privileged\)/);
+  match(await output(['curl', '-s', 'http://127.0.0.1:8080/']), /^catalog-/);
 });
 
 test('Node and Python apps go on through a rollout of Redis and an HTTP service, with and without the hosts file', async (t) => {
