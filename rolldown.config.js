@@ -27,12 +27,13 @@ export default {
       },
     },
   ],
-  // Both ways of loading one ES module at once can fail, so `import()` becomes `require` too.
   output: {
     dir: 'dist/bin',
     chunkFileNames: '[name].js',
     format: 'cjs',
     strict: true,
+    cleanDir: true,
+    // Node can fail when `require()` and `import()` load one ES module at the same time, so all become `require()`.
     dynamicImportInCjs: false,
     sourcemap: true,
   },

@@ -94,7 +94,7 @@ export class Networks {
   /** Each entry is a CIDR or a single address. */
   constructor(cidrs: readonly string[]) {
     for (const cidr of cidrs) {
-      const [, address = '', bits] = /^([^/%]*)(?:\/(\d{1,3}))?$/.exec(cidr) ?? [];
+      const [, address = '', bits] = /^([\da-fA-F:.]*)(?:\/(\d{1,3}))?$/.exec(cidr) ?? [];
       const [family, width] = address.includes(':') ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
       try {
         this.#ranges.addSubnet(address, Number(bits ?? width), family);

@@ -248,8 +248,12 @@ async function main(): Promise<void> {
   await program.parseAsync(withPlainSwitches(withCommandFirst(process.argv, program), program));
 }
 
-main().catch((error: unknown) => {
-  if (!(error instanceof ConfigError || isOutOfAddressSpace(error))) throw error;
+/** The command's end. It is not awaited here, since the bundle is CommonJS, which has no top-level `await`. */
+export const finished: Promise<void> = main().catch((error: unknown) => {
+  if (!(error instanceof ConfigError || isOutOfAddressSpace(error))) {
+    process.exitCode = 1;
+    throw error;
+  }
   const file = program.commands.map(configFileOf).find(Boolean);
   const problems = (error instanceof ConfigError ? error.problems : [messageOf(error)]).map(
     (problem) => file?.first.locate(problem) ?? problem,

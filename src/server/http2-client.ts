@@ -162,8 +162,9 @@ export class Http2Client implements Client, Batched, Holder {
     this.#respond({ endStream: !chunk && !trailers, waitForTrailers: trailers !== undefined });
     if (stream.writable) stream.end(chunk);
     if (chunk && stream.endAfterHeaders) {
-      // Node destroys a stream that has been read as soon as it closes. Over TLS that is just before its last write is
-      // confirmed, which then builds an error that nobody sees. A paused one ends when it closes, and lasts until then.
+      // When a stream whose request has been read closes, Node destroys it at once. Over TLS that is just before its
+      // last write is confirmed, and Node then builds a costly error that nobody sees. A paused stream only emits `end`
+      // when it closes, so it can be destroyed later, with the writes at the end of the turn.
       stream.pause().on('end', () => writeWithBatch({ writeHeld: () => stream.destroy() }));
       return;
     }

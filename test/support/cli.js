@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { fileURLToPath } from 'node:url';
 import { Driver } from './rig.js';
 import { until } from './wire.js';
 
@@ -78,8 +78,9 @@ export async function slashgateHere(t, args) {
   ];
   process.argv = [process.execPath, MAIN, ...args];
   try {
-    // With a new query this one module runs again, and those that it imports stay loaded.
-    await import(`${pathToFileURL(MAIN)}?${runsHere++}`);
+    // With a new query this one module runs again, and those that it imports stay loaded. The bundle would run only once.
+    const { finished } = await import(`../../dist/cli/main.js?${runsHere++}`);
+    await finished;
   } finally {
     process.argv = argv;
     for (const { mock } of mocks) mock.restore();

@@ -37,10 +37,14 @@ const MAPPERS = new Map<string, Mapper>([
 const SPECIAL_TAGS = 'script|style|title|textarea|xmp|iframe|noembed|noframes|plaintext|svg|meta|object';
 const IS_SPECIAL = new RegExp(`^(?:${SPECIAL_TAGS})$`);
 const SPACE = '[ \\t\\n\\r]';
+/** A value with `<` is not plain, so that the last `<` before a URL is where its tag begins. */
 const PLAIN_ATTRIBUTES = `(?:${SPACE}+(?!${[...MAPPERS.keys()].join('|')})[\\w-]+(?:="[^"<]*")?)*`;
 const TAG_END = `${SPACE}*/?>`;
 const PLAIN_NAME = `(?!${SPECIAL_TAGS})[a-z][a-z\\d-]*`;
-/** Longer text is passed faster by a search for `<`. With no quote in it, a match that ends in one ends before a URL. */
+/**
+ * Text between tags. Longer text is passed faster by a search for `<`. It has no quotes, so a match that ends in a
+ * quote has stopped at the start of a URL.
+ */
 const SHORT_TEXT = '[^<"]{0,24}';
 /**
  * Tags in the plainest spelling, up to the quote before a URL if one follows. Most tags are such, and need no

@@ -213,7 +213,7 @@ test("the Dockerfile's steps and the services' commands work as processes", asyn
   await t.test('the image is not root, has no sources or development packages, and reads manifests', async (t) => {
     match(image.user, /^[1-9]\d*:/);
     for (const path of ['src', 'node_modules/typescript']) ok(!existsSync(join(image.cwd, path)), path);
-    await must(t, ['node', 'dist/cli/main.js', 'check', '-f', 'examples/services.yaml'], { cwd: image.cwd });
+    await must(t, ['node', 'dist/bin/main.js', 'check', '-f', 'examples/services.yaml'], { cwd: image.cwd });
   });
 
   await t.test('requests reach every replica', async () => {
