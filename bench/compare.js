@@ -1,7 +1,7 @@
 // slashgate beside the other proxies that are installed. See docs/performance.md.
 //
 //   npm run bench -- [WORKLOAD...] [--proxies a,b] [--rounds N] [--seconds N] [--json FILE]
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startHttpBackend, startNodeBackend } from './lib/backend.js';
@@ -31,6 +31,7 @@ const everything = { ...WORKLOADS, ...TRIALS };
 const workloads = pick('workload', positionals.length > 0 ? positionals : Object.keys(everything), everything);
 const backends = { http: await startHttpBackend(), webSocket: await startNodeBackend(LOAD_CORE) };
 console.log(`${cpus()[0].model}, Node ${process.version}; HTTP load from ${installed('wrk') ? 'wrk' : 'Node'}`);
+console.log(`TCP congestion control: ${readFileSync('/proc/sys/net/ipv4/tcp_congestion_control', 'utf8').trim()}`);
 console.log(`Medians of ${plan.rounds} rounds of ${plan.seconds} s, with the lowest and highest round.`);
 
 const figures = {};
