@@ -1,4 +1,4 @@
-// Differential fuzzing of HTTP/1.1 against node:http, for as long as asked. See docs/reliability.md.
+// Differential fuzzing of HTTP/1.1 against node:http, for as long as asked.
 //
 //   node --expose-gc bench/fuzz.js [--seconds 600] [--seed 1] [--from CASE]
 //

@@ -15,7 +15,7 @@ import { Dice, mutated, reads, reply, requests } from './messages.js';
 const UNTIDY_HEADER = /\n[ \t]|\n[^\s:]+[ \t]+:/;
 const hasDelInExtension = (error, text) => error === 'HPE_STRICT' && /\n[\da-f]+;.*="[^"\n]*\x7f/i.test(text);
 
-/** The intended differences. docs/urls.md links here. Each is a test of the gateway's refusal, or Node's error. */
+/** The intended differences. Each is a test of the gateway's refusal, or Node's error. */
 export const DIFFERENCES = {
   requestRefused: {
     'the request line is not METHOD SP TARGET SP HTTP/1.x CRLF':
@@ -27,6 +27,8 @@ export const DIFFERENCES = {
   },
   requestTaken: {
     'any token is a method': /HPE_INVALID_METHOD/,
+    'a later minor version is read as 1.1, as RFC 9110 §2.5 asks': (error, text) =>
+      error === 'HPE_INVALID_VERSION' && / HTTP\/1\.[2-9]\r\n/.test(text),
     "a chunk's quoted extension, which is dropped, holds a DEL": hasDelInExtension,
     'a target may hold any byte but spaces and controls': /HPE_INVALID_URL/,
     'a Connection among the trailers means nothing': (error, text) =>
